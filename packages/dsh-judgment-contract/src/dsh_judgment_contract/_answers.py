@@ -1,0 +1,120 @@
+"""What a judge gives back: read-only answers, which `kind` narrows."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Protocol, TypeAlias, overload
+
+from ._questions import Choice, K, Noul, Score
+
+AbstainReason: TypeAlias = Literal["refusal", "no-answer"]
+Source: TypeAlias = Literal["live", "cache", "shared"]
+
+
+class NoulAnswer(Protocol):
+    @property
+    def kind(self) -> Literal["noul"]: ...
+    @property
+    def probability(self) -> float:
+        """The probability of yes."""
+
+    @property
+    def confidence(self) -> float | None:
+        """None unless the server sent it. Its meaning differs between servers."""
+
+
+class ChoiceAnswer(Protocol[K]):
+    @property
+    def kind(self) -> Literal["choice"]: ...
+    @property
+    def option_id(self) -> K:
+        """The chosen option, as the object that the question held."""
+
+    @property
+    def probabilities(self) -> Mapping[K, float]:
+        """One entry for every option."""
+
+    @property
+    def confidence(self) -> float | None: ...
+
+
+class ScoreAnswer(Protocol):
+    @property
+    def kind(self) -> Literal["score"]: ...
+    @property
+    def value(self) -> float:
+        """The expected level, counted from 0 and never rounded."""
+
+    @property
+    def probabilities(self) -> Sequence[float]:
+        """One entry for every level, lowest first."""
+
+    @property
+    def confidence(self) -> float | None: ...
+
+
+class Abstain(Protocol):
+    """The model declined this question. A missing answer is an error, not an abstention."""
+
+    @property
+    def kind(self) -> Literal["abstain"]: ...
+    @property
+    def reason(self) -> AbstainReason: ...
+
+
+Answer: TypeAlias = NoulAnswer | ChoiceAnswer[Any] | ScoreAnswer | Abstain
+
+
+class Usage(Protocol):
+    """What a call consumed. Whatever is unknown is None, never 0."""
+
+    @property
+    def input_tokens(self) -> int | None: ...
+    @property
+    def output_tokens(self) -> int | None: ...
+    @property
+    def latency_ms(self) -> float: ...
+    @property
+    def cost_usd(self) -> float | None: ...
+    @property
+    def complete(self) -> bool:
+        """Whether both token counts are known."""
+
+
+class Result(Protocol):
+    """The validated answers to one batch."""
+
+    @property
+    def answers(self) -> Mapping[str, Answer]:
+        """One answer for each question, by name."""
+
+    @property
+    def source(self) -> Source:
+        """Only a `live` result carries tokens and cost, so adding results up bills no call twice."""
+
+    @property
+    def fingerprint(self) -> str: ...
+    @property
+    def usage(self) -> Usage: ...
+    @property
+    def provider(self) -> str:
+        """The protocol that was spoken."""
+
+    @property
+    def connection(self) -> str: ...
+    @property
+    def model(self) -> str:
+        """The model as the reply names it."""
+
+    @property
+    def request_id(self) -> str | None: ...
+
+    @overload
+    def answer(self, question: Noul) -> NoulAnswer | Abstain:
+        """The answer to a question of the batch, typed by that question.
+
+        The question is matched by identity, then by unique equality. Otherwise `LookupError`.
+        """
+
+    @overload
+    def answer(self, question: Choice[K]) -> ChoiceAnswer[K] | Abstain: ...
+    @overload
+    def answer(self, question: Score) -> ScoreAnswer | Abstain: ...

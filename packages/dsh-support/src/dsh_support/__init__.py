@@ -1,0 +1,1 @@
+"""Private plumbing for the dsh packages. Nothing here is a public API."""

@@ -1,0 +1,123 @@
+"""One bounded POST: a deadline for the whole exchange, a cap on the reply, no retry or redirect.
+
+This module is the seam and imports no HTTP library. `pooled` and `injected` implement it.
+"""
+
+import time
+import zlib
+from collections.abc import Mapping
+from typing import Literal, Protocol, TypeAlias
+
+import msgspec
+
+from ..credentials import Key
+
+MAX_REPLY_BYTES = 32 * 2**20
+
+Fault: TypeAlias = Literal["timeout", "unreachable", "untrusted", "broken", "oversized", "garbled"]
+
+
+class TransportError(Exception):
+    """No whole reply arrived."""
+
+    def __init__(self, fault: Fault, detail: str) -> None:
+        super().__init__(fault, detail)
+        self.fault = fault
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class Post(msgspec.Struct, frozen=True):
+    """A JSON request. The key stays wrapped until its header is written."""
+
+    url: str
+    body: bytes
+    timeout_s: float
+    key: Key | None = None
+    key_header: Literal["authorization", "x-api-key"] = "authorization"
+    extra_headers: Mapping[str, str] = {}
+
+    def headers(self) -> dict[str, str]:
+        headers = {
+            "content-type": "application/json",
+            "accept-encoding": "identity",
+            "user-agent": "dsh-sdk",
+            **self.extra_headers,
+        }
+        if self.key is not None:
+            scheme = "Bearer " if self.key_header == "authorization" else ""
+            headers[self.key_header] = scheme + self.key.reveal()
+        return headers
+
+    def timed_out(self) -> TransportError:
+        return TransportError("timeout", f"no whole reply within {self.timeout_s * 1000:.0f} ms")
+
+
+class Reply(msgspec.Struct, frozen=True):
+    status: int
+    headers: Mapping[str, str]
+    """By lower-case name."""
+    body: bytes
+
+    def retry_after_ms(self) -> int | None:
+        """The wait that the server asks for, in milliseconds, in seconds or as a date."""
+        for header, unit_ms in (("retry-after-ms", 1), ("retry-after", 1000)):
+            try:
+                return max(0, round(float(self.headers[header]) * unit_ms))
+            except (KeyError, ValueError, OverflowError):
+                continue
+        from email.utils import mktime_tz, parsedate_tz
+
+        try:
+            date = parsedate_tz(self.headers.get("retry-after"))
+            return None if date is None else max(0, round((mktime_tz(date) - time.time()) * 1000))
+        except (ValueError, OverflowError):
+            return None
+
+
+class Sender(Protocol):
+    def send(self, post: Post) -> Reply:
+        """Raises `TransportError`."""
+
+    def close(self) -> None: ...
+
+
+class AsyncSender(Protocol):
+    async def send(self, post: Post) -> Reply:
+        """Raises `TransportError`."""
+
+    async def aclose(self) -> None: ...
+
+
+class Body:
+    """Collects a reply's raw bytes, and refuses to hold more than the cap, inflated or not."""
+
+    __slots__ = ("_data",)
+
+    def __init__(self) -> None:
+        self._data = bytearray()
+
+    def add(self, chunk: bytes) -> None:
+        self._data += chunk
+        _check_size(self._data)
+
+    def reply(self, status: int, headers: Mapping[str, str]) -> Reply:
+        if headers.get("content-encoding", "identity").lower() in ("identity", ""):
+            return Reply(status, headers, bytes(self._data))
+        # We ask for no compression, yet some gateways compress anyway.
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        try:
+            data = inflater.decompress(self._data, MAX_REPLY_BYTES + 1)
+        except zlib.error as error:
+            raise TransportError("garbled", "the reply is neither plain, gzip nor zlib") from error
+        _check_size(data)
+        if not inflater.eof:
+            raise TransportError("broken", "the compressed reply was cut off")
+        return Reply(status, headers, data)
+
+
+def _check_size(data: bytes | bytearray) -> None:
+    if len(data) > MAX_REPLY_BYTES:
+        raise TransportError("oversized", f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")

@@ -1,0 +1,34 @@
+"""The proxy and the certificate authorities that the environment asks for."""
+
+import ssl
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import httpx
+
+from ..credentials import is_loopback
+from . import TransportError
+
+
+def proxy_for(url: str) -> str | None:
+    """The proxy's URL, by `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`."""
+    target = urlsplit(url)
+    proxies = getproxies()
+    proxy = proxies.get(target.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(target.netloc):
+        return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    # A remote proxy cannot reach our loopback, and would read a key that was meant for it.
+    if is_loopback(target.hostname or "") and not is_loopback(urlsplit(proxy).hostname or ""):
+        return None
+    return proxy
+
+
+def tls_context() -> ssl.SSLContext:
+    """Trusts `SSL_CERT_FILE` or `SSL_CERT_DIR`, else certifi's bundle."""
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        raise TransportError(
+            "untrusted", f"the certificates in SSL_CERT_FILE cannot be loaded ({error})"
+        ) from error

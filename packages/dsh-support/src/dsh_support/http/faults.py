@@ -1,0 +1,39 @@
+"""The one place where httpx's and httpcore's exceptions become ours."""
+
+import ssl
+
+import httpcore
+import httpx
+
+from . import Fault, Post, TransportError
+
+# respx raises httpx's exceptions from inside httpcore, so every sender expects both families.
+FAILURES = (
+    httpx.HTTPError,
+    httpx.InvalidURL,
+    httpcore.TimeoutException,
+    httpcore.NetworkError,
+    httpcore.ProtocolError,
+    httpcore.ProxyError,
+    OSError,
+)
+_TIMEOUTS = (httpx.TimeoutException, httpcore.TimeoutException, TimeoutError)
+_UNREACHABLE = (httpx.ConnectError, httpx.ProxyError, httpcore.ConnectError, httpcore.ProxyError)
+
+
+def translate(error: Exception, post: Post) -> TransportError:
+    if isinstance(error, _TIMEOUTS):
+        return post.timed_out()
+    detail = str(error) or type(error).__name__
+    if post.key is not None:
+        detail = post.key.redact(detail)
+    fault: Fault = "unreachable" if isinstance(error, _UNREACHABLE) else "broken"
+    if _caused_by_certificate(error):
+        fault = "untrusted"
+    return TransportError(fault, detail)
+
+
+def _caused_by_certificate(error: BaseException | None) -> bool:
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None

@@ -1,0 +1,89 @@
+"""An append-only file of JSON lines that threads and processes share."""
+
+import os
+import threading
+from collections.abc import Iterator
+from io import FileIO
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from .files import make_private_folder
+from .forks import reset_after_fork
+
+T = TypeVar("T")
+
+
+class Journal:
+    """Appends each line with one `write`, so that lines from several processes never mix.
+
+    The file is created on first use with mode 0600, and again if it is moved or deleted.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._name = os.fspath(path)
+        self._file: FileIO | None = None
+        self.reset()
+        reset_after_fork(self)
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self.close()
+
+    def append(self, line: bytes) -> int:
+        """Append a line that ends in a newline, and return the file's size. Raises `OSError`."""
+        with self._lock:
+            file, size = self._open()
+            if size not in (0, self._own_end) and _ends_mid_line(file, size):
+                line = b"\n" + line
+            if file.write(line) != len(line):
+                raise OSError(f"{self.path} took only part of a line; is the disk full?")
+            self._own_end: int = size + len(line)
+            return self._own_end
+
+    def close(self) -> None:
+        with self._lock:
+            if self._file is not None:
+                self._file.close()
+            self._file = None
+            self._own_end = 0
+
+    def __del__(self) -> None:
+        self.close()
+
+    def _open(self) -> tuple[FileIO, int]:
+        if self._file is not None:
+            try:
+                stat = os.stat(self._name)  # noqa: PTH116 - on every row, and faster than Path
+                if stat.st_ino == self._inode:
+                    return self._file, stat.st_size
+            except FileNotFoundError:
+                pass
+            self._file.close()
+            self._file, self._own_end = None, 0
+        make_private_folder(self.path.parent)
+        self._file = FileIO(
+            self._name, "a+", opener=lambda name, flags: os.open(name, flags, 0o600)
+        )
+        stat = os.fstat(self._file.fileno())
+        self._inode: int = stat.st_ino
+        return self._file, stat.st_size
+
+
+def _ends_mid_line(file: FileIO, size: int) -> bool:
+    file.seek(size - 1)
+    # A file that has grown meanwhile was only caught in the middle of another process's write.
+    return file.read(1) != b"\n" and file.seek(0, os.SEEK_END) == size
+
+
+def read_journal(path: Path, row_type: type[T]) -> Iterator[T]:
+    """Stream the rows of a journal, passing over torn and empty lines."""
+    decode = msgspec.json.Decoder(row_type).decode
+    with path.open("rb") as file:
+        for line in file:
+            try:
+                yield decode(line.removeprefix(b"\xef\xbb\xbf"))
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                continue

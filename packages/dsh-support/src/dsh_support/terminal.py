@@ -1,0 +1,52 @@
+"""What the three commands share: one-line errors, JSON output and plain tables."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import msgspec
+
+from .extras import MissingExtraError
+from .live import SettingsError
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+
+
+class Commands(click.Group):
+    """A group that reports every expected failure as one line, with exit status 1."""
+
+    expected: tuple[type[Exception], ...] = (SettingsError, MissingExtraError, OSError)
+
+    def describe(self, error: Exception) -> str:
+        return str(error)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader, such as `head`, has gone
+        except click.UsageError as error:
+            failure = click.ClickException(one_line(error.format_message()))
+            failure.exit_code = error.exit_code  # type: ignore[misc]
+            raise failure from error
+        except self.expected as error:
+            raise click.ClickException(one_line(self.describe(error))) from error
+
+
+def one_line(text: str) -> str:
+    """Text from a user, a model or a server, unable to move the cursor or start a new line."""
+    return _CONTROL.sub(" ", text)
+
+
+def print_json(document: object) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(document)))
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Print aligned columns. None shows as a dash."""
+    lines = [header, *(["-" if c is None else one_line(str(c)) for c in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        text = "  ".join(map(str.ljust, line, widths)).rstrip()
+        click.secho(text, bold=line is header)
