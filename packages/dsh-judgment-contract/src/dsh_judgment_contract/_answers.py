@@ -88,7 +88,7 @@ class Result(Protocol):
 
     @property
     def source(self) -> Source:
-        """Only a `live` result carries tokens and cost, so adding results up bills no call twice."""
+        """Only a `live` result carries tokens and cost, so that a total counts each call once."""
 
     @property
     def fingerprint(self) -> str: ...
