@@ -64,7 +64,7 @@ class JudgmentError(Exception):
     code: ErrorCode = "internal"
     phase: Phase = "dispatch"
     retryable: bool = False
-    """Whether the same request may succeed later."""
+    """Whether a passing fault caused it, so that the same request is worth sending again."""
     retry_after_ms: int | None = None
     validation: Validation | None = None
     fingerprint: str | None = None

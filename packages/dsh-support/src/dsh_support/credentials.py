@@ -15,7 +15,7 @@ from .live import LiveFile, SettingsError
 
 KeySource: TypeAlias = Literal["environment", "stored", "project-env", "user-env"]
 
-_log = logging.getLogger("dsh.credentials")
+_log = logging.getLogger("dsh_support")
 # Keys have lower-case letters, dashes or long unbroken runs; names of variables have none.
 _REFERENCE = re.compile(r"(?=[A-Z_])[A-Z0-9]{0,24}(?:_[A-Z0-9]{0,24})*")
 _LOOPBACK = re.compile(r"localhost|127(?:\.\d{1,3}){3}|::1")

@@ -2,6 +2,7 @@
 
 import json
 import os
+from io import FileIO
 from pathlib import Path
 from typing import TypeAlias
 
@@ -26,6 +27,11 @@ def make_private_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_private_folder(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def open_private(path: StrPath, mode: str) -> FileIO:
+    """Open a file unbuffered, creating it for the owner alone if it is missing."""
+    return FileIO(path, mode, opener=lambda name, flags: os.open(name, flags | os.O_CREAT, 0o600))
 
 
 def write_atomically(path: Path, data: bytes) -> None:

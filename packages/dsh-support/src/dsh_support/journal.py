@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from .files import make_private_folder
+from .files import make_private_folder, open_private
 from .forks import reset_after_fork
 
 T = TypeVar("T")
@@ -64,9 +64,7 @@ class Journal:
             self._file.close()
             self._file, self._own_end = None, 0
         make_private_folder(self.path.parent)
-        self._file = FileIO(
-            self._name, "a+", opener=lambda name, flags: os.open(name, flags, 0o600)
-        )
+        self._file = open_private(self._name, "a+")
         stat = os.fstat(self._file.fileno())
         self._inode: int = stat.st_ino
         return self._file, stat.st_size

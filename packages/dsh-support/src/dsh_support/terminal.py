@@ -1,6 +1,5 @@
 """What the three commands share: one-line errors, JSON output and plain tables."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +8,7 @@ import msgspec
 
 from .extras import MissingExtraError
 from .live import SettingsError
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+from .text import one_line as one_line
 
 
 class Commands(click.Group):
@@ -32,11 +30,6 @@ class Commands(click.Group):
             raise failure from error
         except self.expected as error:
             raise click.ClickException(one_line(self.describe(error))) from error
-
-
-def one_line(text: str) -> str:
-    """Text from a user, a model or a server, unable to move the cursor or start a new line."""
-    return _CONTROL.sub(" ", text)
 
 
 def print_json(document: object) -> None:

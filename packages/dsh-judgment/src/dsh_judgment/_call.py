@@ -1,0 +1,210 @@
+"""One request's life, apart from the sending: admitted, recorded, read and settled."""
+
+import logging
+import os
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from types import TracebackType
+from typing import Literal, Self
+
+from dsh_judgment_contract import JudgmentError, State
+from dsh_support.extras import MissingExtraError
+from dsh_support.http import Post, Reply, TransportError
+
+from ._errors import failure
+from ._ledger.rows import BrokenRule, Dispatch, Outcome, RowUsage, Settled
+from ._ledger.writer import LedgerWriter
+from ._questions import Batch
+from ._quota import Counts, uncountable
+from ._replies import read_document, read_request_id, read_usage
+from ._results import Result, Usage
+from ._routes import Route
+from ._server_errors import server_failure, transport_failure
+from ._validator import check_answers, check_model
+
+_log = logging.getLogger("dsh_judgment")
+# A shorter state would be found inside ordinary words.
+_SHORTEST_HIDDEN_STATE = 8
+
+
+class Call:
+    """Send `post` inside `with call:`, and hand the reply to `read`.
+
+    Leaving the block settles the call, and turns any failure but cancellation into a
+    `JudgmentError` that carries the fingerprint and the usage.
+    """
+
+    def __init__(
+        self,
+        route: Route,
+        state: State,
+        batch: Batch,
+        post: Post,
+        kind: Literal["ask", "health"],
+        attribution: Mapping[str, str] | None,
+        ledger: LedgerWriter | None,
+        counts: Counts | None,
+    ) -> None:
+        self.post = post
+        self.settings = route.target.settings
+        self._route = route
+        self._state = state
+        self._batch = batch
+        self._kind = kind
+        self._attribution = attribution
+        self._ledger = ledger
+        self._counts = counts
+        self._fingerprint = route.target.fingerprint(post.body)
+        self._model = self.settings.model
+        self._usage: Usage | None = None
+        self._request_id: str | None = None
+
+    def __enter__(self) -> Self:
+        if self._counts is not None:
+            self._admit(self._counts)
+        settings = self.settings
+        self._dispatch = Dispatch(
+            1,
+            os.urandom(12).hex(),
+            datetime.now(UTC),
+            self._route.purpose,
+            settings.name,
+            settings.model,
+            self._fingerprint,
+            self._kind,
+            settings.protocol,
+            settings.endpoint,
+            settings.argmax_tolerance,
+            len(self.post.body),
+            len(self._batch.checked),
+            sorted(self._batch.option_counts),
+            self._attribution,
+        )
+        if self._ledger is not None:
+            self._ledger.write(self._dispatch.at.date(), self._dispatch)
+        self._started = time.perf_counter()
+        return self
+
+    def read(self, reply: Reply) -> Result:
+        latency_ms = self._elapsed_ms()
+        settings, target = self.settings, self._route.target
+        if not 200 <= reply.status < 300:
+            self._request_id = read_request_id(reply, {})
+            raise server_failure(reply, settings, self._secrets())
+        try:
+            document = read_document(reply)
+        except JudgmentError:
+            self._request_id = read_request_id(reply, {})
+            raise
+        self._request_id = read_request_id(reply, document)
+        self._usage = read_usage(document, target.protocol.TOKEN_FIELDS, settings, latency_ms)
+        # Some gateways have sent their 200 before they learn of the failure.
+        if document.get("error") and not document.get("answers"):
+            raise server_failure(reply, settings, self._secrets())
+        claims = target.protocol.claims(settings, document, self._batch)
+        self._model = check_model(document.get("model"), settings.model, settings.expect_model)
+        answers = check_answers(claims, self._batch, settings.argmax_tolerance)
+        return Result(
+            answers,
+            self._batch.questions,
+            "live",
+            self._fingerprint,
+            self._usage,
+            settings.protocol,
+            settings.name,
+            self._model,
+            self._request_id,
+        )
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        raised: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        usage = self._usage or Usage(None, None, self._elapsed_ms(), None)
+        if not isinstance(raised, Exception):
+            self._settle("ok" if raised is None else "cancelled", usage, None)
+            return
+        error = self._as_judgment_error(raised)
+        error.fingerprint = self._fingerprint
+        error.usage = usage
+        error.request_id = self._request_id
+        self._settle("error", usage, error)
+        if error is not raised:
+            raise error from raised
+
+    def _admit(self, counts: Counts) -> None:
+        try:
+            try:
+                counts.admit(self._route.limits)
+            except OSError as cause:
+                raise uncountable(cause) from cause
+        except JudgmentError as error:
+            error.fingerprint = self._fingerprint
+            raise
+
+    def _as_judgment_error(self, raised: Exception) -> JudgmentError:
+        if isinstance(raised, JudgmentError):
+            return raised
+        if isinstance(raised, TransportError):
+            return transport_failure(raised, self.settings)
+        if isinstance(raised, MissingExtraError):
+            return failure("not-configured", "dispatch", str(raised))
+        message = f"{self.settings} failed with an unexpected {type(raised).__name__}"
+        return failure("internal", "dispatch", message)
+
+    def _settle(self, outcome: Outcome, usage: Usage, error: JudgmentError | None) -> None:
+        dispatch, broken = self._dispatch, error and error.validation
+        row = Settled(
+            1,
+            dispatch.id,
+            datetime.now(UTC),
+            dispatch.purpose,
+            dispatch.connection,
+            self._model,
+            dispatch.fingerprint,
+            outcome,
+            RowUsage(usage.input_tokens, usage.output_tokens, usage.latency_ms, usage.cost_usd),
+            self._request_id,
+            error.code if error else None,
+        )
+        if broken:
+            # A name that only the server used could be anything, the state included.
+            name = broken.question_id if broken.question_id in self._batch.checked else None
+            numbers = (broken.option_count, broken.sum, broken.tolerance)
+            row.validation = BrokenRule(broken.rule, name, *numbers)
+        if outcome == "ok":
+            self._route.target.verified_at = row.at
+        if self._ledger is not None:
+            self._ledger.write(dispatch.at.date(), row)
+        if self._counts is not None:
+            self._spend(self._counts, usage)
+        level = logging.DEBUG if error is None else logging.INFO
+        if _log.isEnabledFor(level):
+            ending = row.error_code or outcome
+            _log.log(
+                level,
+                "Call %s to %s: %s in %.0f ms",
+                row.id,
+                self.settings,
+                ending,
+                usage.latency_ms,
+            )
+
+    def _spend(self, counts: Counts, usage: Usage) -> None:
+        tokens = len(self.post.body) if usage.input_tokens is None else usage.input_tokens
+        try:
+            counts.spend(self._route.limits, tokens)
+        except OSError as error:
+            _log.warning("A call's tokens could not be counted against its quota: %s", error)
+
+    def _elapsed_ms(self) -> float:
+        return int((time.perf_counter() - self._started) * 1e6) / 1000
+
+    def _secrets(self) -> dict[str, str]:
+        secrets = {self.post.key.reveal(): "[key]"} if self.post.key else {}
+        if isinstance(self._state, str) and len(self._state) >= _SHORTEST_HIDDEN_STATE:
+            secrets[self._state] = "[state]"
+        return secrets

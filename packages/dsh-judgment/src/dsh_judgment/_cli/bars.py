@@ -1,0 +1,55 @@
+"""Drawing a result as probability bars."""
+
+import sys
+from collections.abc import Sequence
+
+import click
+
+from dsh_judgment_contract import Answer, Question, Questions, Result
+from dsh_support.text import one_line
+
+from .._content import as_text
+from .._errors import excerpt
+
+_BAR_WIDTH = 24
+_MAX_BARS = 10
+
+
+def print_result(result: Result, questions: Questions) -> None:
+    for name, answer in result.answers.items():
+        verdict, bars = _read(answer, questions[name])
+        prompt = excerpt(as_text(questions[name]["prompt"]))
+        click.echo(f"{click.style(one_line(name), bold=True)}: {one_line(verdict)}  ({prompt})")
+        _print_bars(bars[:_MAX_BARS])
+        if len(bars) > _MAX_BARS:
+            click.echo(f"  and {len(bars) - _MAX_BARS} less likely options")
+        click.echo()
+    usage = result.usage
+    facts = [result.model, f"{usage.latency_ms:.0f} ms"]
+    if usage.input_tokens is not None:
+        facts.append(f"{usage.input_tokens} input tokens")
+    if usage.cost_usd:
+        facts.append(f"${usage.cost_usd:.6f}")
+    click.secho(", ".join(facts), dim=True)
+
+
+def _read(answer: Answer, question: Question) -> tuple[str, list[tuple[str, float]]]:
+    if answer.kind == "abstain":
+        return f"abstained, {answer.reason}", []
+    if answer.kind == "noul":
+        return f"{answer.probability:.0%} yes", [("yes", answer.probability)]
+    if answer.kind == "choice":
+        return answer.option_id, sorted(answer.probabilities.items(), key=lambda bar: -bar[1])
+    assert question["kind"] == "score"
+    labels = [f"{level} {as_text(text)}" for level, text in enumerate(question["levels"])]
+    bars = list(zip(labels, answer.probabilities, strict=True))
+    return f"{answer.value:.2f} on a scale of 0 to {len(labels) - 1}", bars
+
+
+def _print_bars(bars: Sequence[tuple[str, float]]) -> None:
+    full, empty = "█░" if "utf" in (sys.stdout.encoding or "").lower() else "#."
+    labels = [excerpt(label, 32) for label, _ in bars]
+    for label, (_, probability) in zip(labels, bars, strict=True):
+        filled = round(probability * _BAR_WIDTH)
+        bar = click.style(full * filled, fg="cyan") + empty * (_BAR_WIDTH - filled)
+        click.echo(f"  {label:<{max(10, *map(len, labels))}}  {bar} {probability:.2f}")

@@ -1,0 +1,61 @@
+"""The options that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dsh_judgment_contract import Questions
+from dsh_support.files import decode_text
+
+from .._config.presets import PRESETS
+from .._formats import parse_document
+from .._questions import check_questions
+from .._routes import preset_document
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def config_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add `--config` and `--preset`, and pass the command a `config` for `Client`."""
+
+    @click.option("--config", type=EXISTING_FILE, help="Settings, in place of judgment.toml.")
+    @click.option("--preset", type=click.Choice(list(PRESETS)), help="A ready-made connection.")
+    @click.option("--model", metavar="NAME", help="Replace the preset's model.")
+    @click.option("--base-url", metavar="URL", help="Replace the preset's endpoint.")
+    @wraps(command)
+    def with_config(
+        config: Path | None,
+        preset: str | None,
+        model: str | None,
+        base_url: str | None,
+        **rest: Any,
+    ) -> None:
+        if config and preset:
+            raise click.UsageError("give --config or --preset, not both")
+        if (model or base_url) and not preset:
+            raise click.UsageError("--model and --base-url change a preset; add --preset")
+        overrides = {"model": model, "base_url": base_url}
+        command(config=preset_document(preset, overrides) if preset else config, **rest)
+
+    return with_config
+
+
+def route_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add `--purpose` and `--connection`."""
+    purpose = click.option("--purpose", metavar="NAME", help="Ask under this purpose.")
+    connection = click.option("--connection", metavar="NAME", help="Use this connection.")
+    return purpose(connection(command))
+
+
+def read_questions(path: Path) -> Questions:
+    """A file that maps names to question dicts, checked."""
+    try:
+        document = parse_document(decode_text(path.read_bytes()), path)
+    except ValueError as error:
+        raise click.ClickException(f"{path}: {error}") from None
+    return check_questions(document).questions

@@ -1,0 +1,59 @@
+"""`dsh-judgment status` and `health`: what is configured, and whether it answers."""
+
+import click
+
+from dsh_support.terminal import print_json, print_table
+
+from .._client import Client
+from .._documents import health_document, status_document
+from .._routes import ConfigSource
+from .options import config_options, json_option, route_options
+
+
+@click.command()
+@config_options
+@json_option
+def status(config: ConfigSource, as_json: bool) -> None:
+    """Show the connections and purposes. Nothing is sent."""
+    judge = Client(config)
+    report = judge.status()
+    if as_json:
+        return print_json(status_document(report))
+    if not report.configured:
+        # The error of a call lists the ways to start.
+        return click.echo(judge.health().error)
+    print_table(
+        ["connection", "protocol", "model", "key"],
+        [
+            [name, each.protocol, each.model, "found" if each.credential_present else "none"]
+            for name, each in report.connections.items()
+        ],
+    )
+    if report.purposes:
+        click.echo()
+        print_table(
+            ["purpose", "connection", "usable"],
+            [
+                [name, each.connection, "yes" if each.usable else f"no: {each.error}"]
+                for name, each in report.purposes.items()
+            ],
+        )
+    return None
+
+
+@click.command()
+@config_options
+@route_options
+@json_option
+def health(
+    config: ConfigSource, purpose: str | None, connection: str | None, as_json: bool
+) -> None:
+    """Send one tiny, real question, and exit with 1 if it fails."""
+    with Client(config) as judge:
+        report = judge.health(purpose=purpose, connection=connection)
+    if as_json:
+        print_json(health_document(report))
+    if report.error is not None:
+        raise report.error
+    if not as_json:
+        click.echo(f"ok: {report.connection} ({report.model}) in {report.latency_ms:.0f} ms")

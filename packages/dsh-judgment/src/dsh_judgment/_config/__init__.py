@@ -1,0 +1,1 @@
+"""Settings: their schema, the presets, and reading them from a file."""

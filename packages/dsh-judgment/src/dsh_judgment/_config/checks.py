@@ -1,0 +1,170 @@
+"""Turning a settings document into checked settings, or saying what to change.
+
+Every function raises `ValueError`. No message repeats a value that could be a key.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar, get_args
+from urllib.parse import urlsplit
+
+import msgspec
+
+from dsh_judgment_contract import ARGMAX_TOLERANCE
+from dsh_support.credentials import check_reference, travels_in_clear
+from dsh_support.keys import suggestion, unknown_keys
+
+from .presets import LIST_PRICES, PRESETS
+from .schema import Config, Connection, Probabilities, ProtocolName, Purpose, Settings, Transport
+
+T = TypeVar("T", bound=msgspec.Struct)
+
+_DEFAULT_TIMEOUT_MS: dict[ProtocolName, int] = {
+    "system-one": 10_000,
+    "openai-decisions": 10_000,
+    "host-model": 60_000,
+    "local": 120_000,
+}
+_WORDS = {
+    "preset": tuple(PRESETS),
+    "protocol": get_args(ProtocolName),
+    "transport": get_args(Transport),
+    "probabilities": get_args(Probabilities),
+}
+_KEY_LIKE = re.compile(r"api_?key|key|token|secret", re.IGNORECASE)
+_HOST = re.compile(r"[\w.:-]+")
+
+
+class CheckedConfig(msgspec.Struct, frozen=True):
+    config: Config
+    connections: dict[str, Settings]
+
+
+def check_config(document: object) -> CheckedConfig:
+    document = _plain(document)
+    if not isinstance(document, dict):
+        raise ValueError("the settings must be a mapping with a 'connections' table")
+    for section, schema in (("connections", Connection), ("purposes", Purpose)):
+        if isinstance(tables := document.get(section), dict):
+            for name, table in tables.items():
+                _check_table(section, name, table, schema)
+    config = _convert(document, Config, "")
+    default = config.default_connection
+    if default is not None and default not in config.connections:
+        hint = suggestion(default, config.connections)
+        raise ValueError(f"defaultConnection {default!r} is not a connection; {hint}")
+    connections = {}
+    for name, connection in config.connections.items():
+        try:
+            connections[name] = _settle(name, connection)
+        except ValueError as error:
+            raise ValueError(f"connection {name!r}: {error}") from None
+    return CheckedConfig(config, connections)
+
+
+def _plain(value: Any) -> Any:
+    """Structs as mappings too, since constructing a Struct checks nothing."""
+    if isinstance(value, msgspec.Struct):
+        value = {
+            field.encode_name: getattr(value, field.name) for field in msgspec.structs.fields(value)
+        }
+    return {k: _plain(v) for k, v in value.items()} if isinstance(value, Mapping) else value
+
+
+def _check_table(section: str, name: str, table: object, schema: type[msgspec.Struct]) -> None:
+    if not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise ValueError(f"each name under {section} must be printable text")
+    for key, value in table.items() if isinstance(table, dict) else ():
+        if key in _WORDS and value is not None and value not in _WORDS[key]:
+            hint = suggestion(str(value), _WORDS[key])
+            raise ValueError(f"{section}.{name}.{key} is not a known value; {hint}")
+        if _KEY_LIKE.fullmatch(str(key)):
+            raise ValueError(
+                f"{section}.{name}.{key}: settings hold no keys; put the key in an environment "
+                "variable and give that variable's name as credentialRef"
+            )
+    if dotted := _unquoted_name(name, table, schema):
+        raise ValueError(f'a name with a dot needs quotes: write [{section}."{dotted}"]')
+    _convert(table, schema, f"{section}.{name}.")
+
+
+def _unquoted_name(name: str, table: object, schema: type[msgspec.Struct]) -> str | None:
+    """The dotted name that TOML has read as tables within tables."""
+    fields = set(schema.__struct_encode_fields__)
+    for key, inner in table.items() if isinstance(table, dict) else ():
+        if key not in fields and isinstance(inner, dict):
+            if deeper := _unquoted_name(f"{name}.{key}", inner, schema):
+                return deeper
+            if not inner or fields & inner.keys():
+                return f"{name}.{key}"
+    return None
+
+
+def _convert(document: object, schema: type[T], path: str) -> T:
+    if unknown := unknown_keys(document, schema):
+        raise ValueError(unknown[0].replace("unknown key '", f"unknown key '{path}", 1))
+    try:
+        return msgspec.convert(document, schema)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$.")
+        where = (path + place.rstrip("`")).rstrip(".")
+        raise ValueError(f"{where}: {problem}" if where else problem) from None
+
+
+def _settle(name: str, given: Connection) -> Settings:
+    connection = given
+    if given.preset is not None:
+        overrides = {k: v for k, v in msgspec.structs.asdict(given).items() if v is not None}
+        connection = msgspec.structs.replace(PRESETS[given.preset], **overrides)
+    if connection.credential_ref:
+        check_reference(connection.credential_ref)
+    protocol = connection.protocol
+    if protocol is None:
+        raise ValueError(f"set a preset, or a protocol ({', '.join(_WORDS['protocol'])})")
+    model = connection.model or (PRESETS["local"].model if protocol == "local" else None)
+    if not model:
+        raise ValueError("set a model")
+    if connection.probabilities and protocol != "host-model":
+        raise ValueError("probabilities applies only to the host-model protocol; remove it")
+    if protocol != "local":
+        _check_url(connection)
+    elif connection.base_url or connection.credential_ref:
+        raise ValueError("the local protocol takes no baseUrl or credentialRef; remove them")
+    base_url = connection.base_url or ""
+    list_prices = LIST_PRICES.get(given.preset, {}) if given.preset else {}
+    tolerance = connection.argmax_tolerance
+    return Settings(
+        name=name,
+        protocol=protocol,
+        base_url=base_url,
+        endpoint=base_url.partition("?")[0],
+        model=model,
+        credential_ref=connection.credential_ref or None,
+        timeout_ms=connection.timeout_ms or _DEFAULT_TIMEOUT_MS[protocol],
+        argmax_tolerance=ARGMAX_TOLERANCE if tolerance is None else tolerance,
+        expect_model=connection.expect_model,
+        prices={"": connection.price} if connection.price else list_prices,
+        quota=connection.quota,
+        transport=connection.transport,
+        probabilities=connection.probabilities,
+    )
+
+
+def _check_url(connection: Connection) -> None:
+    url = connection.base_url or ""
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.port != 0
+        usable = usable and bool(_HOST.fullmatch(parts.hostname or "")) and " " not in url
+        (parts.hostname or "").encode("idna")
+    except ValueError:
+        usable = False
+    if not (usable and url.isprintable()):
+        raise ValueError("baseUrl must be the whole endpoint, starting with https:// or http://")
+    if "@" in parts.netloc:
+        raise ValueError("baseUrl must not hold a user or password; use credentialRef")
+    if connection.credential_ref and travels_in_clear(url) and not connection.allow_insecure_http:
+        raise ValueError(
+            "its key would cross the network unencrypted; use an https:// baseUrl, or set "
+            "allowInsecureHttp = true"
+        )

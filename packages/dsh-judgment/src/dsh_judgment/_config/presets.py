@@ -1,0 +1,55 @@
+"""Ready-made connections, and the vendors' list prices."""
+
+from .schema import Connection, PresetName, Price
+
+# Jev rounds to two decimals, so its chosen option can sit 0.01 below the largest value.
+_JEV_ROUNDING = 0.01
+# A server on the user's own machine loads its model during the first call.
+_SLOW_START_MS = 120_000
+
+
+PRESETS: dict[PresetName, Connection] = {
+    "typesafe": Connection(
+        protocol="system-one",
+        base_url="https://api.typesafe.ai/v1/systemone",
+        model="jev-1.13.0",
+        credential_ref="TYPESAFE_API_KEY",
+        argmax_tolerance=_JEV_ROUNDING,
+    ),
+    "openai": Connection(
+        protocol="openai-decisions",
+        base_url="https://api.openai.com/v1/decisions",
+        model="gpt-6-luna",
+        credential_ref="OPENAI_API_KEY",
+    ),
+    "openrouter": Connection(
+        protocol="system-one",
+        base_url="https://openrouter.ai/api/v1/systemone",
+        model="typesafe/jev-1.13",
+        credential_ref="OPENROUTER_API_KEY",
+        argmax_tolerance=_JEV_ROUNDING,
+    ),
+    "ollama": Connection(
+        protocol="system-one",
+        base_url="http://127.0.0.1:11434/v1/systemone",
+        model="nimble",
+        timeout_ms=_SLOW_START_MS,
+    ),
+    # The server answers with whichever model it loaded, named by its alias or its file.
+    "llama-cpp": Connection(
+        protocol="system-one",
+        base_url="http://127.0.0.1:8080/v1/systemone",
+        model="default",
+        expect_model="*",
+        timeout_ms=_SLOW_START_MS,
+    ),
+    "local": Connection(protocol="local", model="google/flan-t5-base"),
+}
+
+_JEV = Price(input_per_million_usd=0.042)
+
+# By the start of the reply's model name, so that an alias never gets an older model's price.
+LIST_PRICES: dict[PresetName, dict[str, Price]] = {
+    "typesafe": {"jev-1.13.": _JEV, "jev-1.14.": _JEV},
+    "openai": {"gpt-6-luna": Price(input_per_million_usd=0.10)},
+}

@@ -1,0 +1,104 @@
+"""The settings as users write them, and a connection as the client uses it."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+ProtocolName: TypeAlias = Literal["system-one", "openai-decisions", "host-model", "local"]
+PresetName: TypeAlias = Literal["typesafe", "openai", "openrouter", "ollama", "llama-cpp", "local"]
+Transport: TypeAlias = Literal["default", "fast"]
+Probabilities: TypeAlias = Literal["json", "logprobs"]
+
+MAX_TIMEOUT_MS = 86_400_000
+
+_Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**53)]
+_Dollars: TypeAlias = Annotated[float, Meta(ge=0, le=1e9)]
+
+
+class _Section(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
+    pass
+
+
+class Quota(_Section, frozen=True, kw_only=True):
+    """A local guard over a sliding hour. 0 is unlimited."""
+
+    calls_per_hour: _Count = 0
+    input_tokens_per_hour: _Count = 0
+
+
+class Price(_Section, frozen=True, kw_only=True):
+    """Used for a call's cost when the server reports none."""
+
+    input_per_million_usd: _Dollars
+    output_per_million_usd: _Dollars = 0.0
+
+
+class Connection(_Section, frozen=True, kw_only=True):
+    """One model at one endpoint. A field left as None comes from the preset, if there is one."""
+
+    preset: PresetName | None = None
+    protocol: ProtocolName | None = None
+    base_url: str | None = None
+    """The whole endpoint."""
+    model: str | None = None
+    credential_ref: str | None = None
+    """The name of a key, never the key. An empty name drops the preset's."""
+    timeout_ms: Annotated[int, Meta(gt=0, le=MAX_TIMEOUT_MS)] | None = None
+    argmax_tolerance: Annotated[float, Meta(ge=0, le=0.01)] | None = None
+    expect_model: str | None = None
+    """A glob for the model's name in replies."""
+    allow_insecure_http: bool = False
+    price: Price | None = None
+    quota: Quota = Quota()
+    transport: Transport = "default"
+    probabilities: Probabilities | None = None
+    """For `host-model`: whether the model writes its distributions, or its logprobs are read."""
+
+
+class Purpose(_Section, frozen=True, kw_only=True):
+    """A name under which callers ask, so that they need not know the connection."""
+
+    connection: str
+    quota: Quota = Quota()
+
+
+class Ledger(_Section, frozen=True, kw_only=True):
+    enabled: bool = True
+
+
+class Config(_Section, frozen=True, kw_only=True):
+    default_connection: str | None = None
+    """May be left out when there is one connection."""
+    connections: dict[str, Connection] = {}
+    purposes: dict[str, Purpose] = {}
+    ledger: Ledger = Ledger()
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """A checked connection, with its preset and the defaults filled in."""
+
+    name: str
+    protocol: ProtocolName
+    base_url: str
+    endpoint: str
+    """The URL without its query, which may be secret."""
+    model: str
+    credential_ref: str | None
+    timeout_ms: int
+    argmax_tolerance: float
+    expect_model: str | None
+    prices: dict[str, Price]
+    """By how the model's name starts."""
+    quota: Quota
+    transport: Transport
+    probabilities: Probabilities | None
+
+    def price_of(self, model: object) -> Price | None:
+        name = model if isinstance(model, str) else self.model
+        for start, price in self.prices.items():
+            if name.startswith(start):
+                return price
+        return None
+
+    def __str__(self) -> str:
+        return f"connection {self.name!r} ({self.endpoint or self.model})"

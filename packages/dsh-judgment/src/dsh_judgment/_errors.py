@@ -1,0 +1,64 @@
+"""Making the contract's one exception, which has no constructor of its own."""
+
+import msgspec
+
+from dsh_judgment_contract import ErrorCode, JudgmentError, Phase, Rule
+from dsh_support.text import one_line
+
+_RETRYABLE = frozenset({"rate-limited", "timeout", "unavailable"})
+
+
+class Validation(msgspec.Struct, frozen=True, rename="camel"):
+    rule: Rule
+    question_id: str | None = None
+    detail: str = ""
+    option_count: int | None = None
+    sum: float | None = None
+    tolerance: float | None = None
+
+
+def failure(
+    code: ErrorCode,
+    phase: Phase,
+    message: str,
+    *,
+    retryable: bool | None = None,
+    retry_after_ms: int | None = None,
+) -> JudgmentError:
+    error = JudgmentError(message)
+    error.code = code
+    error.phase = phase
+    error.retryable = code in _RETRYABLE if retryable is None else retryable
+    error.retry_after_ms = retry_after_ms
+    return error
+
+
+def bad_request(
+    rule: Rule, question_id: str | None, detail: str, option_count: int | None = None
+) -> JudgmentError:
+    validation = Validation(rule, question_id, detail, option_count)
+    return _broken("invalid-request", "validate-request", validation)
+
+
+def bad_reply(
+    rule: Rule,
+    question_id: str | None,
+    detail: str,
+    option_count: int | None = None,
+    total: float | None = None,
+    tolerance: float | None = None,
+) -> JudgmentError:
+    validation = Validation(rule, question_id, detail, option_count, total, tolerance)
+    return _broken("invalid-response", "validate-response", validation)
+
+
+def _broken(code: ErrorCode, phase: Phase, validation: Validation) -> JudgmentError:
+    subject = "" if validation.question_id is None else f"question {validation.question_id!r}: "
+    error = failure(code, phase, f"{subject}{validation.detail} ({validation.rule})")
+    error.validation = validation
+    return error
+
+
+def excerpt(text: str, limit: int = 80) -> str:
+    """A server's text as one short line."""
+    return one_line(text[:limit]) + ("…" if len(text) > limit else "")

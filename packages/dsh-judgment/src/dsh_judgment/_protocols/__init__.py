@@ -1,0 +1,27 @@
+"""How each kind of server spells a request and a reply. No protocol judges what it reads."""
+
+from typing import Any, Protocol
+
+from dsh_judgment_contract import State
+
+from .._config.schema import ProtocolName, Settings
+from .._questions import Batch
+from . import openai_decisions, system_one
+
+
+class WireProtocol(Protocol):
+    TOKEN_FIELDS: tuple[str, str]
+    """The names of the input and output counts in the reply's `usage`."""
+
+    def request(self, settings: Settings, state: State, batch: Batch) -> object:
+        """The body to encode."""
+
+    def claims(self, settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
+        """The reply's answers, as the validator takes them."""
+
+
+PROTOCOLS: dict[ProtocolName, WireProtocol] = {
+    "system-one": system_one,
+    "openai-decisions": openai_decisions,
+    "local": system_one,
+}

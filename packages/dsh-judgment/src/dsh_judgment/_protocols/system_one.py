@@ -1,0 +1,24 @@
+"""TypeSafe's protocol, which gateways and local servers copy. It has no way to abstain."""
+
+from typing import Any
+
+from dsh_judgment_contract import State
+
+from .._config.schema import Settings
+from .._errors import failure
+from .._questions import Batch
+
+TOKEN_FIELDS = ("input_tokens", "output_tokens")
+
+
+def request(settings: Settings, state: State, batch: Batch) -> object:
+    return {"model": settings.model, "state": state, "questions": batch.checked}
+
+
+def claims(settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
+    usage = reply.get("usage")
+    # Laya answers about the part of a long state that fits, and says so only here.
+    if type(usage) is dict and usage.get("truncated"):
+        message = "the server cut the state short before judging it; send a smaller state"
+        raise failure("too-large", "validate-response", message)
+    return reply.get("answers")

@@ -1,0 +1,141 @@
+"""Counts in files, exact across the threads and processes of one machine.
+
+Each limit has a file of fixed size. Its header holds the running totals of calls and tokens, and
+a ring holds those totals as they stood at the start of each of the last 3,600 seconds. Use within
+the hour is one subtraction, however many calls there were. The header is written last, so a
+process that is killed leaves the counts whole.
+"""
+
+import hashlib
+import os
+import struct
+import time
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from io import FileIO
+from pathlib import Path
+
+from filelock import lock_descriptor, unlock_descriptor
+
+from dsh_support.files import make_private_folder, open_private
+
+from . import WINDOW_S, Limit, Measure, exceeded
+
+_MAGIC = b"dshquot1"
+_HEADER = struct.Struct("<8sqqqd")  # magic, last second, calls, tokens, clock offset
+_SLOT = struct.Struct("<qq")  # calls, tokens
+_SLOTS = WINDOW_S + 1
+_LOCK_PATIENCE_S = 5.0
+_MEASURES: tuple[Measure, Measure] = ("callsPerHour", "inputTokensPerHour")
+
+
+class FileCounts:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def admit(self, limits: Sequence[Limit]) -> None:
+        with ExitStack() as locks:
+            # A connection always comes before a purpose, so two callers cannot deadlock.
+            windows = [locks.enter_context(self._window(limit)) for limit in limits]
+            waits = [
+                (wait_s, limit, _MEASURES[measure])
+                for limit, window in zip(limits, windows, strict=True)
+                for measure, allowed in enumerate((limit.calls, limit.tokens))
+                if allowed and (wait_s := window.wait_s(measure, allowed))
+            ]
+            if waits:
+                wait_s, limit, name = max(waits, key=lambda wait: wait[0])
+                raise exceeded(limit, name, wait_s)
+            for window in windows:
+                window.add(1, 0)
+
+    def spend(self, limits: Sequence[Limit], tokens: int) -> None:
+        for limit in limits:
+            with self._window(limit) as window:
+                window.add(0, tokens)
+
+    @contextmanager
+    def _window(self, limit: Limit) -> Iterator["_Window"]:
+        digest = hashlib.sha256(limit.name.encode()).hexdigest()[:24]
+        path = f"{self._folder}{os.sep}{limit.kind}-{digest}"
+        try:
+            file = open_private(path, "r+")
+        except FileNotFoundError:
+            make_private_folder(self._folder)
+            file = open_private(path, "r+")
+        with file:
+            deadline = time.monotonic() + _LOCK_PATIENCE_S
+            while not lock_descriptor(file.fileno(), blocking=False):
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"another process holds the lock on {path}")
+                time.sleep(0.0001)
+            try:
+                yield _Window(file)
+            finally:
+                # Closing would not do, if a fork has copied the descriptor meanwhile.
+                unlock_descriptor(file.fileno())
+
+
+class _Window:
+    """A locked file, brought up to the present second."""
+
+    def __init__(self, file: FileIO) -> None:
+        self._file = file
+        header = file.read(_HEADER.size)
+        if not header.strip(b"\0"):
+            header = _HEADER.pack(_MAGIC, 0, 0, 0, 0)
+        if len(header) != _HEADER.size or not header.startswith(_MAGIC):
+            raise self._damaged()
+        _, last, calls, tokens, offset = _HEADER.unpack(header)
+        self._totals: tuple[int, int] = (calls, tokens)
+        clock = time.time()
+        # A clock that is set back must neither free the quota nor freeze it.
+        self._offset: float = max(offset, last - clock)
+        self._now = max(clock + self._offset, last)
+        self._second = int(self._now)
+        if self._second > last:
+            self._fill(max(last + 1, self._second - WINDOW_S))
+            self.add(0, 0)
+
+    def add(self, calls: int, tokens: int) -> None:
+        self._totals = (self._totals[0] + calls, self._totals[1] + tokens)
+        self._write(0, _HEADER.pack(_MAGIC, self._second, *self._totals, self._offset))
+
+    def wait_s(self, measure: int, allowed: int) -> float:
+        """How long until use falls below what is allowed, or 0 if it is below already."""
+
+        def has_room(window_start: int) -> bool:
+            return self._totals[measure] - self._totals_at(window_start)[measure] < allowed
+
+        oldest = self._second - WINDOW_S
+        if has_room(oldest):
+            return 0
+        steps = bisect_left(range(oldest, self._second + 1), True, key=has_room)
+        return float(self._second + steps - self._now)
+
+    def _totals_at(self, second: int) -> tuple[int, ...]:
+        self._file.seek(_position(second % _SLOTS))
+        try:
+            return _SLOT.unpack(self._file.read(_SLOT.size))
+        except struct.error:
+            raise self._damaged() from None
+
+    def _fill(self, first_second: int) -> None:
+        start, count = first_second % _SLOTS, self._second - first_second + 1
+        before_wrap = min(count, _SLOTS - start)
+        slot = _SLOT.pack(*self._totals)
+        self._write(_position(start), slot * before_wrap)
+        self._write(_position(0), slot * (count - before_wrap))
+
+    def _write(self, position: int, data: bytes) -> None:
+        self._file.seek(position)
+        if self._file.write(data) != len(data):
+            raise OSError(f"{self._file.name} took only part of a write; is the disk full?")
+
+    def _damaged(self) -> OSError:
+        return OSError(f"{self._file.name} is damaged; delete it to start the count again")
+
+
+def _position(slot: int) -> int:
+    return _HEADER.size + slot * _SLOT.size

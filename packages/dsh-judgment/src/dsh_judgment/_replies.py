@@ -1,0 +1,72 @@
+"""Reading what surrounds a reply's answers: its JSON, its usage and its request id."""
+
+from math import inf
+from typing import Any
+
+from dsh_support.http import Reply
+
+from . import _strict_json
+from ._config.schema import Settings
+from ._errors import bad_reply, excerpt
+from ._results import Usage
+
+_MAX_COUNT = 2**53
+
+
+def read_document(reply: Reply) -> dict[str, Any]:
+    try:
+        document = _strict_json.decode(reply.body)
+    except (ValueError, RecursionError):
+        # The cause is dropped because it holds the body, which may echo the request.
+        media_type = excerpt(reply.headers.get("content-type", "no content type"))
+        detail = (
+            f"the server answered {reply.status}, but its {len(reply.body)} bytes ({media_type}) "
+            "are not JSON, or are cut off; check that baseUrl is the whole endpoint"
+        )
+        raise bad_reply("answer-shape", None, detail) from None
+    if type(document) is not dict:
+        raise bad_reply("answer-shape", None, "the reply is not a JSON object with distinct keys")
+    return document
+
+
+def read_request_id(reply: Reply, document: dict[str, Any]) -> str | None:
+    found = (
+        reply.headers.get("x-typesafe-request-id")
+        or reply.headers.get("x-request-id")
+        or document.get("request_id")
+        or document.get("id")
+    )
+    return found if type(found) is str and len(found) <= 256 and found.isprintable() else None
+
+
+def read_usage(
+    document: dict[str, Any], token_fields: tuple[str, str], settings: Settings, latency_ms: float
+) -> Usage:
+    """The cost is the server's figure, else the connection's price, else None."""
+    usage = document.get("usage")
+    if type(usage) is not dict:
+        usage = {}
+    tokens_in, tokens_out = _count(usage.get(token_fields[0])), _count(usage.get(token_fields[1]))
+    cost = _amount(usage["cost"]) if "cost" in usage else None
+    if cost is None and "provider_metadata" in document:
+        match document["provider_metadata"]:
+            case {"gateway": {"cost": vercel_cost}}:
+                cost = _amount(vercel_cost)
+    if cost is None and tokens_in is not None:
+        price = settings.price_of(document.get("model"))
+        if price and (tokens_out is not None or not price.output_per_million_usd):
+            micro_usd = tokens_in * price.input_per_million_usd
+            cost = (micro_usd + (tokens_out or 0) * price.output_per_million_usd) / 1e6
+    return Usage(tokens_in, tokens_out, latency_ms, cost)
+
+
+def _count(value: object) -> int | None:
+    return value if type(value) is int and 0 <= value < _MAX_COUNT else None
+
+
+def _amount(value: Any) -> float | None:
+    try:
+        amount = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return amount if 0 <= amount < inf and type(value) is not bool else None

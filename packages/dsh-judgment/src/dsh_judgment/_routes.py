@@ -1,0 +1,184 @@
+"""Finding the connection for a call, in settings that may change between calls."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import TypeAlias
+
+import msgspec
+
+from dsh_support.credentials import Credentials, Key
+from dsh_support.extras import MissingExtraError
+from dsh_support.files import StrPath
+from dsh_support.keys import suggestion
+from dsh_support.live import LiveFile, SettingsError
+
+from ._config.checks import CheckedConfig, check_config
+from ._config.schema import Config, Quota, Settings
+from ._errors import failure
+from ._formats import parse_document
+from ._protocols import PROTOCOLS
+from ._quota import Limit
+
+ConfigSource: TypeAlias = StrPath | Mapping[str, object] | Config | None
+
+_FINGERPRINT_RECIPE = 1
+_log = logging.getLogger("dsh_judgment")
+
+
+class Target:
+    """A connection, with what every call over it needs worked out once."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.protocol = PROTOCOLS[settings.protocol]
+        self.verified_at: datetime | None = None
+        identity = [settings.name, settings.protocol, settings.base_url, settings.model]
+        self._identity = hashlib.sha256(msgspec.json.encode([_FINGERPRINT_RECIPE, *identity]))
+
+    def fingerprint(self, body: bytes) -> str:
+        digest = self._identity.copy()
+        digest.update(body)
+        return digest.hexdigest()
+
+
+class Route(msgspec.Struct, frozen=True):
+    target: Target
+    purpose: str | None
+    limits: tuple[Limit, ...]
+    config: Config
+
+
+class Routes:
+    """Every route of one version of the settings."""
+
+    def __init__(self, checked: CheckedConfig, earlier: "Routes | None" = None) -> None:
+        self.config = config = checked.config
+        kept = earlier.targets if earlier else {}
+        self.targets: dict[str, Target] = {
+            name: kept[name] if name in kept and kept[name].settings == new else Target(new)
+            for name, new in checked.connections.items()
+        }
+        self._routes: dict[tuple[str | None, str | None], Route] = {}
+        for name, target in self.targets.items():
+            limits = _limits("connection", name, target.settings.quota)
+            self._routes[None, name] = Route(target, None, limits, config)
+        for name, purpose in config.purposes.items():
+            if direct := self._routes.get((None, purpose.connection)):
+                limits = direct.limits + _limits("purpose", name, purpose.quota)
+                self._routes[name, None] = Route(direct.target, name, limits, config)
+        if config.default_connection or len(self.targets) == 1:
+            default = config.default_connection or next(iter(self.targets))
+            self._routes[None, None] = self._routes[None, default]
+
+    def resolve(self, purpose: str | None, connection: str | None) -> Route:
+        if route := self._routes.get((purpose, connection)):
+            return route
+        if purpose is not None:
+            if purpose not in self.config.purposes:
+                hint = suggestion(str(purpose), self.config.purposes)
+                raise failure("unknown-purpose", "resolve", f"no purpose {purpose!r}; {hint}")
+            connection = self.config.purposes[purpose].connection
+        if connection is not None:
+            hint = suggestion(str(connection), self.targets)
+            raise failure("unknown-connection", "resolve", f"no connection {connection!r}; {hint}")
+        message = (
+            f"the settings have several connections ({', '.join(self.targets)}); name one in the "
+            "call, or set defaultConnection"
+        )
+        raise failure("not-configured", "resolve", message)
+
+
+def _limits(kind: str, name: str, quota: Quota) -> tuple[Limit, ...]:
+    if not (quota.calls_per_hour or quota.input_tokens_per_hour):
+        return ()
+    return (Limit(kind, name, quota.calls_per_hour, quota.input_tokens_per_hour),)
+
+
+class Router:
+    """The current routes and keys. Raises `not-configured` if the settings are broken at first."""
+
+    def __init__(self, source: ConfigSource, home: Path) -> None:
+        self.credentials = Credentials(home)
+        self.path: Path | None = None
+        self.source: Path | Config | None = None
+        self._file: LiveFile[Routes | None] | None = None
+        self._last: Routes | None = None
+        self._from_key: Routes | None = None
+        try:
+            if source is None or isinstance(source, str | os.PathLike):
+                path = home / "judgment.toml" if source is None else Path(source).expanduser()
+                self.path = path.absolute()
+                self.source = None if source is None else self.path
+                self._file = LiveFile(self.path, self._parse, _log)
+            else:
+                self._last = Routes(check_config(source))
+                self.source = self._last.config
+        except (ValueError, MissingExtraError) as error:
+            raise failure("not-configured", "resolve", str(error)) from None
+
+    def routes(self) -> Routes:
+        if routes := self._last if self._file is None else self._file.get():
+            return routes
+        if self.key_is_present("TYPESAFE_API_KEY"):
+            if self._from_key is None:
+                self._from_key = Routes(check_config(preset_document("typesafe", {})))
+            return self._from_key
+        return Routes(check_config({}))
+
+    def resolve(self, purpose: str | None, connection: str | None) -> Route:
+        if purpose is not None and connection is not None:
+            raise failure("invalid-request", "resolve", "give a purpose or a connection, not both")
+        routes = self.routes()
+        if not routes.targets:
+            message = (
+                "no judge is configured; set TYPESAFE_API_KEY, or add a connection to "
+                f"{self.path or 'the settings'}, or pick a preset: `--preset local` and "
+                '`Client.preset("local")` need no key'
+            )
+            raise failure("not-configured", "resolve", message)
+        return routes.resolve(purpose, connection)
+
+    def key(self, settings: Settings) -> Key | None:
+        if (reference := settings.credential_ref) is None:
+            return None
+        try:
+            if key := self.credentials.find(reference):
+                return key
+        except SettingsError as error:
+            raise failure("not-configured", "resolve", str(error)) from None
+        message = f"{settings} has no key; set {reference} in the environment or in a .env file"
+        raise failure("not-configured", "resolve", message)
+
+    def key_is_present(self, reference: str | None) -> bool:
+        try:
+            return reference is not None and self.credentials.find(reference) is not None
+        except SettingsError:
+            # It is there but unusable, and asking will say why.
+            return True
+
+    def _parse(self, text: str | None) -> Routes | None:
+        if text is None:
+            # Once a file has been read, losing it must not switch to another connection.
+            if self.source or self._last:
+                raise ValueError("there is no such file")
+            return None
+        self._last = Routes(check_config(parse_document(text, self.path or "")), self._last)
+        return self._last
+
+
+def preset_document(name: str, overrides: Mapping[str, object]) -> dict[str, object]:
+    """The settings for one preset. `overrides` are spelled in snake_case."""
+    return {"connections": {name: {"preset": name, **_camel_keys(overrides)}}}
+
+
+def _camel_keys(fields: Mapping[str, object]) -> dict[str, object]:
+    spelled = {}
+    for key, value in fields.items():
+        first, *rest = key.split("_")
+        inner = _camel_keys(value) if isinstance(value, Mapping) else value
+        spelled[first + "".join(map(str.title, rest))] = inner
+    return spelled

@@ -1,0 +1,57 @@
+"""Choosing what carries a connection's requests. Each library is imported on first use."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dsh_support.http import AsyncSender, Post, Reply, Sender
+
+from ._config.schema import Settings
+
+if TYPE_CHECKING:
+    import httpx
+
+
+def carrier(settings: Settings) -> str:
+    """Connections with the same carrier share a sender."""
+    return "local" if settings.protocol == "local" else settings.transport
+
+
+def open_sender(carrier: str, home: Path, injected: "httpx.Client | None") -> Sender:
+    if carrier == "local":
+        from ._local import LocalSender
+
+        return LocalSender(home)
+    if injected is not None:
+        from dsh_support.http.injected import InjectedSender
+
+        return InjectedSender(injected)
+    from dsh_support.http.pooled import PooledSender
+
+    return PooledSender()
+
+
+def open_async_sender(
+    carrier: str, home: Path, injected: "httpx.AsyncClient | None"
+) -> AsyncSender:
+    if carrier == "local":
+        return _InThread(open_sender(carrier, home, None))
+    if injected is not None:
+        from dsh_support.http.injected import AsyncInjectedSender
+
+        return AsyncInjectedSender(injected)
+    from dsh_support.http.pooled import AsyncPooledSender
+
+    return AsyncPooledSender()
+
+
+class _InThread:
+    def __init__(self, sender: Sender) -> None:
+        self._sender = sender
+
+    async def send(self, post: Post) -> Reply:
+        import asyncio
+
+        return await asyncio.to_thread(self._sender.send, post)
+
+    async def aclose(self) -> None:
+        self._sender.close()
