@@ -1,0 +1,185 @@
+"""Each primitive as prompts, and the logits of their labels as an answer. No I/O."""
+
+import math
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+
+from .labels import LETTER_LABELS, LETTERS, NO_YES
+from .reader import Reader, too_large
+from .runtime import Logits, Prompt
+
+MAX_STATE_TOKENS = 2048
+MAX_QUESTION_TOKENS = 1024
+"""For the prompt with its criteria, its levels or its two longest options."""
+
+NOUL_TEMPERATURE = 1.65
+CHOICE_TEMPERATURE = 1.2
+SCORE_TEMPERATURE = 1.65
+
+_HEAT_OPTIONS = 16
+_HEAT_TOKENS = 384
+
+
+class Noul(msgspec.Struct, tag="noul"):
+    instructions: Any = None
+    criteria: dict[str, Any] | None = None
+
+
+class Choice(msgspec.Struct, tag="choice"):
+    criteria: dict[str, Any]
+    instructions: Any = None
+
+
+class Score(msgspec.Struct, tag="score"):
+    criteria: list[Any]
+    instructions: Any = None
+
+
+class Request(msgspec.Struct):
+    model: str
+    state: Any
+    questions: dict[str, Noul | Choice | Score]
+
+
+Answer: TypeAlias = dict[str, object]
+Inquiry: TypeAlias = Generator[list[Prompt], list[Logits], Answer]
+"""Yields rounds of prompts, is sent their logits, and returns the answer."""
+
+
+def answer_all(
+    request: Request, reader: Reader, label_logits: Callable[[Sequence[Prompt]], list[Logits]]
+) -> dict[str, Answer]:
+    """Every question is checked before any is run, and each round runs as one batch."""
+    text, _ = reader.read(request.state, "the state", MAX_STATE_TOKENS)
+    state = reader.tokens(f'Text: "{text}"')
+    inquiries = {
+        name: _Asker(reader, state, name).ask(question)
+        for name, question in request.questions.items()
+    }
+    rounds = {name: next(inquiry) for name, inquiry in inquiries.items()}
+    answers = {}
+    while rounds:
+        logits = iter(label_logits([prompt for prompts in rounds.values() for prompt in prompts]))
+        for name, prompts in list(rounds.items()):
+            try:
+                rounds[name] = inquiries[name].send([next(logits) for _ in prompts])
+            except StopIteration as finished:
+                answers[name] = finished.value
+                del rounds[name]
+    return {name: answers[name] for name in inquiries}
+
+
+class _Asker:
+    """Puts one question about one state."""
+
+    def __init__(self, reader: Reader, state: list[str], name: str) -> None:
+        self._reader = reader
+        self._state = state
+        self._what = f"question {name!r}"
+
+    def ask(self, question: Noul | Choice | Score) -> Inquiry:
+        match question:
+            case Noul():
+                return self._noul(question)
+            case Choice():
+                return self._choice(question)
+            case Score():
+                return self._score(question)
+
+    def _noul(self, question: Noul) -> Inquiry:
+        criteria = question.criteria or {}
+        parts = [
+            self._read(p) for p in (question.instructions, *map(criteria.get, ("true", "false")))
+        ]
+        self._check_size(parts)
+        (prompt, _), (yes, _), (no, _) = parts
+        text = f"Based on the text, answer the question. {prompt}"
+        if yes:
+            text += f" Yes means: {yes}"
+        if no:
+            text += f" No means: {no}"
+        [logits] = yield [self._prompt(f"{text} OPTIONS: - no - yes", NO_YES)]
+        return {"type": "noul", "noul": _softmax(logits / NOUL_TEMPERATURE)[1]}
+
+    def _score(self, question: Score) -> Inquiry:
+        prompt, *levels = map(self._read, (question.instructions, *question.criteria))
+        self._check_size([prompt, *levels])
+        [logits] = yield [self._lettered(prompt[0], [text for text, _ in levels])]
+        probabilities = _softmax(logits / SCORE_TEMPERATURE)
+        return {
+            "type": "score",
+            "score": math.fsum(level * p for level, p in enumerate(probabilities)),
+            "legend": {str(level): text for level, text in enumerate(question.criteria)},
+            "probabilities": {str(level): p for level, p in enumerate(probabilities)},
+        }
+
+    def _choice(self, question: Choice) -> Inquiry:
+        """Options that are too many for one prompt run in heats, whose winners meet again."""
+        prompt = self._read(question.instructions)
+        options = {key: self._option(key, value) for key, value in question.criteria.items()}
+        self._check_size([prompt, *sorted(options.values(), key=lambda option: option[1])[-2:]])
+        # A model favours some positions. Sorting keeps the caller's order out of the answer.
+        field = sorted(options, key=lambda key: (options[key][0].casefold(), key))
+        behind: list[tuple[str, str, float]] = []
+        while len(field) > 1:
+            heats = _heats(field, [options[key][1] for key in field])
+            contested = [heat for heat in heats if len(heat) > 1]
+            results = yield [
+                self._lettered(prompt[0], [options[key][0] for key in heat]) for heat in contested
+            ]
+            beaten = set()
+            for heat, logits in zip(contested, results, strict=True):
+                winner = heat[logits.argmax()]
+                for key, gap in zip(heat, logits - logits.max(), strict=True):
+                    if key != winner:
+                        behind.append((key, winner, gap))
+                        beaten.add(key)
+            field = [key for key in field if key not in beaten]
+        # Each option keeps the odds that it had against the one that beat it.
+        standing = {field[0]: 0.0}
+        for key, winner, gap in reversed(behind):
+            standing[key] = standing[winner] + gap
+        logits = np.array([standing[key] for key in options])
+        probabilities = dict(zip(options, _softmax(logits / CHOICE_TEMPERATURE), strict=True))
+        return {"type": "choice", "choice": field[0], "probabilities": probabilities}
+
+    def _option(self, key: str, description: object) -> tuple[str, int]:
+        return self._read(description or key.replace("_", " "))
+
+    def _read(self, content: object) -> tuple[str, int]:
+        return self._reader.read(
+            "" if content is None else content, self._what, MAX_QUESTION_TOKENS
+        )
+
+    def _check_size(self, parts: Sequence[tuple[str, int]]) -> None:
+        if (size := sum(size for _, size in parts)) > MAX_QUESTION_TOKENS:
+            raise too_large(self._what, f"{size:,} tokens", MAX_QUESTION_TOKENS)
+
+    def _lettered(self, prompt: str, options: Sequence[str]) -> Prompt:
+        listing = " ".join(f"{a}. {text}" for a, text in zip(LETTERS, options, strict=False))
+        return self._prompt(f"{prompt} OPTIONS: {listing}", LETTER_LABELS[: len(options)])
+
+    def _prompt(self, text: str, labels: Sequence[str]) -> Prompt:
+        return Prompt(self._state, self._reader.tokens(text), labels)
+
+
+def _heats(field: Sequence[str], sizes: Sequence[int]) -> list[list[str]]:
+    """Even groups of neighbours that each fit a prompt. Any two options may share one."""
+    most = math.ceil(len(field) / math.ceil(len(field) / _HEAT_OPTIONS))
+    heats: list[list[str]] = [[]]
+    tokens = 0
+    for key, size in zip(field, sizes, strict=True):
+        if len(heats[-1]) == most or (len(heats[-1]) > 1 and tokens + size > _HEAT_TOKENS):
+            heats.append([])
+            tokens = 0
+        heats[-1].append(key)
+        tokens += size
+    return heats
+
+
+def _softmax(logits: Logits) -> list[float]:
+    weights = np.exp(logits - logits.max())
+    return [float(weight) for weight in weights / weights.sum()]
