@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 from huggingface_hub import constants
 
-from dsh_support.terminal import one_line
+from dsh_support.text import one_line
 
 from .._errors import failure
 
