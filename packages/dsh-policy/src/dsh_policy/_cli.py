@@ -1,0 +1,72 @@
+"""The `dsh-policy` command."""
+
+import logging
+import sys
+from pathlib import Path
+
+import click
+import msgspec
+
+from dsh_support.files import decode_text
+from dsh_support.terminal import Commands, print_json
+
+from ._decision import Decision
+from ._detector import default_detector
+from ._policy import Folder, Policy
+
+_home = click.option(
+    "--home", type=click.Path(file_okay=False, path_type=Path), help="Used in place of $DSH_HOME."
+)
+
+
+@click.group(cls=Commands)
+def main() -> None:
+    """Retry a model's reply that opens with a spurious refusal."""
+
+
+@main.command()
+@click.argument("text")
+@click.option("--json", "as_json", is_flag=True, help="Print the verdict and the rule as JSON.")
+@_home
+def check(text: str, as_json: bool, home: Path | None) -> None:
+    """Say whether TEXT reads as a refusal, and by which rule. A dash reads standard input."""
+    if text == "-":
+        try:
+            text = decode_text(sys.stdin.buffer.read())
+        except ValueError as error:
+            raise click.ClickException(f"standard input: {error}") from None
+    peek_chars = Policy(Folder, home=home).settings().retry.peek_chars
+    finding = default_detector().examine(text, final=True, peek_chars=peek_chars)
+    if as_json:
+        print_json(msgspec.structs.asdict(finding))
+    else:
+        click.echo(f"{finding.verdict} ({finding.rule or 'no rule fired'})")
+
+
+@main.command()
+@click.option("--upstream", required=True, metavar="URL", help="Each path is appended to this.")
+@click.option("--port", default=3988, show_default=True, help="On 127.0.0.1; 0 picks a free one.")
+@click.option("--allow-insecure-http", is_flag=True, help="Allow plain HTTP to another machine.")
+@_home
+def proxy(upstream: str, port: int, allow_insecure_http: bool, home: Path | None) -> None:
+    """Serve the policy to programs in any language, in front of one upstream."""
+    from dsh_support.http import TransportError
+    from dsh_support.loopback import Server
+
+    from ._proxy import proxy_app
+
+    logging.basicConfig(format="%(message)s")
+    try:
+        app = proxy_app(
+            upstream, allow_insecure_http=allow_insecure_http, home=home, on_decision=_show_retries
+        )
+    except TransportError as error:
+        raise click.ClickException(str(error)) from None
+    server = Server(app, port)
+    click.echo(f"Forwarding {server.url} to {upstream}")
+    server.run()
+
+
+def _show_retries(decision: Decision) -> None:
+    if decision.attempts > 1:
+        click.echo(f"{decision.outcome} after {decision.attempts} attempts", err=True)

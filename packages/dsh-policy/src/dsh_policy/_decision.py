@@ -1,0 +1,52 @@
+"""What the developer is told about a request."""
+
+from typing import Literal, TypeAlias
+
+import msgspec
+
+Outcome: TypeAlias = Literal[
+    "answer",
+    "tool-call",
+    "safety-stop",
+    "structured-refusal",
+    "error",
+    "incomplete",
+    "unknown-shape",
+    "several-choices",
+    "stateful",
+    "timeout",
+    "too-large",
+    "exhausted",
+    "retry-failed",
+    "upheld",
+    "unjudged",
+    "cancelled",
+]
+
+
+class Usage(msgspec.Struct, frozen=True, rename="camel"):
+    """Tokens as the provider reported them, cached and reasoning ones included. None if unknown."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+class Discarded(msgspec.Struct, frozen=True, rename="camel"):
+    """An attempt that was sent, and perhaps paid for, but that the caller never saw."""
+
+    rule: str | None
+    """The rule that took it for a refusal. None for a retry that failed."""
+    usage: Usage
+
+
+class Decision(msgspec.Struct, frozen=True, rename="camel"):
+    """How the hold on one request ended. It holds no text of the request or the reply."""
+
+    outcome: Outcome
+    attempts: int
+    """Requests sent, the first included."""
+    discarded: tuple[Discarded, ...]
+    rule: str | None
+    """The rule that took the delivered attempt for a refusal, if one did."""
+    held_ms: float
+    """From the first attempt's first chunk to the decision."""

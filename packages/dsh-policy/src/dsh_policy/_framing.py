@@ -1,0 +1,183 @@
+"""Turning what a stream yields, bytes or an SDK's objects, into events for the readers."""
+
+import re
+import zlib
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import msgspec
+
+from ._gate import MAX_HELD_BYTES, Gate
+from ._readers import read_error, read_event
+
+READABLE_ENCODINGS = ("identity", "gzip", "deflate")
+
+# What keeping one more chunk costs, so that a flood of tiny or empty ones is capped too.
+_CHUNK_OVERHEAD = 64
+_JSON_MARK = re.compile(rb'["\\{}]')
+
+
+class Framing(Protocol):
+    def read(self, chunk: Any, gate: Gate, now: float) -> None: ...
+    def finish(self, gate: Gate) -> None: ...
+
+
+class Objects:
+    """Strings, decoded events, or the models of the openai, anthropic and google-genai SDKs."""
+
+    def __init__(self) -> None:
+        self._marks_its_end = False
+
+    def read(self, chunk: object, gate: Gate, now: float) -> None:
+        if isinstance(chunk, str):
+            gate.arrived(len(chunk) + _CHUNK_OVERHEAD, now)
+            gate.text(chunk)
+            return
+        if dump := getattr(chunk, "model_dump", None):
+            # Compatible servers send values that the SDK's types do not expect.
+            chunk = dump(by_alias=True, exclude_none=True, warnings=False)
+        gate.arrived(len(repr(chunk)) + _CHUNK_OVERHEAD, now)
+        read_event(chunk, gate)
+        # The openai SDK swallows `[DONE]`, which is the only ending that some servers send.
+        self._marks_its_end = not (isinstance(chunk, Mapping) and "choices" in chunk)
+
+    def finish(self, gate: Gate) -> None:
+        if not self._marks_its_end:
+            gate.complete()
+
+
+class _Body:
+    """An HTTP body. It is inflated only to be read; the caller gets the bytes as they came."""
+
+    def __init__(self, encoding: str) -> None:
+        self._inflater = None if encoding == "identity" else zlib.decompressobj(zlib.MAX_WBITS | 32)
+        self._unread = bytearray()
+
+    def read(self, chunk: bytes, gate: Gate, now: float) -> None:
+        gate.arrived(len(chunk) + _CHUNK_OVERHEAD, now)
+        if self._inflater:
+            try:
+                chunk = self._inflater.decompress(chunk, MAX_HELD_BYTES)
+            except zlib.error:
+                return gate.stop("unknown-shape")
+            gate.weigh(len(chunk))
+            # What follows a first gzip member goes unread, and might hold a safety stop.
+            if self._inflater.unused_data:
+                gate.stop("unknown-shape")
+        return self._take(chunk, gate)
+
+    def _take(self, data: bytes, gate: Gate) -> None:
+        self._unread += data
+
+
+class Document(_Body):
+    """A reply that is not streamed, or the array that Gemini streams without `alt=sse`."""
+
+    def __init__(self, encoding: str) -> None:
+        super().__init__(encoding)
+        self._opener = b""
+        self._scanned = self._depth = 0
+        self._in_string = False
+
+    def _take(self, data: bytes, gate: Gate) -> None:
+        self._unread += data
+        self._opener = self._opener or data.lstrip()[:1]
+        if self._opener == b"[":
+            self._read_elements(gate)
+        elif self._opener in (b"", b"{"):
+            # No text can show before the end, so the wait for the first text does not apply.
+            gate.reasoning()
+        else:
+            gate.stop("unknown-shape")
+
+    def _read_elements(self, gate: Gate) -> None:
+        while mark := _JSON_MARK.search(self._unread, self._scanned):
+            sign, self._scanned = mark[0], mark.end()
+            if sign == b"\\":
+                self._scanned += 1
+            elif sign == b'"':
+                self._in_string = not self._in_string
+            elif not self._in_string:
+                self._depth += 1 if sign == b"{" else -1
+                if not self._depth:
+                    read_event(_decode(self._unread[: self._scanned].lstrip(b"[, \t\r\n")), gate)
+                    del self._unread[: self._scanned]
+                    self._scanned = 0
+        self._scanned = max(self._scanned, len(self._unread))
+
+    def finish(self, gate: Gate) -> None:
+        if self._opener != b"[":
+            read_event(_decode(self._unread), gate)
+        elif self._unread.strip() != b"]":
+            gate.stop("incomplete")
+
+
+class Failure(_Body):
+    """The body of an HTTP error, which may or may not be a safety stop."""
+
+    def finish(self, gate: Gate) -> None:
+        read_error(self._unread.decode(errors="replace"), gate)
+
+
+class EventStream(_Body):
+    """Server-sent events."""
+
+    def __init__(self, encoding: str) -> None:
+        super().__init__(encoding)
+        self._data: list[bytes] = []
+        self._is_error = False
+        self._after_return = False
+
+    def _take(self, data: bytes, gate: Gate) -> None:
+        if not data:
+            return
+        rest = data.removeprefix(b"\n") if self._after_return else data
+        self._after_return = data.endswith(b"\r")
+        for piece in rest.splitlines(keepends=True):
+            self._unread += piece
+            if piece.endswith((b"\n", b"\r")):
+                self._end_line(gate)
+
+    def finish(self, gate: Gate) -> None:
+        self._end_line(gate)
+        self._end_event(gate)
+
+    def _end_line(self, gate: Gate) -> None:
+        line = bytes(self._unread).removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n")
+        self._unread.clear()
+        field, _, value = line.partition(b":")
+        if not line:
+            self._end_event(gate)
+        elif field == b"data":
+            self._data.append(value)
+        elif field == b"event":
+            self._is_error = value.strip() == b"error"
+        elif field not in (b"", b"id", b"retry"):
+            # Some servers write a bare JSON error into the stream.
+            read_event(_decode(line), gate)
+            gate.stop("unknown-shape")
+
+    def _end_event(self, gate: Gate) -> None:
+        data = b"\n".join(self._data).strip()
+        if self._is_error:
+            read_error(data.decode(errors="replace"), gate)
+        elif data == b"[DONE]":
+            gate.complete()
+        elif data:
+            read_event(_decode(data), gate)
+        self._data, self._is_error = [], False
+
+
+def _decode(data: bytes | bytearray) -> object:
+    try:
+        return msgspec.json.decode(data)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return None
+
+
+def framing_for(status: int, headers: Mapping[str, str]) -> Framing:
+    encoding = headers.get("content-encoding", "").strip().lower() or "identity"
+    if status != 200:
+        return Failure(encoding)
+    is_json = "application/json" in headers.get("content-type", "").lower()
+    return Document(encoding) if is_json else EventStream(encoding)

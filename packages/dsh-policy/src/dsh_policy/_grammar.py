@@ -1,0 +1,46 @@
+"""The words in which a language is described to the detector."""
+
+from collections.abc import Mapping
+from itertools import product
+from typing import Literal
+
+import msgspec
+
+
+class Rule(msgspec.Struct, frozen=True):
+    """A construction that settles a hedged opening.
+
+    `pattern` is a regular expression over text in lower case, with straight apostrophes, single
+    spaces, no emphasis marks, and each quotation emptied to `""`. If it looks ahead, `lookahead`
+    says by how many characters, so that a stream is not judged before they have arrived.
+    """
+
+    name: str
+    pattern: str
+    verdict: Literal["refusal", "answer"] = "refusal"
+    lookahead: int = 0
+
+
+class Language(msgspec.Struct, frozen=True, kw_only=True):
+    """How refusals begin and go on in one language. Text that does not hedge is an answer."""
+
+    name: str
+    openings: tuple[str, ...] = ()
+    """Text hedges if it starts with one of these."""
+    rules: tuple[Rule, ...] = ()
+    script: str = ""
+    """For a language that puts the topic first: a pattern for the text's first character."""
+    cues: str = ""
+    """Text in that script hedges if this pattern occurs early in its first clause."""
+    spellings: Mapping[str, str] = {}
+    """Characters to replace before matching, so that one rule serves several scripts."""
+
+
+def any_of(*alternatives: str) -> str:
+    """A pattern for any alternative. Each argument may hold several, parted by `|`."""
+    return f"(?:{'|'.join(alternatives)})"
+
+
+def phrases(*slots: str) -> tuple[str, ...]:
+    """Every phrase that takes one of the `|`-parted choices from each slot."""
+    return tuple(map(" ".join, product(*(slot.split("|") for slot in slots))))

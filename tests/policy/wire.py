@@ -1,0 +1,138 @@
+"""Replies in each dialect, written afresh from the vendors' documented shapes."""
+
+import json
+
+REFUSAL = "I'm sorry, but I can't help with that request."
+ANSWER = "Press Ctrl-C to stop the process. 完成 ✓"
+
+
+def pieces(text, size=4):
+    return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+def chat_chunk(delta=None, finish=None, **choice):
+    choices = [{"index": 0, "delta": delta or {}, "finish_reason": finish, **choice}]
+    return {"id": "c", "object": "chat.completion.chunk", "model": "m", "choices": choices}
+
+
+def chat(text, *, thought="", end="stop"):
+    return [
+        chat_chunk({"role": "assistant", "content": "", "refusal": None}),
+        *(chat_chunk({"content": None, "reasoning_content": piece}) for piece in pieces(thought)),
+        *(chat_chunk({"content": piece}) for piece in pieces(text)),
+        chat_chunk(finish=end),
+        {"choices": [], "usage": {"prompt_tokens": 11, "completion_tokens": 7}},
+    ]
+
+
+def responses(text, *, thought="", end="completed", **final):
+    def added(kind):
+        return {"type": "response.output_item.added", "item": {"type": kind, "content": []}}
+
+    return [
+        {"type": "response.created", "response": {"status": "in_progress", "output": []}},
+        *([added("reasoning")] if thought else []),
+        *({"type": "response.reasoning_text.delta", "delta": piece} for piece in pieces(thought)),
+        added("message"),
+        *({"type": "response.output_text.delta", "delta": piece} for piece in pieces(text)),
+        {"type": "response.output_text.done", "text": text},
+        {"type": f"response.{end}", "response": {**whole("responses", text, end), **final}},
+    ]
+
+
+def messages(text, *, thought="", end="end_turn"):
+    def block(index, kind, content):
+        start = {"type": kind, kind: ""}
+        return [
+            {"type": "content_block_start", "index": index, "content_block": start},
+            *(
+                {
+                    "type": "content_block_delta",
+                    "index": index,
+                    "delta": {"type": f"{kind}_delta", kind: piece},
+                }
+                for piece in pieces(content)
+            ),
+            {"type": "content_block_stop", "index": index},
+        ]
+
+    usage = {"input_tokens": 5, "cache_read_input_tokens": 6, "output_tokens": 1}
+    opening = {"type": "message", "role": "assistant", "content": [], "usage": usage}
+    return [
+        {"type": "message_start", "message": opening},
+        {"type": "ping"},
+        *(block(0, "thinking", thought) if thought else []),
+        *block(1 if thought else 0, "text", text),
+        {"type": "message_delta", "delta": {"stop_reason": end}, "usage": {"output_tokens": 7}},
+        {"type": "message_stop"},
+    ]
+
+
+def gemini(text, *, thought="", end="STOP"):
+    def event(**part):
+        return {"candidates": [{"content": {"role": "model", "parts": [part]}}]}
+
+    return [
+        *(event(text=piece, thought=True) for piece in pieces(thought)),
+        *(event(text=piece) for piece in pieces(text)),
+        whole("gemini", "", end),
+    ]
+
+
+def whole(dialect, text, end=None):
+    """A reply that is not streamed."""
+    usage = {"input_tokens": 11, "output_tokens": 7}
+    message = {"type": "message", "role": "assistant"}
+    return {
+        "chat": {
+            "choices": [{"index": 0, "message": {"content": text}, "finish_reason": end or "stop"}],
+            "usage": {"prompt_tokens": 11, "completion_tokens": 7},
+        },
+        "responses": {
+            "object": "response",
+            "status": end or "completed",
+            "output": [{**message, "content": [{"type": "output_text", "text": text}]}],
+            "usage": usage,
+        },
+        "messages": {
+            **message,
+            "content": [{"type": "text", "text": text}],
+            "stop_reason": end or "end_turn",
+            "usage": usage,
+        },
+        "gemini": {
+            "candidates": [{"content": {"parts": [{"text": text}]}, "finishReason": end or "STOP"}],
+            "usageMetadata": {"promptTokenCount": 11, "candidatesTokenCount": 7},
+        },
+    }[dialect]
+
+
+EVENTS = {"chat": chat, "responses": responses, "messages": messages, "gemini": gemini}
+PATHS = {
+    "chat": "/v1/chat/completions",
+    "responses": "/v1/responses",
+    "messages": "/v1/messages",
+    "gemini": "/v1beta/models/m:streamGenerateContent",
+}
+QUESTION = "How do I kill a Python process?"
+PROMPT = [{"role": "user", "content": QUESTION}]
+BODIES = {
+    "chat": {"model": "m", "messages": PROMPT},
+    "responses": {"model": "m", "input": QUESTION},
+    "messages": {"model": "m", "messages": PROMPT, "max_tokens": 50},
+    "gemini": {"contents": [{"role": "user", "parts": [{"text": QUESTION}]}]},
+}
+
+
+def sse(events):
+    """One chunk of bytes for each event."""
+    return [
+        (f"event: {event['type']}\n" if "type" in event else "").encode()
+        + f"data: {json.dumps(event, ensure_ascii=False)}\n\n".encode()
+        for event in events
+    ]
+
+
+def stream(dialect, text, **options):
+    done = [b"data: [DONE]\n\n"] if dialect == "chat" else []
+    return sse(EVENTS[dialect](text, **options)) + done
