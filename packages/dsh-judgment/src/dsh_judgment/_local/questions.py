@@ -1,6 +1,7 @@
 """Each primitive as prompts, and the logits of their labels as an answer. No I/O."""
 
 import math
+import re
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeAlias
 
@@ -8,19 +9,25 @@ import msgspec
 import numpy as np
 
 from .labels import LETTER_LABELS, LETTERS, NO_YES
-from .reader import Reader, too_large
+from .reader import Passage, Reader, as_text, too_large
 from .runtime import Logits, Prompt
 
 MAX_STATE_TOKENS = 2048
 MAX_QUESTION_TOKENS = 1024
 """For the prompt with its criteria, its levels or its two longest options."""
 
+# Fitted by likelihood on NLU++ (nouls) and CLINC150 (choices), whose licences allow it. We have
+# no such data for scores, which take the more cautious of the two.
 NOUL_TEMPERATURE = 1.65
 CHOICE_TEMPERATURE = 1.2
-SCORE_TEMPERATURE = 1.65
+SCORE_TEMPERATURE = max(NOUL_TEMPERATURE, CHOICE_TEMPERATURE)
 
 _HEAT_OPTIONS = 16
 _HEAT_TOKENS = 384
+_QUESTION = re.compile(
+    r"\?|^(is|are|was|were|do|does|did|has|have|can|could|should|will|would)\b", re.IGNORECASE
+)
+_WORD = re.compile(r"[^\W\d]{3}")
 
 
 class Noul(msgspec.Struct, tag="noul"):
@@ -53,7 +60,7 @@ def answer_all(
     request: Request, reader: Reader, label_logits: Callable[[Sequence[Prompt]], list[Logits]]
 ) -> dict[str, Answer]:
     """Every question is checked before any is run, and each round runs as one batch."""
-    text, _ = reader.read(request.state, "the state", MAX_STATE_TOKENS)
+    text = reader.read(request.state, "the state", MAX_STATE_TOKENS).text
     state = reader.tokens(f'Text: "{text}"')
     inquiries = {
         name: _Asker(reader, state, name).ask(question)
@@ -91,23 +98,26 @@ class _Asker:
 
     def _noul(self, question: Noul) -> Inquiry:
         criteria = question.criteria or {}
-        parts = [
-            self._read(p) for p in (question.instructions, *map(criteria.get, ("true", "false")))
-        ]
+        contents = (question.instructions, criteria.get("true"), criteria.get("false"))
+        parts = [self._read(content) for content in contents]
         self._check_size(parts)
-        (prompt, _), (yes, _), (no, _) = parts
-        text = f"Based on the text, answer the question. {prompt}"
-        if yes:
-            text += f" Yes means: {yes}"
-        if no:
-            text += f" No means: {no}"
-        [logits] = yield [self._prompt(f"{text} OPTIONS: - no - yes", NO_YES)]
+        prompt, yes, no = (part.text for part in parts)
+        labels = NO_YES
+        if not prompt:  # a criterion takes its place
+            prompt, labels = (yes, NO_YES) if yes else (no, NO_YES[::-1])
+            yes = no = ""
+        if _QUESTION.search(prompt):
+            lead = f"answer the question. {prompt}"
+        else:
+            lead = f"is this statement true? {prompt.removesuffix('.')}."
+        listing = f"- no{no and f' ({no})'} - yes{yes and f' ({yes})'}"
+        [logits] = yield [self._prompt(f"Based on the text, {lead} OPTIONS: {listing}", labels)]
         return {"type": "noul", "noul": _softmax(logits / NOUL_TEMPERATURE)[1]}
 
     def _score(self, question: Score) -> Inquiry:
         prompt, *levels = map(self._read, (question.instructions, *question.criteria))
         self._check_size([prompt, *levels])
-        [logits] = yield [self._lettered(prompt[0], [text for text, _ in levels])]
+        [logits] = yield [self._lettered(prompt.text, [level.text for level in levels])]
         probabilities = _softmax(logits / SCORE_TEMPERATURE)
         return {
             "type": "score",
@@ -120,15 +130,16 @@ class _Asker:
         """Options that are too many for one prompt run in heats, whose winners meet again."""
         prompt = self._read(question.instructions)
         options = {key: self._option(key, value) for key, value in question.criteria.items()}
-        self._check_size([prompt, *sorted(options.values(), key=lambda option: option[1])[-2:]])
+        self._check_size([prompt, *sorted(options.values(), key=lambda option: option.size)[-2:]])
         # A model favours some positions. Sorting keeps the caller's order out of the answer.
-        field = sorted(options, key=lambda key: (options[key][0].casefold(), key))
+        field = sorted(options, key=lambda key: (options[key].text.casefold(), key))
         behind: list[tuple[str, str, float]] = []
         while len(field) > 1:
-            heats = _heats(field, [options[key][1] for key in field])
+            heats = _heats(field, [options[key].size for key in field])
             contested = [heat for heat in heats if len(heat) > 1]
             results = yield [
-                self._lettered(prompt[0], [options[key][0] for key in heat]) for heat in contested
+                self._lettered(prompt.text, [options[key].text for key in heat])
+                for heat in contested
             ]
             beaten = set()
             for heat, logits in zip(contested, results, strict=True):
@@ -146,16 +157,20 @@ class _Asker:
         probabilities = dict(zip(options, _softmax(logits / CHOICE_TEMPERATURE), strict=True))
         return {"type": "choice", "choice": field[0], "probabilities": probabilities}
 
-    def _option(self, key: str, description: object) -> tuple[str, int]:
-        return self._read(description or key.replace("_", " "))
+    def _option(self, key: str, description: object) -> Passage:
+        name = key.replace("_", " ")
+        if not description:
+            return self._read(name)
+        text = as_text(description)
+        # An id such as "b" or "17" says nothing, and would be taken for another option's letter.
+        is_telling = _WORD.search(name) and name.casefold() not in text.casefold()
+        return self._read(f"{name}: {text}" if is_telling else text)
 
-    def _read(self, content: object) -> tuple[str, int]:
-        return self._reader.read(
-            "" if content is None else content, self._what, MAX_QUESTION_TOKENS
-        )
+    def _read(self, content: object) -> Passage:
+        return self._reader.read(content or "", self._what, MAX_QUESTION_TOKENS)
 
-    def _check_size(self, parts: Sequence[tuple[str, int]]) -> None:
-        if (size := sum(size for _, size in parts)) > MAX_QUESTION_TOKENS:
+    def _check_size(self, parts: Sequence[Passage]) -> None:
+        if (size := sum(part.size for part in parts)) > MAX_QUESTION_TOKENS:
             raise too_large(self._what, f"{size:,} tokens", MAX_QUESTION_TOKENS)
 
     def _lettered(self, prompt: str, options: Sequence[str]) -> Prompt:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
 
@@ -20,6 +20,12 @@ MAX_UNREADABLE_SHARE = 0.1
 _STAND_INS = {"{": "(", "}": ")", "<": " less than ", "\\": "/", "`": "'", "~": "-"}
 _TAG = re.compile(r"<(/?[A-Za-z][^<>]{0,200})>")
 _UNUSUAL = re.compile(r"[^\sA-Za-z0-9.,]")
+
+
+class Passage(NamedTuple):
+    text: str
+    size: int
+    """In tokens."""
 
 
 def as_text(content: object) -> str:
@@ -56,8 +62,8 @@ class Reader:
         """The tokens of text that is ours or has been through `read`."""
         return [self._pieces[id_] for id_ in self._tokenizer.encode(text).ids]
 
-    def read(self, content: object, what: str, limit: int) -> tuple[str, int]:
-        """The content in the model's alphabet, and its number of tokens.
+    def read(self, content: object, what: str, limit: int) -> Passage:
+        """The content in the model's alphabet.
 
         Raises `JudgmentError` for content that is too long or in a script that the model lacks.
         """
@@ -77,7 +83,7 @@ class Reader:
             )
         if (size := len(self.tokens(text))) > limit:
             raise too_large(what, f"{size:,} tokens", limit)
-        return text, size
+        return Passage(text, size)
 
     def _spell(self, match: re.Match[str]) -> str:
         """A character that the model lacks, as the nearest thing that it can read."""

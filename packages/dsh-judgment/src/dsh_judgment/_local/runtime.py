@@ -41,13 +41,13 @@ class Runtime:
     def __init__(self, folder: Path) -> None:
         try:
             self._translator = ctranslate2.Translator(str(folder))
+            reset_after_fork(self)
             spoken = msgspec.json.decode((folder / "target_vocabulary.json").read_bytes())
         except (RuntimeError, ValueError, OSError) as error:
             raise damaged(folder, error) from error
         self._columns = {label: column for column, label in enumerate(spoken)}
         self._turn = threading.Lock()
         self._running: list[Any] = []
-        reset_after_fork(self)
 
     def reset(self) -> None:
         # A forked child lacks the translator's threads, and freeing it would wait for them forever.
@@ -97,10 +97,10 @@ class Session:
     def label_logits(self, prompts: Sequence[Prompt]) -> list[Logits]:
         self.input_tokens += sum(prompt.size for prompt in prompts)
         self.output_tokens += len(prompts)
-        return [row for b in _batches(prompts) for row in self._runtime.run(b, self._deadline)]
+        return [row for b in batches(prompts) for row in self._runtime.run(b, self._deadline)]
 
 
-def _batches(prompts: Sequence[Prompt]) -> Iterator[list[Prompt]]:
+def batches(prompts: Sequence[Prompt]) -> Iterator[list[Prompt]]:
     batch: list[Prompt] = []
     longest = 0
     for prompt in prompts:
