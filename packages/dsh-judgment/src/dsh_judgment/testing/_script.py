@@ -1,0 +1,140 @@
+"""What the fake judge and the fake server are told to do, one step for each request."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from enum import Enum
+from typing import Any, Literal, TypeAlias, get_args
+
+from dsh_judgment_contract import AbstainReason, ErrorCode, Questions, State
+from dsh_support.keys import suggestion
+
+Breakage: TypeAlias = Literal["hang", "drip", "disconnect", "cut-off"]
+
+
+class ScriptError(AssertionError):
+    """A script or a recording cannot answer a request.
+
+    It is no `JudgmentError`, so that the fallback of the code under test cannot hide it.
+    """
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A request that passed the checks. A server sees only the state and the questions."""
+
+    state: State
+    questions: Questions
+    purpose: str | None = None
+    timeout_ms: int | None = None
+    attribution: Mapping[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Abstains:
+    """In place of one answer: the model declines that question."""
+
+    reason: AbstainReason = "refusal"
+
+    def __post_init__(self) -> None:
+        _check_word(self.reason, AbstainReason)
+
+
+@dataclass(frozen=True)
+class Fails:
+    """The call ends in a `JudgmentError` with this code."""
+
+    code: ErrorCode
+    _: KW_ONLY
+    retry_after_ms: int | None = None
+
+    def __post_init__(self) -> None:
+        _check_word(self.code, ErrorCode)
+
+
+@dataclass(frozen=True)
+class Breaks:
+    """No whole reply arrives. `hang` and `drip` last until the caller's deadline."""
+
+    how: Breakage
+
+    def __post_init__(self) -> None:
+        _check_word(self.how, Breakage)
+
+
+@dataclass(frozen=True)
+class RawReply:
+    """This very reply. Bytes and text are sent as they are, and anything else as JSON."""
+
+    body: object
+    _: KW_ONLY
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Slow:
+    """Another step, after a wait."""
+
+    step: "Step"
+    _: KW_ONLY
+    delay_ms: float
+
+
+Scripted: TypeAlias = float | str | Enum | Mapping[Any, float] | Sequence[float] | Abstains
+Outcome: TypeAlias = Mapping[str, Scripted] | Fails | Breaks | RawReply
+Step: TypeAlias = Outcome | Slow | Callable[[Ask], "Step"]
+"""Answers by question name, a fault, or a function from the `Ask` to either."""
+
+
+def even_odds(ask: Ask) -> dict[str, Scripted]:
+    """The step that answers any question, with every outcome equally likely."""
+    answers: dict[str, Scripted] = {}
+    for name, question in ask.questions.items():
+        if question["kind"] == "choice":
+            answers[name] = dict.fromkeys(question["options"], 1 / len(question["options"]))
+        elif question["kind"] == "score":
+            answers[name] = [1 / len(question["levels"])] * len(question["levels"])
+        else:
+            answers[name] = 0.5
+    return answers
+
+
+class Script:
+    """Hands out the steps in order, to any thread, and then repeats the last."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.asks: list[Ask] = []
+        self._steps = [_checked(step) for step in steps] or [even_odds]
+        self._position = 0
+        self._lock = threading.Lock()
+
+    def play(self, ask: Ask, *, probe: bool) -> tuple[float, Outcome]:
+        """The seconds to wait, and what happens then. A probe meets faults, but uses no answers."""
+        with self._lock:
+            step = self._steps[min(self._position, len(self._steps) - 1)]
+            if not probe:
+                self.asks.append(ask)
+            elif not isinstance(step, Fails | Breaks | RawReply):
+                return 0, even_odds(ask)
+            self._position += 1
+        delay_s = 0.0
+        while isinstance(step, Slow) or callable(step):
+            if isinstance(step, Slow):
+                delay_s += step.delay_ms / 1000
+            step = _checked(step.step if isinstance(step, Slow) else step(ask))
+        return delay_s, step
+
+
+def _checked(step: Step) -> Step:
+    if callable(step) or isinstance(step, Mapping | Fails | Breaks | RawReply | Slow):
+        return step
+    raise ScriptError(
+        'a step is a mapping such as {"urgent": 0.9}, a fault such as Fails("timeout"), or a '
+        f"plain function that returns one, not {type(step).__name__}; give each step as an argument"
+    )
+
+
+def _check_word(word: str, literal: object) -> None:
+    if word not in get_args(literal):
+        raise ScriptError(f"{word!r} is not known; {suggestion(str(word), get_args(literal))}")

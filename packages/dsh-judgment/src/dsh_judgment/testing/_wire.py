@@ -1,0 +1,154 @@
+"""The server's side of both protocols: reading a request, and spelling scripted answers."""
+
+import json
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from typing import Any, Literal, TypeAlias
+
+from dsh_judgment_contract import Question
+from dsh_support.http import Reply
+
+from .._content import as_text
+from .._questions import Checked, CheckedChoice, CheckedNoul, check_questions, option_text
+from ._script import Abstains, Ask, RawReply, Scripted, ScriptError
+
+Spoken: TypeAlias = Literal["system-one", "openai-decisions"]
+Claim: TypeAlias = dict[str, Any]
+
+_DETAIL_KEY = {"noul": "criteria", "choice": "options", "score": "levels"}
+
+
+def read_ask(protocol: Spoken, request: Any) -> Ask:
+    """Raises `LookupError`, `TypeError` or `AttributeError` for a request of another shape."""
+    if protocol == "system-one":
+        questions = {name: _from_system_one(sent) for name, sent in request["questions"].items()}
+        return Ask(request["state"], questions)
+    questions = {sent["name"]: _from_decisions(sent) for sent in request["questions"]}
+    return Ask(request["input"], questions)
+
+
+def _from_system_one(sent: Any) -> Question:
+    question: Any = {"kind": sent["type"], "prompt": sent.get("instructions") or ""}
+    if sent.get("criteria") is not None:
+        question[_DETAIL_KEY[sent["type"]]] = sent["criteria"]
+    asked: Question = question
+    return asked
+
+
+def _from_decisions(sent: Any) -> Question:
+    prompt = sent["instructions"]
+    if sent["type"] == "predicate":
+        return {"kind": "noul", "prompt": prompt}
+    if sent["type"] == "choice":
+        options = {option["value"]: option.get("description") for option in sent["choices"]}
+        return {"kind": "choice", "prompt": prompt, "options": options}
+    return {"kind": sent["type"], "prompt": prompt, "levels": [x["label"] for x in sent["levels"]]}
+
+
+def scripted_claims(ask: Ask, answers: Mapping[str, Scripted]) -> dict[str, Claim]:
+    """The answers as `system-one` spells them. Bad numbers are left for the validator to find."""
+    claims = {}
+    for name, question in check_questions(ask.questions).checked.items():
+        if name not in answers:
+            raise ScriptError(f"the script has no answer to {name!r}, only to {list(answers)}")
+        claims[name] = _claim(name, question, answers[name])
+    return claims
+
+
+def _claim(name: str, question: Checked, answer: Scripted) -> Claim:
+    if isinstance(answer, Abstains):
+        return {"type": "abstain", "reason": answer.reason}
+    if isinstance(question, CheckedNoul):
+        if isinstance(answer, int | float):
+            return {"type": "noul", "noul": float(answer)}
+        wanted = "a probability, True or False"
+    elif isinstance(question, CheckedChoice):
+        if isinstance(answer, str | Enum):
+            answer = {answer: 1.0}
+        if isinstance(answer, Mapping):
+            given = {_id_text(option): p for option, p in answer.items()}
+            if given.keys() <= question.criteria.keys() and _are_numbers(list(given.values())):
+                return _choice(dict.fromkeys(question.criteria, 0.0) | given)
+        wanted = f"one of {list(question.criteria)}, or a mapping from those to probabilities"
+    else:
+        levels = range(len(question.criteria))
+        if type(answer) is int and answer in levels:
+            answer = [float(level == answer) for level in levels]
+        if isinstance(answer, Sequence) and len(answer) == len(levels) and _are_numbers(answer):
+            return _score([float(p) for p in answer], question.criteria)
+        wanted = f"a level from 0 to {levels[-1]}, or a list of {len(levels)} probabilities"
+    raise ScriptError(f"the script answers {name!r} with {answer!r}; give {wanted}")
+
+
+def _id_text(option: object) -> object:
+    return option_text(option) if isinstance(option, str | Enum) else None
+
+
+def _are_numbers(values: Sequence[object]) -> bool:
+    return all(isinstance(value, int | float) for value in values)
+
+
+# Both vendors send a confidence, by these two formulas.
+
+
+def _choice(probabilities: dict[Any, float]) -> Claim:
+    chosen, chance = max(probabilities, key=probabilities.__getitem__), 1 / len(probabilities)
+    confidence = min(1.0, max(0.0, (probabilities[chosen] - chance) / (1 - chance)))
+    claim = {"type": "choice", "choice": chosen, "confidence": confidence}
+    return claim | {"probabilities": probabilities}
+
+
+def _score(probabilities: list[float], legend: Sequence[object]) -> Claim:
+    count, mode = len(probabilities), probabilities.index(max(probabilities))
+    spread = sum(p * abs(level - mode) for level, p in enumerate(probabilities))
+    even_spread = sum(abs(level - (count - 1) / 2) for level in range(count)) / count
+    return {
+        "type": "score",
+        "score": min(sum(level * p for level, p in enumerate(probabilities)), count - 1),
+        "confidence": min(1.0, max(0.0, 1 - spread / even_spread)),
+        "legend": {str(level): as_text(meaning) for level, meaning in enumerate(legend)},
+        "probabilities": {str(level): p for level, p in enumerate(probabilities)},
+    }
+
+
+def spell_answers(protocol: Spoken, claims: dict[str, Claim]) -> object:
+    for name, claim in claims.items():
+        if claim["type"] == "abstain" and (
+            protocol == "system-one" or claim["reason"] != "refusal"
+        ):
+            raise ScriptError(
+                f"{protocol} cannot abstain from {name!r} with {claim['reason']!r}; a server can "
+                "only refuse, over openai-decisions, and a FakeJudge can do both"
+            )
+    if protocol == "system-one":
+        return claims
+    return [{"name": name} | _as_decision(claim) for name, claim in claims.items()]
+
+
+def _as_decision(claim: Claim) -> Claim:
+    if claim["type"] == "abstain":
+        return {"type": "refusal"}
+    if claim["type"] == "noul":
+        return {"type": "predicate", "probability": claim["noul"]}
+    legend = claim.pop("legend", None)
+    entries = [
+        {"value": int(key), "label": legend[key], "probability": p}
+        if legend
+        else {"value": key, "probability": p}
+        for key, p in claim["probabilities"].items()
+    ]
+    return claim | {"probabilities": entries}
+
+
+def answering(model: str, answers: object, request: bytes) -> RawReply:
+    """A reply with these answers, and one input token for every four bytes of the request."""
+    usage = {"input_tokens": len(request) // 4, "output_tokens": 0}
+    return RawReply({"model": model, "answers": answers, "usage": usage})
+
+
+def encode_reply(raw: RawReply) -> Reply:
+    # Unlike msgspec, `json` writes a scripted NaN as it is.
+    body = raw.body if isinstance(raw.body, str | bytes) else json.dumps(raw.body)
+    headers = {name.lower(): value for name, value in raw.headers.items()}
+    headers.setdefault("content-type", "application/json")
+    return Reply(raw.status, headers, body.encode() if isinstance(body, str) else body)
