@@ -4,6 +4,7 @@ import ctypes
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -40,7 +41,7 @@ class Runtime:
 
     def __init__(self, folder: Path) -> None:
         try:
-            self._translator = ctranslate2.Translator(str(folder))
+            self._translator = _load_translator(folder)
             reset_after_fork(self)
             spoken = msgspec.json.decode((folder / "target_vocabulary.json").read_bytes())
         except (RuntimeError, ValueError, OSError) as error:
@@ -83,6 +84,20 @@ class Runtime:
                 return
             time.sleep(_POLL_S)
         raise TimeoutError
+
+
+def _load_translator(folder: Path) -> Any:
+    """Loading ties OpenMP workers to its thread, and that thread would hang in a forked child."""
+    loaded: Future[Any] = Future()
+
+    def load() -> None:
+        try:
+            loaded.set_result(ctranslate2.Translator(str(folder)))
+        except Exception as error:
+            loaded.set_exception(error)
+
+    threading.Thread(target=load, name="dsh-judgment-load").start()
+    return loaded.result()
 
 
 class Session:
