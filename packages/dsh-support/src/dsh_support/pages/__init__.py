@@ -1,0 +1,82 @@
+"""The one look of the local pages, and the app that serves a page with its JSON API.
+
+A page is a folder: `page.html`, which extends `base.html`; `words.toml`, which gives each text as
+`[English, Chinese]`; and `static/page.js` and `static/page.css`. Every address is relative, so the
+app can be mounted under any path. Importing this needs Starlette and Jinja.
+"""
+
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+import msgspec
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from ..loopback import App, Message, Receive, Scope, Send, json_writes, local_only
+
+_SHARED = Path(__file__).parent
+# Not `mimetypes`, which on Windows may call a script plain text.
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript"}
+_HEADERS = [
+    (
+        b"content-security-policy",
+        b"default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        b"img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    ),
+    (b"x-content-type-options", b"nosniff"),
+    (b"referrer-policy", b"same-origin"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"cache-control", b"no-store"),
+]
+
+
+def json_response(document: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(document), status, media_type="application/json")
+
+
+def page_app(folder: Path, api: Sequence[BaseRoute], **context: object) -> App:
+    """The page in `folder` at `/`, beside the `api` routes, behind the loopback guards.
+
+    The page is rendered once, from `context`, and is served without a token: it must hold no data.
+    """
+    routes = [_fixed("/", _render(folder, context).encode(), "text/html"), *api]
+    for file in (*_SHARED.glob("static/*"), *folder.glob("static/*")):
+        if media_type := _MEDIA_TYPES.get(file.suffix):
+            routes.append(_fixed(f"/static/{file.name}", file.read_bytes(), media_type))
+    return local_only(json_writes(_with_headers(Starlette(routes=routes))))
+
+
+def _render(folder: Path, context: dict[str, object]) -> str:
+    words: dict[str, list[str]] = {}
+    for source in (_SHARED, folder):
+        words |= tomllib.loads((source / "words.toml").read_text(encoding="utf-8"))
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([folder, _SHARED]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.globals["words"] = words
+    return environment.get_template("page.html").render(context)
+
+
+def _fixed(path: str, content: bytes, media_type: str) -> Route:
+    async def respond(_: Request) -> Response:
+        return Response(content, media_type=media_type)
+
+    return Route(path, respond)
+
+
+def _with_headers(app: App) -> App:
+    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), *_HEADERS]
+            await send(message)
+
+        await app(scope, receive, send_with_headers)
+
+    return wrapped
