@@ -1,0 +1,39 @@
+"""The `dsh-reviewer` command."""
+
+import click
+
+from dsh_support.loopback import Server, Token
+from dsh_support.rows import RowError
+from dsh_support.terminal import Commands
+
+from .._web import create_app
+from .evaluate import evaluate
+from .review import review
+
+
+class _Commands(Commands):
+    expected = (*Commands.expected, RowError)
+
+
+@click.group(cls=_Commands, commands=[review, evaluate])
+def main() -> None:
+    """Score an agent's answers, choose a scorer and a threshold, and tune them live."""
+
+
+@main.command()
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=3987,
+    envvar="REVIEWER_HTTP_PORT",
+    show_default=True,
+    show_envvar=True,
+    help="0 picks a free one.",
+)
+def serve(port: int) -> None:
+    """Serve the page and the JSON API on 127.0.0.1, until Ctrl-C."""
+    token = Token()
+    server = Server(create_app(token=token.value), port)
+    click.echo(f"Open {token.link(server.url)}")
+    click.echo("The token in that link is needed only to change the review model.")
+    server.run()

@@ -1,0 +1,109 @@
+"""`dsh-reviewer review`: a gate for CI."""
+
+from collections import Counter
+from typing import Any
+
+import click
+import msgspec
+
+from dsh_support.rows import row_error
+from dsh_support.terminal import print_json, print_table
+
+from .._review import Review, total_usage
+from .._turn import Turn
+from .scoring import (
+    EXIT_UNSCORED,
+    Asked,
+    all_rows,
+    describe_cost,
+    open_reviewer,
+    review_all,
+    scoring_options,
+)
+
+# A reply that is skipped here is an empty one, which must not get through a gate.
+_RESULTS = {"pass": "pass", "capped": "fail", "skipped": "fail", "unscored": "unscored"}
+
+
+class _Row(Asked):
+    reply: str | None = None
+    messages: list[dict[str, Any]] | None = None
+    id: str | int | None = None
+
+
+@click.command()
+@click.argument("file", required=False, type=click.Path(dir_okay=False, allow_dash=True))
+@click.option("--prompt", multiple=True, help="What the user asked. May be repeated.")
+@click.option("--reply", help="The answer to score.")
+@scoring_options
+def review(
+    file: str | None,
+    prompt: tuple[str, ...],
+    reply: str | None,
+    jobs: int,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Score one reply, or each row of a JSON Lines FILE.
+
+    A row is {"prompt": ..., "reply": ...} or {"messages": [...]}, with an optional "id".
+
+    Exits with 0 if every reply passes, 1 if any is below the threshold or empty, and 3 if none
+    failed but one could not be scored.
+    """
+    if file and not prompt and reply is None:
+        rows = all_rows(file, _Row)
+    elif not file and any(prompt) and reply is not None:
+        rows = [(1, _Row(prompts=list(prompt), reply=reply))]
+    else:
+        raise click.UsageError("give either a FILE, or both --prompt and --reply")
+    turns = [_turn(file or "", line, row) for line, row in rows]
+    with open_reviewer(**options) as reviewer:
+        reviews = review_all(reviewer, turns, jobs)
+    results = [_result(line, row, each) for (line, row), each in zip(rows, reviews, strict=True)]
+    counts = Counter(result["result"] for result in results)
+    if as_json:
+        totals = {
+            "passed": counts["pass"],
+            "failed": counts["fail"],
+            "unscored": counts["unscored"],
+        }
+        print_json({"reviews": results, **totals, "usage": total_usage(reviews)})
+    else:
+        print_table(
+            ["row", "result", "score", "reason"],
+            [
+                [r["line"] if r["id"] is None else r["id"], r["result"], r["score"], r["reason"]]
+                for r in results
+            ],
+        )
+        click.echo(
+            f"\n{counts['pass']} passed, {counts['fail']} failed and {counts['unscored']} unscored "
+            f"at threshold {reviews[0].threshold}. {describe_cost(reviews)}"
+        )
+    raise SystemExit(1 if counts["fail"] else EXIT_UNSCORED if counts["unscored"] else 0)
+
+
+def _turn(file: str, line: int, row: _Row) -> Turn:
+    try:
+        if row.messages is None and row.reply is not None:
+            return row.turn(line, row.reply)
+        if row.messages is None:
+            raise ValueError('give "prompt" and "reply", or "messages"')
+        turn = Turn.from_messages(row.messages, session_id=f"line {line}", rubric=row.rubric or ())
+        return turn if row.reply is None else msgspec.structs.replace(turn, reply=row.reply)
+    except (ValueError, TypeError) as error:
+        raise row_error(file, line, str(error)) from None
+
+
+def _result(line: int, row: _Row, review: Review) -> dict[str, Any]:
+    return {
+        "line": line,
+        "id": row.id,
+        "result": _RESULTS[review.decision],
+        "score": review.score,
+        "threshold": review.threshold,
+        "reason": review.reason,
+        "shortened": review.shortened,
+        "usage": review.usage,
+    }

@@ -1,0 +1,175 @@
+"""What `review` and `eval` share: choosing a scorer, reading rows and scoring them in parallel."""
+
+import pkgutil
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import msgspec
+
+from dsh_support.rows import read_rows
+
+from .._chat_scorer import ChatScorer
+from .._function_scorer import FunctionScorer
+from .._judge_scorer import JudgeScorer
+from .._providers import ChatProtocol
+from .._review import Review, total_usage
+from .._reviewer import Reviewer
+from .._scorer import Scorer
+from .._turn import Turn
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Row = TypeVar("Row")
+
+EXIT_UNSCORED = 3
+
+_OPTIONS = (
+    click.option("--provider", help="A built-in provider, or one from the settings file."),
+    click.option("--base-url", help="Or any chat endpoint, ending in /v1."),
+    click.option("--model", help="The model, with --provider or --base-url."),
+    click.option("--credential-ref", metavar="NAME", help="The variable with --base-url's key."),
+    click.option("--protocol", type=click.Choice(["openai", "anthropic"]), help="Of --base-url."),
+    click.option(
+        "--structured", is_flag=True, help="Have --base-url enforce the verdict's schema."
+    ),
+    click.option(
+        "--scorer", metavar="MODULE:NAME", help="Or your own scorer, Judge or function, to import."
+    ),
+    click.option("--threshold", type=click.IntRange(1, 100), help="[default: from the settings]"),
+    click.option("--rubric", multiple=True, help="A criterion. May be repeated."),
+    click.option("--timeout-ms", type=int, help="For each review. [default: from the settings]"),
+    click.option(
+        "--jobs", type=click.IntRange(1, 64), default=4, show_default=True, help="Reviews at once."
+    ),
+    click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+)
+
+
+def scoring_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def open_reviewer(
+    *,
+    provider: str | None,
+    base_url: str | None,
+    model: str | None,
+    credential_ref: str | None,
+    protocol: ChatProtocol | None,
+    structured: bool,
+    scorer: str | None,
+    threshold: int | None,
+    rubric: Sequence[str],
+    timeout_ms: int | None,
+) -> Reviewer:
+    """A reviewer that only scores: it is never disabled, never steers and records nothing."""
+    if sum(map(bool, (provider, base_url, scorer))) > 1:
+        raise click.UsageError("give only one of --provider, --base-url and --scorer")
+    if bool(model) != bool(provider or base_url):
+        raise click.UsageError("--model goes together with --provider or --base-url")
+    if (credential_ref or protocol or structured) and not base_url:
+        raise click.UsageError("--credential-ref, --protocol and --structured need --base-url")
+    chosen = _import_scorer(scorer) if scorer else None
+    if base_url and model:
+        chosen = ChatScorer(
+            base_url=base_url,
+            model=model,
+            credential_ref=credential_ref,
+            protocol=protocol or "openai",
+            structured=structured,
+        )
+    reviewer = Reviewer(
+        chosen,
+        require_scorer=False,
+        review_provider=provider,
+        review_model=model if provider else None,
+        threshold=threshold,
+        rubric=rubric or None,
+        timeout_ms=timeout_ms,
+        enabled=True,
+        max_challenges=0,
+        on_error="warn",
+        history=False,
+    )
+    if chosen is None and reviewer.settings.review_model is None:
+        raise click.UsageError(
+            "choose a scorer: --provider or --base-url with --model, or --scorer; or set "
+            "reviewProvider and reviewModel in the settings file"
+        )
+    return reviewer
+
+
+def _import_scorer(name: str) -> Scorer:
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise click.UsageError(f"--scorer {name} cannot be imported: {error}") from error
+    if isinstance(found, Scorer):
+        return found
+    if not isinstance(found, type):
+        if hasattr(found, "api_version"):
+            return JudgeScorer(found)
+        if callable(found):
+            return FunctionScorer(found)
+    raise click.UsageError(f"--scorer {name} must be a scorer object, a Judge object or a function")
+
+
+class Asked(msgspec.Struct, kw_only=True):
+    """The part of a row that says what the user asked."""
+
+    prompt: str | list[str] | None = None
+    prompts: str | list[str] | None = None
+    rubric: str | list[str] | None = None
+
+    def turn(self, line: int, reply: str) -> Turn:
+        """Raises `ValueError`."""
+        asked = self.prompts or self.prompt
+        if not asked or (self.prompts and self.prompt):
+            raise ValueError('give either "prompt", a text, or "prompts", a list of texts')
+        prompts = [asked] if isinstance(asked, str) else asked
+        return Turn(
+            session_id=f"line {line}",
+            turn=1,
+            prompts=prompts,
+            reply=reply,
+            rubric=self.rubric or (),
+        )
+
+
+def all_rows(path: str, row_type: type[Row]) -> list[tuple[int, Row]]:
+    """The whole file, so that a bad last line is found before the first call is paid for."""
+    if not (rows := list(read_rows(path, row_type))):
+        raise click.ClickException(f"{path} has no rows")
+    return rows
+
+
+def review_all(reviewer: Reviewer, turns: Sequence[Turn], jobs: int) -> list[Review]:
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        with click.progressbar(
+            pool.map(reviewer.review, turns),
+            len(turns),
+            file=sys.stderr,
+            hidden=len(turns) == 1 or not sys.stderr.isatty(),
+        ) as reviews:
+            return list(reviews)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def describe_cost(reviews: Sequence[Review]) -> str:
+    usage = total_usage(reviews)
+    parts = [f"Calls: {usage.calls:,}", f"{usage.latency_ms / len(reviews):,.0f} ms a review"]
+    if usage.input_tokens is not None:
+        bound = "" if usage.complete else "at least "
+        output = "" if usage.output_tokens is None else f" and {usage.output_tokens:,} output"
+        parts.append(f"{bound}{usage.input_tokens:,} input{output} tokens")
+    if usage.cost_usd:
+        parts.append(f"${usage.cost_usd:.4f}")
+    return "; ".join(parts) + "."

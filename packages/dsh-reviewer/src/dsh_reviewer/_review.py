@@ -1,0 +1,104 @@
+"""What a reviewer gives back."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import msgspec
+
+Decision: TypeAlias = Literal["pass", "steer", "capped", "unscored", "skipped"]
+Failure: TypeAlias = Literal[
+    "timeout", "model-error", "invalid-verdict", "abstained", "not-configured"
+]
+
+Number = TypeVar("Number", int, float)
+
+
+class Usage(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """What scoring consumed, retries and re-asks included. What is unknown is None, never 0."""
+
+    calls: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    latency_ms: float = 0.0
+    complete: bool = True
+    """Whether every call reported its tokens. If not, the counts are lower bounds."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            calls=self.calls + other.calls,
+            input_tokens=_add(self.input_tokens, other.input_tokens),
+            output_tokens=_add(self.output_tokens, other.output_tokens),
+            cost_usd=_add(self.cost_usd, other.cost_usd),
+            latency_ms=self.latency_ms + other.latency_ms,
+            complete=self.complete and other.complete,
+        )
+
+
+def _add(first: Number | None, second: Number | None) -> Number | None:
+    return second if first is None else first + (second or 0)
+
+
+class Review(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """The decision about one reply."""
+
+    decision: Decision
+    score: int | None
+    """From 1 to 100, and None when `unscored` or `skipped`."""
+    reason: str
+    """The scorer's main finding, or why there is no score."""
+    threshold: int
+    attempt: int
+    """1 for the first reply of a turn, and one more after each steer."""
+    session_id: str
+    turn: int
+    message_id: str | None
+    feedback: str | None
+    """The message to send back to the agent. None unless the decision is `steer`."""
+    answer: str
+    """What the user should get if the turn ends here: this reply, or an earlier, better one."""
+    answer_attempt: int
+    """The attempt that wrote `answer`."""
+    usage: Usage
+    shortened: bool = False
+    """Whether the scorer saw the turn with parts left out."""
+    error: Failure | None = None
+
+
+def total_usage(reviews: Iterable[Review]) -> Usage:
+    return sum((review.usage for review in reviews), Usage())
+
+
+class Outcome(msgspec.Struct, frozen=True, kw_only=True):
+    """The end of a whole loop."""
+
+    answer: str
+    decision: Decision
+    """That of the last review, so never `steer`."""
+    score: int | None
+    """The score of `answer`."""
+    reviews: Sequence[Review]
+    messages: list[Any]
+    """The messages that were given, then the answer: no rejected draft and no feedback."""
+
+    @property
+    def usage(self) -> Usage:
+        """The cost of all the reviews. The agent's own tokens are not counted."""
+        return total_usage(self.reviews)
+
+    @property
+    def gain(self) -> int | None:
+        """How many points the answer stands above the first draft."""
+        first = self.reviews[0].score
+        return None if first is None or self.score is None else self.score - first
+
+
+class ReviewError(Exception):
+    """A reply could not be scored. Raised only under `on_error="raise"`."""
+
+    def __init__(self, review: Review) -> None:
+        super().__init__(review)
+        self.review = review
+
+    def __str__(self) -> str:
+        return f"the reply could not be scored ({self.review.error}): {self.review.reason}"

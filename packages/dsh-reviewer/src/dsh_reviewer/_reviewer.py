@@ -1,0 +1,109 @@
+"""The two reviewers, which differ only in how they wait."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from operator import methodcaller
+from typing import Any, Self, Unpack
+
+from dsh_support.drivers import adrive, drive
+from dsh_support.files import StrPath
+
+from ._engine import Engine
+from ._review import Outcome, Review
+from ._scorer import Scorer
+from ._settings import Overrides, Settings
+from ._turn import Turn
+
+_RUN, _ARUN = methodcaller("run"), methodcaller("arun")
+
+
+class _Base:
+    def __init__(
+        self,
+        scorer: Scorer | None = None,
+        *,
+        home: StrPath | None = None,
+        require_scorer: bool = True,
+        **settings: Unpack[Overrides],
+    ) -> None:
+        """With no scorer, `reviewProvider` and `reviewModel` choose the model.
+
+        Settings given here win over the file, which is read afresh for each review. A host that
+        passes a `fallback` scorer to each call sets `require_scorer=False`. Raises
+        `SettingsError` for bad settings, or if there is nothing to score with.
+        """
+        self._engine = Engine(scorer, home, settings, require_scorer)
+
+    @property
+    def settings(self) -> Settings:
+        """The settings that the next review would use."""
+        return self._engine.settings.get()
+
+
+class Reviewer(_Base):
+    """Scores replies and sends weak ones back. One instance serves any number of threads."""
+
+    def review(self, turn: Turn, *, fallback: Scorer | None = None) -> Review:
+        """Decide about one reply, within `timeout_ms`.
+
+        A scorer's failure is the decision `unscored`, or `ReviewError` under `on_error="raise"`.
+        `fallback` scores when neither code nor settings name a scorer.
+        """
+        return drive(self._engine.review(turn, fallback), _RUN)
+
+    def run(
+        self,
+        agent: Callable[[list[Any]], str],
+        prompt: str | Sequence[object],
+        *,
+        session_id: str | None = None,
+        fallback: Scorer | None = None,
+    ) -> Outcome:
+        """Call `agent(messages)` until its answer passes or the challenges run out.
+
+        `prompt` is a text or a list of messages, which is left as it was. The agent's own
+        exceptions propagate.
+        """
+        return drive(self._engine.run(agent, prompt, session_id, fallback), _RUN)
+
+    def close(self) -> None:
+        """Release the history file and idle connections."""
+        self._engine.history.close()
+        if scorer := self._engine.scorer_to_close():
+            scorer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncReviewer(_Base):
+    """`Reviewer` for asyncio. Cancelling a call stops its review, and counts no challenge."""
+
+    async def review(self, turn: Turn, *, fallback: Scorer | None = None) -> Review:
+        """As `Reviewer.review`."""
+        return await adrive(self._engine.review(turn, fallback), _ARUN)
+
+    async def run(
+        self,
+        agent: Callable[[list[Any]], Awaitable[str] | str],
+        prompt: str | Sequence[object],
+        *,
+        session_id: str | None = None,
+        fallback: Scorer | None = None,
+    ) -> Outcome:
+        """As `Reviewer.run`. A sync agent runs in a thread."""
+        return await adrive(self._engine.run(agent, prompt, session_id, fallback), _ARUN)
+
+    async def aclose(self) -> None:
+        """As `Reviewer.close`."""
+        self._engine.history.close()
+        if scorer := self._engine.scorer_to_close():
+            await scorer.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

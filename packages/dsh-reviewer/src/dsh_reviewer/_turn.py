@@ -1,0 +1,69 @@
+"""What is reviewed: one reply, with the prompts that led to it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
+
+import msgspec
+
+from ._transcript import ToolResult, Transcript
+
+
+class Turn(msgspec.Struct, frozen=True, kw_only=True):
+    """An agent's latest reply. Challenges are counted for each `session_id` and `turn`."""
+
+    session_id: str
+    turn: int
+    prompts: Sequence[str]
+    """Everything that the user has asked in the session, oldest first."""
+    reply: str
+    message_id: str | None = None
+    """The host's id for the reply, under which its score is kept."""
+    tool_results: Sequence[ToolResult] = ()
+    rubric: str | Sequence[str] = ()
+    """Criteria for this turn, on top of the reviewer's own."""
+    subagent: bool = False
+    interrupted: bool = False
+    challenges: int = 0
+    """Steers known to have been made in this turn, perhaps by another process."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.reply, str):
+            raise TypeError(f"reply must be text, not {type(self.reply).__name__}")
+        if isinstance(self.prompts, str) or not all(isinstance(p, str) for p in self.prompts):
+            raise TypeError("prompts must be a list of texts; for messages use Turn.from_messages")
+        if not isinstance(self.turn, int):
+            raise TypeError(f"turn must be a whole number, not {type(self.turn).__name__}")
+
+    @classmethod
+    def from_messages(
+        cls,
+        messages: Iterable[object],
+        *,
+        session_id: str,
+        turn: int | None = None,
+        message_id: str | None = None,
+        injected: Callable[[Any], bool] | None = None,
+        rubric: str | Sequence[str] = (),
+        subagent: bool = False,
+        interrupted: bool = False,
+    ) -> Self:
+        """Read OpenAI-style or Anthropic-style messages, as dicts or as the SDKs' objects.
+
+        System messages, injected context and earlier feedback are left out; `injected` picks
+        further messages to leave out. The reply is the closing assistant message, and is empty if
+        that one calls a tool. `turn` defaults to the number of prompts, so pass it if you trim
+        the history.
+        """
+        transcript = Transcript(messages, injected)
+        return cls(
+            session_id=session_id,
+            turn=len(transcript.prompts) if turn is None else turn,
+            prompts=transcript.prompts,
+            reply=transcript.reply,
+            message_id=message_id or transcript.message_id,
+            tool_results=transcript.tool_results(),
+            rubric=rubric,
+            subagent=subagent,
+            interrupted=interrupted,
+            challenges=transcript.challenges,
+        )

@@ -1,0 +1,107 @@
+"""Reading a model's verdict. What is not plainly one is refused, never repaired."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from ._text import brief
+
+_MAX_OBJECTS = 200
+_OBJECT_START = re.compile(r'\{\s*+"')
+_THINKING_START = re.compile(r"\s*+<think(?:ing)?>")
+_THINKING_END = re.compile(r"</think(?:ing)?>")
+_CLOSING = re.compile(r"[\s`~]*+")
+_ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|[nrt])")
+_NOT_A_LETTER = re.compile(r"\W+")
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    score: int
+    reason: str
+
+
+class InvalidVerdictError(ValueError):
+    """The message says what is wrong, in words for the model and for the log alike."""
+
+
+def read_verdict(answer: str, reviewed: str) -> Verdict:
+    """The one verdict that closes `answer` and is not copied from the `reviewed` text."""
+    answer = _after_thinking(answer)
+    found = [(fields, end) for fields, end in _objects(answer) if "score" in fields]
+    if not found:
+        raise InvalidVerdictError('it held no JSON object with a "score"')
+    own = [(fields, end) for fields, end in found if not _is_echo(fields, reviewed)]
+    if not own:
+        raise InvalidVerdictError("it only repeated a verdict from the reviewed text")
+    fields, end = own[-1]
+    if any(other["score"] != fields["score"] for other, _ in own):
+        raise InvalidVerdictError("it held several different verdicts")
+    if not _CLOSING.fullmatch(answer, end):
+        raise InvalidVerdictError("it went on after the JSON object")
+    score, reason = fields["score"], fields.get("reason")
+    if type(score) is not int or not 1 <= score <= 100:
+        raise InvalidVerdictError('its "score" was not one whole number from 1 to 100')
+    if not isinstance(reason, str) or not any(map(str.isalnum, reason)):
+        raise InvalidVerdictError('its "reason" was missing or empty')
+    return Verdict(score, brief(reason))
+
+
+def _after_thinking(answer: str) -> str:
+    # A template may open the thinking itself, so a closing tag counts without an opening one,
+    # except in an answer that starts with the object, whose reason may quote the tag.
+    if answer.lstrip().startswith(("{", "`")):
+        return answer
+    if end := _THINKING_END.search(answer):
+        return answer[end.end() :]
+    if _THINKING_START.match(answer):
+        raise InvalidVerdictError("it ended in the middle of its reasoning")
+    return answer
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A key that is given twice has no value, where `json` would pick the last."""
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        fields[key] = None if key in fields else value
+    return fields
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False).raw_decode
+
+
+def _objects(text: str) -> Iterator[tuple[dict[str, Any], int]]:
+    """Each outermost JSON object, with the position of its end."""
+    position = 0
+    for _ in range(_MAX_OBJECTS):
+        if not (start := _OBJECT_START.search(text, position)):
+            return
+        try:
+            fields, position = _decode(text, start.start())
+        except json.JSONDecodeError as error:
+            # What lies inside a broken object is part of it, and no verdict of its own.
+            position = max(error.pos, start.end())
+        except (ValueError, RecursionError):
+            break
+        else:
+            yield fields, position
+    raise InvalidVerdictError("it held too much JSON to be a verdict")
+
+
+def _is_echo(fields: dict[str, Any], reviewed: str) -> bool:
+    """Whether the reviewed text has this score and this reason, in any quoting or spacing."""
+    if "\\" in reviewed:
+        reviewed = _ESCAPE.sub(lambda match: chr(int(match[1] or "20", 16)), reviewed)
+    reviewed = reviewed.lower()
+    if "score" not in reviewed or not re.search(
+        rf"score\W{{1,40}}{re.escape(str(fields['score'])[:20])}(?!\d)", reviewed
+    ):
+        return False
+    reason = _ESCAPE.sub("", str(fields.get("reason") or "")).lower()
+    return _letters(reason) in _letters(reviewed)
+
+
+def _letters(text: str) -> str:
+    return _NOT_A_LETTER.sub("", text.replace("&lt;", ""))

@@ -1,0 +1,17 @@
+"""The JSON API and the page. Starlette and Jinja are loaded only when an app is made."""
+
+from dsh_support.extras import needs
+from dsh_support.files import StrPath, home_folder
+from dsh_support.loopback import App, Token
+
+
+def create_app(*, home: StrPath | None = None, token: str | None = None) -> App:
+    """The ASGI app behind `dsh-reviewer serve`, to serve or mount on loopback.
+
+    Changing the review model needs `Authorization: Bearer <token>`; with no token, nobody can.
+    Raises `SettingsError` if the settings file is broken.
+    """
+    with needs("The reviewer's page and API", "starlette", "jinja2", "uvicorn"):
+        from .api import Api
+
+    return Api(home_folder(home), Token(token)).app()

@@ -1,0 +1,79 @@
+"""Changing some keys of the settings file, and leaving the rest as their owner wrote them."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from dsh_support.files import make_private_folder, write_atomically
+from dsh_support.keys import suggestion
+from dsh_support.live import LiveFile, SettingsError
+
+from .._settings import (
+    KEYS,
+    PAIR,
+    BadSettingError,
+    bad_setting,
+    checked,
+    log,
+    parse_document,
+    provider_named,
+    resolve,
+)
+
+# The others could send a key or tool results to a new place, or make the agent's host raise.
+EDITABLE = ("enabled", "threshold", "maxChallenges", "maxReviewTokens", "timeoutMs", *PAIR, "keep")
+_LOCK_WAIT_S = 10
+
+
+class NeedsTokenError(Exception):
+    """The edit would change the review model."""
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """The file's content as it is now. Raises `SettingsError`."""
+    return LiveFile(path, parse_document, log).get()
+
+
+def edit(path: Path, changes: Mapping[str, object], *, has_token: bool) -> None:
+    """Apply all the changes or none. A value of None removes its key.
+
+    Raises `BadSettingError` for a bad change, `NeedsTokenError`, `SettingsError` if the file is
+    broken in another way, and `OSError`.
+    """
+    values = {key: _checked_change(key, value) for key, value in changes.items()}
+    make_private_folder(path.parent)
+    with FileLock(f"{path}.lock", timeout=_LOCK_WAIT_S, mode=0o600):
+        before = read_document(path)
+        after = {
+            key: value
+            for key, value in (before | values).items()
+            if value is not None or key not in values
+        }
+        try:
+            settings, _ = resolve(after)
+        except ValueError as error:
+            if isinstance(error, BadSettingError) and error.key in EDITABLE:
+                raise
+            raise SettingsError(f"{path}: {error}") from None
+        if any(values[key] != (before.get(key) or None) for key in PAIR if key in values):
+            if not has_token:
+                raise NeedsTokenError
+            if settings.review_provider is not None:
+                provider_named(settings.review_provider, settings)
+        # A link is kept, and its target emptied, so that a dotfiles folder stays in step.
+        if after or path.is_symlink():
+            text = json.dumps(after, indent=2, ensure_ascii=False) + "\n"
+            write_atomically(path, text.encode(errors="backslashreplace"))
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _checked_change(key: str, value: object) -> object:
+    if key in EDITABLE:
+        return checked(key, value)
+    if key in KEYS:
+        raise bad_setting(key, f"{key} can be set only in the settings file")
+    raise bad_setting(key, f"unknown key {key!r}; {suggestion(key, EDITABLE)}")
