@@ -120,6 +120,10 @@ class Router:
         except (ValueError, MissingExtraError) as error:
             raise failure("not-configured", "resolve", str(error)) from None
 
+    def pin(self, checked: CheckedConfig) -> None:
+        """Serve settings that a judge has built for itself, and that no file could hold."""
+        self._file, self._last = None, Routes(checked)
+
     def routes(self) -> Routes:
         if routes := self._last if self._file is None else self._file.get():
             return routes

@@ -126,6 +126,8 @@ def _settle(name: str, given: Connection) -> Settings:
         raise ValueError("set a model")
     if connection.probabilities and protocol != "host-model":
         raise ValueError("probabilities applies only to the host-model protocol; remove it")
+    if connection.extra_body and protocol != "host-model":
+        raise ValueError("extraBody applies only to the host-model protocol; remove it")
     if protocol != "local":
         _check_url(connection)
     elif connection.base_url or connection.credential_ref:
@@ -147,6 +149,7 @@ def _settle(name: str, given: Connection) -> Settings:
         quota=connection.quota,
         transport=connection.transport,
         probabilities=connection.probabilities,
+        extra_body=connection.extra_body,
     )
 
 

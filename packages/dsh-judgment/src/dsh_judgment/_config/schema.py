@@ -53,6 +53,8 @@ class Connection(_Section, frozen=True, kw_only=True):
     transport: Transport = "default"
     probabilities: Probabilities | None = None
     """For `host-model`: whether the model writes its distributions, or its logprobs are read."""
+    extra_body: dict[str, object] = {}
+    """For `host-model`: fields to add to each chat request, or to replace in it."""
 
 
 class Purpose(_Section, frozen=True, kw_only=True):
@@ -92,6 +94,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     quota: Quota
     transport: Transport
     probabilities: Probabilities | None
+    extra_body: dict[str, object] = {}
 
     def price_of(self, model: object) -> Price | None:
         name = model if isinstance(model, str) else self.model
