@@ -2,11 +2,13 @@
 
 import logging
 import os
+import sys
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import cache
 from types import TracebackType
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from dsh_judgment_contract import JudgmentError, State
 from dsh_support.extras import MissingExtraError
@@ -22,6 +24,9 @@ from ._results import Result, Usage
 from ._routes import Route
 from ._server_errors import server_failure, transport_failure
 from ._validator import check_answers, check_model
+
+if TYPE_CHECKING:
+    from ._telemetry import CallSpan
 
 _log = logging.getLogger("dsh_judgment")
 # A shorter state would be found inside ordinary words.
@@ -83,6 +88,7 @@ class Call:
         )
         if self._ledger is not None:
             self._ledger.write(self._dispatch.at.date(), self._dispatch)
+        self._span = _start_span(self._dispatch) if "opentelemetry.trace" in sys.modules else None
         self._started = time.perf_counter()
         return self
 
@@ -93,7 +99,7 @@ class Call:
             self._request_id = read_request_id(reply, {})
             raise server_failure(reply, settings, self._secrets())
         try:
-            document = read_document(reply)
+            document = read_document(reply, settings.protocol)
         except JudgmentError:
             self._request_id = read_request_id(reply, {})
             raise
@@ -181,6 +187,8 @@ class Call:
             self._ledger.write(dispatch.at.date(), row)
         if self._counts is not None:
             self._spend(self._counts, usage)
+        if self._span is not None:
+            self._span.end(row)
         level = logging.DEBUG if error is None else logging.INFO
         if _log.isEnabledFor(level):
             ending = row.error_code or outcome
@@ -208,3 +216,19 @@ class Call:
         if isinstance(self._state, str) and len(self._state) >= _SHORTEST_HIDDEN_STATE:
             secrets[self._state] = "[state]"
         return secrets
+
+
+def _start_span(row: Dispatch) -> "CallSpan | None":
+    """Only a program that has imported OpenTelemetry can be listening, so no other pays for it."""
+    telemetry = _telemetry()
+    return None if telemetry is None else telemetry(row)
+
+
+@cache
+def _telemetry() -> "type[CallSpan] | None":
+    try:
+        from ._telemetry import CallSpan
+    except (ImportError, TypeError):
+        _log.warning("No spans or metrics are recorded; they need opentelemetry-api>=1.30")
+        return None
+    return CallSpan

@@ -1,21 +1,53 @@
 """Reading what surrounds a reply's answers: its JSON, its usage and its request id."""
 
 from math import inf
-from typing import Any
+from typing import Any, TypedDict
+
+import msgspec
 
 from dsh_support.http import Reply
 
 from . import _strict_json
-from ._config.schema import Settings
+from ._claims import Claim
+from ._config.schema import ProtocolName, Settings
 from ._errors import bad_reply, excerpt
+from ._protocols.openai_decisions import WireAnswer
 from ._results import Usage
 
 _MAX_COUNT = 2**53
 
 
-def read_document(reply: Reply) -> dict[str, Any]:
+class _Envelope(TypedDict, total=False):
+    """What vendors and gateways put around the answers. Another field only costs time."""
+
+    model: Any
+    usage: Any
+    id: Any
+    request_id: Any
+    latency_ms: Any
+    provider: Any
+    provider_metadata: Any
+
+
+class _SystemOne(_Envelope):
+    answers: dict[str, Claim]
+
+
+class _Decisions(_Envelope):
+    answers: list[WireAnswer]
+
+
+_USUAL_SHAPES: "dict[ProtocolName, msgspec.json.Decoder[Any]]" = {
+    "system-one": msgspec.json.Decoder(_SystemOne),
+    "local": msgspec.json.Decoder(_SystemOne),
+    "openai-decisions": msgspec.json.Decoder(_Decisions),
+    "host-model": msgspec.json.Decoder(),
+}
+
+
+def read_document(reply: Reply, protocol: ProtocolName) -> dict[str, Any]:
     try:
-        document = _strict_json.decode(reply.body)
+        document = _strict_json.decode(reply.body, _USUAL_SHAPES[protocol])
     except (ValueError, RecursionError):
         # The cause is dropped because it holds the body, which may echo the request.
         media_type = excerpt(reply.headers.get("content-type", "no content type"))

@@ -1,11 +1,15 @@
 """Choosing what carries a connection's requests. Each library is imported on first use."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dsh_support.extras import MissingExtraError, needs
 from dsh_support.http import AsyncSender, Post, Reply, Sender
 
 from ._config.schema import Settings
+from ._errors import failure
 
 if TYPE_CHECKING:
     import httpx
@@ -16,6 +20,15 @@ def carrier(settings: Settings) -> str:
     return "local" if settings.protocol == "local" else settings.transport
 
 
+@contextmanager
+def _installed() -> Iterator[None]:
+    try:
+        yield
+    except MissingExtraError as error:
+        raise failure("not-configured", "resolve", str(error)) from error
+
+
+@_installed()
 def open_sender(carrier: str, home: Path, injected: "httpx.Client | None") -> Sender:
     if carrier == "local":
         from ._local import LocalSender
@@ -25,11 +38,17 @@ def open_sender(carrier: str, home: Path, injected: "httpx.Client | None") -> Se
         from dsh_support.http.injected import InjectedSender
 
         return InjectedSender(injected)
+    if carrier == "fast":
+        with needs('transport = "fast"', "pycurl"):
+            from ._fast.curl import CurlSender
+
+        return CurlSender()
     from dsh_support.http.pooled import PooledSender
 
     return PooledSender()
 
 
+@_installed()
 def open_async_sender(
     carrier: str, home: Path, injected: "httpx.AsyncClient | None"
 ) -> AsyncSender:
@@ -39,6 +58,11 @@ def open_async_sender(
         from dsh_support.http.injected import AsyncInjectedSender
 
         return AsyncInjectedSender(injected)
+    if carrier == "fast":
+        with needs('transport = "fast"', "aiohttp"):
+            from ._fast.aio import AiohttpSender
+
+        return AiohttpSender()
     from dsh_support.http.pooled import AsyncPooledSender
 
     return AsyncPooledSender()

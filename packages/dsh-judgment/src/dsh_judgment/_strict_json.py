@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-_decode = msgspec.json.Decoder().decode
+_ANY_SHAPE = msgspec.json.Decoder()
 _encode = msgspec.json.Encoder().encode
 
 
@@ -24,17 +24,18 @@ def unless_repeated(pairs: list[tuple[str, Any]]) -> dict[str, Any] | Repeated:
     return Repeated(Counter(key for key, _ in pairs).most_common(1)[0][0])
 
 
-def decode(data: bytes) -> Any:
-    """Plain values, with `Repeated` in places. NaN is kept, for the validator to name.
+def decode(data: bytes, usual_shape: "msgspec.json.Decoder[Any]" = _ANY_SHAPE) -> Any:
+    """The document in its usual shape, if that holds all of it. Otherwise plain values, with
+    `Repeated` in places and NaN kept, for the validator to name.
 
     Raises `ValueError` or `RecursionError`.
     """
-    # msgspec is several times faster but keeps the last of two equal keys. Each key has a colon,
+    # msgspec is several times faster, but keeps the last of two equal keys. Each key has a colon,
     # so if encoding again gives as many colons, and none was escaped, no key was dropped.
     try:
-        document = _decode(data)
+        document = usual_shape.decode(data)
         if _encode(document).count(b":") == data.count(b":") and (
-            b"\\" not in data or b"\\u003" not in data
+            data.find(b"\\") < 0 or data.find(b"\\u003") < 0
         ):
             return document
     except ValueError:

@@ -10,6 +10,7 @@ class Resettable(Protocol):
 
 
 _owners: weakref.WeakSet[Resettable] = weakref.WeakSet()
+_inherited: list[object] = []
 
 
 def reset_after_fork(owner: Resettable) -> None:
@@ -19,6 +20,8 @@ def reset_after_fork(owner: Resettable) -> None:
 
 def _reset_all() -> None:
     for owner in list(_owners):
+        # Finalising the parent's connections here could end its TLS sessions or event loop.
+        _inherited.append(dict(vars(owner)))
         owner.reset()
 
 

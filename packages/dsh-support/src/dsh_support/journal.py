@@ -32,10 +32,16 @@ class Journal:
         self._lock = threading.Lock()
         self.close()
 
-    def append(self, line: bytes) -> int:
-        """Append a line that ends in a newline, and return the file's size. Raises `OSError`."""
+    def append(self, line: bytes, *, same_file: bool = False) -> int:
+        """Append a line that ends in a newline, and return the file's size. Raises `OSError`.
+
+        `same_file` writes beside the last line without asking whether the file has moved since.
+        """
         with self._lock:
-            file, size = self._open()
+            if same_file and self._file is not None:
+                file, size = self._file, self._file.seek(0, os.SEEK_END)
+            else:
+                file, size = self._open()
             if size not in (0, self._own_end) and _ends_mid_line(file, size):
                 line = b"\n" + line
             if file.write(line) != len(line):

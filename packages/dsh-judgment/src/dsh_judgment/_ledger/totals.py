@@ -100,7 +100,7 @@ class _Rejections:
 
 
 def rejections_by_option_count(entries: Iterable[Entry]) -> list[dict[str, Any]]:
-    """For each size of distribution: the replies that held one, and those rejected because of it."""
+    """For each size of distribution: the replies that held one, and those rejected for it."""
     sizes: defaultdict[int, _Rejections] = defaultdict(_Rejections)
     for entry in entries:
         settled = entry.settled

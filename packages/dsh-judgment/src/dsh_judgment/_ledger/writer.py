@@ -30,7 +30,7 @@ class LedgerWriter:
         if current is None or current[0] != day:
             current = self._current = (day, Journal(self._folder / f"{day}.jsonl"))
         try:
-            current[1].append(_encode(row) + b"\n")
+            current[1].append(_encode(row) + b"\n", same_file=type(row) is Settled)
         except OSError as error:
             if not self._failing:
                 _log.warning("Calls go unrecorded until the ledger can be written: %s", error)

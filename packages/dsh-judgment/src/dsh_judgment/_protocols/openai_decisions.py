@@ -1,12 +1,14 @@
 """OpenAI's Decisions API, which takes only text and keeps its answers in lists."""
 
-from typing import Any
+from typing import Any, Literal
+
+import msgspec
 
 from dsh_judgment_contract import State
 
 from .._config.schema import Settings
 from .._content import as_text
-from .._errors import bad_reply
+from .._errors import bad_reply, excerpt
 from .._questions import Batch, Checked, CheckedChoice, CheckedNoul
 from .._results import Abstain
 from .._strict_json import unless_repeated
@@ -15,6 +17,24 @@ TOKEN_FIELDS = ("input_tokens", "output_tokens")
 
 _REFUSAL = Abstain("refusal")
 _SIDES = {"true": "Yes", "false": "No"}
+
+
+class _Entry(msgspec.Struct, omit_defaults=True, gc=False):
+    value: Any
+    probability: Any = None
+    label: Any = None
+
+
+class WireAnswer(msgspec.Struct, omit_defaults=True, gc=False):
+    """Its numbers are left for the validator to check."""
+
+    type: Literal["predicate", "choice", "score", "refusal"]
+    name: str
+    probability: Any = None
+    choice: Any = None
+    score: Any = None
+    probabilities: list[_Entry] | None = None
+    confidence: Any = None
 
 
 def request(settings: Settings, state: State, batch: Batch) -> object:
@@ -42,36 +62,28 @@ def _question(name: str, question: Checked) -> dict[str, object]:
 
 
 def claims(settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
-    answers = reply.get("answers")
-    if type(answers) is not list:
-        raise bad_reply("answer-shape", None, "the reply has no list of answers")
-    if not all(type(answer) is dict and type(answer.get("name")) is str for answer in answers):
-        raise bad_reply("answer-shape", None, "an answer has no name, or repeats a key")
-    return unless_repeated([(answer["name"], _claim(answer)) for answer in answers])
+    try:
+        answers = msgspec.convert(reply.get("answers"), list[WireAnswer])
+    except (msgspec.ValidationError, UnicodeError) as error:
+        problem = excerpt(str(error).replace("`Repeated`", "a duplicate key"), 200)
+        raise bad_reply("answer-shape", None, f"the answers are misshapen: {problem}") from None
+    return unless_repeated([(answer.name, _claim(answer)) for answer in answers])
 
 
-def _claim(answer: dict[str, Any]) -> object:
-    match kind := answer.get("type"):
-        case "refusal":
-            return _REFUSAL
-        case "predicate":
-            return answer | {"type": "noul", "noul": answer.get("probability")}
-        case "choice" | "score":
-            return answer | {
-                "probabilities": _distribution(answer, str if kind == "choice" else int)
-            }
-    raise bad_reply("answer-shape", answer["name"], "the answer's type is unknown or missing")
-
-
-def _distribution(answer: dict[str, Any], value_type: type) -> object:
-    entries = answer.get("probabilities")
-    if type(entries) is list:
-        pairs = [
-            (str(value), entry.get("probability"))
-            for entry in entries
-            if type(entry) is dict and type(value := entry.get("value")) is value_type
-        ]
-        if len(pairs) == len(entries):
-            return unless_repeated(pairs)
-    detail = "the distribution is not a list of entries that each have one value of the right type"
-    raise bad_reply("answer-shape", answer["name"], detail)
+def _claim(answer: WireAnswer) -> object:
+    if answer.type == "predicate":
+        return {"type": "noul", "noul": answer.probability, "confidence": answer.confidence}
+    if answer.type == "refusal":
+        return _REFUSAL
+    value_type, entries = str if answer.type == "choice" else int, answer.probabilities or ()
+    pairs = [(str(e.value), e.probability) for e in entries if type(e.value) is value_type]
+    if len(pairs) != len(entries):
+        detail = f"an entry of the {answer.type}'s distribution has a value of the wrong type"
+        raise bad_reply("answer-shape", answer.name, detail, len(entries))
+    return {
+        "type": answer.type,
+        "choice": answer.choice,
+        "score": answer.score,
+        "probabilities": unless_repeated(pairs) if entries else None,
+        "confidence": answer.confidence,
+    }

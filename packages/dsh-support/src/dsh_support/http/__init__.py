@@ -13,6 +13,7 @@ import msgspec
 from ..credentials import Key
 
 MAX_REPLY_BYTES = 32 * 2**20
+KEEPALIVE_S = 30.0
 
 Fault: TypeAlias = Literal["timeout", "unreachable", "untrusted", "broken", "oversized", "garbled"]
 
@@ -94,30 +95,34 @@ class AsyncSender(Protocol):
 class Body:
     """Collects a reply's raw bytes, and refuses to hold more than the cap, inflated or not."""
 
-    __slots__ = ("_data",)
+    __slots__ = ("_chunks", "_size")
 
     def __init__(self) -> None:
-        self._data = bytearray()
+        self._chunks: list[bytes] = []
+        self._size = 0
 
     def add(self, chunk: bytes) -> None:
-        self._data += chunk
-        _check_size(self._data)
+        self._chunks.append(chunk)
+        self._size += len(chunk)
+        if self._size > MAX_REPLY_BYTES:
+            raise _oversized()
 
     def reply(self, status: int, headers: Mapping[str, str]) -> Reply:
+        data = b"".join(self._chunks)
         if headers.get("content-encoding", "identity").lower() in ("identity", ""):
-            return Reply(status, headers, bytes(self._data))
+            return Reply(status, headers, data)
         # We ask for no compression, yet some gateways compress anyway.
         inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
         try:
-            data = inflater.decompress(self._data, MAX_REPLY_BYTES + 1)
+            data = inflater.decompress(data, MAX_REPLY_BYTES + 1)
         except zlib.error as error:
             raise TransportError("garbled", "the reply is neither plain, gzip nor zlib") from error
-        _check_size(data)
+        if len(data) > MAX_REPLY_BYTES:
+            raise _oversized()
         if not inflater.eof:
             raise TransportError("broken", "the compressed reply was cut off")
         return Reply(status, headers, data)
 
 
-def _check_size(data: bytes | bytearray) -> None:
-    if len(data) > MAX_REPLY_BYTES:
-        raise TransportError("oversized", f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
+def _oversized() -> TransportError:
+    return TransportError("oversized", f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")

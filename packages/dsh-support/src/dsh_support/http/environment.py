@@ -1,10 +1,11 @@
 """The proxy and the certificate authorities that the environment asks for."""
 
+import os
 import ssl
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-import httpx
+import certifi
 
 from ..credentials import is_loopback
 from . import TransportError
@@ -24,10 +25,16 @@ def proxy_for(url: str) -> str | None:
     return proxy
 
 
+def authorities() -> tuple[str | None, str | None]:
+    """A file or a folder to trust: `SSL_CERT_FILE`, `SSL_CERT_DIR` or certifi's, as in httpx."""
+    file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+    return (None, folder) if folder and not file else (file or certifi.where(), None)
+
+
 def tls_context() -> ssl.SSLContext:
-    """Trusts `SSL_CERT_FILE` or `SSL_CERT_DIR`, else certifi's bundle."""
+    file, folder = authorities()
     try:
-        return httpx.create_ssl_context()
+        return ssl.create_default_context(cafile=file, capath=folder)
     except OSError as error:
         raise TransportError(
             "untrusted", f"the certificates in SSL_CERT_FILE cannot be loaded ({error})"

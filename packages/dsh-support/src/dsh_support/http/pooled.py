@@ -1,24 +1,27 @@
 """The default senders, on httpcore: httpx's own lower layer, and the one that respx patches.
 
-httpcore's pool is quadratic in its open connections, so each sender keeps a stack of pools that
-hold one connection each.
+httpcore's pool is quadratic in its open connections, so each sender keeps its idle ones on a stack.
 """
 
 import asyncio
 import time
 from collections import defaultdict
-from typing import Any
+from typing import Any, TypeAlias
 
 import httpcore
 import httpx
 
+from ..extras import needs
 from ..forks import reset_after_fork
-from . import Body, Post, Reply, TransportError
-from .deadline import DeadlineBackend
+from . import KEEPALIVE_S, Body, Post, Reply, TransportError
 from .environment import proxy_for, tls_context
 from .faults import FAILURES, translate
+from .sockets import DeadlineBackend
+from .streams import AsyncioBackend
 
-_KEEPALIVE_S = 30.0
+# Only a pool knows how to reach a proxy, so a proxied connection gets a pool to itself.
+_Line: TypeAlias = httpcore.HTTPConnection | httpcore.ConnectionPool
+_AsyncLine: TypeAlias = httpcore.AsyncHTTPConnection | httpcore.AsyncConnectionPool
 
 
 class _Route:
@@ -30,16 +33,30 @@ class _Route:
             scheme=target.raw_scheme, host=target.raw_host, port=target.port, target=target.raw_path
         )
         self._host = target.netloc
-        self.pool_options: dict[str, Any] = {
+        self._proxy = _proxy(url)
+        self._options: dict[str, Any] = {
             "ssl_context": tls_context() if target.scheme == "https" else None,
-            "proxy": _proxy(url),
-            "keepalive_expiry": _KEEPALIVE_S,
+            "keepalive_expiry": KEEPALIVE_S,
         }
 
+    def line(self, backend: DeadlineBackend) -> _Line:
+        options: dict[str, Any] = {**self._options, "network_backend": backend}
+        if self._proxy:
+            return httpcore.ConnectionPool(proxy=self._proxy, **options)
+        return httpcore.HTTPConnection(self._url.origin, **options)
+
+    def async_line(self) -> _AsyncLine:
+        options: dict[str, Any] = {**self._options, "network_backend": AsyncioBackend()}
+        if self._proxy:
+            return httpcore.AsyncConnectionPool(proxy=self._proxy, **options)
+        return httpcore.AsyncHTTPConnection(self._url.origin, **options)
+
     def request(self, post: Post) -> httpcore.Request:
-        headers = [(b"host", self._host), (b"content-length", b"%d" % len(post.body))]
-        headers += [(name.encode(), value.encode()) for name, value in post.headers().items()]
-        return httpcore.Request(b"POST", self._url, headers=headers, content=post.body)
+        request = httpcore.Request(b"POST", self._url, content=post.body)
+        request.headers += (b"host", self._host), (b"content-length", b"%d" % len(post.body))
+        for name, value in post.headers().items():
+            request.headers.append((name.encode(), value.encode()))
+        return request
 
 
 def _proxy(url: str) -> httpcore.Proxy | None:
@@ -51,16 +68,21 @@ def _proxy(url: str) -> httpcore.Proxy | None:
         # The cause is dropped because it repeats the URL, which may hold a password.
         raise TransportError("unreachable", "the proxy variable is not a usable URL") from None
     if proxy.url.scheme.startswith("socks"):
-        from ..extras import needs
-
         with needs("A SOCKS proxy", "socksio"):
             __import__("socksio")
-    return httpcore.Proxy(str(proxy.url), auth=proxy.raw_auth)
+    tls = tls_context() if proxy.url.scheme == "https" else None
+    return httpcore.Proxy(str(proxy.url), auth=proxy.raw_auth, ssl_context=tls)
 
 
 class _Routes(dict[str, _Route]):
     def __missing__(self, url: str) -> _Route:
         return self.setdefault(url, _Route(url))
+
+
+def _is_stale(line: _Line | _AsyncLine) -> bool:
+    if isinstance(line, (httpcore.HTTPConnection, httpcore.AsyncHTTPConnection)):
+        return line.is_closed() or line.has_expired()
+    return False
 
 
 def _reply(response: httpcore.Response, body: Body) -> Reply:
@@ -77,22 +99,16 @@ class PooledSender:
         reset_after_fork(self)
 
     def reset(self) -> None:
-        self._idle: dict[str, list[tuple[httpcore.ConnectionPool, DeadlineBackend]]]
-        self._idle = defaultdict(list)
+        self._idle: dict[str, list[tuple[_Line, DeadlineBackend]]] = defaultdict(list)
 
     def send(self, post: Post) -> Reply:
         deadline = time.monotonic() + post.timeout_s
-        idle = self._idle[post.url]
+        body = Body()
         try:
             route = self._routes[post.url]
-            try:
-                pool, backend = idle.pop()
-            except IndexError:
-                backend = DeadlineBackend()
-                pool = httpcore.ConnectionPool(network_backend=backend, **route.pool_options)
+            line, backend = self._take(post.url, route)
             backend.deadline = deadline
-            body = Body()
-            response = pool.handle_request(route.request(post))
+            response = line.handle_request(route.request(post))
             try:
                 for chunk in response.iter_stream():
                     body.add(chunk)
@@ -100,15 +116,26 @@ class PooledSender:
                 response.close()
         except FAILURES as error:
             raise translate(error, post) from error
-        idle.append((pool, backend))
+        self._idle[post.url].append((line, backend))
         return _reply(response, body)
+
+    def _take(self, url: str, route: _Route) -> tuple[_Line, DeadlineBackend]:
+        while True:
+            try:
+                line, backend = self._idle[url].pop()
+            except IndexError:
+                backend = DeadlineBackend()
+                return route.line(backend), backend
+            if not _is_stale(line):
+                return line, backend
+            line.close()
 
     def close(self) -> None:
         idle = self._idle
         self.reset()
-        for stack in idle.values():
-            for pool, _ in stack:
-                pool.close()
+        for stack in list(idle.values()):
+            for line, _ in stack:
+                line.close()
 
 
 class AsyncPooledSender:
@@ -118,17 +145,18 @@ class AsyncPooledSender:
         reset_after_fork(self)
 
     def reset(self) -> None:
-        self._idle: dict[tuple[asyncio.AbstractEventLoop, str], list[httpcore.AsyncConnectionPool]]
-        self._idle = {}
+        self._idle: dict[tuple[asyncio.AbstractEventLoop, str], list[_AsyncLine]] = {}
 
     async def send(self, post: Post) -> Reply:
         idle = self._stack(post.url)
+        body = Body()
         try:
             route = self._routes[post.url]
-            pool = idle.pop() if idle else httpcore.AsyncConnectionPool(**route.pool_options)
-            body = Body()
+            while idle and _is_stale(idle[-1]):
+                await idle.pop().aclose()
+            line = idle.pop() if idle else route.async_line()
             async with asyncio.timeout(post.timeout_s):
-                response = await pool.handle_async_request(route.request(post))
+                response = await line.handle_async_request(route.request(post))
                 try:
                     async for chunk in response.aiter_stream():
                         body.add(chunk)
@@ -136,14 +164,16 @@ class AsyncPooledSender:
                     await response.aclose()
         except FAILURES as error:
             raise translate(error, post) from error
-        idle.append(pool)
+        idle.append(line)
         return _reply(response, body)
 
-    def _stack(self, url: str) -> list[httpcore.AsyncConnectionPool]:
+    def _stack(self, url: str) -> list[_AsyncLine]:
         # A connection belongs to the loop that opened it.
         key = asyncio.get_running_loop(), url
         if key not in self._idle:
-            self._idle = {k: stack for k, stack in self._idle.items() if not k[0].is_closed()}
+            self._idle = {
+                k: stack for k, stack in self._idle.copy().items() if not k[0].is_closed()
+            }
         return self._idle.setdefault(key, [])
 
     async def aclose(self) -> None:
@@ -151,5 +181,5 @@ class AsyncPooledSender:
         self.reset()
         for (loop, _), stack in idle.items():
             if loop is asyncio.get_running_loop():
-                for pool in stack:
-                    await pool.aclose()
+                for line in stack:
+                    await line.aclose()

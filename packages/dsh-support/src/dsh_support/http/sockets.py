@@ -1,4 +1,4 @@
-"""A network backend for httpcore under which every read and write obeys one deadline.
+"""httpcore's sync network backend, with one deadline over every read and write.
 
 httpcore times each read alone, so a server that drips bytes could hold a call for ever.
 """
@@ -35,16 +35,29 @@ class DeadlineBackend(httpcore.SyncBackend):
 
 
 class _Stream(httpcore.NetworkStream):
+    """Holds writes until the next read, so that a request's head and body leave together."""
+
     def __init__(self, inner: httpcore.NetworkStream, backend: DeadlineBackend) -> None:
         self._inner = inner
         self._backend = backend
-
-    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        return self._inner.read(max_bytes, self._backend.remaining_s())
+        self._unsent: list[bytes] = []
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        for start in range(0, len(buffer), _WRITE_BYTES):
-            self._inner.write(buffer[start : start + _WRITE_BYTES], self._backend.remaining_s())
+        self._unsent.append(buffer)
+
+    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        if self._unsent:
+            self._flush()
+        return self._inner.read(max_bytes, self._backend.remaining_s())
+
+    def _flush(self) -> None:
+        data = b"".join(self._unsent)
+        self._unsent.clear()
+        try:
+            for start in range(0, len(data), _WRITE_BYTES):
+                self._inner.write(data[start : start + _WRITE_BYTES], self._backend.remaining_s())
+        except httpcore.WriteError:
+            pass  # A server that stops reading, as for a 413, may still have said why.
 
     def close(self) -> None:
         self._inner.close()

@@ -1,0 +1,1 @@
+"""dsh-judgment beside the vendors' SDKs. Run `python -m benchmarks.judgment --help`."""

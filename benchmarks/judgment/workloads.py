@@ -1,0 +1,111 @@
+"""Seeded requests of three sizes, and a valid reply to each in both protocols."""
+
+import json
+import random
+from dataclasses import dataclass
+from itertools import count
+
+from dsh_judgment import choice, noul, score
+
+WORDS = [
+    "order",
+    "refund",
+    "login",
+    "slow",
+    "page",
+    "error",
+    "invoice",
+    "card",
+    "urgent",
+    "please",
+    "team",
+    "account",
+    "café",
+]
+SIZES = {"small": (3, 1_000, 0), "medium": (32, 12_000, 0), "large": (200, 100_000, 10)}
+
+
+@dataclass
+class Workload:
+    questions: dict
+    text: str
+    records: list
+    structured: bool
+
+    def __post_init__(self):
+        self._serial = count()
+
+    def state(self):
+        """A state that has not been sent before."""
+        if self.structured:
+            return {"serial": next(self._serial), "events": self.records}
+        return f"{next(self._serial)} {self.text}"
+
+
+def workload(size, seed=0, structured=False):
+    rng = random.Random(seed)
+    question_count, state_bytes, wide = SIZES[size]
+
+    def words(length):
+        return " ".join(rng.choices(WORDS, k=length))
+
+    questions = {}
+    for index in range(question_count):
+        if index < wide or index % 3 == 1:
+            ids = range(255 if index < wide else rng.randint(3, 6))
+            question = choice(words(8), {f"option_{i}": words(4) for i in ids})
+        elif index % 3 == 0:
+            question = noul(words(8))
+        else:
+            question = score(words(8), [words(3) for _ in range(5)])
+        questions[f"q{index}"] = question
+    records = [
+        {"id": i, "role": rng.choice(WORDS), "text": words(25), "ok": True}
+        for i in range(state_bytes // 200)
+    ]
+    return Workload(questions, words(state_bytes)[:state_bytes], records, structured)
+
+
+def _distribution(rng, size):
+    cents = [0] * size
+    for slot in rng.choices(rng.sample(range(size), min(size, 6)), k=100):
+        cents[slot] += 1
+    return [share / 100 for share in cents]
+
+
+def replies(size, seed=0):
+    """The bodies for `system-one` and for `openai-decisions`."""
+    rng = random.Random(seed)
+    by_name, in_order = {}, []
+    for name, question in workload(size, seed).questions.items():
+        kind = question["kind"]
+        if kind == "noul":
+            yes = round(rng.random(), 2)
+            by_name[name] = {"type": "noul", "noul": yes}
+            in_order.append({"type": "predicate", "name": name, "probability": yes})
+            continue
+        labels = list(question["options" if kind == "choice" else "levels"])
+        shares = _distribution(rng, len(labels))
+        if kind == "choice":
+            head = {"type": kind, "choice": labels[shares.index(max(shares))], "confidence": 0.5}
+            entries, legend = [{"value": label} for label in labels], {}
+        else:
+            mean = round(sum(level * share for level, share in enumerate(shares)), 2)
+            head = {"type": kind, "score": mean, "confidence": 0.5}
+            entries = [{"value": level, "label": label} for level, label in enumerate(labels)]
+            legend = {"legend": dict(enumerate(labels))}
+        pairs = list(zip(entries, shares, strict=True))
+        by_name[name] = head | legend | {"probabilities": {e["value"]: p for e, p in pairs}}
+        listed = [entry | {"probability": share} for entry, share in pairs]
+        in_order.append(head | {"name": name, "probabilities": listed})
+    usage = {"input_tokens": 400, "output_tokens": 50}
+    details = {
+        "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": 450,
+    }
+    documents = (
+        {"model": "jev-1.13.0", "answers": by_name, "usage": usage},
+        {"model": "gpt-6-luna", "answers": in_order, "usage": usage | details},
+    )
+    return [json.dumps(d, separators=(",", ":"), ensure_ascii=False).encode() for d in documents]

@@ -1,0 +1,1 @@
+"""The senders behind `transport = "fast"`. respx cannot see them, so none is ever a default."""
