@@ -7,7 +7,7 @@ from dsh_judgment_contract import JudgmentError
 
 from ._builders import choice, likeliest_level, noul, score
 from ._client import AsyncClient, Client
-from ._config.schema import Config, Connection, Ledger, Price, Purpose, Quota
+from ._config.schema import Config, Connection, Ledger, Price, Purpose, Quota, QuotaStore
 
 if TYPE_CHECKING:
     from ._bulk import aask_many, ask_many
@@ -55,6 +55,7 @@ __all__ = [
     "Price",
     "Purpose",
     "Quota",
+    "QuotaStore",
     "Retrying",
     "aask_many",
     "ask_many",

@@ -141,6 +141,33 @@ class Call:
         if error is not raised:
             raise error from raised
 
+    def counts_remotely(self) -> bool:
+        """Whether async code must use `async with`, which waits for the counts in a thread."""
+        return self._counts is not None and self._route.config.quota_store is not None
+
+    async def __aenter__(self) -> Self:
+        import asyncio
+
+        assert self._counts is not None
+        self._remote, self._counts = self._counts, None
+        await asyncio.to_thread(self._admit, self._remote)
+        return self.__enter__()
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        raised: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        import asyncio
+
+        try:
+            self.__exit__(kind, raised, traceback)
+        finally:
+            usage = self._usage or Usage(None, None, 0, None)
+            loop = asyncio.get_running_loop()
+            await asyncio.shield(loop.run_in_executor(None, self._spend, self._remote, usage))
+
     def _admit(self, counts: Counts) -> None:
         try:
             try:

@@ -93,7 +93,7 @@ class Client(Core):
         """Close idle connections and files. A later call opens new ones."""
         while self._senders:
             self._senders.popitem()[1].close()
-        self._ledger.close()
+        self._release()
 
     def __enter__(self) -> Self:
         return self
@@ -166,7 +166,7 @@ class AsyncClient(Core):
         """As `Client.close`."""
         while self._senders:
             await self._senders.popitem()[1].aclose()
-        self._ledger.close()
+        self._release()
 
     async def __aenter__(self) -> Self:
         return self
@@ -182,5 +182,8 @@ class AsyncClient(Core):
         sender = self._senders.get(name) or self._senders.setdefault(
             name, open_async_sender(name, self._home, self._http_client)
         )
+        if self._redis_counts and call.counts_remotely():
+            async with call:
+                return call.read(await sender.send(call.post))
         with call:
             return call.read(await sender.send(call.post))

@@ -2,22 +2,27 @@
 
 from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import dsh_judgment_contract as contract
 from dsh_judgment_contract import ApiVersion, JudgmentError, Questions, State
+from dsh_support.extras import MissingExtraError
 from dsh_support.files import StrPath, home_folder
 from dsh_support.http import Post
 
+from ._batch_memory import BatchMemory
 from ._call import Call
-from ._config.schema import MAX_TIMEOUT_MS
+from ._config.schema import MAX_TIMEOUT_MS, QuotaStore
 from ._content import MAX_REQUEST_BYTES, check_state, encode, too_large
 from ._errors import failure
 from ._ledger.writer import LedgerWriter
-from ._questions import Batch, check_questions
+from ._questions import Batch
 from ._quota import Counts
 from ._results import ConnectionStatus, Health, PurposeStatus, Status
 from ._routes import ConfigSource, Route, Router, Routes
+
+if TYPE_CHECKING:
+    from ._quota.redis_counts import RedisCounts
 
 _MAX_ATTRIBUTION_BYTES = 8192
 _PROBE_STATE = "The sky is blue."
@@ -32,6 +37,8 @@ class Core:
         self._home = home_folder(home)
         self._router = Router(config, self._home)
         self._ledger = LedgerWriter(self._home)
+        self._batches = BatchMemory()
+        self._redis_counts: dict[QuotaStore, RedisCounts] = {}
 
     def fingerprint(
         self,
@@ -43,7 +50,7 @@ class Core:
     ) -> str:
         """SHA-256 over the connection's identity and the request. It needs no key."""
         route = self._router.resolve(purpose, connection)
-        return route.target.fingerprint(_encode(route, state, questions)[1])
+        return route.target.fingerprint(self._encode(route, state, questions)[1])
 
     def status(self) -> contract.Status:
         """What is configured, without sending anything."""
@@ -70,14 +77,23 @@ class Core:
         kind: Literal["ask", "health"] = "ask",
     ) -> Call:
         settings = route.target.settings
-        batch, body = _encode(route, state, questions)
+        batch, body = self._encode(route, state, questions)
         timeout_s = (settings.timeout_ms if timeout_ms is None else _checked_ms(timeout_ms)) / 1000
         if attribution is not None:
             attribution = _checked_attribution(attribution)
         post = Post(settings.base_url, body, timeout_s, self._router.key(settings))
         ledger = self._ledger if route.config.ledger.enabled else None
-        counts = self._file_counts if route.limits else None
+        counts = self._counts(route.config.quota_store) if route.limits else None
         return Call(route, state, batch, post, kind, attribution, ledger, counts)
+
+    def _encode(self, route: Route, state: State, questions: Questions) -> tuple[Batch, bytes]:
+        if type(state) is not str:
+            check_state(state)
+        batch = self._batches.check(questions)
+        body = encode(route.target.protocol.request(route.target.settings, state, batch))
+        if len(body) > MAX_REQUEST_BYTES:
+            raise too_large()
+        return batch, body
 
     def _prepare_probe(self, route: Route) -> Call:
         return self._prepare(route, _PROBE_STATE, _PROBE, kind="health")
@@ -87,6 +103,22 @@ class Core:
         if http_client is not None:
             raise TypeError("a client with an injected http_client cannot be pickled")
         return partial(type(self), home=self._given_home), (self._router.source,)
+
+    def _counts(self, store: QuotaStore | None) -> Counts:
+        if store is None:
+            return self._file_counts
+        if counts := self._redis_counts.get(store):
+            return counts
+        try:
+            from ._quota.redis_counts import RedisCounts
+        except MissingExtraError as error:
+            raise failure("not-configured", "resolve", str(error)) from None
+        return self._redis_counts.setdefault(store, RedisCounts(store, self._router.credentials))
+
+    def _release(self) -> None:
+        self._ledger.close()
+        while self._redis_counts:
+            self._redis_counts.popitem()[1].close()
 
     @cached_property
     def _file_counts(self) -> Counts:
@@ -103,16 +135,6 @@ def health_of(outcome: contract.Result | JudgmentError, route: Route | None) -> 
         return Health(False, None, None, latency_ms, outcome)
     settings = route.target.settings
     return Health(False, settings.name, settings.model, latency_ms, outcome)
-
-
-def _encode(route: Route, state: State, questions: Questions) -> tuple[Batch, bytes]:
-    if type(state) is not str:
-        check_state(state)
-    batch = check_questions(questions)
-    body = encode(route.target.protocol.request(route.target.settings, state, batch))
-    if len(body) > MAX_REQUEST_BYTES:
-        raise too_large()
-    return batch, body
 
 
 def _purpose_status(routes: Routes, name: str) -> PurposeStatus:

@@ -49,6 +49,8 @@ def check_config(document: object) -> CheckedConfig:
             for name, table in tables.items():
                 _check_table(section, name, table, schema)
     config = _convert(document, Config, "")
+    if config.quota_store is not None:
+        check_url_reference("quotaStore.redisUrlRef", config.quota_store.redis_url_ref)
     default = config.default_connection
     if default is not None and default not in config.connections:
         hint = suggestion(default, config.connections)
@@ -60,6 +62,16 @@ def check_config(document: object) -> CheckedConfig:
         except ValueError as error:
             raise ValueError(f"connection {name!r}: {error}") from None
     return CheckedConfig(config, connections)
+
+
+def check_url_reference(field: str, reference: str) -> None:
+    try:
+        check_reference(reference)
+    except ValueError:
+        raise ValueError(
+            f"{field} must be the name of a variable, in capitals, such as REDIS_URL, and never "
+            "the URL itself, which can hold a password; put the URL in that variable"
+        ) from None
 
 
 def _plain(value: Any) -> Any:

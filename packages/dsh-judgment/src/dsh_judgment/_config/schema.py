@@ -26,6 +26,15 @@ class Quota(_Section, frozen=True, kw_only=True):
     input_tokens_per_hour: _Count = 0
 
 
+class QuotaStore(_Section, frozen=True, kw_only=True):
+    """Counts every quota on a Redis server, so that several machines share them."""
+
+    redis_url_ref: str
+    """The name of a variable that holds the URL, never the URL."""
+    namespace: Annotated[str, Meta(pattern=r"^[\w.-]+$")] = "default"
+    """Clients share a quota if they share this and the connection's or purpose's name."""
+
+
 class Price(_Section, frozen=True, kw_only=True):
     """Used for a call's cost when the server reports none."""
 
@@ -74,6 +83,7 @@ class Config(_Section, frozen=True, kw_only=True):
     connections: dict[str, Connection] = {}
     purposes: dict[str, Purpose] = {}
     ledger: Ledger = Ledger()
+    quota_store: QuotaStore | None = None
 
 
 class Settings(Struct, frozen=True, kw_only=True):

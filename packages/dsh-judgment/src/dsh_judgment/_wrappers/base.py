@@ -1,0 +1,177 @@
+"""What every wrapper has in common: it is a judge, and all but `ask` goes straight through."""
+
+from collections.abc import Mapping
+from math import inf
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import msgspec
+
+from dsh_judgment_contract import (
+    ApiVersion,
+    AsyncJudge,
+    Health,
+    Judge,
+    Questions,
+    Result,
+    State,
+    Status,
+)
+
+from .waiting import Flow, Tasks, Threads
+
+J = TypeVar("J", bound=Judge | AsyncJudge)
+
+
+class Ask(msgspec.Struct, frozen=True):
+    """The arguments of one call."""
+
+    state: State
+    questions: Questions
+    purpose: str | None
+    connection: str | None
+    timeout_ms: int | None
+    attribution: Mapping[str, str] | None
+
+    def put_to(self, judge: Judge | AsyncJudge) -> Any:
+        return judge.ask(
+            self.state,
+            self.questions,
+            purpose=self.purpose,
+            connection=self.connection,
+            timeout_ms=self.timeout_ms,
+            attribution=self.attribution,
+        )
+
+    def fingerprint(self, judge: Judge | AsyncJudge) -> str:
+        return judge.fingerprint(
+            self.state, self.questions, purpose=self.purpose, connection=self.connection
+        )
+
+    def is_well_formed(self) -> bool:
+        """An ask that is not goes to the wrapped judge alone, which says what is wrong."""
+        tags = self.attribution
+        return (self.timeout_ms is None or _is_positive(self.timeout_ms)) and (
+            tags is None
+            or (
+                isinstance(tags, Mapping)
+                and all(isinstance(text, str) for pair in tags.items() for text in pair)
+            )
+        )
+
+
+def _is_positive(number: Any) -> bool:
+    return type(number) in (int, float) and 0 < number < inf
+
+
+def check_positive(**options: float | None) -> None:
+    for name, value in options.items():
+        if value is not None and not _is_positive(value):
+            raise ValueError(f"{name} must be a number above 0, not {value!r}")
+
+
+def check_kind(judge: object, is_async: bool, remedy: str) -> None:
+    """Refuse one of our own judges of the other kind. Others' judges show no sure sign."""
+    from inspect import iscoroutinefunction
+
+    ours = type(judge).__module__.startswith("dsh_judgment.")
+    if ours and iscoroutinefunction(getattr(judge, "ask", None)) != is_async:
+        raise TypeError(f"{type(judge).__name__} is {'not ' * is_async}async; use {remedy}")
+
+
+class Wrapper(Generic[J]):
+    api_version: ApiVersion = 1
+    _io: ClassVar[Threads | Tasks]
+
+    def __init__(self, judge: J) -> None:
+        name, is_async = type(self).__name__, isinstance(self._io, Tasks)
+        check_kind(judge, is_async, name.removeprefix("Async") if is_async else f"Async{name}")
+        self.judge = judge
+
+    def fingerprint(
+        self,
+        state: State,
+        questions: Questions,
+        *,
+        purpose: str | None = None,
+        connection: str | None = None,
+    ) -> str:
+        """That of the wrapped judge."""
+        return self.judge.fingerprint(state, questions, purpose=purpose, connection=connection)
+
+    def status(self) -> Status:
+        """That of the wrapped judge."""
+        return self.judge.status()
+
+    def _answer(self, ask: Ask) -> Flow[Result]:
+        raise NotImplementedError
+
+    def _release(self) -> None:
+        """Close what the wrapper itself has opened."""
+
+
+class SyncWrapper(Wrapper[Judge]):
+    _io: ClassVar[Threads] = Threads()
+
+    def ask(
+        self,
+        state: State,
+        questions: Questions,
+        *,
+        purpose: str | None = None,
+        connection: str | None = None,
+        timeout_ms: int | None = None,
+        attribution: Mapping[str, str] | None = None,
+    ) -> Result:
+        """As `Judge.ask`."""
+        ask = Ask(state, questions, purpose, connection, timeout_ms, attribution)
+        return self._io.run(self._answer(ask))
+
+    def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
+        """One real probe, which is never repeated, cached or merged."""
+        return self.judge.health(purpose=purpose, connection=connection)
+
+    def close(self) -> None:
+        """Close this judge, and the wrapped one if it can be closed."""
+        self._release()
+        if close := getattr(self.judge, "close", None):
+            close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncWrapper(Wrapper[AsyncJudge]):
+    _io: ClassVar[Tasks] = Tasks()
+
+    async def ask(
+        self,
+        state: State,
+        questions: Questions,
+        *,
+        purpose: str | None = None,
+        connection: str | None = None,
+        timeout_ms: int | None = None,
+        attribution: Mapping[str, str] | None = None,
+    ) -> Result:
+        """As `AsyncJudge.ask`."""
+        ask = Ask(state, questions, purpose, connection, timeout_ms, attribution)
+        return await self._io.run(self._answer(ask))
+
+    async def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
+        """One real probe, which is never repeated, cached or merged."""
+        return await self.judge.health(purpose=purpose, connection=connection)
+
+    async def aclose(self) -> None:
+        """Close this judge, and the wrapped one if it can be closed."""
+        self._release()
+        if aclose := getattr(self.judge, "aclose", None):
+            await aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

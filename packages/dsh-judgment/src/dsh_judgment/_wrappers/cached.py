@@ -1,0 +1,155 @@
+"""Answering a repeated request from a store."""
+
+import logging
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Result
+from dsh_support.files import StrPath
+
+from .._documents import result_document
+from .base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper, check_positive
+from .sharing import Flights, own_error, own_result
+from .stores import MemoryStore, Store
+from .waiting import Flight, Flow
+
+_log = logging.getLogger("dsh_judgment")
+
+
+class _Entry(msgspec.Struct):
+    v: Literal[1]
+    at: float
+    result: dict[str, Any]
+
+
+_decode = msgspec.json.Decoder(_Entry).decode
+
+
+class _Cached(Wrapper[J]):
+    def __init__(
+        self,
+        judge: J,
+        *,
+        ttl_s: float = 86_400,
+        max_entries: int = 10_000,
+        folder: StrPath | None = None,
+        redis_url_ref: str | None = None,
+    ) -> None:
+        super().__init__(judge)
+        check_positive(ttl_s=ttl_s, max_entries=max_entries)
+        self._ttl_s = ttl_s
+        self._store = _open_store(ttl_s, int(max_entries), folder, redis_url_ref)
+        self._in_memory = isinstance(self._store, MemoryStore)
+        self._flights = Flights[Flight]()
+        self._failing = False
+
+    def _answer(self, ask: Ask) -> Flow[Result]:
+        if not ask.is_well_formed():
+            refused: Result = yield ask.put_to(self.judge)
+            return refused
+        started = time.perf_counter()
+        fingerprint = ask.fingerprint(self.judge)
+        if self._in_memory and (hit := self._find(ask, fingerprint, started)):
+            return hit
+        # Another purpose's quota, or a shorter timeout, must not fail this caller.
+        key = (self._io.scope(), fingerprint, ask.purpose, ask.timeout_ms)
+        new = Flight(self._io.event())
+        with self._flights.lock:
+            flight = self._flights.open.setdefault(key, new)
+        if flight is new:
+            work = self._fetch(ask, fingerprint, started)
+            pays = yield self._io.lead(flight, work, partial(self._flights.close, key, flight))
+        else:
+            pays = yield self._io.follow(flight)
+        outcome = flight.outcome
+        if isinstance(outcome, Exception):
+            raise own_error(outcome, fingerprint, pays, started)
+        if outcome is not None and flight is new and pays:
+            return outcome
+        # The fingerprints differ if the leader's state or the settings changed under it.
+        if outcome is not None and outcome.fingerprint == fingerprint:
+            return own_result(result_document(outcome), ask.questions, pays, started)
+        return (yield from self._answer(ask))
+
+    def _fetch(self, ask: Ask, fingerprint: str, started: float) -> Flow[Result]:
+        # Looking inside the flight leaves no gap between one request's end and its entry.
+        result: Result | None
+        if self._in_memory:
+            result = self._find(ask, fingerprint, started)
+        else:
+            result = yield self._io.block(self._find, ask, fingerprint, started)
+        if result is not None:
+            return result
+        fresh: Result = yield ask.put_to(self.judge)
+        if self._in_memory:
+            self._keep(fresh)
+        else:
+            yield self._io.block(self._keep, fresh)
+        return fresh
+
+    def _find(self, ask: Ask, fingerprint: str, started: float) -> Result | None:
+        try:
+            if (data := self._store.get(fingerprint)) is None:
+                return None
+            entry = _decode(data)
+            if (
+                abs(time.time() - entry.at) < self._ttl_s
+                and entry.result.get("fingerprint") == fingerprint
+            ):
+                return own_result(entry.result | {"source": "cache"}, ask.questions, False, started)
+        except OSError as error:
+            self._complain(error)
+        except (ValueError, msgspec.DecodeError, JudgmentError):
+            _log.info("The cache's entry for %s is not valid and will be replaced", fingerprint)
+        return None
+
+    def _keep(self, result: Result) -> None:
+        entry = _Entry(1, time.time(), result_document(result))
+        try:
+            # `float` is for a judge whose numbers are NumPy's.
+            self._store.put(result.fingerprint, msgspec.json.encode(entry, enc_hook=float))
+        except OSError as error:
+            self._complain(error)
+        else:
+            self._failing = False
+
+    def _complain(self, error: OSError) -> None:
+        if not self._failing:
+            _log.warning("Calls go uncached until the cache can be used: %s", error)
+        self._failing = True
+
+    def _release(self) -> None:
+        self._store.close()
+
+
+def _open_store(
+    ttl_s: float, max_entries: int, folder: StrPath | None, redis_url_ref: str | None
+) -> Store:
+    if folder is not None and redis_url_ref is not None:
+        raise ValueError("give folder or redis_url_ref, not both")
+    if folder is not None:
+        from .disk_store import DiskStore
+
+        return DiskStore(Path(folder).expanduser().absolute(), ttl_s, max_entries)
+    if redis_url_ref is not None:
+        from .redis_store import RedisStore
+
+        return RedisStore(redis_url_ref, ttl_s, max_entries)
+    return MemoryStore(max_entries)
+
+
+class Cached(_Cached[Judge], SyncWrapper):
+    """Keeps results by fingerprint, and lets identical calls in flight share one request.
+
+    A hit has the source `cache` and carries no tokens or cost. Errors are not kept. Entries live in
+    memory, or in `folder`, or on the Redis server whose URL is in the variable that
+    `redis_url_ref` names. A store that fails is logged once and passed over.
+    """
+
+
+class AsyncCached(_Cached[AsyncJudge], AsyncWrapper):
+    """`Cached` for asyncio. A disk or Redis is used from a thread."""

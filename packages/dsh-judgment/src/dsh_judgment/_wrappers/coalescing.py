@@ -1,0 +1,179 @@
+"""Merging concurrent asks about one state into one request."""
+
+import time
+from collections.abc import Hashable
+from functools import partial
+from math import ceil
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Question, Result
+
+from .._content import check_state, encode
+from .._documents import result_document
+from .._errors import Validation
+from .._questions import check_questions
+from .base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper, check_positive
+from .sharing import Flights, own_error, own_result
+from .waiting import Flight, Flow, Tasks, Threads
+
+
+class _Member:
+    """One caller's part in a merged request."""
+
+    def __init__(self, ask: Ask) -> None:
+        self.ask = ask
+        self.started = time.perf_counter()
+        batch = check_questions(ask.questions)
+        self.questions: dict[str, Question] = batch.questions
+        self.wordings = {name: encode(question) for name, question in batch.checked.items()}
+        self.sent_as: dict[str, str] = {}
+        self.present = True
+
+    def remaining(self) -> Ask:
+        """The ask, less the time that it has waited."""
+        if (timeout_ms := self.ask.timeout_ms) is None:
+            return self.ask
+        waited_ms = (time.perf_counter() - self.started) * 1000
+        return replace(self.ask, timeout_ms=max(1, ceil(timeout_ms - waited_ms)))
+
+
+class _Group(Flight):
+    def __init__(self, io: Threads | Tasks) -> None:
+        super().__init__(io.event())
+        self.full = io.event()
+        self.members: list[_Member] = []
+        self.distinct: set[tuple[str, bytes]] = set()
+        self.merged = False
+        self.document: dict[str, Any] | None = None
+
+    def merge(self) -> dict[str, Question]:
+        """Names are kept where they can be. The same question under the same name is sent once."""
+        own_names = {name for member in self.members for name in member.questions}
+        names: dict[tuple[str, bytes], str] = {}
+        questions: dict[str, Question] = {}
+        for member in self.members:
+            for name, wording in member.wordings.items():
+                if (name, wording) not in names:
+                    free, number = name, len(questions)
+                    while free in questions or (free != name and free in own_names):
+                        number += 1
+                        free = f"{name}_{number}"
+                    names[name, wording] = free
+                    questions[free] = member.questions[name]
+                member.sent_as[name] = names[name, wording]
+        return questions
+
+
+class _Coalescing(Wrapper[J]):
+    def __init__(self, judge: J, *, window_ms: float = 10, max_questions: int = 64) -> None:
+        super().__init__(judge)
+        check_positive(window_ms=window_ms, max_questions=max_questions)
+        self._window_ms = window_ms
+        self._max_questions = max_questions
+        self._groups = Flights[_Group]()
+
+    def _answer(self, ask: Ask) -> Flow[Result]:
+        result: Result | None = None
+        if ask.is_well_formed():
+            # Both raise for an invalid question, before it can join the others.
+            fingerprint, member = ask.fingerprint(self.judge), _Member(ask)
+            if len(member.questions) < self._max_questions:
+                result = yield from self._together(member, fingerprint)
+                ask = member.remaining()
+        alone: Result = result if result is not None else (yield ask.put_to(self.judge))
+        return alone
+
+    def _together(self, member: _Member, fingerprint: str) -> Flow[Result | None]:
+        """The member's result, or None if it has to ask alone."""
+        ask = member.ask
+        check_state(ask.state)
+        state = ask.state if isinstance(ask.state, str) else encode(ask.state)
+        tags = frozenset((ask.attribution or {}).items())
+        key = (self._io.scope(), state, ask.purpose, ask.connection, ask.timeout_ms, tags)
+        group, leads = self._join(key, member)
+        try:
+            if leads:
+                close = partial(self._groups.close, key, group)
+                pays = yield self._io.lead(group, self._send(key, group, state), close)
+            else:
+                pays = yield self._io.follow(group)
+        finally:
+            member.present = False
+        outcome = group.outcome
+        if outcome is None or (group.merged and _blames_the_request(outcome)):
+            return None
+        if isinstance(outcome, Exception):
+            raise _named(own_error(outcome, fingerprint, pays, member.started), member)
+        if not group.merged:
+            return outcome
+        document = group.document = group.document or result_document(outcome)
+        answers = {name: document["answers"].get(sent) for name, sent in member.sent_as.items()}
+        document = document | {"answers": answers, "fingerprint": fingerprint}
+        return own_result(document, member.questions, pays, member.started)
+
+    def _join(self, key: Hashable, member: _Member) -> tuple[_Group, bool]:
+        groups, wordings = self._groups, member.wordings.items()
+        with groups.lock:
+            group = groups.open.get(key)
+            if group and len(group.distinct.union(wordings)) > self._max_questions:
+                group.full.set()
+                group = None
+            leads = group is None
+            group = groups.open[key] = group or _Group(self._io)
+            group.members.append(member)
+            group.distinct.update(wordings)
+            if len(group.distinct) >= self._max_questions:
+                group.full.set()
+        return group, leads
+
+    def _send(self, key: Hashable, group: _Group, state: str | bytes) -> Flow[Result]:
+        timeout_ms = group.members[0].ask.timeout_ms
+        window_ms = min(self._window_ms, timeout_ms / 4) if timeout_ms else self._window_ms
+        yield self._io.wait(group.full, window_ms / 1000)
+        self._groups.close(key, group)
+        group.members = [member for member in group.members if member.present]
+        ask = group.members[0].remaining()
+        if len(group.members) > 1:
+            group.merged = True
+            # A copy, since the first member may be cancelled and then edit its state.
+            copy = state if isinstance(state, str) else msgspec.json.decode(state)
+            ask = replace(ask, state=copy, questions=group.merge())
+        result: Result = yield ask.put_to(self.judge)
+        return result
+
+
+def _blames_the_request(outcome: object) -> bool:
+    """Whether one member's question, or the sum of them, may have been refused, at no cost."""
+    return (
+        isinstance(outcome, JudgmentError)
+        and outcome.code in ("invalid-request", "too-large")
+        and not (outcome.usage and (outcome.usage.input_tokens or outcome.usage.cost_usd))
+    )
+
+
+def _named(error: Exception, member: _Member) -> Exception:
+    """The error, with the broken question under this member's name for it, or under none."""
+    if isinstance(error, JudgmentError) and (broken := error.validation) and member.sent_as:
+        own_names = {sent: name for name, sent in member.sent_as.items()}
+        name = own_names.get(broken.question_id or "")
+        numbers = (broken.option_count, broken.sum, broken.tolerance)
+        error.validation = Validation(broken.rule, name, broken.detail, *numbers)
+        if name is None and broken.question_id is not None:
+            error.args = (f"a merged request failed on another caller's question ({broken.rule})",)
+    return error
+
+
+class Coalescing(_Coalescing[Judge], SyncWrapper):
+    """Sends asks that arrive within `window_ms` as one request of at most `max_questions`.
+
+    They must have the same state, purpose, connection, timeout and attribution. Each caller gets
+    its own answers and fingerprint. One result is `live` and carries the usage of the whole
+    request, and the others are `shared`. A rejected reply fails them all.
+    """
+
+
+class AsyncCoalescing(_Coalescing[AsyncJudge], AsyncWrapper):
+    """`Coalescing` for asyncio. The request is cancelled only when all its callers are."""

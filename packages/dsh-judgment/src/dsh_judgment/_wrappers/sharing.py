@@ -1,0 +1,63 @@
+"""Giving each of several callers its own view of one request, and only one of them the bill."""
+
+import threading
+import time
+from collections.abc import Hashable
+from typing import Any, Generic, TypeVar
+
+from dsh_judgment_contract import JudgmentError, Questions, Result
+from dsh_support.forks import reset_after_fork
+
+from .._documents import usage_document
+from .._restore import restore_result
+from .._results import Usage
+from .waiting import Flight
+
+F = TypeVar("F", bound=Flight)
+
+
+class Flights(Generic[F]):
+    """The flights that a caller can still join. A pickled or forked copy starts with none."""
+
+    def __init__(self) -> None:
+        self.reset()
+        reset_after_fork(self)
+
+    def reset(self) -> None:
+        self.lock = threading.Lock()
+        self.open: dict[Hashable, F] = {}
+
+    def close(self, key: Hashable, flight: F) -> None:
+        with self.lock:
+            if self.open.get(key) is flight:
+                del self.open[key]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
+
+
+def no_usage(started: float) -> Usage:
+    return Usage(None, None, round((time.perf_counter() - started) * 1000, 3), None)
+
+
+def own_result(
+    document: dict[str, Any], questions: Questions, pays: bool, started: float
+) -> Result:
+    """`document` is a `result_document` that holds just the answers to these questions."""
+    if not pays:
+        source = "shared" if document["source"] == "live" else document["source"]
+        document = document | {"source": source, "usage": usage_document(no_usage(started))}
+    return restore_result(document, questions)
+
+
+def own_error(error: Exception, fingerprint: str, pays: bool, started: float) -> Exception:
+    if not isinstance(error, JudgmentError):
+        return error
+    # Not `copy.copy`, which would call the constructor of a subclass with the wrong arguments.
+    own = type(error).__new__(type(error), *error.args)
+    vars(own).update(vars(error))
+    own.__cause__ = error.__cause__
+    own.fingerprint = fingerprint
+    if error.usage is not None and not pays:
+        own.usage = no_usage(started)
+    return own
