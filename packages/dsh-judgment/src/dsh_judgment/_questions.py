@@ -1,6 +1,6 @@
 """The rules that a batch must pass before it is sent, and its checked form."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any, Literal, TypeAlias
 
@@ -16,7 +16,7 @@ from dsh_judgment_contract import (
 )
 from dsh_support.keys import suggestion
 
-from ._content import NotJsonError, check_content
+from ._content import NotJsonError, check_content, encode
 from ._errors import bad_request
 
 # A checked question is spelled as in `system-one`, so that protocol encodes it as it stands.
@@ -52,6 +52,14 @@ class Batch(msgspec.Struct):
     option_ids: dict[str, dict[str, Any]]
     """For each choice whose ids are not plain text: the caller's id, by its text."""
     option_counts: set[int]
+    encoded: dict[object, msgspec.Raw] = {}
+    only_text: bool = True
+
+    def encode_once(self, spell: "Callable[[Batch], object]") -> msgspec.Raw:
+        """The questions as a protocol spells them, kept for the next call with this batch."""
+        if spell not in self.encoded:
+            self.encoded[spell] = msgspec.Raw(encode(spell(self)))
+        return self.encoded[spell]
 
 
 _Kind: TypeAlias = Literal["noul", "choice", "score"]
@@ -79,7 +87,7 @@ def check_questions(questions: object) -> Batch:
         try:
             kind, prompt = question["kind"], question["prompt"]
             if type(prompt) is not str:
-                check_content(prompt)
+                _check_each([prompt], batch)
             if kind == "noul" and len(question) == 2 and prompt:
                 checked[name] = CheckedNoul(prompt)
             elif kind == "choice" and len(question) == 3:
@@ -87,7 +95,7 @@ def check_questions(questions: object) -> Batch:
             elif kind == "score" and len(question) == 3:
                 checked[name] = CheckedScore(prompt, _levels(name, question["levels"], batch))
             elif kind == "noul" and question.keys() <= {"kind", "prompt", "criteria"}:
-                checked[name] = _noul(name, prompt, question.get("criteria"))
+                checked[name] = _noul(name, prompt, question.get("criteria"), batch)
             else:
                 raise _misshapen(name, question)
         except (KeyError, TypeError):
@@ -98,13 +106,13 @@ def check_questions(questions: object) -> Batch:
     return batch
 
 
-def _noul(name: str, prompt: Content, criteria: object) -> CheckedNoul:
+def _noul(name: str, prompt: Content, criteria: object, batch: Batch) -> CheckedNoul:
     criteria = {} if criteria is None else criteria
     if not isinstance(criteria, Mapping) or not criteria.keys() <= {"true", "false"}:
         detail = "criteria must be a mapping with the keys 'true' and 'false', as text"
         raise bad_request("question-identity", name, detail)
     given = {side: meaning for side, meaning in criteria.items() if meaning is not None}
-    _check_each(given.values())
+    _check_each(given.values(), batch)
     if not (prompt or given):
         raise bad_request("question-identity", name, "the prompt is empty; say what to judge")
     return CheckedNoul(prompt, given or None)
@@ -119,7 +127,7 @@ def _options(name: str, options: Any, batch: Batch) -> dict[str, Content | None]
         detail = f"a choice takes {MIN_CHOICE_OPTIONS} to {MAX_CHOICE_OPTIONS} options, not {count}"
         raise bad_request("choice-arity", name, detail, count)
     if not _TEXT_OR_NONE.issuperset(map(type, options.values())):
-        _check_each(meaning for meaning in options.values() if meaning is not None)
+        _check_each([meaning for meaning in options.values() if meaning is not None], batch)
     if _PLAIN_TEXT.issuperset(map(type, options)):
         by_text = dict(options)
     elif all(isinstance(option, str | Enum) for option in options):
@@ -141,14 +149,16 @@ def _levels(name: str, levels: Any, batch: Batch) -> tuple[Content, ...]:
         detail = f"a score takes {MIN_SCORE_LEVELS} to {MAX_SCORE_LEVELS} levels, not {count}"
         raise bad_request("score-arity", name, detail, count)
     if not _PLAIN_TEXT.issuperset(map(type, levels)):
-        _check_each(levels)
+        _check_each(levels, batch)
     batch.option_counts.add(count)
     return tuple(levels)
 
 
-def _check_each(contents: Iterable[object]) -> None:
+def _check_each(contents: Iterable[object], batch: Batch) -> None:
     for content in contents:
-        check_content(content)
+        if not isinstance(content, str):
+            check_content(content)
+            batch.only_text = False
 
 
 def _misshapen(name: str, question: object) -> JudgmentError:

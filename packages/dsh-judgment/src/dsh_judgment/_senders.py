@@ -40,7 +40,7 @@ def open_sender(carrier: str, home: Path, injected: "httpx.Client | None") -> Se
         return InjectedSender(injected)
     if carrier == "fast":
         with needs('transport = "fast"', "pycurl"):
-            from ._fast.curl import CurlSender
+            from ._fast import CurlSender
 
         return CurlSender()
     from dsh_support.http.pooled import PooledSender
@@ -59,10 +59,10 @@ def open_async_sender(
 
         return AsyncInjectedSender(injected)
     if carrier == "fast":
-        with needs('transport = "fast"', "aiohttp"):
-            from ._fast.aio import AiohttpSender
+        with needs('transport = "fast"', "pycurl"):
+            from ._fast import AsyncCurlSender
 
-        return AiohttpSender()
+        return AsyncCurlSender()
     from dsh_support.http.pooled import AsyncPooledSender
 
     return AsyncPooledSender()

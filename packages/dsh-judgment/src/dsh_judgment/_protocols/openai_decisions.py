@@ -38,8 +38,12 @@ class WireAnswer(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def request(settings: Settings, state: State, batch: Batch) -> object:
-    questions = [_question(name, question) for name, question in batch.checked.items()]
+    questions = batch.encode_once(_questions)
     return {"model": settings.model, "input": as_text(state), "questions": questions}
+
+
+def _questions(batch: Batch) -> object:
+    return [_question(name, question) for name, question in batch.checked.items()]
 
 
 def _question(name: str, question: Checked) -> dict[str, object]:

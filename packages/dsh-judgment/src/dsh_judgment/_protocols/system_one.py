@@ -12,7 +12,11 @@ TOKEN_FIELDS = ("input_tokens", "output_tokens")
 
 
 def request(settings: Settings, state: State, batch: Batch) -> object:
-    return {"model": settings.model, "state": state, "questions": batch.checked}
+    return {"model": settings.model, "state": state, "questions": batch.encode_once(_questions)}
+
+
+def _questions(batch: Batch) -> object:
+    return batch.checked
 
 
 def claims(settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
