@@ -6,7 +6,7 @@ from dsh_judgment_contract import State
 
 from .._config.schema import ProtocolName, Settings
 from .._questions import Batch
-from . import openai_decisions, system_one
+from . import host_model, openai_decisions, system_one
 
 
 class WireProtocol(Protocol):
@@ -23,5 +23,6 @@ class WireProtocol(Protocol):
 PROTOCOLS: dict[ProtocolName, WireProtocol] = {
     "system-one": system_one,
     "openai-decisions": openai_decisions,
+    "host-model": host_model,
     "local": system_one,
 }

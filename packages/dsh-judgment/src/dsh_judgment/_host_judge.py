@@ -1,0 +1,141 @@
+"""Judges over any function from chat messages to text, such as an agent's own model."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NoReturn, TypedDict, Unpack
+
+import msgspec
+from msgspec.structs import replace
+
+from dsh_judgment_contract import Result
+from dsh_support.drivers import call_within
+from dsh_support.files import StrPath
+from dsh_support.http import Reply
+
+from ._call import Call
+from ._client import AsyncClient, Client
+from ._config.checks import CheckedConfig, check_config
+from ._config.schema import Config, Connection, Ledger, Purpose, Quota
+from ._core import Core
+from ._errors import bad_reply, failure
+
+_CONNECTION = "host"
+
+
+class HostOptions(TypedDict, total=False):
+    model: str
+    """For results, the ledger and fingerprints. Name it, so that a cache tells models apart."""
+    purposes: Iterable[str]
+    timeout_ms: int
+    quota: Quota
+    ledger: bool
+    home: StrPath | None
+
+
+class _Request(msgspec.Struct):
+    messages: list[dict[str, str]]
+
+
+_decode_request = msgspec.json.Decoder(_Request).decode
+
+
+class _Hosted(Core):
+    """A client whose one connection is a function, where the others have a URL."""
+
+    def _host(self, function: Callable[[list[Any]], Any], options: HostOptions) -> None:
+        if unknown := options.keys() - HostOptions.__optional_keys__:
+            raise TypeError(f"{type(self).__name__} takes no argument {unknown.pop()!r}")
+        self._function = function
+        self._options: dict[str, Any] = dict(options)
+        self._router.pin(_settings(options))
+
+    @classmethod
+    def preset(cls, *args: Any, **options: Any) -> NoReturn:
+        """Presets describe servers, so only `Client` has them."""
+        raise TypeError(f"{cls.__name__} has no presets; use Client.preset")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), **self._options), (self._function,)
+
+
+class HostModelJudge(_Hosted, Client):
+    """A `Judge` that calls `function(messages)` once for each ask, and validates its text.
+
+    The function runs in a thread of its own, which is left behind at the deadline. An exception
+    from it becomes `internal`, unless it is a `JudgmentError` or a `TimeoutError`.
+    """
+
+    def __init__(
+        self, function: Callable[[list[Any]], str | None], **options: Unpack[HostOptions]
+    ) -> None:
+        if inspect.iscoroutinefunction(function):
+            raise TypeError("this function is async; give it to AsyncHostModelJudge")
+        super().__init__({}, home=options.get("home"))
+        self._host(function, options)
+
+    def _send(self, call: Call) -> Result:
+        complete = partial(self._function, _decode_request(call.post.body).messages)
+        with call, _timeouts(call):
+            return call.read(_as_reply(call, call_within(call.post.timeout_s, complete)))
+
+
+class AsyncHostModelJudge(_Hosted, AsyncClient):
+    """`HostModelJudge` for an async function, which is cancelled at the deadline."""
+
+    def __init__(
+        self, function: Callable[[list[Any]], Awaitable[str | None]], **options: Unpack[HostOptions]
+    ) -> None:
+        super().__init__({}, home=options.get("home"))
+        self._host(function, options)
+
+    async def _send(self, call: Call) -> Result:
+        with call, _timeouts(call):
+            async with asyncio.timeout(call.post.timeout_s):
+                pending = self._function(_decode_request(call.post.body).messages)
+                if not inspect.isawaitable(pending):
+                    message = "this function is not async; give it to HostModelJudge"
+                    raise failure("not-configured", "dispatch", message)
+                return call.read(_as_reply(call, await pending))
+
+
+def _settings(options: HostOptions) -> CheckedConfig:
+    # `local` is the protocol that is checked without a URL.
+    connection = Connection(
+        protocol="local",
+        model=options.get("model") or "host-model",
+        timeout_ms=options.get("timeout_ms", 60_000),
+        quota=options.get("quota", Quota()),
+    )
+    purposes = options.get("purposes", ())
+    names = [purposes] if isinstance(purposes, str) else purposes
+    config = Config(
+        connections={_CONNECTION: connection},
+        purposes=dict.fromkeys(names, Purpose(connection=_CONNECTION)),
+        ledger=Ledger(enabled=options.get("ledger", True)),
+    )
+    try:
+        checked = check_config(config)
+    except ValueError as error:
+        raise failure("not-configured", "resolve", str(error)) from None
+    settings = replace(checked.connections[_CONNECTION], protocol="host-model")
+    return CheckedConfig(checked.config, {_CONNECTION: settings})
+
+
+@contextmanager
+def _timeouts(call: Call) -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError as error:
+        raise call.post.timed_out() from error
+
+
+def _as_reply(call: Call, text: object) -> Reply:
+    if not isinstance(text, str):
+        detail = f"the function returned {type(text).__name__}; return the model's text"
+        raise bad_reply("answer-shape", None, detail)
+    content = str.encode(text, errors="replace").decode()
+    completion = {"model": call.settings.model, "choices": [{"message": {"content": content}}]}
+    return Reply(200, {}, msgspec.json.encode(completion))

@@ -1,0 +1,150 @@
+"""Judgments from an OpenAI-compatible chat endpoint: written as JSON, or read from logprobs."""
+
+import re
+from operator import mul
+from typing import Any
+
+from dsh_judgment_contract import NORMALIZATION_TOLERANCE, JudgmentError, State
+
+from .. import _strict_json
+from .._config.schema import Settings
+from .._errors import bad_reply, bad_request
+from .._questions import Batch, Checked, CheckedChoice, CheckedNoul
+from .._results import Abstain
+from .._validator import _wrong_set, check_distribution
+from .host_model_logprobs import TOP_LOGPROBS, Tokens
+from .host_model_prompt import Numbered, labels, messages, numbered, reply_schema
+
+TOKEN_FIELDS = ("prompt_tokens", "completion_tokens")
+
+_REFUSAL = Abstain("refusal")
+_NO_ANSWER = Abstain("no-answer")
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+
+
+def request(settings: Settings, state: State, batch: Batch) -> object:
+    mode = settings.probabilities or "json"
+    questions = numbered(list(batch.checked.values()))
+    schema = {"name": "answers", "strict": True, "schema": reply_schema(questions, mode)}
+    # No temperature and no token limit: reasoning models refuse the one and outrun the other.
+    body: dict[str, object] = {"response_format": {"type": "json_schema", "json_schema": schema}}
+    if mode == "logprobs":
+        _check_label_counts(batch)
+        body |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
+    body |= settings.extra_body
+    return body | {"model": settings.model, "messages": messages(state, questions, mode)}
+
+
+def _check_label_counts(batch: Batch) -> None:
+    for name, question in batch.checked.items():
+        if (count := len(labels(question))) > TOP_LOGPROBS:
+            detail = (
+                f"logprobs cover at most {TOP_LOGPROBS} options, not {count}; ask with fewer, or "
+                'set probabilities = "json"'
+            )
+            raise bad_request("choice-arity", name, detail, count)
+
+
+def claims(settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
+    match reply.get("choices"):
+        case [{"finish_reason": "content_filter"}]:
+            return dict.fromkeys(batch.checked, _REFUSAL)
+        case [{"message": {"refusal": str(refusal)}}] if refusal.strip():
+            return dict.fromkeys(batch.checked, _REFUSAL)
+        case [{"finish_reason": "length" | "error" as reason}]:
+            detail = f"the model was cut off ({reason}); allow more tokens, or ask fewer questions"
+            raise bad_reply("answer-shape", None, detail)
+        case [{"message": {"content": content}} as choice]:
+            written = _unwrapped(content)
+        case _:
+            detail = "the reply has no single chat message; check that baseUrl is a chat endpoint"
+            raise bad_reply("answer-shape", None, detail)
+    questions = numbered(list(batch.checked.values()))
+    answers = _answers(written, questions, batch)
+    tokens = None
+    found: dict[str, object] = {}
+    for name, (key, question) in zip(batch.checked, questions.items(), strict=True):
+        if (answer := answers[key]) is None:
+            found[name] = _NO_ANSWER
+        elif settings.probabilities == "logprobs":
+            tokens = tokens or Tokens(choice.get("logprobs"), written)
+            found[name] = _from_logprobs(name, question, answer, tokens, key)
+        elif isinstance(question, CheckedNoul):
+            found[name] = {"type": "noul", "noul": answer}
+        else:
+            found[name] = _claim(name, question, answer)
+    return found
+
+
+def _unwrapped(content: object) -> str:
+    """The message without leading reasoning or a code fence.
+
+    Prose is never searched for an object, since the one found could be quoted from the state.
+    """
+    if isinstance(content, list):
+        parts = [part for part in content if type(part) is dict and part.get("type") == "text"]
+        content = "".join([part["text"] for part in parts if type(part.get("text")) is str])
+    text = content.strip() if isinstance(content, str) else ""
+    if text.startswith("<think>"):
+        text = text.partition("</think>")[2].strip()
+    return fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text
+
+
+def _answers(written: str, questions: Numbered, batch: Batch) -> dict[str, Any]:
+    try:
+        answers = _strict_json.decode(written.encode())
+    except (ValueError, RecursionError):
+        # The text is left out because it may repeat the state.
+        detail = f"the model wrote {len(written)} characters that are not one JSON object"
+        raise bad_reply("answer-shape", None, detail) from None
+    if type(answers) is dict and answers.keys() == questions.keys():
+        return answers
+    names = dict(zip(questions, batch.checked, strict=True))
+    if isinstance(answers, _strict_json.Repeated):
+        raise _wrong_set(_strict_json.Repeated(names.get(answers.key, answers.key)), ())
+    if type(answers) is dict and (missing := [key for key in names if key not in answers]):
+        raise _wrong_set({}, [names[missing[0]]])
+    raise _wrong_set(answers, questions)
+
+
+def _from_logprobs(
+    name: str, question: Checked, label: object, tokens: Tokens, key: str
+) -> dict[str, object]:
+    offered = labels(question)
+    if label not in offered:
+        raise bad_reply("answer-shape", name, "the model wrote none of its labels", len(offered))
+    by_label = tokens.probabilities(key, offered)
+    try:
+        return _claim(name, question, by_label)
+    except JudgmentError as error:
+        total = error.validation.sum if error.validation else None
+        if total is None or total > 1:
+            raise
+    detail = (
+        f"its labels hold only {total:.4g} of the probability, and the rest is on other tokens or "
+        'unlisted; use a stronger model, or set probabilities = "json"'
+    )
+    raise bad_reply(
+        "distribution-normalized", name, detail, len(offered), total, NORMALIZATION_TOLERANCE
+    )
+
+
+def _claim(name: str, question: Checked, by_label: object) -> dict[str, object]:
+    """The model gives only a distribution. The chosen option and the score follow from it."""
+    probabilities = list(check_distribution(name, by_label, labels(question)).values())
+    if isinstance(question, CheckedNoul):
+        return {"type": "noul", "noul": probabilities[0]}
+    if isinstance(question, CheckedChoice):
+        options = list(question.criteria)
+        return {
+            "type": "choice",
+            "choice": options[probabilities.index(max(probabilities))],
+            "probabilities": dict(zip(options, probabilities, strict=True)),
+        }
+    levels = range(len(probabilities))
+    return {
+        "type": "score",
+        # A sum a little above 1 is allowed, and could carry the mean off the scale.
+        "score": min(sum(map(mul, probabilities, levels)), levels[-1]),
+        "probabilities": dict(zip(map(str, levels), probabilities, strict=True)),
+    }
