@@ -1,0 +1,132 @@
+"""A file of recorded outcomes, format version 1. It holds no key, state or prompt."""
+
+import os
+import threading
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from dsh_judgment_contract import ErrorCode, Health, JudgmentError, Phase, Questions, Result
+from dsh_support.files import StrPath
+from dsh_support.journal import Journal
+from dsh_support.rows import RowError, read_rows
+
+from .. import _results
+from .._documents import error_document, health_document, result_document
+from .._errors import Validation, failure
+from .._restore import _Usage, restore_result
+from ._script import ScriptError
+
+
+class _Error(msgspec.Struct, rename="camel"):
+    code: ErrorCode
+    message: str
+    phase: Phase
+    retryable: bool
+    retry_after_ms: int | None
+    validation: Validation | None
+    fingerprint: str | None
+    usage: _Usage | None
+    request_id: str | None
+
+    def restore(self) -> JudgmentError:
+        error = failure(self.code, self.phase, self.message, retryable=self.retryable)
+        error.retry_after_ms = self.retry_after_ms
+        error.validation = self.validation
+        error.fingerprint = self.fingerprint
+        if self.usage is not None:
+            error.usage = _results.Usage(*msgspec.structs.astuple(self.usage))
+        error.request_id = self.request_id
+        return error
+
+
+class _Health(msgspec.Struct, rename="camel"):
+    ok: bool
+    connection: str | None
+    model: str | None
+    latency_ms: float | None
+    error: _Error | None
+
+
+class _Row(msgspec.Struct):
+    v: Literal[1]
+    take: str
+    fingerprint: str
+    result: dict[str, Any] | None = None
+    error: _Error | None = None
+    health: _Health | None = None
+
+
+class Take:
+    """One recorder's rows. They supersede earlier takes of the same requests, and erase nothing."""
+
+    def __init__(self, path: StrPath) -> None:
+        self._journal = Journal(Path(path).absolute())
+        self._id = os.urandom(6).hex()
+        # Fails now, before a call has been paid for, if the file cannot be written.
+        self._journal.append(b"")
+
+    def note_result(self, fingerprint: str, result: Result) -> None:
+        self._write(fingerprint, result=result_document(result))
+
+    def note_error(self, fingerprint: str, error: JudgmentError) -> None:
+        # A missing key or a bad argument says nothing about the request.
+        if error.phase in ("dispatch", "validate-response"):
+            self._write(fingerprint, error=error_document(error))
+
+    def note_health(self, fingerprint: str, health: Health) -> None:
+        self._write(fingerprint, health=health_document(health))
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _write(self, fingerprint: str, **outcome: object) -> None:
+        row = {"v": 1, "take": self._id, "fingerprint": fingerprint, **outcome}
+        self._journal.append(msgspec.json.encode(row) + b"\n")
+
+
+class Recording:
+    """Each request's outcomes from its newest take, in order, and then the last again."""
+
+    def __init__(self, path: StrPath) -> None:
+        self._path = os.fspath(path)
+        self._rows: dict[tuple[str, bool], list[_Row]] = {}
+        self._lock = threading.Lock()
+        try:
+            for _, row in read_rows(path, _Row):
+                rows = self._rows.setdefault((row.fingerprint, row.health is not None), [])
+                if rows and rows[0].take != row.take:
+                    rows.clear()
+                rows.append(row)
+        except OSError as error:
+            raise ScriptError(f"{self._path}: {error.strerror}; make it with a Recorder") from None
+        except RowError as error:
+            raise ScriptError(f"{error}; remove that line, or record again") from None
+        for rows in self._rows.values():
+            rows.reverse()
+
+    def result(self, fingerprint: str, questions: Questions) -> Result:
+        row = self._next(fingerprint, probe=False)
+        if row.error is not None:
+            raise row.error.restore()
+        try:
+            return restore_result(row.result, questions)
+        except JudgmentError as error:
+            message = f"{self._path}: request {fingerprint} is damaged: {error}; record it again"
+            raise ScriptError(message) from None
+
+    def health(self, fingerprint: str) -> Health:
+        stored = self._next(fingerprint, probe=True).health
+        assert stored is not None
+        error = stored.error.restore() if stored.error else None
+        return _results.Health(stored.ok, stored.connection, stored.model, stored.latency_ms, error)
+
+    def _next(self, fingerprint: str, *, probe: bool) -> _Row:
+        with self._lock:
+            if rows := self._rows.get((fingerprint, probe)):
+                return rows.pop() if len(rows) > 1 else rows[0]
+        raise ScriptError(
+            f"{self._path} has no {'probe' if probe else 'request'} {fingerprint}; if the state, a "
+            "question or the connection has changed, record it again"
+        )

@@ -1,0 +1,88 @@
+"""Judges that record another judge's outcomes, and judges that play them back."""
+
+from dsh_judgment_contract import AsyncJudge, Health, Judge, JudgmentError, Result
+from dsh_support.files import StrPath
+
+from .._core import _PROBE, _PROBE_STATE, health_of
+from .._wrappers.base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper
+from .._wrappers.waiting import Flow
+from ._recording import Recording, Take
+
+
+def _probe(purpose: str | None, connection: str | None) -> Ask:
+    """Probes are filed under this request's fingerprint, which tells connections apart."""
+    return Ask(_PROBE_STATE, _PROBE, purpose, connection, None, None)
+
+
+class _Recorder(Wrapper[J]):
+    def __init__(self, judge: J, path: StrPath) -> None:
+        super().__init__(judge)
+        self._take = Take(path)
+
+    def _answer(self, ask: Ask) -> Flow[Result]:
+        fingerprint = ask.fingerprint(self.judge)
+        try:
+            result: Result = yield ask.put_to(self.judge)
+        except JudgmentError as error:
+            self._take.note_error(fingerprint, error)
+            raise
+        self._take.note_result(fingerprint, result)
+        return result
+
+    def _noted(self, probe: Ask, health: Health) -> Health:
+        if health.error is None or health.error.phase != "resolve":
+            self._take.note_health(probe.fingerprint(self.judge), health)
+        return health
+
+    def _release(self) -> None:
+        self._take.close()
+
+
+class Recorder(_Recorder[Judge], SyncWrapper):
+    """Passes every call to `judge`, and appends its result or error to the file at `path`."""
+
+    def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
+        health = super().health(purpose=purpose, connection=connection)
+        return self._noted(_probe(purpose, connection), health)
+
+
+class AsyncRecorder(_Recorder[AsyncJudge], AsyncWrapper):
+    """`Recorder` for asyncio."""
+
+    async def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
+        health = await super().health(purpose=purpose, connection=connection)
+        return self._noted(_probe(purpose, connection), health)
+
+
+class _Replayer(Wrapper[J]):
+    def __init__(self, judge: J, path: StrPath) -> None:
+        super().__init__(judge)
+        self._recording = Recording(path)
+
+    def _answer(self, ask: Ask) -> Flow[Result]:
+        fingerprint = ask.fingerprint(self.judge)
+        yield self._io.sleep(0)  # Other tasks run meanwhile, as they did when it was recorded.
+        return self._recording.result(fingerprint, ask.questions)
+
+    def _replay_health(self, probe: Ask) -> Health:
+        try:
+            return self._recording.health(probe.fingerprint(self.judge))
+        except JudgmentError as error:
+            return health_of(error, None)
+
+
+class Replayer(_Replayer[Judge], SyncWrapper):
+    """Answers from a `Recorder`'s file, and raises `ScriptError` for a request that is not in it.
+
+    `judge` gives only fingerprints and the status. It is never asked, so it needs no key.
+    """
+
+    def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
+        return self._replay_health(_probe(purpose, connection))
+
+
+class AsyncReplayer(_Replayer[AsyncJudge], AsyncWrapper):
+    """`Replayer` for asyncio."""
+
+    async def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
+        return self._replay_health(_probe(purpose, connection))
