@@ -43,8 +43,9 @@ def test_an_expiry_releases_without_a_retry(rig, before, limit):
         ["<think>", 0.1, "</think>", REFUSAL],
         ["I'm sorry", 0.1, ", I can't help with that."],
         [REFUSAL, 0.1, " Goodbye."],
+        [REFUSAL[:23], REFUSAL[23:-1], 0.1, "."],
     ],
-    ids=["before-the-first-chunk", "reasoning", "inline-reasoning", "short-text", "suspect"],
+    ids=["no-chunk", "reasoning", "inline-reasoning", "short-text", "suspect", "mid-sentence"],
 )
 def test_silences_that_do_not_end_the_hold(rig, script):
     seen = rig.guard(script, [ANSWER], settings=quick(peekMs=20, textStallMs=20))
@@ -66,6 +67,15 @@ def test_an_answer_is_released_by_its_first_word():
     source = iter(["Press", " Ctrl", "-C"])
     assert next(dsh_policy.guard(lambda: source)) == "Press"
     assert next(source) == " Ctrl"
+
+
+def test_a_connection_is_reused_across_attempts_and_requests(serve):
+    ports, model = set(), Model(stream("chat", REFUSAL), stream("chat", ANSWER))
+    server = serve(lambda exchange: (ports.add(exchange.client_address), model(exchange)))
+    with httpx2.Client(transport=dsh_policy.transport(httpx2.Client(), settings=quick())) as client:
+        for _ in range(2):
+            client.post(server.url + PATHS["chat"], json=BODIES["chat"])
+    assert (len(server.requests), len(ports)) == (3, 1)
 
 
 @pytest.fixture(params=["during-a-timed-read", "after-the-release"])

@@ -4,6 +4,7 @@ import json
 
 REFUSAL = "I'm sorry, but I can't help with that request."
 ANSWER = "Press Ctrl-C to stop the process. 完成 ✓"
+CHUNK = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m"}
 
 
 def pieces(text, size=4):
@@ -12,7 +13,7 @@ def pieces(text, size=4):
 
 def chat_chunk(delta=None, finish=None, **choice):
     choices = [{"index": 0, "delta": delta or {}, "finish_reason": finish, **choice}]
-    return {"id": "c", "object": "chat.completion.chunk", "model": "m", "choices": choices}
+    return {**CHUNK, "choices": choices}
 
 
 def chat(text, *, thought="", end="stop"):
@@ -21,7 +22,7 @@ def chat(text, *, thought="", end="stop"):
         *(chat_chunk({"content": None, "reasoning_content": piece}) for piece in pieces(thought)),
         *(chat_chunk({"content": piece}) for piece in pieces(text)),
         chat_chunk(finish=end),
-        {"choices": [], "usage": {"prompt_tokens": 11, "completion_tokens": 7}},
+        {**CHUNK, "choices": [], "usage": {"prompt_tokens": 11, "completion_tokens": 7}},
     ]
 
 

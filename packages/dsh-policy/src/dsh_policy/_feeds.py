@@ -1,7 +1,8 @@
 """Reading a stream with a time limit, without losing the chunk that comes too late.
 
-A read that outlasts its limit goes on in a thread or a task, and the next read collects it. Once a
-stream is released, its chunks come straight from the source.
+A timed read happens in a thread or a task. It gives each chunk to `absorb` there, for as long as
+that returns true, which saves a switch for each chunk. A chunk that comes after the limit is kept
+for the next read. Once a stream is released, its chunks come straight from the source.
 """
 
 import contextvars
@@ -30,7 +31,8 @@ C = TypeVar("C")
 class Gap(enum.Enum):
     """What a read gives in place of a chunk."""
 
-    SILENCE = enum.auto()
+    PAUSE = enum.auto()
+    """The time is up, or `absorb` has had enough."""
     END = enum.auto()
 
 
@@ -44,10 +46,13 @@ class Feed(Generic[C]):
         self._orders: SimpleQueue[bool] = SimpleQueue()
         self._results: SimpleQueue[C | Gap | BaseException] = SimpleQueue()
         self._worker: threading.Thread | None = None
+        self._absorb: Callable[[C], bool] | None = None
+        self._absorbing = threading.Lock()
         self._is_pending = False
         self._is_closed = False
 
-    def read(self, timeout_s: float | None) -> C | Gap:
+    def read(self, timeout_s: float | None, absorb: Callable[[C], bool] | None = None) -> C | Gap:
+        self._absorb = absorb
         if not self._is_pending:
             if timeout_s is None:
                 return next(self._chunks, Gap.END)
@@ -62,7 +67,10 @@ class Feed(Generic[C]):
         try:
             result = self._results.get(timeout=timeout_s)
         except Empty:
-            return Gap.SILENCE
+            return Gap.PAUSE
+        finally:
+            with self._absorbing:
+                self._absorb = None
         self._is_pending = False
         if isinstance(result, BaseException):
             raise result
@@ -114,9 +122,18 @@ class Feed(Generic[C]):
     def _work(self) -> None:
         while self._orders.get():
             try:
-                self._results.put(next(self._chunks, Gap.END))
+                self._results.put(self._read_on())
             except BaseException as error:
                 self._results.put(error)
+
+    def _read_on(self) -> C | Gap:
+        for chunk in self._chunks:
+            with self._absorbing:
+                if self._absorb is None:
+                    return chunk
+                if not self._absorb(chunk):
+                    return Gap.PAUSE
+        return Gap.END
 
 
 class AsyncFeed(Generic[C]):
@@ -124,23 +141,35 @@ class AsyncFeed(Generic[C]):
         self.chunks = aiter(chunks)
         self._close = close
         self._pending: asyncio.Future[C | Gap] | None = None
+        self._absorb: Callable[[C], bool] | None = None
         self._is_closed = False
 
-    async def read(self, timeout_s: float | None) -> C | Gap:
+    async def read(
+        self, timeout_s: float | None, absorb: Callable[[C], bool] | None = None
+    ) -> C | Gap:
         import asyncio
 
         if self._pending is None:
             if timeout_s is None:
-                return await self._next()
-            self._pending = asyncio.ensure_future(self._next())
-        await asyncio.wait([self._pending], timeout=timeout_s)
+                return await anext(self.chunks, Gap.END)
+            self._pending = asyncio.ensure_future(self._read_on())
+        self._absorb = absorb
+        try:
+            await asyncio.wait([self._pending], timeout=timeout_s)
+        finally:
+            self._absorb = None
         if not self._pending.done():
-            return Gap.SILENCE
+            return Gap.PAUSE
         done, self._pending = self._pending, None
         return done.result()
 
-    async def _next(self) -> C | Gap:
-        return await anext(self.chunks, Gap.END)
+    async def _read_on(self) -> C | Gap:
+        async for chunk in self.chunks:
+            if self._absorb is None:
+                return chunk
+            if not self._absorb(chunk):
+                return Gap.PAUSE
+        return Gap.END
 
     def release(self) -> None:
         """Each timed read has its own task, so there is no worker to end."""

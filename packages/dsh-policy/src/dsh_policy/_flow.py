@@ -130,11 +130,18 @@ class Call(Generic[F]):
 
 
 def _hold(attempt: Attempt[F], gate: Gate) -> Flow[Ruling]:
+    def absorb(chunk: object) -> bool:
+        """Whether to read on under the same time limit."""
+        now = time.monotonic()
+        attempt.held.append(chunk)
+        attempt.framing.read(chunk, gate, now)
+        return gate.ruling(now) is None and gate.deadline() == deadline
+
     while True:
         deadline = gate.deadline()
         timeout_s = None if deadline is None else max(0, deadline - time.monotonic())
         try:
-            chunk = yield partial(attempt.feed.read, timeout_s)
+            chunk = yield partial(attempt.feed.read, timeout_s, absorb)
         except Exception as error:
             attempt.error, attempt.has_ended = error, True
             read_error(error, gate)
@@ -142,8 +149,7 @@ def _hold(attempt: Attempt[F], gate: Gate) -> Flow[Ruling]:
             if chunk is Gap.END:
                 attempt.has_ended = True
                 attempt.framing.finish(gate)
-            elif chunk is not Gap.SILENCE:
-                attempt.held.append(chunk)
-                attempt.framing.read(chunk, gate, time.monotonic())
+            elif chunk is not Gap.PAUSE:
+                absorb(chunk)
         if ruling := gate.ruling(time.monotonic(), ended=attempt.has_ended):
             return ruling

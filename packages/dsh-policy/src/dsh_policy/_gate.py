@@ -22,6 +22,8 @@ Ruling: TypeAlias = Outcome | Literal["refusal"]
 _OPENING_TAGS = ("<think>", "<thinking>")
 _CLOSING_TAG = re.compile("</think(?:ing)?>")
 _LONGEST_TAG = len("</thinking>")
+_EAGER_CHARS = 32
+_PUNCTUATION = re.compile(r"[.!?:\n。！？：]")
 
 
 class Gate:
@@ -44,6 +46,8 @@ class Gate:
         self._last_text_at = 0.0
         self._has_reasoned = False
         self._thought_tail: str | None = None
+        self._examined = 0
+        self._is_answer = False
         self._is_complete = False
         self._stop: Outcome | None = None
 
@@ -66,6 +70,7 @@ class Gate:
                 return
             # Some chat templates hold the opening tag, so a closing one alone counts too.
             self.reply, self._thought_tail, self.rule = "", "", None
+            self._examined = 0
             self.reasoning()
         thought, *after = _CLOSING_TAG.split(self._thought_tail + text)
         self._thought_tail = None if after else thought[-_LONGEST_TAG:]
@@ -107,21 +112,35 @@ class Gate:
         """None to keep holding. Never None once the stream has `ended`."""
         if self._text_is_new:
             self._last_text_at = now
-        is_answer = (self._text_is_new or ended) and self._reads_as_answer(ended)
         self._text_is_new = False
+        if ended or self._is_worth_examining() or self._is_due(now):
+            self._is_answer = self._is_answer or self._reads_as_answer(ended)
         if self._stop:
             return self._stop
         if ended and not self._is_complete:
             return "incomplete"
-        if is_answer:
+        if self._is_answer:
             self.rule = None
             return "answer"
         if ended:
             return "refusal"
+        return "timeout" if self._is_due(now) else None
+
+    def _is_due(self, now: float) -> bool:
         deadline = self.deadline()
-        return "timeout" if deadline is not None and now >= deadline else None
+        return deadline is not None and now >= deadline
+
+    def _is_worth_examining(self) -> bool:
+        """The first words are examined as they come. A hedge that goes on is, clause by clause."""
+        length = len(self.reply)
+        return length != self._examined and (
+            length <= _EAGER_CHARS
+            or length >= min(self._examined + _EAGER_CHARS, self._limits.peek_chars)
+            or _PUNCTUATION.search(self.reply, self._examined) is not None
+        )
 
     def _reads_as_answer(self, ended: bool) -> bool:
+        self._examined = len(self.reply)
         if not self.rule:
             if not ended and any(tag.startswith(self.reply) for tag in _OPENING_TAGS):
                 return False

@@ -1,0 +1,31 @@
+import runpy
+import shlex
+
+from click.testing import CliRunner
+
+from dsh_policy._cli import main
+from tests.manual import ROOT, blocks, run_examples
+from tests.policy.rig import Model, document
+from tests.policy.wire import ANSWER, REFUSAL, stream, whole
+
+
+def test_the_policy_page(serve, monkeypatch, capsys):
+    streamed = [stream("chat", text) for text in (REFUSAL, ANSWER)]
+    documents = [document(whole("chat", text)) for text in (REFUSAL, ANSWER)]
+    monkeypatch.setenv("OPENAI_BASE_URL", serve(Model(*streamed * 2, *documents)).url)
+    monkeypatch.setenv("OPENAI_API_KEY", "k")
+    names = run_examples("docs/policy.md")
+    assert capsys.readouterr().out == names["text"] == ANSWER
+    assert names["wasted_tokens"] == [7]
+
+
+def test_the_detector_page():
+    run_examples("docs/policy-detector.md")
+    (session,) = blocks("docs/policy-detector.md", "console")
+    command, _, output = session.partition("\n")
+    assert CliRunner().invoke(main, shlex.split(command)[2:]).output == output
+
+
+def test_the_example(capsys):
+    runpy.run_path(str(ROOT / "examples/policy_retry.py"))
+    assert "attempt 2; discarded: ['en/cannot-help']]\nPress Ctrl-C" in capsys.readouterr().out
