@@ -1,0 +1,94 @@
+"""Asking the same questions about many states, as fast as the server allows."""
+
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Mapping
+from contextlib import aclosing, closing
+from typing import TypedDict, Unpack
+
+from dsh_judgment_contract import AsyncJudge, Judge, Questions, State
+
+from .._errors import failure
+from .._questions import check_questions
+from .._wrappers.base import Ask, check_kind, check_positive
+from .drivers import afinish_rows, finish_rows
+from .run import Outcome, Run
+
+__all__ = ["aask_many", "ask_many"]
+
+DEFAULT_CONCURRENCY = 128
+DEFAULT_ATTEMPTS = 4
+_ROWS_AHEAD_PER_SLOT = 16
+
+
+class Options(TypedDict, total=False):
+    concurrency: int
+    """The most requests in flight. The run starts lower and finds its own level."""
+    attempts: int
+    """For each state, the first included. Rate limits have an allowance of their own."""
+    purpose: str | None
+    connection: str | None
+    timeout_ms: int | None
+    """For each attempt."""
+    attribution: Mapping[str, str] | None
+
+
+def ask_many(
+    judge: Judge, states: Iterable[State], questions: Questions, **options: Unpack[Options]
+) -> Generator[Outcome, None, None]:
+    """Yield a `Result` or a `JudgmentError` for each state, in order, reading `states` lazily.
+
+    A failure that every state would meet, such as a bad key or a spent quota, stops all sending.
+    It is raised once everything that was paid for has been yielded.
+    """
+    check_kind(judge, False, "aask_many")
+    return _in_order(judge, iter(states), plan(states, questions, True, **options))
+
+
+def aask_many(
+    judge: AsyncJudge,
+    states: Iterable[State] | AsyncIterable[State],
+    questions: Questions,
+    **options: Unpack[Options],
+) -> AsyncGenerator[Outcome, None]:
+    """`ask_many` for asyncio. Closing or cancelling it cancels the requests in flight."""
+    check_kind(judge, True, "ask_many")
+    return _ain_order(judge, states, plan(states, questions, True, **options))
+
+
+def plan(
+    states: object,
+    questions: Questions,
+    ordered: bool,
+    *,
+    concurrency: int = DEFAULT_CONCURRENCY,
+    attempts: int = DEFAULT_ATTEMPTS,
+    purpose: str | None = None,
+    connection: str | None = None,
+    timeout_ms: int | None = None,
+    attribution: Mapping[str, str] | None = None,
+) -> Run:
+    check_positive(concurrency=concurrency, attempts=attempts, timeout_ms=timeout_ms)
+    if isinstance(states, str | Mapping):
+        message = "states must be a list or another iterable of states; for one state, use ask"
+        raise failure("invalid-request", "validate-request", message)
+    ask = Ask(
+        "", check_questions(questions).questions, purpose, connection, timeout_ms, attribution
+    )
+    return Run(ask, concurrency, attempts, concurrency * _ROWS_AHEAD_PER_SLOT if ordered else None)
+
+
+def _in_order(judge: Judge, states: Iterable[State], run: Run) -> Generator[Outcome, None, None]:
+    with closing(finish_rows(judge, enumerate(states), run)) as batches:
+        for finished in batches:
+            yield from run.in_order(finished)
+    yield from run.leftovers()
+
+
+async def _ain_order(
+    judge: AsyncJudge, states: Iterable[State] | AsyncIterable[State], run: Run
+) -> AsyncGenerator[Outcome, None]:
+    async with aclosing(afinish_rows(judge, states, run)) as batches:
+        async for finished in batches:
+            for outcome in run.in_order(finished):
+                yield outcome
+    for outcome in run.leftovers():
+        yield outcome

@@ -1,0 +1,70 @@
+"""How many requests may be open, and how soon the next may start. Times are given, in seconds.
+
+The number of slots grows by one for each prompt answer, and shrinks when the server queues or times
+out. After a 429, starts are also spaced a little above the rate at which requests were lately
+admitted: a limit on the rate can be reached with one slot, and halving on each 429 would leave a
+quarter of it unused.
+"""
+
+from math import exp, inf, sqrt
+
+_FIRST_SLOTS = 8
+_MEMORY_S = 1.0
+_SLOWEST_RATE = 0.5
+_HEADROOM = 1.5
+_QUIET_S = 1.5
+_FORGOTTEN_S = 20.0
+# Lost time is made up this far back, since timers wake late.
+_SLACK_S = 0.05
+_QUEUEING_S = 2.0
+_QUEUEING_FACTOR = 4
+
+
+class Pace:
+    def __init__(self, most_slots: int) -> None:
+        self.slots = min(_FIRST_SLOTS, most_slots)
+        self._most_slots = most_slots
+        self._fastest_s = inf
+        self._admitted = 0.0
+        """A count that fades over `_MEMORY_S`, as it stood at `_counted_at`."""
+        self._began_at = inf
+        self._counted_at = self._started_at = self._limited_at = self._halved_at = -inf
+
+    def wait_s(self, now: float) -> float:
+        return max(0.0, self._started_at + self._gap_s(now) - now)
+
+    def start(self, now: float) -> None:
+        self._began_at = min(self._began_at, now)
+        self._started_at = min(now, max(self._started_at + self._gap_s(now), now - _SLACK_S))
+
+    def admitted(self, now: float, took_s: float, answered: bool) -> None:
+        self._admitted, self._counted_at = self._count(now) + 1, now
+        if answered:
+            self._fastest_s = min(self._fastest_s, took_s)
+            queueing = took_s > max(_QUEUEING_S, _QUEUEING_FACTOR * self._fastest_s)
+            self.slots = max(1, min(self.slots + (-1 if queueing else 1), self._most_slots))
+
+    def refund(self, now: float) -> None:
+        """A start sent nothing after all, as when a cache had the answer."""
+        self._started_at -= self._gap_s(now)
+
+    def limited(self, now: float) -> None:
+        self._limited_at = now
+
+    def timed_out(self, now: float, took_s: float) -> None:
+        # Requests that were open at the last halving say nothing new.
+        if now - took_s > self._halved_at:
+            self.slots, self._halved_at = max(1, self.slots // 2), now
+
+    def _count(self, now: float) -> float:
+        return self._admitted * exp((self._counted_at - now) / _MEMORY_S)
+
+    def _gap_s(self, now: float) -> float:
+        quiet_s = now - self._limited_at
+        if quiet_s > _FORGOTTEN_S:
+            return 0.0
+        span_s = _MEMORY_S * (1 - exp((self._began_at - now) / _MEMORY_S))
+        rate = self._count(now) / max(span_s, 0.001)
+        # A square root keeps a run moving even if a fixed share of its requests is refused.
+        headroom = max(_HEADROOM * sqrt(rate), _SLOWEST_RATE) * 2 ** max(0.0, quiet_s - _QUIET_S)
+        return 1 / (rate + headroom)

@@ -1,0 +1,175 @@
+"""What a bulk run does next: which row to send, which to try again, and when to stop. No I/O."""
+
+import heapq
+import time
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from dsh_judgment_contract import JudgmentError, Result, State
+
+from .._errors import failure
+from .._wrappers.backoff import Backoff, is_passing
+from .._wrappers.base import Ask
+from .pace import Pace
+
+Outcome: TypeAlias = Result | JudgmentError
+Finished: TypeAlias = list[tuple[int, Outcome]]
+
+_FIRST_PAUSE_S = 0.5
+_ROW_PATIENCE_S = 600
+_OUTAGE_ROWS = 32
+# The pace changes with time, and so is looked at this often.
+_LONGEST_WAIT_S = 0.25
+_SHARED_CODES = frozenset({"unauthorized", "payment-required", "quota-exceeded", "not-configured"})
+
+
+def stops_the_run(error: JudgmentError) -> bool:
+    """Whether every other row would fail in the same way."""
+    wrong_model = error.validation is not None and error.validation.rule == "model-name"
+    return wrong_model or error.phase == "resolve" or error.code in _SHARED_CODES
+
+
+class Row:
+    """A state that has no final outcome yet. A driver asks, and sets `outcome` and `took_s`."""
+
+    def __init__(self, index: int, ask: Ask) -> None:
+        self.index = index
+        self.ask = ask
+        self.outcome: Result | BaseException | None = None
+        self.took_s = 0.0
+        self.faults: Backoff | None = None
+        self.limits: Backoff | None = None
+        self.answered_when_limited = -1
+
+
+class Run:
+    """A row keeps its slot while it pauses, so a server that refuses all gets the rest it asks."""
+
+    def __init__(self, ask: Ask, concurrency: int, attempts: int, most_ahead: int | None) -> None:
+        self.concurrency = concurrency
+        self.cause: BaseException | None = None
+        """What ended the run early, to be raised when the rows in flight have been handed over."""
+        self._ask = ask
+        self._attempts = attempts
+        self._most_ahead = most_ahead
+        self._pace = Pace(concurrency)
+        self._waiting: list[tuple[float, int, Row]] = []
+        self._in_flight = self._read = self._answered = self._lost_in_a_row = 0
+        self._reading = self._sending = True
+        self._held: dict[int, Outcome] = {}
+        self._next_in_order = 0
+
+    @property
+    def over(self) -> bool:
+        return not (self._reading or self._in_flight or (self._sending and self._waiting))
+
+    def wants_state(self) -> bool:
+        return (
+            self._reading
+            and self._in_flight + len(self._waiting) < self._pace.slots
+            and (self._most_ahead is None or self._read - self._next_in_order < self._most_ahead)
+        )
+
+    def add(self, index: int, state: State) -> None:
+        ask = self._ask
+        ask = Ask(
+            state, ask.questions, ask.purpose, ask.connection, ask.timeout_ms, ask.attribution
+        )
+        self._read += 1
+        heapq.heappush(self._waiting, (time.monotonic(), index, Row(index, ask)))
+
+    def end_input(self, cause: BaseException | None = None) -> None:
+        """The rows that were read are still finished."""
+        self._reading = False
+        self.cause = self.cause or cause
+
+    def stop(self, cause: BaseException) -> None:
+        """Send nothing more."""
+        self.end_input(cause)
+        self._sending = False
+
+    def due(self) -> Iterator[Row]:
+        """The rows to send now."""
+        now = time.monotonic()
+        while self._until_due_s(now) == 0:
+            self._pace.start(now)
+            self._in_flight += 1
+            yield heapq.heappop(self._waiting)[2]
+
+    def wait_s(self) -> float:
+        """How long a driver may wait for a reply before there is something else to do."""
+        return 0.0 if self.over or self.wants_state() else self._until_due_s(time.monotonic())
+
+    def settle(self, rows: list[Row]) -> Finished:
+        """Take the attempts that have ended, and return the rows for which that was the last."""
+        self._in_flight -= len(rows)
+        now = time.monotonic()
+        return [(row.index, final) for row in rows if (final := self._final(row, now)) is not None]
+
+    def in_order(self, finished: Finished) -> Iterator[Outcome]:
+        self._held.update(finished)
+        while self._next_in_order in self._held:
+            self._next_in_order += 1
+            yield self._held.pop(self._next_in_order - 1)
+
+    def leftovers(self) -> Iterator[Outcome]:
+        """After an early end: what finished beyond a row that did not, and then the failure."""
+        if (cause := self.cause) is None:
+            return
+        for index in range(self._next_in_order, max(self._held, default=-1) + 1):
+            yield self._held.pop(index) if index in self._held else _left_out(cause)
+        raise cause
+
+    def _until_due_s(self, now: float) -> float:
+        if not (self._sending and self._waiting and self._in_flight < self._pace.slots):
+            return _LONGEST_WAIT_S
+        return min(max(self._waiting[0][0] - now, self._pace.wait_s(now)), _LONGEST_WAIT_S)
+
+    def _final(self, row: Row, now: float) -> Outcome | None:
+        outcome, row.outcome = row.outcome, None
+        assert outcome is not None
+        if not isinstance(outcome, BaseException):
+            if outcome.source == "live":
+                self._pace.admitted(now, row.took_s, True)
+            else:
+                self._pace.refund(now)
+            self._answered += 1
+            self._lost_in_a_row = 0
+            return outcome
+        if not isinstance(outcome, JudgmentError) or stops_the_run(outcome):
+            self.stop(outcome)
+            return None
+        if outcome.code == "rate-limited":
+            self._pace.limited(now)
+        elif outcome.code == "timeout":
+            self._pace.timed_out(now, row.took_s)
+        elif outcome.phase != "validate-request":
+            self._pace.admitted(now, row.took_s, False)
+        if not is_passing(outcome):
+            return outcome
+        if (pause_s := self._backoff(row, outcome, now).pause_after(outcome)) is not None:
+            heapq.heappush(self._waiting, (now + pause_s, row.index, row))
+            return None
+        self._lost_in_a_row += 1
+        if self._lost_in_a_row >= _OUTAGE_ROWS:
+            self.stop(outcome)
+        return outcome
+
+    def _backoff(self, row: Row, error: JudgmentError, now: float) -> Backoff:
+        deadline = now + _ROW_PATIENCE_S
+        if error.code != "rate-limited":
+            row.faults = row.faults or Backoff(self._attempts, _FIRST_PAUSE_S, deadline)
+            return row.faults
+        # While other rows get through, a 429 is the pace's fault and not this row's. By default
+        # the pauses add up to over a minute, which outlasts a limit that is counted by the minute.
+        if row.limits is None or row.answered_when_limited != self._answered:
+            row.limits = Backoff(2 * self._attempts + 2, _FIRST_PAUSE_S / 4, deadline)
+            row.answered_when_limited = self._answered
+        return row.limits
+
+
+def _left_out(cause: BaseException) -> JudgmentError:
+    """The outcome of a row that an early end left unanswered."""
+    if isinstance(cause, JudgmentError):
+        return failure(cause.code, cause.phase, str(cause), retry_after_ms=cause.retry_after_ms)
+    return failure("internal", "dispatch", f"the run was ended by {type(cause).__name__}")
