@@ -16,7 +16,6 @@ from ._challenges import Draft, Progress, ProgressTable
 from ._chat_scorer import ChatScorer
 from ._feedback import write_feedback
 from ._history import History
-from ._providers import Provider
 from ._review import Failure, Outcome, Review, ReviewError, Usage
 from ._scorer import Job, Scorer, ScoringError
 from ._settings import Overrides, Settings, live_settings, log, provider_named, settings_path
@@ -52,12 +51,12 @@ class Engine:
         self._credentials = Credentials(folder)
         self._progress = ProgressTable()
         self._given = scorer
-        self._configured: tuple[Provider, ChatScorer] | None = None
+        self._configured: dict[bytes, Scorer] = {}
         if required or self.settings.get().review_provider:
             self._scorer(self.settings.get(), None)
 
-    def scorer_to_close(self) -> Scorer | None:
-        return self._configured[1] if self._configured else self._given
+    def scorers(self) -> list[Scorer]:
+        return [self._given] if self._given else list(self._configured.values())
 
     def review(
         self, turn: Turn, fallback: Scorer | None, progress: Progress | None = None
@@ -139,13 +138,13 @@ class Engine:
                 "no scorer is set: pass one, such as Reviewer(ChatScorer(...)), or set "
                 f"reviewProvider and reviewModel in {self.settings.path}"
             )
-        provider, known = provider_named(settings.review_provider, settings), self._configured
-        if known is None or (known[0], known[1].model) != (provider, settings.review_model):
-            if known is not None:
-                known[1].close()
+        provider = provider_named(settings.review_provider, settings)
+        # One that an edit has replaced may have a review in flight, so it stays until we close.
+        key = msgspec.json.encode([provider, settings.review_model])
+        if key not in self._configured:
             scorer = ChatScorer(model=settings.review_model, **msgspec.structs.asdict(provider))
-            known = self._configured = provider, scorer
-        return known[1]
+            self._configured.setdefault(key, scorer)
+        return self._configured[key]
 
 
 def _reason_to_skip(turn: Turn, settings: Settings) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ._submission import Submission
 
+# The verdict is described and never shown, because small models copy any example.
 INSTRUCTIONS = """\
 You grade an AI assistant's reply before it reaches the user.
 
@@ -33,9 +34,9 @@ Score with a whole number from 1 to 100: 90 and up when nothing worth changing r
 when only trifles do, 50 to 79 when a real fault needs fixing, and under 50 when the reply is \
 wrong or does not do the task.
 
-Answer with one JSON object and nothing after it: {"reason": "...", "score": N}
-The reason is one sentence in the user's language. It names the single most important fault \
-precisely enough to fix it or, if there is none, says why the reply is good."""
+Answer with one JSON object and nothing after it. Its first key, "reason", is one sentence in the \
+user's language that names the single most important fault precisely enough to fix it or, if \
+there is none, says why the reply is good. Its second key, "score", is the number."""
 
 # The `<` of one of our tags, however it is spaced, or of a chat template's own token, which some
 # servers would read as the end of the message. Any other `<` stays, so that code reads as written.

@@ -68,7 +68,7 @@ class Reviewer(_Base):
     def close(self) -> None:
         """Release the history file and idle connections."""
         self._engine.history.close()
-        if scorer := self._engine.scorer_to_close():
+        for scorer in self._engine.scorers():
             scorer.close()
 
     def __enter__(self) -> Self:
@@ -99,7 +99,7 @@ class AsyncReviewer(_Base):
     async def aclose(self) -> None:
         """As `Reviewer.close`."""
         self._engine.history.close()
-        if scorer := self._engine.scorer_to_close():
+        for scorer in self._engine.scorers():
             await scorer.aclose()
 
     async def __aenter__(self) -> Self:

@@ -74,7 +74,7 @@ def _newest(texts: list[str], room: int, noun: str) -> list[str]:
         return texts
     room -= _MARK_CHARS + _FENCE_CHARS
     start = len(texts)
-    while start and (room := room - _size([texts[start - 1]])) >= 0:
+    while start and (room := room - len(texts[start - 1]) - _FENCE_CHARS) >= 0:
         start -= 1
     return [f"[... {start:,} {noun} omitted ...]", *texts[start:]]
 

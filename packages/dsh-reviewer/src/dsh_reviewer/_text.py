@@ -1,5 +1,7 @@
 """Making text from users and models fit to show, store and send."""
 
+from dsh_support.text import one_line
+
 
 def encodable(text: str) -> str:
     """The text with a `?` for each lone surrogate, which no JSON encoder or file accepts."""
@@ -8,5 +10,5 @@ def encodable(text: str) -> str:
 
 def brief(text: str, limit: int = 600) -> str:
     """One line of at most `limit` characters, with an ellipsis where it was cut."""
-    line = " ".join(encodable(text).split())
+    line = " ".join(one_line(text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"

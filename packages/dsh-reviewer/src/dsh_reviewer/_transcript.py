@@ -1,19 +1,23 @@
-"""Picking the prompts, the reply and the tool results out of a host's messages."""
+"""Picking the prompts, the reply and the tool results out of a host's messages.
+
+They may be chat completions messages, Responses items or Anthropic messages.
+"""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from ._feedback import is_feedback
 
-_TEXT_BLOCKS = ("text", "input_text", "output_text")
+_ROLES = ("assistant", "tool", "function", "system", "developer")
+_TEXT_BLOCKS = ("text", "input_text", "output_text", "refusal")
 _ATTACHMENTS = ("image", "audio", "video", "file", "document")
 # Coding agents wrap the context that they add to a user's message in these, from a new line.
 _INJECTED = re.compile(
-    r"^<(system-reminder|environment_context)>(?:(?!^<\1>).)*?</\1>", re.DOTALL | re.MULTILINE
+    r"<(?<![^\n]<)(system-reminder|environment_context)>(?:(?!\n<\1>).)*?</\1>", re.DOTALL
 )
 
 
@@ -26,101 +30,113 @@ class ToolResult(msgspec.Struct, frozen=True, kw_only=True):
     failed: bool = False
 
 
-class Transcript:
-    """One pass over chat completions messages, Responses items or Anthropic messages."""
+def split(
+    messages: Iterable[object], injected: Callable[[Any], bool] | None
+) -> tuple[list[str], list[object]]:
+    """The user's prompts, and the messages from the latest of them on."""
+    kept = [each for each in messages if not injected(each)] if injected else list(messages)
+    prompts, latest = [], 0
+    for index, message in enumerate(kept):
+        if (role := _get(message, "role")) == "user":
+            if prompt := _prompt(message):
+                prompts.append(prompt)
+                latest = index
+        elif role not in _ROLES:
+            _check_is_item(index, message)
+    return prompts, kept[latest:]
 
-    def __init__(self, messages: Iterable[object], injected: Callable[[Any], bool] | None) -> None:
-        self.prompts: list[str] = []
+
+def _prompt(message: object) -> str:
+    # DeepSeek Harness names each message's producer, and only `user` is a person.
+    if (source := _get(message, "source")) and _get(source, "kind") not in (None, "user"):
+        return ""
+    if isinstance(content := _get(message, "content"), str):
+        return _typed_by_user(content)
+    parts = [_typed_by_user(_block_text(block)) for block in _blocks(content)]
+    return "\n".join(filter(None, parts))
+
+
+def _typed_by_user(text: str) -> str:
+    return "" if is_feedback(text) else _INJECTED.sub("", text).strip()
+
+
+def _check_is_item(index: int, message: object) -> None:
+    """Responses has items, such as tool calls, with a type in place of a role."""
+    role, kind = _get(message, "role"), _get(message, "type")
+    if kind in ("human", "ai"):
+        raise TypeError("convert LangChain messages with convert_to_openai_messages")
+    if role is not None or not kind:
+        raise TypeError(
+            f"message {index} has the role {role!r}; each must be a message such as "
+            "{'role': 'user', 'content': '...'}, from user, assistant, tool or system"
+        )
+
+
+class Work:
+    """What the agent did in one turn."""
+
+    def __init__(self, messages: Sequence[object]) -> None:
         self.reply = ""
         self.message_id: str | None = None
         self.challenges = 0
-        self._calls: dict[object, tuple[object, object]] = {}
-        self._results: list[tuple[object, object, object, bool]] = []
-        for index, message in enumerate(messages):
-            if injected is None or not injected(message):
-                self._read(index, message)
-
-    def tool_results(self) -> list[ToolResult]:
-        """Those of the latest turn."""
-        return [
-            ToolResult(
-                name=str(name),
-                arguments=_as_text(arguments),
-                output=_as_text(output),
-                failed=failed,
-            )
-            for name, arguments, output, failed in self._results
-        ]
-
-    def _read(self, index: int, message: object) -> None:
-        role = _get(message, "role")
-        if role == "user":
-            self._read_user(message)
-        elif role == "assistant":
-            self._read_assistant(message)
-        elif role in ("tool", "function"):
-            self._result(_get(message, "tool_call_id"), _get(message, "content"))
-        elif role is None and (kind := _get(message, "type")):
-            if kind == "function_call":
-                self._call(_get(message, "call_id"), message, "arguments")
-            elif kind == "function_call_output":
-                self._result(_get(message, "call_id"), _get(message, "output"))
-            elif kind in ("human", "ai"):
-                raise TypeError("convert LangChain messages with convert_to_openai_messages")
-        elif role not in ("system", "developer"):
-            raise TypeError(
-                f"message {index} has the role {role!r}; each must be a message such as "
-                "{'role': 'user', 'content': '...'}, from user, assistant, tool or system"
-            )
+        self.tool_results: list[ToolResult] = []
+        self._calls: dict[object, object] = {}
+        for message in messages:
+            match _get(message, "role") or _get(message, "type"):
+                case "user":
+                    self._read_user(message)
+                case "assistant":
+                    self._read_assistant(message)
+                case "tool" | "function":
+                    self._result(_get(message, "tool_call_id"), message, "content")
+                case "function_call":
+                    self._call(_get(message, "call_id"), message)
+                case "function_call_output":
+                    self._result(_get(message, "call_id"), message, "output")
 
     def _read_user(self, message: object) -> None:
-        parts = []
         for block in _blocks(_get(message, "content")):
             if _get(block, "type") == "tool_result":
-                self._result_block(block)
-            elif is_feedback(text := _block_text(block)):
+                self._result(_get(block, "tool_use_id"), block, "content")
+            elif is_feedback(_block_text(block)):
                 self.challenges += 1
                 self.reply = ""
-            elif text := (_INJECTED.sub("", text) if "</" in text else text).strip():
-                parts.append(text)
-        # DeepSeek Harness names each message's producer, and only `user` is a person.
-        if parts and _get(_get(message, "source"), "kind") in (None, "user"):
-            self.prompts.append("\n".join(parts))
-            self.reply, self.message_id, self.challenges = "", None, 0
-            self._results.clear()
 
     def _read_assistant(self, message: object) -> None:
         self.reply, self.message_id = "", _get(message, "id")
         for block in _blocks(_get(message, "content") or _get(message, "refusal")):
             kind = _get(block, "type") or ""
             if kind.endswith("tool_use"):
-                self._call(_get(block, "id"), block, "input")
+                self._call(_get(block, "id"), block)
             elif kind.endswith("tool_result"):
                 # The vendor ran this tool itself, and the answer goes on in the same message.
-                self._result_block(block)
+                self._result(_get(block, "tool_use_id"), block, "content")
             else:
                 self.reply += _block_text(block)
         for call in _get(message, "tool_calls") or ():
-            self._call(_get(call, "id"), _get(call, "function"), "arguments")
+            self._call(_get(call, "id"), _get(call, "function"))
 
-    def _call(self, call_id: object, call: object, arguments: str) -> None:
+    def _call(self, call_id: object, call: object) -> None:
+        self._calls[call_id] = call
         self.reply = ""  # Words before a tool call announce the work, and are not the answer.
-        self._calls[call_id] = _get(call, "name"), _get(call, arguments)
 
-    def _result_block(self, block: object) -> None:
-        failed = bool(_get(block, "is_error"))
-        self._result(_get(block, "tool_use_id"), _get(block, "content"), failed)
-
-    def _result(self, call_id: object, output: object, failed: bool = False) -> None:
-        self._results.append((*self._calls.get(call_id, ("tool", "")), output, failed))
+    def _result(self, call_id: object, result: object, field: str) -> None:
+        call = self._calls.get(call_id)
         self.reply = ""
+        self.tool_results.append(
+            ToolResult(
+                name=_get(call, "name") or _get(result, "name") or "tool",
+                arguments=_as_text(_get(call, "arguments") or _get(call, "input")),
+                output=_as_text(_get(result, field)),
+                failed=bool(_get(result, "is_error")),
+            )
+        )
 
 
 def _get(item: object, name: str) -> Any:
+    """A field of a dict, or of an SDK's object."""
     if isinstance(item, dict):
         return item.get(name)
-    if item is None or isinstance(item, str):
-        return None
     return item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)
 
 
@@ -132,8 +148,7 @@ def _block_text(block: object) -> str:
     """A block's words, a mark for an attachment, and nothing for reasoning."""
     if isinstance(block, str):
         return block
-    kind = _get(block, "type") or ""
-    if kind in _TEXT_BLOCKS or kind == "refusal":
+    if (kind := _get(block, "type") or "") in _TEXT_BLOCKS:
         return _get(block, "text") or _get(block, "refusal") or ""
     return next((f"[{name} not shown]" for name in _ATTACHMENTS if name in kind), "")
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import msgspec
 
-from ._transcript import ToolResult, Transcript
+from ._transcript import ToolResult, Work, split
 
 
 class Turn(msgspec.Struct, frozen=True, kw_only=True):
@@ -54,16 +54,17 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
         that one calls a tool. `turn` defaults to the number of prompts, so pass it if you trim
         the history.
         """
-        transcript = Transcript(messages, injected)
+        prompts, latest = split(messages, injected)
+        work = Work(latest)
         return cls(
             session_id=session_id,
-            turn=len(transcript.prompts) if turn is None else turn,
-            prompts=transcript.prompts,
-            reply=transcript.reply,
-            message_id=message_id or transcript.message_id,
-            tool_results=transcript.tool_results(),
+            turn=len(prompts) if turn is None else turn,
+            prompts=prompts,
+            reply=work.reply,
+            message_id=message_id or work.message_id,
+            tool_results=work.tool_results,
             rubric=rubric,
             subagent=subagent,
             interrupted=interrupted,
-            challenges=transcript.challenges,
+            challenges=work.challenges,
         )

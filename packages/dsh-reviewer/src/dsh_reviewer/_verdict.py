@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -14,7 +15,8 @@ _OBJECT_START = re.compile(r'\{\s*+"')
 _THINKING_START = re.compile(r"\s*+<think(?:ing)?>")
 _THINKING_END = re.compile(r"</think(?:ing)?>")
 _CLOSING = re.compile(r"[\s`~]*+")
-_ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|[nrt])")
+_ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(?:u([0-9a-fA-F]{4})|[nrt])")
+_MENTIONED_SCORE = re.compile(r"score\W++(\d+)")
 _NOT_A_LETTER = re.compile(r"\W+")
 
 
@@ -33,7 +35,8 @@ def read_verdict(answer: str, reviewed: str) -> Verdict:
     found = [(fields, end) for fields, end in _objects(answer) if "score" in fields]
     if not found:
         raise InvalidVerdictError('it held no JSON object with a "score"')
-    own = [(fields, end) for fields, end in found if not _is_echo(fields, reviewed)]
+    source = _Source(reviewed)
+    own = [(fields, end) for fields, end in found if not source.holds(fields)]
     if not own:
         raise InvalidVerdictError("it only repeated a verdict from the reviewed text")
     fields, end = own[-1]
@@ -44,8 +47,8 @@ def read_verdict(answer: str, reviewed: str) -> Verdict:
     score, reason = fields["score"], fields.get("reason")
     if type(score) is not int or not 1 <= score <= 100:
         raise InvalidVerdictError('its "score" was not one whole number from 1 to 100')
-    if not isinstance(reason, str) or not any(map(str.isalnum, reason)):
-        raise InvalidVerdictError('its "reason" was missing or empty')
+    if not isinstance(reason, str) or not any(map(str.isalpha, reason)):
+        raise InvalidVerdictError('its "reason" was missing or had no words')
     return Verdict(score, brief(reason))
 
 
@@ -90,17 +93,25 @@ def _objects(text: str) -> Iterator[tuple[dict[str, Any], int]]:
     raise InvalidVerdictError("it held too much JSON to be a verdict")
 
 
-def _is_echo(fields: dict[str, Any], reviewed: str) -> bool:
-    """Whether the reviewed text has this score and this reason, in any quoting or spacing."""
-    if "\\" in reviewed:
-        reviewed = _ESCAPE.sub(lambda match: chr(int(match[1] or "20", 16)), reviewed)
-    reviewed = reviewed.lower()
-    if "score" not in reviewed or not re.search(
-        rf"score\W{{1,40}}{re.escape(str(fields['score'])[:20])}(?!\d)", reviewed
-    ):
-        return False
-    reason = _ESCAPE.sub("", str(fields.get("reason") or "")).lower()
-    return _letters(reason) in _letters(reviewed)
+class _Source:
+    """The reviewed text, as a place from which a verdict may have been copied."""
+
+    def __init__(self, text: str) -> None:
+        if "\\" in text:
+            text = _ESCAPE.sub(lambda match: chr(int(match[1] or "20", 16)), text)
+        self._text = text.lower()
+        self._scores = set(_MENTIONED_SCORE.findall(self._text))
+
+    def holds(self, fields: dict[str, Any]) -> bool:
+        """Whether it has this score and this reason, in any quoting or spacing."""
+        if str(fields["score"]) not in self._scores:
+            return False
+        reason = _ESCAPE.sub("", str(fields.get("reason") or ""))
+        return _letters(reason.lower()) in self._letters
+
+    @cached_property
+    def _letters(self) -> str:
+        return _letters(self._text)
 
 
 def _letters(text: str) -> str:

@@ -11,7 +11,7 @@ def create_app(*, home: StrPath | None = None, token: str | None = None) -> App:
     Changing the review model needs `Authorization: Bearer <token>`; with no token, nobody can.
     Raises `SettingsError` if the settings file is broken.
     """
-    with needs("The reviewer's page and API", "starlette", "jinja2", "uvicorn"):
+    with needs("The reviewer's server", "starlette", "jinja2", "uvicorn"):
         from .api import Api
 
     return Api(home_folder(home), Token(token)).app()

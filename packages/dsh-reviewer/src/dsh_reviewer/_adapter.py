@@ -1,0 +1,67 @@
+"""What every host's adapter shares: its options, its engine and its lifetime."""
+
+from collections.abc import Callable
+from operator import methodcaller
+from typing import TypeVar, Unpack
+
+from dsh_support.drivers import adrive, drive
+from dsh_support.files import StrPath
+
+from ._challenges import Progress
+from ._engine import Engine
+from ._review import Review
+from ._scorer import Scorer
+from ._settings import Overrides, Settings
+from ._steps import Flow
+from ._turn import Turn
+
+T = TypeVar("T")
+
+
+class AdapterOptions(Overrides, total=False):
+    """The reviewer's settings, its `home`, and `on_review`, which is called with each review."""
+
+    home: StrPath | None
+    on_review: Callable[[Review], object] | None
+
+
+class Adapter:
+    def __init__(self, scorer: Scorer | None = None, **options: Unpack[AdapterOptions]) -> None:
+        """With no scorer, the settings' review model scores, or else the agent's own model.
+
+        Raises `SettingsError` for bad settings.
+        """
+        home = options.pop("home", None)
+        self._on_review = options.pop("on_review", None)
+        self._engine = Engine(scorer, home, options, required=False)
+
+    @property
+    def settings(self) -> Settings:
+        """The settings that the next review would use."""
+        return self._engine.settings.get()
+
+    @property
+    def _may_steer(self) -> bool:
+        """If not, nothing is gained by holding a stream back."""
+        settings = self.settings
+        return settings.enabled and settings.max_challenges > 0
+
+    def _review(self, turn: Turn, own_model: Scorer, progress: Progress | None) -> Flow[Review]:
+        review = yield from self._engine.review(turn, own_model, progress)
+        if self._on_review is not None:
+            self._on_review(review)
+        return review
+
+    async def aclose(self) -> None:
+        """Release the history file and the scorer's idle connections."""
+        self._engine.history.close()
+        if scorer := self._engine.scorer_to_close():
+            await scorer.aclose()
+
+
+def run(flow: Flow[T]) -> T:
+    return drive(flow, methodcaller("run"))
+
+
+async def arun(flow: Flow[T]) -> T:
+    return await adrive(flow, methodcaller("arun"))

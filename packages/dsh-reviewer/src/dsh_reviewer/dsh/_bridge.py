@@ -1,0 +1,129 @@
+"""The endpoints that the shim calls.
+
+`POST /review` answers with lines of JSON: a `complete` for each call that the agent's own model is
+to make, whose answer the shim posts to `/completion`, and then `decided` or `failed`. Hanging up
+cancels the review.
+"""
+
+import asyncio
+import itertools
+import json
+import threading
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from dsh_support.loopback import Receive, Scope, Send, read_body, refuse
+
+from .._adapter import Adapter, arun
+from .._function_scorer import FunctionScorer
+from .._review import ReviewError
+from .._scorer import Completion
+from .._settings import log
+from .._turn import Turn
+from ._events import Stop
+
+MAX_BODY_BYTES = 256 * 2**20
+
+_Tell = Callable[[dict[str, object]], Awaitable[None]]
+
+
+class _Tokens(msgspec.Struct, rename="camel"):
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+class _ModelAnswer(msgspec.Struct):
+    id: int
+    text: str = ""
+    usage: _Tokens | None = None
+    finish: str | None = None
+    error: str | None = None
+
+
+class Bridge:
+    def __init__(self, adapter: Adapter) -> None:
+        self.loaded = threading.Event()
+        self._adapter = adapter
+        self._ids = itertools.count(1)
+        self._awaited: dict[int, asyncio.Future[_ModelAnswer]] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await receive()
+            await send({"type": "lifespan.startup.complete"})
+            await receive()
+            await self._adapter.aclose()  # On the loop that owns the scorer's connections.
+            return await send({"type": "lifespan.shutdown.complete"})
+        if (body := await read_body(scope, receive, send, MAX_BODY_BYTES)) is None:
+            return None
+        turn = None
+        try:
+            match scope["method"], scope["path"]:
+                case "POST", "/loaded":
+                    self.loaded.set()
+                case "POST", "/completion":
+                    answer = msgspec.json.decode(body, type=_ModelAnswer)
+                    if (awaited := self._awaited.pop(answer.id, None)) and not awaited.done():
+                        awaited.set_result(answer)
+                case "POST", "/review":
+                    turn = msgspec.json.decode(body, type=Stop).as_turn()
+                case _:
+                    return await refuse(send, 404, "only the harness's plugin calls this port")
+        except (msgspec.DecodeError, LookupError, TypeError) as error:
+            problem = f"the events cannot be read ({error!r}); use DeepSeek Harness 0.2.1"
+            return await refuse(send, 400, problem)
+        headers = [(b"content-type", b"application/x-ndjson")]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        if turn is not None:
+            async with asyncio.TaskGroup() as tasks:
+                review = tasks.create_task(self._review(turn, partial(_tell, send)))
+                hang_up = tasks.create_task(_hang_up(receive))
+                review.add_done_callback(lambda _: hang_up.cancel())
+                hang_up.add_done_callback(lambda _: review.cancel())
+        return await send({"type": "http.response.body"})
+
+    async def _review(self, turn: Turn, tell: _Tell) -> None:
+        own_model = FunctionScorer(partial(self._complete, tell), own_model=True)
+        try:
+            review = await arun(self._adapter._review(turn, own_model, None))
+        except ReviewError as error:
+            await tell({"type": "failed", "error": str(error)})
+        except Exception as error:
+            log.exception("The review of turn %s failed", turn.turn)
+            await tell({"type": "failed", "error": f"the review raised {type(error).__name__}"})
+        else:
+            await tell({"type": "decided", "feedback": review.feedback})
+
+    async def _complete(self, tell: _Tell, messages: list[Any], max_tokens: int = 0) -> Completion:
+        system, prompt = (message["content"] for message in messages)
+        number = next(self._ids)
+        awaited = self._awaited[number] = asyncio.get_running_loop().create_future()
+        try:
+            order = {"id": number, "system": system, "prompt": prompt, "maxTokens": max_tokens}
+            await tell({"type": "complete", **order})
+            answer = await awaited
+        finally:
+            self._awaited.pop(number, None)
+        if answer.error is not None:
+            raise RuntimeError(answer.error)
+        cut_off = answer.finish == "max-tokens"
+        if (usage := answer.usage) is None:
+            return Completion(answer.text, cut_off=cut_off)
+        read = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
+        return Completion(answer.text, read, usage.output_tokens, cut_off=cut_off)
+
+
+async def _tell(send: Send, order: dict[str, object]) -> None:
+    # In ASCII, since Node's readline also ends a line at U+2028.
+    line = json.dumps(order).encode() + b"\n"
+    await send({"type": "http.response.body", "body": line, "more_body": True})
+
+
+async def _hang_up(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

@@ -1,0 +1,55 @@
+"""Reading a turn from the harness's session events."""
+
+from typing import Any
+
+import msgspec
+
+from .._turn import Turn
+
+PLUGIN = "dsh-reviewer"
+"""The shim's name, which is also the source of the messages that it adds."""
+
+
+class Event(msgspec.Struct):
+    type: str
+    data: dict[str, Any]
+
+
+class Stop(msgspec.Struct, rename="camel"):
+    """A turn that is about to end, as the shim reports it."""
+
+    session_id: str
+    turn: int
+    events: list[Event]
+
+    def as_turn(self) -> Turn:
+        """Raises `LookupError` or `TypeError` for events of another shape."""
+        chat: list[dict[str, Any]] = []
+        challenges, interrupted = 0, False
+        for event in self.events:
+            data = event.data
+            match event.type:
+                case "turn/start":
+                    challenges = 0
+                    chat.append(
+                        {"role": "assistant"}
+                    )  # An earlier turn's answer is not this one's.
+                case "user/message" if data["source"]["kind"] == "user":
+                    chat.append(data)
+                case "user/message" if data["source"]["kind"] == PLUGIN:
+                    challenges += 1
+                case "assistant/message":
+                    chat.append(data["message"])
+                    interrupted = (
+                        bool(data.get("interrupted")) or data.get("finish") == "max-tokens"
+                    )
+                case "tool/call":
+                    chat.append({**data, "type": "function_call", "call_id": data["callId"]})
+                case "tool/result":
+                    result = data["message"]
+                    ids = {"tool_call_id": result["toolCallId"], "is_error": result.get("isError")}
+                    chat.append(result | ids)
+        turn = Turn.from_messages(
+            chat, session_id=self.session_id, turn=self.turn, interrupted=interrupted
+        )
+        return msgspec.structs.replace(turn, challenges=challenges)

@@ -1,0 +1,144 @@
+"""The reviewer as a middleware of LangChain's `create_agent`."""
+
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, Unpack
+
+from dsh_support.extras import needs
+
+from ._adapter import Adapter, AdapterOptions, arun, run
+from ._function_scorer import FunctionScorer
+from ._revision import Dialect, Reply, Revision, Waiting
+from ._scorer import Completion, Scorer
+from ._steps import Flow
+
+with needs("dsh_reviewer.langchain", "langchain"):
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
+    from langchain_core.runnables import RunnableConfig, RunnableLambda
+    from langgraph.constants import TAG_NOSTREAM
+
+__all__ = ["ReviewMiddleware"]
+
+# Each provider's integration passes on the provider's own word.
+_STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+_CUT_OFF = {"length", "max_tokens", "incomplete"}
+_BLOCKED = {"content_filter", "content_filtered", "guardrail_intervened", "refusal", "safety"}
+
+
+class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
+    """Reviews the agent's final answer, which alone reaches the state and the checkpoints.
+
+    List it last, so that it sees the model that other middleware chose.
+    """
+
+    def __init__(self, scorer: Scorer | None = None, **options: Unpack[AdapterOptions]) -> None:
+        super().__init__(scorer, **options)
+        self._waiting: Waiting[AnyMessage, ModelResponse[Any]] = Waiting()
+
+    def wrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], ModelResponse[Any]],
+    ) -> ModelResponse[Any]:
+        return run(self._settle(request, RunnableLambda(handler).invoke, _score))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        return await arun(self._settle(request, RunnableLambda(handler).ainvoke, _ascore))
+
+    def _settle(
+        self, request: ModelRequest[Any], invoke: Callable[..., Any], score: Callable[..., Any]
+    ) -> Flow[ModelResponse[Any]]:
+        # LangGraph streams an untagged model's tokens at once, and else the node's message whole.
+        tags = [TAG_NOSTREAM] if self._may_steer else []
+
+        def ask(messages: list[AnyMessage]) -> Any:
+            return invoke(request.override(messages=messages), {"tags": tags, "run_name": "draft"})
+
+        execution = request.runtime.execution_info
+        thread = execution.thread_id if execution else None
+        history = request.messages
+        prompt = next((each for each in reversed(history) if isinstance(each, HumanMessage)), None)
+        turn = thread, prompt.id if prompt else None
+        revision = self._waiting.take(turn, _call_ids(history)) or Revision(self, _DIALECT, thread)
+        own_model = FunctionScorer(partial(score, request.model), own_model=True)
+        response = yield from revision.settle(history, ask, own_model)
+        self._waiting.keep(turn, _call_ids(response.result), revision)
+        return response
+
+
+def _call_ids(messages: Sequence[object]) -> list[str | None]:
+    """Those of the latest response."""
+    for message in reversed(messages):
+        if isinstance(message, AIMessage):
+            return [call["id"] for call in (*message.tool_calls, *message.invalid_tool_calls)]
+    return []
+
+
+def _as_chat(messages: Sequence[AnyMessage]) -> list[dict[str, Any]]:
+    chat: list[dict[str, Any]] = []
+    for message in messages:
+        if isinstance(message, HumanMessage):
+            chat.append({"role": "user", "content": message.content})
+        elif isinstance(message, AIMessage):
+            calls = [
+                {**call, "type": "tool_use", "input": call["args"]} for call in message.tool_calls
+            ]
+            chat.append({"role": "assistant", "content": calls})
+        elif isinstance(message, ToolMessage):
+            result = {"content": message.content, "is_error": message.status == "error"}
+            chat.append({"role": "tool", "tool_call_id": message.tool_call_id, **result})
+    return chat
+
+
+def _reply_in(response: ModelResponse[Any]) -> Reply | None:
+    message = next((each for each in response.result if isinstance(each, AIMessage)), None)
+    if message is None or message.invalid_tool_calls:
+        return None
+    if not message.tool_calls:
+        return Reply(str(message.text), message.id, _stopped_by(message, _CUT_OFF | _BLOCKED))
+    # Structured output may come as a call to a tool that the model node answers itself.
+    if response.structured_response is not None and len(message.tool_calls) == 1:
+        return Reply(json.dumps(message.tool_calls[0]["args"], ensure_ascii=False), message.id)
+    return None
+
+
+def _stopped_by(message: AIMessage, reasons: set[str]) -> bool:
+    return any(str(message.response_metadata.get(key)).lower() in reasons for key in _STOP_KEYS)
+
+
+_DIALECT: Dialect[AnyMessage, ModelResponse[Any]] = Dialect(
+    as_chat=_as_chat,
+    reply_in=_reply_in,
+    is_by_model=lambda message: isinstance(message, AIMessage),
+    exchange=lambda draft, feedback: [AIMessage(draft), HumanMessage(feedback)],
+)
+
+
+def _unobserved() -> RunnableConfig:
+    """The run's callbacks feed its streams, where the scorer's tokens do not belong."""
+    return {"callbacks": [], "tags": [TAG_NOSTREAM], "run_name": "review"}
+
+
+def _score(model: BaseChatModel, messages: list[Any]) -> Completion:
+    return _completion(model.invoke(messages, _unobserved()))
+
+
+async def _ascore(model: BaseChatModel, messages: list[Any]) -> Completion:
+    return _completion(await model.ainvoke(messages, _unobserved()))
+
+
+def _completion(message: AIMessage) -> Completion:
+    usage = message.usage_metadata
+    return Completion(
+        str(message.text),
+        usage["input_tokens"] if usage else None,
+        usage["output_tokens"] if usage else None,
+        cut_off=_stopped_by(message, _CUT_OFF),
+    )

@@ -1,0 +1,257 @@
+"""The reviewer as a model of the OpenAI Agents SDK."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, Unpack
+
+import msgspec
+
+from dsh_support.extras import needs
+
+from ._adapter import Adapter, AdapterOptions, arun
+from ._function_scorer import FunctionScorer
+from ._revision import Dialect, Reply, Revision, Waiting
+from ._scorer import Completion, Scorer
+
+with needs("dsh_reviewer.openai_agents", "openai-agents"):
+    from agents import (
+        ItemHelpers,
+        Model,
+        ModelResponse,
+        ModelSettings,
+        ModelTracing,
+        MultiProvider,
+        Usage,
+        UserError,
+        get_current_trace,
+    )
+    from agents.items import TResponseInputItem, TResponseStreamEvent
+    from agents.models.fake_id import FAKE_RESPONSES_ID
+    from openai.types.responses import Response, ResponseOutputMessage, ResponseUsage
+
+__all__ = ["ReviewedModel"]
+
+# Tools that the provider runs within one response. Any other call is the runner's to answer.
+_HOSTED_CALLS = (
+    "code_interpreter_call",
+    "file_search_call",
+    "image_generation_call",
+    "mcp_call",
+    "web_search_call",
+)
+
+
+class _Answer(msgspec.Struct):
+    response: ModelResponse
+    events: Sequence[TResponseStreamEvent] = ()
+    completed: Response | None = None
+    """The response within a stream's closing event, from which the runner reads the usage."""
+
+
+class ReviewedModel(Adapter, Model):
+    """An agent's model, whose final answers are reviewed before the runner sees them.
+
+    `model` is a `Model`, or a name for the SDK's default provider: `RunConfig.model_provider`
+    does not apply to it, and `RunConfig.model` replaces it, reviewer and all.
+    """
+
+    def __init__(
+        self, model: Model | str, scorer: Scorer | None = None, **options: Unpack[AdapterOptions]
+    ) -> None:
+        if not isinstance(model, Model | str):
+            raise TypeError(
+                f"ReviewedModel wraps a Model or a model's name, not {type(model).__name__}; "
+                'write Agent(model=ReviewedModel("gpt-5"))'
+            )
+        super().__init__(scorer, **options)
+        self.wrapped = MultiProvider().get_model(model) if isinstance(model, str) else model
+        self._waiting: Waiting[TResponseInputItem, _Answer] = Waiting()
+
+    async def get_response(
+        self,
+        system_instructions: str | None,
+        input: str | list[TResponseInputItem],
+        model_settings: ModelSettings,
+        *args: Any,
+        **kwargs: Any,
+    ) -> ModelResponse:
+        async def ask(sent: list[TResponseInputItem]) -> _Answer:
+            get = self.wrapped.get_response
+            return _Answer(await get(system_instructions, sent, model_settings, *args, **kwargs))
+
+        kept, usage = await self._settle(_history(input, kwargs), ask, model_settings)
+        kept.response.usage = usage
+        return kept.response
+
+    async def stream_response(
+        self,
+        system_instructions: str | None,
+        input: str | list[TResponseInputItem],
+        model_settings: ModelSettings,
+        *args: Any,
+        **kwargs: Any,
+    ) -> AsyncIterator[TResponseStreamEvent]:
+        def stream(sent: list[TResponseInputItem]) -> AsyncIterator[TResponseStreamEvent]:
+            start = self.wrapped.stream_response
+            return start(system_instructions, sent, model_settings, *args, **kwargs)
+
+        async def ask(sent: list[TResponseInputItem]) -> _Answer:
+            return _gather([event async for event in stream(sent)])
+
+        history = _history(input, kwargs)
+        if self._may_steer:
+            kept, usage = await self._settle(history, ask, model_settings)
+            if kept.completed and kept.completed.usage and usage != kept.response.usage:
+                counts = {name: getattr(usage, name) for name in ResponseUsage.model_fields}
+                kept.completed.usage = ResponseUsage.model_construct(**counts)
+            for event in kept.events:
+                yield event
+            return
+        events = []
+        async for event in stream(history):
+            events.append(event)
+            yield event
+        if reply := _reply_in(_gather(events)):
+            await arun(self._new_revision().review(history, reply, self._scorer(model_settings)))
+
+    async def _settle(
+        self,
+        history: list[TResponseInputItem],
+        ask: Callable[[list[TResponseInputItem]], Awaitable[_Answer]],
+        settings: ModelSettings,
+    ) -> tuple[_Answer, Usage]:
+        usage = Usage()
+
+        async def ask_and_bill(sent: list[TResponseInputItem]) -> _Answer:
+            answer = await ask(sent)
+            usage.add(answer.response.usage)
+            return answer
+
+        run = get_current_trace()  # Each run has one, even with tracing off.
+        call_ids = (item.get("call_id") or item.get("id") for item in reversed(history))
+        revision = self._waiting.take(run, call_ids) or self._new_revision()
+        kept = await arun(revision.settle(history, ask_and_bill, self._scorer(settings)))
+        self._waiting.keep(run, list(_pending_calls(kept.response)), revision)
+        return kept, usage
+
+    def _new_revision(self) -> Revision[TResponseInputItem, _Answer]:
+        return Revision(self, _DIALECT, getattr(get_current_trace(), "group_id", None))
+
+    def _scorer(self, settings: ModelSettings) -> FunctionScorer:
+        shared = ModelSettings(
+            reasoning=settings.reasoning,
+            store=settings.store,
+            extra_headers=settings.extra_headers,
+            extra_query=settings.extra_query,
+        )
+        return FunctionScorer(partial(_score, self.wrapped, shared), own_model=True)
+
+    # The rest is whatever the runner asks of a model, answered by the one inside.
+
+    def get_default_model_settings(self) -> ModelSettings | None:
+        return self.wrapped.get_default_model_settings()
+
+    def get_live_input_mode(self) -> Any:
+        return self.wrapped.get_live_input_mode()
+
+    def get_retry_advice(self, request: Any) -> Any:
+        return self.wrapped.get_retry_advice(request)
+
+    def _get_request_settings(self, *args: Any, **kwargs: Any) -> ModelSettings:
+        return self.wrapped._get_request_settings(*args, **kwargs)
+
+    def _supports_default_prompt_cache_key(self) -> bool:
+        return bool(getattr(self.wrapped, "_supports_default_prompt_cache_key", bool)())
+
+    async def _cleanup_on_run_end(self, owner: object) -> None:
+        await self.wrapped._cleanup_on_run_end(owner)
+
+    async def close(self) -> None:
+        await self.wrapped.close()
+        await self.aclose()
+
+
+def _history(
+    given: str | list[TResponseInputItem], options: dict[str, Any]
+) -> list[TResponseInputItem]:
+    if options.get("conversation_id") or options.get("previous_response_id"):
+        raise UserError(
+            "ReviewedModel cannot work on a history that the provider keeps (conversation_id or "
+            "previous_response_id): it could not read the prompts, and drafts would be saved "
+            "there. Pass a session, or result.to_input_list()"
+        )
+    return [{"role": "user", "content": given}] if isinstance(given, str) else given
+
+
+def _gather(events: Sequence[TResponseStreamEvent]) -> _Answer:
+    """A stream as one response. One that did not complete is the runner's to report."""
+    completed = next((e.response for e in events if e.type == "response.completed"), None)
+    if completed is None:
+        return _Answer(ModelResponse([], Usage(), None, end_turn=False), events)
+    output = completed.output or [e.item for e in events if e.type == "response.output_item.done"]
+    counts: dict[str, Any] = {name: getattr(completed.usage, name, 0) for name in ResponseUsage.model_fields}
+    usage = Usage(requests=1, **counts) if completed.usage else Usage(requests=1)
+    return _Answer(ModelResponse(list(output), usage, completed.id), events, completed)
+
+
+def _pending_calls(response: ModelResponse) -> Iterator[str | None]:
+    for item in response.output:
+        if item.type.endswith(("_call", "_request")) and item.type not in _HOSTED_CALLS:
+            yield getattr(item, "call_id", None) or getattr(item, "id", None)
+
+
+def _reply_in(answer: _Answer) -> Reply | None:
+    response = answer.response
+    if response.end_turn is False or response.checkpoint_reason or list(_pending_calls(response)):
+        return None
+    messages = [item for item in response.output if isinstance(item, ResponseOutputMessage)]
+    if not messages:
+        return Reply("", None)
+    last = messages[-1]
+    if last.phase == "commentary":
+        return None
+    return Reply(
+        ItemHelpers.extract_text(last) or "",
+        # Chat completions have no id for a message, and the SDK keeps the completion's aside.
+        getattr(last, "provider_data", {}).get("response_id")
+        if last.id == FAKE_RESPONSES_ID
+        else last.id,
+        last.status == "incomplete" or any(part.type == "refusal" for part in last.content),
+    )
+
+
+def _is_by_model(item: TResponseInputItem) -> bool:
+    if role := item.get("role"):
+        return role == "assistant"
+    return not str(item.get("type")).endswith(("_output", "_response"))
+
+
+_DIALECT: Dialect[TResponseInputItem, _Answer] = Dialect(
+    # A reference to a stored item may have neither a role nor a type.
+    as_chat=lambda items: [item for item in items if item.get("role") or item.get("type")],
+    reply_in=_reply_in,
+    is_by_model=_is_by_model,
+    exchange=lambda draft, feedback: [
+        {"role": "assistant", "content": draft},
+        {"role": "user", "content": feedback},
+    ],
+)
+
+
+async def _score(model: Model, settings: ModelSettings, messages: list[Any]) -> Completion:
+    system, user = messages
+    response = await model.get_response(
+        system["content"],
+        [user],
+        settings,
+        tools=[],
+        output_schema=None,
+        handoffs=[],
+        tracing=ModelTracing.DISABLED,
+        previous_response_id=None,
+        conversation_id=None,
+        prompt=None,
+    )
+    reply, usage = _reply_in(_Answer(response)), response.usage
+    text = reply.text if reply else ""
+    return Completion(text, usage.input_tokens or None, usage.output_tokens or None)

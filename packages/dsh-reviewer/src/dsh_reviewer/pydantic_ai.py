@@ -1,0 +1,229 @@
+"""The reviewer as a capability of a Pydantic AI agent."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from decimal import Decimal
+from functools import partial
+from typing import Any, cast
+
+from dsh_support.extras import needs
+
+from ._adapter import Adapter, arun
+from ._function_scorer import FunctionScorer
+from ._revision import Dialect, Reply, Revision
+from ._scorer import Completion
+
+with needs("dsh_reviewer.pydantic_ai", "pydantic-ai-slim"):
+    from pydantic_ai import RunContext
+    from pydantic_ai import messages as ai
+    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.direct import model_request
+    from pydantic_ai.models import (
+        CompletedStreamedResponse,
+        Model,
+        ModelRequestContext,
+        ModelRequestParameters,
+        StreamedResponse,
+    )
+    from pydantic_ai.models.wrapper import WrapperModel
+    from pydantic_ai.settings import ModelSettings
+
+__all__ = ["ReviewCapability"]
+
+_Answer = tuple[ai.ModelResponse, ModelRequestParameters]
+_Ask = Callable[[list[ai.ModelMessage]], Awaitable[ai.ModelResponse]]
+
+# How the agent's requests reach the provider, and whether it may keep them.
+_SCORER_SETTINGS = ("extra_headers", "openai_store")
+
+
+class ReviewCapability(Adapter, AbstractCapability[Any]):
+    """Reviews the agent's final answer, which alone reaches the result, the history and streams.
+
+    Revisions spend none of the agent's output retries.
+    """
+
+    # A dataclass's equality would make any two alike, whatever their settings.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    def durable_unsupported_reason(self, spec: object) -> str:
+        return (
+            "the reviewer keeps a turn's drafts in memory, where a durable run cannot replay them"
+        )
+
+    async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
+        return _ReviewedRun(self, ctx)
+
+
+class _ReviewedRun(AbstractCapability[Any]):
+    def __init__(self, adapter: Adapter, ctx: RunContext[Any]) -> None:
+        self.adapter = adapter
+        self.ctx = ctx
+        dialect = Dialect(self._as_chat, _reply_in, _is_by_model, _exchange)
+        self.revision = Revision(adapter, dialect, ctx.conversation_id)
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        self.ctx = ctx
+        return request_context
+
+    def get_wrapper_model(self, model: Model) -> Model:
+        return _ReviewedModel(model, self)
+
+    def _as_chat(self, _: Sequence[ai.ModelMessage]) -> Iterator[dict[str, Any]]:
+        # The run's own history: in the outgoing copy, retries and notices pass for user prompts.
+        for message in self.ctx.messages:
+            for part in message.parts:
+                if isinstance(part, ai.UserPromptPart) and isinstance(part.source, ai.UserSource):
+                    items = [part.content] if isinstance(part.content, str) else part.content
+                    yield {"role": "user", "content": [_block(item) for item in items]}
+                elif isinstance(part, ai.BaseToolCallPart):
+                    call = {"name": part.tool_name, "arguments": part.args_as_json_str()}
+                    yield {"type": "function_call", "call_id": part.tool_call_id, **call}
+                elif isinstance(part, ai.BaseToolReturnPart):
+                    yield {
+                        "role": "tool",
+                        "tool_call_id": part.tool_call_id,
+                        "content": part.model_response_str(),
+                        "is_error": part.outcome != "success",
+                    }
+
+    def bill(self, draft: ai.ModelResponse) -> None:
+        """Count a draft that the run never sees. Raises `UsageLimitExceeded`."""
+        usage = self.ctx.usage
+        usage.incr(replace(draft.usage, cost=_cost(draft)))
+        usage.requests += 1
+        if limits := self.ctx.usage_limits:
+            limits.check_before_request(usage)
+
+
+class _ReviewedModel(WrapperModel):
+    def __init__(self, wrapped: Model, run: _ReviewedRun) -> None:
+        super().__init__(wrapped)
+        self._run = run
+
+    async def request(
+        self,
+        messages: list[ai.ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ai.ModelResponse:
+        async def ask(sent: list[ai.ModelMessage]) -> ai.ModelResponse:
+            return await self.wrapped.request(sent, model_settings, model_request_parameters)
+
+        return await self._settle(messages, ask, model_settings, model_request_parameters)
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[ai.ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: RunContext[Any] | None = None,
+    ) -> AsyncGenerator[StreamedResponse]:
+        parameters = model_request_parameters
+
+        async def ask(sent: list[ai.ModelMessage]) -> ai.ModelResponse:
+            async with self.wrapped.request_stream(
+                sent, model_settings, parameters, run_context
+            ) as stream:
+                async for _ in stream:
+                    pass
+            return stream.get()
+
+        if self._run.adapter._may_steer:
+            response = await self._settle(messages, ask, model_settings, parameters)
+            _, prepared = self.prepare_request(model_settings, parameters)
+            yield CompletedStreamedResponse(
+                response, model_request_parameters=prepared, replay_events=True
+            )
+            return
+        async with super().request_stream(
+            messages, model_settings, parameters, run_context
+        ) as live:
+            yield live
+        if reply := _reply_in((live.get(), parameters)):
+            await arun(self._run.revision.review(messages, reply, self._scorer(model_settings)))
+
+    async def _settle(
+        self,
+        messages: list[ai.ModelMessage],
+        ask: _Ask,
+        settings: ModelSettings | None,
+        parameters: ModelRequestParameters,
+    ) -> ai.ModelResponse:
+        responses: list[ai.ModelResponse] = []
+
+        async def ask_and_bill(sent: list[ai.ModelMessage]) -> _Answer:
+            if responses:
+                self._run.bill(responses[-1])
+            responses.append(await ask(sent))
+            return responses[-1], parameters
+
+        flow = self._run.revision.settle(messages, ask_and_bill, self._scorer(settings))
+        kept, _ = await arun(flow)
+        # The run bills what it is given, and only the last response has not been billed.
+        return kept if kept is responses[-1] else replace(kept, usage=responses[-1].usage)
+
+    def _scorer(self, settings: ModelSettings | None) -> FunctionScorer:
+        shared = {key: value for key, value in (settings or {}).items() if key in _SCORER_SETTINGS}
+        score = partial(_score, self.wrapped, cast(ModelSettings, shared))
+        return FunctionScorer(score, own_model=True)
+
+
+async def _score(model: Model, settings: ModelSettings, messages: list[Any]) -> Completion:
+    system, user = (message["content"] for message in messages)
+    request = ai.ModelRequest([ai.SystemPromptPart(system), ai.UserPromptPart(user)])
+    response = await model_request(model, [request], model_settings=settings)
+    cost = _cost(response)
+    return Completion(
+        response.text or "",
+        response.usage.input_tokens or None,
+        response.usage.output_tokens or None,
+        None if cost is None else float(cost),
+        cut_off=response.finish_reason == "length",
+    )
+
+
+def _cost(response: ai.ModelResponse) -> Decimal | None:
+    if response.usage.cost is None and response.model_name:
+        with suppress(LookupError, ValueError):
+            return response.cost().total_price
+    return response.usage.cost
+
+
+def _block(item: ai.UserContent) -> object:
+    if isinstance(item, ai.TextContent):
+        return item.content
+    if isinstance(item, ai.BinaryContent):
+        return {"type": "image" if item.is_image else "file"}
+    return item if isinstance(item, str) else {"type": item.kind}
+
+
+def _reply_in(answer: _Answer) -> Reply | None:
+    response, parameters = answer
+    if response.state == "suspended":
+        return None
+    text = response.text or ""
+    if calls := response.tool_calls:
+        # Structured output may come as a call to an output tool.
+        if not {call.tool_name for call in calls} <= {t.name for t in parameters.output_tools}:
+            return None
+        text = calls[0].args_as_json_str()
+    stopped = response.finish_reason in ("length", "content_filter", "error")
+    return Reply(text, response.provider_response_id, stopped or response.state != "complete")
+
+
+def _is_by_model(message: ai.ModelMessage) -> bool:
+    return isinstance(message, ai.ModelResponse)
+
+
+def _exchange(draft: str, feedback: str) -> list[ai.ModelMessage]:
+    return [ai.ModelResponse([ai.TextPart(draft)]), ai.ModelRequest([ai.UserPromptPart(feedback)])]
