@@ -7,6 +7,7 @@ from dsh_support.rows import RowError
 from dsh_support.terminal import Commands
 
 from .._web import create_app
+from .dsh import dsh
 from .evaluate import evaluate
 from .review import review
 
@@ -15,7 +16,7 @@ class _Commands(Commands):
     expected = (*Commands.expected, RowError)
 
 
-@click.group(cls=_Commands, commands=[review, evaluate])
+@click.group(cls=_Commands, commands=[review, evaluate, dsh])
 def main() -> None:
     """Score an agent's answers, choose a scorer and a threshold, and tune them live."""
 
