@@ -35,6 +35,7 @@ class LiveFile(Generic[T]):
         self._parse = parse
         self._log = log
         self._complaint: str | None = None
+        self._inode = 0
         self._state = self._load(None)
 
     def get(self) -> T:
@@ -63,8 +64,11 @@ class LiveFile(Generic[T]):
         trusted = stamp if time.time_ns() - stamp[0] > _CLOCK_TICK_NS else None
         try:
             data = _read_if_present(self.path)
-            if last is not None and data == last[1]:
-                return trusted, data, last[2]
+            # An editor that saves in place empties the file first.
+            being_saved = data == b"" and trusted is None and stamp[2] == self._inode
+            self._inode = stamp[2]
+            if last is not None and (data == last[1] or being_saved):
+                return trusted, last[1], last[2]
             return trusted, data, self._parse(None if data is None else decode_text(data))
         except OSError as error:
             raise SettingsError(f"{self.path}: cannot be read ({error.strerror})") from None

@@ -96,6 +96,7 @@ class _Window:
         self._second = int(self._now)
         if self._second > last:
             self._fill(max(last + 1, self._second - WINDOW_S))
+        if self._second > last or self._offset > offset:
             self.add(0, 0)
 
     def add(self, calls: int, tokens: int) -> None:

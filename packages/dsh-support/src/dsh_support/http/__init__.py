@@ -62,6 +62,10 @@ class Reply(msgspec.Struct, frozen=True):
     """By lower-case name."""
     body: bytes
 
+    def __repr__(self) -> str:
+        # Error reporters print local variables, and a server may echo the key.
+        return f"<reply {self.status}, {len(self.body)} bytes>"
+
     def retry_after_ms(self) -> int | None:
         """The wait that the server asks for, in milliseconds, in seconds or as a date."""
         for header, unit_ms in (("retry-after-ms", 1), ("retry-after", 1000)):
