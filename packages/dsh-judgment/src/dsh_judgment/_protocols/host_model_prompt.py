@@ -43,30 +43,30 @@ _ANSWER_FORMS: dict[Probabilities, str] = {
     "logprobs": "Give each question the one label that answers it best.",
 }
 
-# Without worked examples a small model puts most of its weight on words that are no label.
+# Without worked examples, a small model strays from the labels and ignores the sum.
 _EXAMPLES: list[tuple[str, list[Checked], dict[Probabilities, list[object]]]] = [
-    (
-        "The cat has been asleep on the sofa since noon.",
-        [
-            CheckedChoice("What is it doing?", {"resting": None, "hunting": None, "eating": None}),
-            CheckedNoul("Is an animal mentioned?"),
-            CheckedScore("How lively is the scene?", ("still", "busy")),
-        ],
-        {
-            "json": [{"A": 0.9, "B": 0.05, "C": 0.05}, 0.99, {"A": 0.8, "B": 0.2}],
-            "logprobs": ["A", "yes", "A"],
-        },
-    ),
     (
         "Sleet fell all morning, and the roads are slippery.",
         [
             CheckedNoul("It is a warm day."),
-            CheckedChoice("Which season is it?", {"summer": None, "winter": None}),
+            CheckedChoice("Which season is it?", dict.fromkeys(["summer", "winter", "autumn"])),
             CheckedScore("How risky is driving?", ("safe", "needs care", "deadly")),
         ],
         {
-            "json": [0.02, {"A": 0.3, "B": 0.7}, {"A": 0.1, "B": 0.8, "C": 0.1}],
+            "json": [0.05, {"A": 0, "B": 0.6, "C": 0.4}, {"A": 0.3, "B": 0.5, "C": 0.2}],
             "logprobs": ["no", "B", "B"],
+        },
+    ),
+    (
+        "The cat has been asleep on the sofa since noon.",
+        [
+            CheckedChoice("What is it doing?", dict.fromkeys(["resting", "hunting", "eating"])),
+            CheckedNoul("Is an animal mentioned?"),
+            CheckedScore("How lively is the scene?", ("still", "busy", "wild")),
+        ],
+        {
+            "json": [{"A": 1, "B": 0, "C": 0}, 1, {"A": 0.7, "B": 0.2, "C": 0.1}],
+            "logprobs": ["A", "yes", "A"],
         },
     ),
 ]

@@ -25,6 +25,7 @@ from dsh_judgment_contract import (
 )
 
 from .._builders import choice, noul, score
+from .._documents import answer_document
 from .._wrappers.waiting import Flow
 from ._promises import BrokenPromiseError, expect, verify_error, verify_result
 from ._subject import Subject
@@ -166,8 +167,8 @@ def _answer_lookup(subject: Subject) -> Flow[None]:
             if error.code != "invalid-response" or state is _STATES[-1]:
                 raise
     for name, question in [*questions.items(), ("other", other.copy())]:
-        found = result.answer(question)
-        expect(found == result.answers[name], f"answer() does not find the answer to {name!r}")
+        same = answer_document(result.answer(question)) == answer_document(result.answers[name])
+        expect(same, f"answer() does not find the answer to {name!r}")
     for what, question in (("was not asked", noul("Is it?")), ("equals two", _NOUL.copy())):
         try:
             result.answer(question)

@@ -102,7 +102,7 @@ class Recording:
         except OSError as error:
             raise ScriptError(f"{self._path}: {error.strerror}; make it with a Recorder") from None
         except RowError as error:
-            raise ScriptError(f"{error}; remove that line, or record again") from None
+            raise ScriptError(f"{error}; remove that line, or delete the file") from None
         for rows in self._rows.values():
             rows.reverse()
 
