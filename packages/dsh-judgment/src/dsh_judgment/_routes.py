@@ -170,6 +170,8 @@ class Router:
             if self.source or self._last:
                 raise ValueError("there is no such file")
             return None
+        if not text and self._last:
+            raise ValueError("it is empty, as it is while an editor saves it")
         self._last = Routes(check_config(parse_document(text, self.path or "")), self._last)
         return self._last
 
