@@ -1,0 +1,1 @@
+"""Measuring a judge on labelled rows. It advises, and never alters an answer."""

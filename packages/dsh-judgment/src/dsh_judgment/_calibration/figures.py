@@ -1,0 +1,96 @@
+"""What a calibration finds. `--json` prints these as they are."""
+
+from typing import Literal, Self, TypeAlias
+
+from msgspec import Struct
+
+from .binomial import interval
+
+Side: TypeAlias = Literal["yes", "no", "top"]
+
+
+class _Figure(Struct, frozen=True, rename="camel"):
+    pass
+
+
+class Share(_Figure, frozen=True):
+    """A proportion, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    hits: int
+    rows: int
+
+    @classmethod
+    def of(cls, hits: int, rows: int) -> Self:
+        return cls(hits / rows, *interval(hits, rows), hits, rows)
+
+
+class Bin(_Figure, frozen=True):
+    predicted: float
+    """The mean probability of the rows in this bin."""
+    observed: Share
+
+
+class Cut(_Figure, frozen=True):
+    threshold: float
+    precision: Share
+    coverage: Share
+    recall: float | None
+    """For a noul: the share of the rows with this label that the threshold keeps."""
+
+
+class Advice(_Figure, frozen=True):
+    side: Side
+    """`yes` and `top` keep probabilities from the threshold up, and `no` those up to it."""
+    wanted_precision: float
+    fitted: Cut | None
+    """The widest cut that reaches the precision on these rows, which is optimistic."""
+    assured: Cut | None
+    """The widest cut that, at 95% confidence, reaches it on new rows like these."""
+
+
+class Contest(_Figure, frozen=True):
+    """Over the rows that both judges answered: those that only one of them got right."""
+
+    against: str
+    wins: int
+    losses: int
+    p_value: float
+
+
+class Measures(_Figure, frozen=True):
+    judge: str
+    kind: str
+    group: str | None
+    rows: int
+    abstained: int
+    errors: dict[str, int]
+    accuracy: Share | None
+    brier: float | None
+    calibration_error: float | None
+    mean_absolute_error: float | None
+    reliability: list[Bin]
+    thresholds: list[Advice]
+    contest: Contest | None
+
+
+class Effort(_Figure, frozen=True):
+    judge: str
+    models: list[str]
+    asked: int
+    cached: int
+    not_asked: int
+    stopped: str | None
+    """Why some rows were not asked."""
+    first_errors: dict[str, str]
+    """By code: the first row's line and message."""
+    cost_usd: float | None
+    rows_with_unknown_cost: int
+    median_latency_ms: float | None
+
+
+class Report(_Figure, frozen=True):
+    judges: list[Effort]
+    results: list[Measures]

@@ -1,0 +1,20 @@
+"""A report as one HTML file, with no script and nothing to fetch. Importing this needs Jinja."""
+
+from importlib.resources import files
+
+import jinja2
+
+from .figures import Report
+from .tables import share, subject, tables
+
+
+def render(report: Report, source: str) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__.rpartition(".")[0], "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    look = files("dsh_support").joinpath("pages/static/shared.css").read_text(encoding="utf-8")
+    return environment.get_template("report.html").render(
+        report=report, tables=tables(report), source=source, look=look, share=share, subject=subject
+    )

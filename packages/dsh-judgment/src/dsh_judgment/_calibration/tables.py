@@ -1,0 +1,131 @@
+"""A report in words and tables, the same for the terminal and the HTML file."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from .figures import Advice, Cut, Effort, Measures, Report, Share
+
+_RULES = {"yes": "yes if p >= {}", "no": "no if p <= {}", "top": "pick if p >= {}"}
+
+
+class Table(msgspec.Struct):
+    title: str
+    header: list[str]
+    rows: list[list[object]]
+    notes: list[str]
+
+
+def tables(report: Report) -> list[Table]:
+    everything = (_quality(report), _thresholds(report), _contests(report), _efforts(report))
+    return [table for table in everything if table.rows]
+
+
+def subject(result: Measures) -> str:
+    return result.kind if result.group is None else f"{result.kind}, {result.group}"
+
+
+def share(figure: Share | None) -> str | None:
+    if figure is None:
+        return None
+    return f"{figure.value:.1%} ({figure.low * 100:.1f}-{figure.high * 100:.1f})"
+
+
+def _decimal(value: float | None, places: int = 3) -> str | None:
+    return None if value is None else f"{value:.{places}f}"
+
+
+def _quality(report: Report) -> Table:
+    return Table(
+        "Quality",
+        ["questions", "judge", "rows", "abstained", "failed", "accuracy", "Brier", "ECE", "MAE"],
+        [
+            [
+                subject(each),
+                each.judge,
+                each.rows,
+                each.abstained,
+                sum(each.errors.values()),
+                share(each.accuracy),
+                *map(_decimal, (each.brier, each.calibration_error, each.mean_absolute_error)),
+            ]
+            for each in report.results
+        ],
+        [
+            "Figures are over answered rows. Ranges are 95% Clopper-Pearson intervals.",
+            "Lower is better for Brier, ECE (calibration error, 10 bins) and MAE (in levels).",
+        ],
+    )
+
+
+def _thresholds(report: Report) -> Table:
+    return Table(
+        "Thresholds",
+        ["questions", "judge", "wanted", "basis", "rule", "precision", "coverage", "recall"],
+        [
+            [subject(each), each.judge, f"{advice.wanted_precision * 100:g}%", *cells]
+            for each in report.results
+            for advice in each.thresholds
+            for cells in _advice_cells(advice)
+        ],
+        [
+            "fitted: chosen on these same rows, so its precision and interval are optimistic.",
+            "assured: at 95% confidence, reaches the wanted precision on new rows like these.",
+        ],
+    )
+
+
+def _advice_cells(advice: Advice) -> Iterator[list[object]]:
+    for basis, cut in (("fitted", advice.fitted), ("assured", advice.assured)):
+        rule = _RULES[advice.side]
+        if cut is None:
+            yield [basis, f"{rule.split()[0]}: none found", None, None, None]
+        else:
+            yield [basis, rule.format(cut.threshold), *_cut_cells(cut)]
+
+
+def _cut_cells(cut: Cut) -> list[object]:
+    recall = None if cut.recall is None else f"{cut.recall:.1%}"
+    return [share(cut.precision), share(cut.coverage), recall]
+
+
+def _contests(report: Report) -> Table:
+    return Table(
+        "Side by side",
+        ["questions", "judge", "against", "wins", "losses", "p"],
+        [
+            [subject(each), each.judge, duel.against, duel.wins, duel.losses, f"{duel.p_value:.2g}"]
+            for each in report.results
+            if (duel := each.contest)
+        ],
+        ["Rows that only one of the two got right. Above p = 0.05 (McNemar), it may be chance."],
+    )
+
+
+def _efforts(report: Report) -> Table:
+    return Table(
+        "Calls",
+        ["judge", "model", "asked", "cached", "not asked", "median ms", "cost USD"],
+        [
+            [
+                each.judge,
+                ", ".join(each.models) or None,
+                each.asked,
+                each.cached,
+                each.not_asked,
+                _decimal(each.median_latency_ms, 0),
+                _decimal(each.cost_usd, 6),
+            ]
+            for each in report.judges
+        ],
+        [f"{each.judge}: {note}" for each in report.judges for note in _caveats(each)],
+    )
+
+
+def _caveats(effort: Effort) -> Iterator[str]:
+    if effort.cost_usd is not None and effort.rows_with_unknown_cost:
+        yield f"the cost of {effort.rows_with_unknown_cost} more rows is unknown"
+    for code, message in effort.first_errors.items():
+        yield f"the first {code} was at {message}"
+    if effort.stopped:
+        yield f"stopped early ({effort.stopped})"

@@ -1,0 +1,167 @@
+"""`dsh-judgment calibrate`: how far a judge can be trusted, on your own labelled rows."""
+
+import os
+import random
+import sys
+from pathlib import Path
+
+import click
+
+from dsh_judgment_contract import Judge
+from dsh_support.extras import needs
+from dsh_support.rows import RowError
+from dsh_support.terminal import print_json, print_table
+from dsh_support.text import one_line
+
+from .._calibration.asking import QUESTION_NAME, Run, ask_all
+from .._calibration.examples import Example, read_examples
+from .._calibration.figures import Report
+from .._calibration.measures import measure
+from .._calibration.tables import tables
+from .._client import Client
+from .._routes import ConfigSource
+from .options import config_options, json_option
+
+_CACHE_TTL_S = 30 * 86_400
+_CACHE_ENTRIES = 1_000_000
+
+_EXAMPLE = """\b
+ROWS is a JSON Lines file, or - for standard input. A row:
+  {"state": "Fix it today!", "question": {"kind": "noul", "prompt": "Is it urgent?"}, "label": true}
+
+A label is true or false for a noul, an option's id for a choice, and a level from 0 for a score.
+"""
+
+
+def _shares(_: click.Context, __: click.Parameter, values: tuple[float, ...]) -> list[float]:
+    if not all(0 < value < 1 for value in values):
+        raise click.BadParameter("give a share between 0 and 1, such as 0.95")
+    return sorted(set(values))
+
+
+@click.command(epilog=_EXAMPLE)
+@click.argument("rows", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+@config_options
+@click.option(
+    "--connection", "connections", multiple=True, metavar="NAME", help="Repeat it to compare."
+)
+@click.option("--purpose", "purposes", multiple=True, metavar="NAME", help="Repeat it to compare.")
+@click.option(
+    "--precision",
+    "precisions",
+    type=float,
+    multiple=True,
+    default=[0.9],
+    show_default=True,
+    callback=_shares,
+    help="The precision to find thresholds for. May be repeated.",
+)
+@click.option("--by", metavar="FIELD", help="Measure apart for each value of this field.")
+@click.option("--sample", type=click.IntRange(1), metavar="N", help="Ask only N random rows.")
+@click.option(
+    "--concurrency", type=click.IntRange(1, 64), default=4, show_default=True, help="Calls at once."
+)
+@click.option(
+    "--cache",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Keep answers in this folder for 30 days, so that a rerun is free.",
+)
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Also write a report with reliability plots.",
+)
+@json_option
+def calibrate(
+    rows: str,
+    config: ConfigSource,
+    connections: tuple[str, ...],
+    purposes: tuple[str, ...],
+    precisions: list[float],
+    by: str | None,
+    sample: int | None,
+    concurrency: int,
+    cache: Path | None,
+    html: Path | None,
+    as_json: bool,
+) -> None:
+    """Measure accuracy and calibration on labelled ROWS, and find thresholds.
+
+    Each row is one real call to each judge.
+    """
+    # Whatever can fail for free does so before the first call.
+    if html:
+        with needs("An HTML report", "jinja2"):
+            from .._calibration.page import render
+        _check_destination(html, rows)
+    examples = _read(rows, by, sample)
+    runs = [Run(name, None, name) for name in dict.fromkeys(connections)]
+    runs += [Run(f"purpose {name}", name, None) for name in dict.fromkeys(purposes)]
+    runs = runs or [Run("default", None, None)]
+    _ask(config, examples, runs, concurrency, cache)
+
+    report = measure(examples, runs, precisions)
+    if not any(effort.models for effort in report.judges):
+        effort = report.judges[0]
+        cause = effort.stopped or next(iter(effort.first_errors.values()))
+        raise click.ClickException(one_line(f"no row was answered; {cause}"))
+    if as_json:
+        print_json(report)
+    else:
+        _print(report)
+    if html:
+        html.write_text(render(report, Path(rows).name), encoding="utf-8", errors="replace")
+    if stopped := next((run for run in runs if run.stopped), None):
+        raise click.ClickException(one_line(f"{stopped.name} stopped early: {stopped.stopped}"))
+
+
+def _check_destination(html: Path, rows: str) -> None:
+    if html.resolve() == Path(rows).resolve():
+        raise click.UsageError("--html names the file of rows; choose another name")
+    if not os.access(html.parent, os.W_OK):
+        raise click.UsageError(f"--html: the folder {html.parent} is missing or read-only")
+
+
+def _read(rows: str, by: str | None, sample: int | None) -> list[Example]:
+    try:
+        examples = read_examples(rows, by)
+    except RowError as error:
+        raise click.ClickException(one_line(str(error))) from None
+    # Files are often sorted by label. Shuffled, a run that ends early is still a fair sample.
+    random.Random(0).shuffle(examples)
+    return examples[:sample]
+
+
+def _ask(
+    config: ConfigSource,
+    examples: list[Example],
+    runs: list[Run],
+    concurrency: int,
+    cache: Path | None,
+) -> None:
+    from .._wrappers import Cached, Retrying
+
+    with Client(config) as client:
+        judge: Judge = Retrying(client)
+        if cache:
+            judge = Cached(judge, folder=cache, ttl_s=_CACHE_TTL_S, max_entries=_CACHE_ENTRIES)
+        state, questions = examples[0].state, {QUESTION_NAME: examples[0].question}
+        for run in runs:
+            # Sends nothing, and raises if the name is unknown.
+            judge.fingerprint(state, questions, purpose=run.purpose, connection=run.connection)
+        with click.progressbar(
+            length=len(examples) * len(runs),
+            show_pos=True,
+            file=sys.stderr,
+            hidden=not sys.stderr.isatty(),
+        ) as progress:
+            ask_all(judge, examples, runs, concurrency, progress.update)
+
+
+def _print(report: Report) -> None:
+    for number, table in enumerate(tables(report)):
+        if number:
+            click.echo()
+        print_table(table.header, table.rows)
+        for note in table.notes:
+            click.secho(one_line(note), dim=True)
