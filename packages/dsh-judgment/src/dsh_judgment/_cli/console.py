@@ -1,0 +1,34 @@
+"""`dsh-judgment console`: a local page for connections, keys, purposes and the ledger."""
+
+from pathlib import Path
+
+import click
+
+from dsh_support.extras import needs
+from dsh_support.files import home_folder
+
+
+@click.command()
+@click.option(
+    "--config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A TOML file to edit, in place of judgment.toml.",
+)
+@click.option("--port", type=int, default=3988, show_default=True, help="0 picks a free one.")
+def console(config: Path | None, port: int) -> None:
+    """Edit connections, keys and purposes, and see the ledger, in a browser."""
+    if config and config.suffix.lower() != ".toml":
+        raise click.UsageError("the console edits only TOML; give a file that ends in .toml")
+    with needs("The console", "jinja2", "starlette", "tomlkit", "uvicorn"):
+        import uvicorn  # noqa: F401 - so that one message names all that is missing
+
+        from dsh_support.loopback import Server, Token
+
+        from .._console.app import console_app
+        from .._console.file import SettingsFile
+
+    home, token = home_folder(), Token()
+    file = SettingsFile((config or home / "judgment.toml").absolute())
+    server = Server(console_app(file.path, home, token), port)
+    click.echo(f"Editing {file.path}\nOpen {token.link(server.url)}\nCtrl-C stops the console.")
+    server.run()

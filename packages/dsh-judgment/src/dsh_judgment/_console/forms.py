@@ -1,0 +1,56 @@
+"""What the page may send, and how it is told no."""
+
+import msgspec
+
+
+class ChangeError(Exception):
+    """Nothing was changed. `field` is the part of the form at fault, if one is."""
+
+    def __init__(self, message: str, field: str | None = None, status: int = 400) -> None:
+        super().__init__(message)
+        self.field = field
+        self.status = status
+
+
+def conflict(field: str, message: str) -> ChangeError:
+    """A sound request that the present settings rule out."""
+    return ChangeError(message, field, 409)
+
+
+class Named(msgspec.Struct, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    name: str
+
+
+class Change(Named, kw_only=True):
+    revision: str
+    """Of the settings that the user was looking at."""
+
+
+class Form(Change, kw_only=True):
+    new: bool = False
+    calls_per_hour: int | None = None
+    input_tokens_per_hour: int | None = None
+
+
+class PurposeForm(Form, kw_only=True):
+    connection: str
+
+
+class ConnectionForm(Form, kw_only=True):
+    """It has no `credentialRef`, so no request can point a connection at an existing key."""
+
+    preset: str | None = None
+    protocol: str | None = None
+    base_url: str | None = None
+    model: str | None = None
+    timeout_ms: int | None = None
+    allow_insecure_http: bool = False
+    make_default: bool = False
+    key: str = ""
+    remove_key: bool = False
+
+    def __post_init__(self) -> None:
+        self.key = self.key.strip()
+
+    def __repr__(self) -> str:
+        return f"<form for connection {self.name!r}>"
