@@ -47,7 +47,7 @@ def server():
 @pytest.mark.parametrize("protocol", ["system-one", "openai-decisions"])
 def test_clients(kit, server, protocol, transport):
     if transport == "fast":
-        pytest.importorskip("aiohttp" if kit.prefix else "pycurl")
+        pytest.importorskip("pycurl")
     kit.check(kit.Client(server.config(protocol, transport=transport)))
     assert 10 <= len(server.asks) <= 16
 

@@ -39,7 +39,7 @@ def open_sender(carrier: str, home: Path, injected: "httpx.Client | None") -> Se
 
         return InjectedSender(injected)
     if carrier == "fast":
-        with needs('transport = "fast"', "pycurl"):
+        with needs('transport = "fast"', "pycurl>=7.47"):
             from ._fast import CurlSender
 
         return CurlSender()
@@ -59,7 +59,7 @@ def open_async_sender(
 
         return AsyncInjectedSender(injected)
     if carrier == "fast":
-        with needs('transport = "fast"', "pycurl"):
+        with needs('transport = "fast"', "pycurl>=7.47"):
             from ._fast import AsyncCurlSender
 
         return AsyncCurlSender()

@@ -1,0 +1,90 @@
+"""Every check of the project. Plain `nox` runs those that CI runs."""
+
+import os
+
+import nox
+
+nox.options.default_venv_backend = "uv"
+# A Python that is not installed is skipped, except in CI, where nox makes that a failure.
+nox.options.download_python = "never"
+
+PROJECT = nox.project.load_toml()
+PYTHONS = nox.project.python_versions(PROJECT)
+# The harness is a 320 MB runtime, so only its own session installs it.
+EXTRAS = sorted(PROJECT["project"]["optional-dependencies"].keys() - {"dsh"})
+OPT_IN = "llama or harness or install"
+
+
+def install(session, *groups, extras=EXTRAS, options=()):
+    """The bundle from this checkout, with extras and dependency groups."""
+    bundle = f".[{','.join(extras)}]" if extras else "."
+    tools = nox.project.dependency_groups(PROJECT, *groups)
+    session.install("--compile-bytecode", *options, "--editable", bundle, *tools)
+
+
+def pytest(session, selection):
+    workers = min(os.cpu_count() or 1, 4)
+    parallel = [f"--numprocesses={workers}", "--dist=loadfile"]
+    session.run("pytest", "-q", *parallel, "-m", selection, *session.posargs)
+
+
+@nox.session
+def lint(session):
+    """ruff on all code, and the rule that the three products never import one another."""
+    install(session, "lint", extras=())
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("lint-imports", "--no-cache")
+
+
+@nox.session
+def types(session):
+    """mypy --strict on the source; uses and misuses under mypy and pyright."""
+    install(session, "types")
+    session.run("mypy")
+    session.run("mypy", "tests/typing")
+    session.run("pyright", "--project", "tests/typing")
+
+
+@nox.session(python=PYTHONS)
+def tests(session):
+    """The suite. The local model and the browser are tested on the oldest Python alone."""
+    install(session, "test")
+    slow = "" if session.python == PYTHONS[0] else " or model or browser"
+    pytest(session, f"not ({OPT_IN}{slow})")
+
+
+@nox.session(python=PYTHONS[0])
+def lowest(session):
+    """The suite on the lowest version of each dependency that the others allow."""
+    install(session, "test", options=["--resolution=lowest-direct"])
+    pytest(session, f"not ({OPT_IN} or model or browser)")
+
+
+@nox.session
+def wheels(session):
+    """Build the wheels, and use each, and the bundle, from a clean environment."""
+    install(session, "test", extras=())
+    session.run("pytest", "-q", "-m", "install", "tests/project/test_installs.py", *session.posargs)
+
+
+@nox.session(default=False)
+def llama(session):
+    """Against real llama.cpp servers. It downloads a small model."""
+    install(session, "test", "llama")
+    session.run("pytest", "-q", "-m", "llama", *session.posargs)
+
+
+@nox.session(default=False)
+def harness(session):
+    """Against the real DeepSeek Harness."""
+    install(session, "test", extras=[*EXTRAS, "dsh"])
+    session.run("pytest", "-q", "-m", "harness", *session.posargs)
+
+
+@nox.session(python="3.12", default=False)
+def bench(session):
+    """A benchmark, by its name under benchmarks/: `nox -s bench -- policy`."""
+    install(session, "bench")
+    name, *arguments = session.posargs or ["judgment"]
+    session.run("python", "-m", f"benchmarks.{name}", *arguments)

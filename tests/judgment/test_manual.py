@@ -1,0 +1,55 @@
+"""The examples on the judge's own pages, against a stand-in for TypeSafe."""
+
+import shlex
+from pathlib import Path
+
+import httpx
+import pytest
+from click.testing import CliRunner
+
+from dsh_judgment import Client
+from dsh_judgment._cli import main
+from dsh_judgment.testing import FakeJudge, FakeServer
+from tests.manual import blocks, run_examples
+
+from .samples import KEY
+
+
+@pytest.fixture(autouse=True)
+def typesafe(respx_mock, monkeypatch):
+    monkeypatch.setenv("TYPESAFE_API_KEY", KEY)
+    with FakeServer() as server:
+
+        def forward(request):
+            answered = httpx.post(server.url("system-one"), content=request.content)
+            return httpx.Response(answered.status_code, json=answered.json())
+
+        respx_mock.route(host="127.0.0.1").pass_through()
+        respx_mock.post("https://api.typesafe.ai/v1/systemone").mock(side_effect=forward)
+        yield
+
+
+@pytest.mark.parametrize("page", ["judgment", "settings", "errors", "ledger"])
+def test_python_examples(page):
+    assert "Client" in run_examples(f"docs/{page}.md")
+
+
+@pytest.mark.parametrize("page", ["docs/contract.md", "packages/dsh-judgment-contract/README.md"])
+def test_the_contracts_examples(page):
+    assert run_examples(page)["spam_probability"](FakeJudge({"spam": 0.7}), "Buy now") == 0.7
+
+
+def test_the_settings_file(home):
+    (home / "judgment.toml").write_text(blocks("docs/settings.md", "toml")[0])
+    assert Client().status().purposes["browser.action"].usable
+
+
+def test_commands():
+    Path("ticket.txt").write_text("I was charged twice.")
+    Path("questions.yaml").write_text(blocks("docs/judgment.md", "yaml")[0])
+    scripts = blocks("docs/judgment.md", "sh") + blocks("docs/ledger.md", "sh")
+    for line in "".join(scripts).splitlines():
+        command, _, piped = line.partition(" < ")
+        stdin = Path(piped).read_bytes() if piped else None
+        result = CliRunner().invoke(main, shlex.split(command, comments=True)[1:], input=stdin)
+        assert (result.exit_code, bool(result.stdout)) == (0, True), line + result.output

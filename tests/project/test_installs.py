@@ -1,0 +1,74 @@
+"""What users install works in a clean environment, away from the checkout."""
+
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tests.manual import ROOT, blocks
+
+pytestmark = [pytest.mark.install, pytest.mark.timeout(1200)]
+
+SIBLINGS = ["dsh-judgment-contract", "dsh-support"]
+MEMBERS = [*SIBLINGS, "dsh-judgment", "dsh-reviewer", "dsh-policy"]
+HOSTS = ["pydantic", "langchain", "openai", "anthropic", "mcp", "deepseek", "starlette", "pycurl"]
+
+
+def run(*command):
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """The path of a member's wheel, built from its source distribution."""
+    folder = tmp_path_factory.mktemp("dist")
+    for member in MEMBERS:
+        run("uv", "build", "--out-dir", folder, ROOT / "packages" / member)
+    return lambda member: next(folder.glob(f"{member.replace('-', '_')}-*.whl"))
+
+
+@pytest.fixture
+def scripts(tmp_path):
+    """The `bin` folder of an environment that holds only pip."""
+    run(sys.executable, "-m", "venv", tmp_path / "clean")
+    return tmp_path / "clean/bin"
+
+
+def assert_the_readme_command_judges(scripts):
+    (command,) = [
+        block for block in blocks("README.md", "sh") if "uv run dsh-judgment ask" in block
+    ]
+    _, _, program, *arguments = shlex.split(command.replace("\\\n", ""), comments=True)
+    assert "team: billing" in run(scripts / program, *arguments)
+
+
+@pytest.mark.parametrize("member", MEMBERS)
+def test_each_wheel_runs_its_readme_with_only_its_own_dependencies(wheel, scripts, member):
+    wanted = [member] if member in SIBLINGS else [*SIBLINGS, member]
+    run(scripts / "pip", "install", *map(wheel, wanted))
+    examples = blocks(f"packages/{member}/README.md")
+    assert examples
+    run(scripts / "python", "-c", "\n".join(examples))
+    installed = run(scripts / "pip", "list", "--format=freeze").lower()
+    assert not [host for host in HOSTS if host in installed]
+    if member not in SIBLINGS:
+        assert "Commands:" in run(scripts / member, "--help")
+
+
+def test_the_wheels_judge_locally_once_the_extra_is_installed(wheel, scripts):
+    run(scripts / "pip", "install", *map(wheel, [*SIBLINGS, "dsh-judgment"]))
+    ask = [scripts / "dsh-judgment", "ask", "Hello", "--noul", "Is it?", "--preset", "local"]
+    (line,) = subprocess.run(ask, capture_output=True, text=True, check=False).stderr.splitlines()
+    assert "pip install 'ctranslate2" in line
+    run(scripts / "pip", "install", *map(wheel, SIBLINGS), f"{wheel('dsh-judgment')}[local]")
+    assert_the_readme_command_judges(scripts)
+
+
+def test_the_bundle_installs_from_a_git_url(scripts):
+    run(scripts / "pip", "install", f"dsh-sdk[local] @ git+{ROOT.as_uri()}")
+    assert_the_readme_command_judges(scripts)
+    for command in ("dsh-reviewer", "dsh-policy"):
+        assert "Commands:" in run(scripts / command, "--help")
