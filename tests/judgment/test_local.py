@@ -142,8 +142,8 @@ def test_a_batch_is_answered_at_no_cost(judge, checkpoint):
     assert [answer.kind for answer in result.answers.values()] == ["choice", "noul", "score"]
     assert result.answers["team"].confidence is None
     assert (result.provider, result.model) == ("local", str(checkpoint))
-    assert (result.usage.output_tokens, result.usage.cost_usd) == (3, 0)
-    assert judge.ask("Hello word", QUESTIONS).usage.input_tokens == result.usage.input_tokens + 3
+    assert (result.usage.output_tokens, result.usage.cost_usd) == (4, 0)
+    assert judge.ask("Hello word", QUESTIONS).usage.input_tokens == result.usage.input_tokens + 4
 
 
 def test_the_async_client_agrees(judge, checkpoint):
@@ -155,11 +155,11 @@ def test_the_async_client_agrees(judge, checkpoint):
 
 
 def test_a_question_in_a_batch_gets_the_answer_that_it_gets_alone(judge):
-    questions = {str(n): noul("It is " + "very " * n + "urgent") for n in range(30)}
+    questions = {str(n): noul(f"It is {'very ' * (n % 4)}urgent {n}") for n in range(30)}
     together = judge.ask("Hello", questions).answers
     for name, question in questions.items():
         alone = judge.ask("Hello", {name: question}).answers[name]
-        assert together[name].probability == pytest.approx(alone.probability, abs=0.01)
+        assert together[name] == alone
 
 
 @pytest.mark.parametrize(("count", "words"), [(2, 0), (17, 0), (33, 0), (255, 0), (7, 450)])
@@ -209,6 +209,7 @@ def test_text_is_put_in_the_models_alphabet(judge, written, read):
     [
         ("我被重复扣款了", noul("It is urgent"), "the state"),
         ({"log": "word " * 500, "message": "请马上退款" * 6}, noul("It is urgent"), "the state"),
+        ("Верните деньги", noul("It is urgent"), "the state"),
         ("Hello", noul("紧急吗？"), "question 'q'"),
         ("Hello", choice("Which of these teams handles it?", ["billing", "物流"]), "question 'q'"),
     ],
@@ -338,6 +339,19 @@ def test_weights_may_be_in_shards(checkpoint):
     weights = list(random_weights(0).items())
     for shard in (0, 1):
         save_file(dict(weights[shard::2]), checkpoint / f"model-{shard}-of-2.safetensors")
+    assert ask_once(checkpoint).answers == expected
+
+
+def test_weights_may_be_bfloat16(checkpoint):
+    halves = {name: weight.view("<u4") >> 16 for name, weight in random_weights(0).items()}
+    file = checkpoint / "model.safetensors"
+    save_file({name: (half << 16).view("<f4") for name, half in halves.items()}, file)
+    expected = ask_once(checkpoint).answers
+    save_file({name: half.astype("<u2") for name, half in halves.items()}, file)
+    data = file.read_bytes()
+    end = 8 + int.from_bytes(data[:8], "little")
+    header = data[8:end].replace(b'"U16"', b'"BF16"')
+    file.write_bytes(len(header).to_bytes(8, "little") + header + data[end:])
     assert ask_once(checkpoint).answers == expected
 
 

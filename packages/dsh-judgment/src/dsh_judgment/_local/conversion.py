@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from ctranslate2.specs import Activation, TransformerSpec  # type: ignore[import-untyped]
 from numpy.typing import NDArray
-from safetensors import SafetensorError
+from safetensors import SafetensorError, deserialize
 from safetensors.numpy import load_file
 
 from .labels import END, LABELS, START, UNKNOWN
@@ -103,10 +103,10 @@ class _Weights:
         self._tensors: dict[str, NDArray[Any]] = {}
         for file in sorted(checkpoint.glob("model*.safetensors")):
             try:
-                self._tensors.update(load_file(file))
-            except (SafetensorError, TypeError) as error:
+                self._tensors.update(_read_tensors(file))
+            except (SafetensorError, KeyError) as error:
                 raise UnsupportedModelError(
-                    f"{file.name} is damaged, or neither float32 nor float16 ({error})"
+                    f"{file.name} is damaged, or does not hold floats ({error})"
                 ) from error
 
     def take(self, *names: str) -> NDArray[np.float32]:
@@ -116,6 +116,19 @@ class _Weights:
         except KeyError as error:
             raise UnsupportedModelError(f"the weights {error} are missing") from error
         return np.concatenate(parts, dtype=np.float32)
+
+
+def _read_tensors(file: Path) -> dict[str, NDArray[Any]]:
+    try:
+        return load_file(file)
+    except TypeError:  # numpy lacks bfloat16, in which T5 is usually fine-tuned
+        tensors = {}
+        for name, tensor in deserialize(file.read_bytes()):  # type: ignore[no-untyped-call]
+            values = np.frombuffer(tensor["data"], {"BF16": "<u2", "F32": "<f4"}[tensor["dtype"]])
+            if tensor["dtype"] == "BF16":  # the upper half of a float32
+                values = (values.astype(np.uint32) << 16).view(np.float32)
+            tensors[name] = values.reshape(tensor["shape"])
+        return tensors
 
 
 def _fill_stack(stack: Any, side: str, weights: _Weights, architecture: Architecture) -> None:

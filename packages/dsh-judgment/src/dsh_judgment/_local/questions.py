@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from .labels import LETTER_LABELS, LETTERS, NO_YES
-from .reader import Passage, Reader, as_text, too_large
+from .reader import Passage, Reader, too_large
 from .runtime import Logits, Prompt
 
 MAX_STATE_TOKENS = 2048
@@ -17,9 +17,10 @@ MAX_QUESTION_TOKENS = 1024
 """For the prompt with its criteria, its levels or its two longest options."""
 
 # Fitted by likelihood on NLU++ (nouls) and CLINC150 (choices), whose licences allow it. We have
-# no such data for scores, which take the more cautious of the two.
+# no such data for scores, which take the most cautious value.
 NOUL_TEMPERATURE = 1.65
 CHOICE_TEMPERATURE = 1.2
+HEATS_TEMPERATURE = 1.0
 SCORE_TEMPERATURE = max(NOUL_TEMPERATURE, CHOICE_TEMPERATURE)
 
 _HEAT_OPTIONS = 16
@@ -117,8 +118,11 @@ class _Asker:
     def _score(self, question: Score) -> Inquiry:
         prompt, *levels = map(self._read, (question.instructions, *question.criteria))
         self._check_size([prompt, *levels])
-        [logits] = yield [self._lettered(prompt.text, [level.text for level in levels])]
-        probabilities = _softmax(logits / SCORE_TEMPERATURE)
+        lead = f"Based on the text, answer the question. {prompt.text}"
+        texts = [level.text for level in levels]
+        # Asking in both directions cancels the model's liking for certain positions.
+        rising, falling = yield [self._lettered(lead, texts), self._lettered(lead, texts[::-1])]
+        probabilities = _softmax((rising + falling[::-1]) / 2 / SCORE_TEMPERATURE)
         return {
             "type": "score",
             "score": math.fsum(level * p for level, p in enumerate(probabilities)),
@@ -154,17 +158,18 @@ class _Asker:
         for key, winner, gap in reversed(behind):
             standing[key] = standing[winner] + gap
         logits = np.array([standing[key] for key in options])
-        probabilities = dict(zip(options, _softmax(logits / CHOICE_TEMPERATURE), strict=True))
+        temperature = HEATS_TEMPERATURE if len(options) > _HEAT_OPTIONS else CHOICE_TEMPERATURE
+        probabilities = dict(zip(options, _softmax(logits / temperature), strict=True))
         return {"type": "choice", "choice": field[0], "probabilities": probabilities}
 
     def _option(self, key: str, description: object) -> Passage:
         name = key.replace("_", " ")
         if not description:
             return self._read(name)
-        text = as_text(description)
+        described = self._read(description)
         # An id such as "b" or "17" says nothing, and would be taken for another option's letter.
-        is_telling = _WORD.search(name) and name.casefold() not in text.casefold()
-        return self._read(f"{name}: {text}" if is_telling else text)
+        is_telling = _WORD.search(name) and name.casefold() not in described.text.casefold()
+        return self._read(f"{name}: {described.text}") if is_telling else described
 
     def _read(self, content: object) -> Passage:
         return self._reader.read(content or "", self._what, MAX_QUESTION_TOKENS)

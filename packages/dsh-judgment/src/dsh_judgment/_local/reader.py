@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 from tokenizers import Tokenizer
 
 from .._errors import failure
 from .runtime import damaged
 
-MAX_CHARACTERS_A_TOKEN = 32
+_MAX_CHARACTERS_A_TOKEN = 32
 """Twice the longest token, so a longer text is refused without being tokenized."""
 MAX_UNREADABLE_LETTERS = 24
 MAX_UNREADABLE_SHARE = 0.1
@@ -28,7 +29,7 @@ class Passage(NamedTuple):
     """In tokens."""
 
 
-def as_text(content: object) -> str:
+def _as_text(content: object) -> str:
     """JSON as `key: value` phrases. T5 has no braces, and reads prose best."""
     return content if isinstance(content, str) else "".join(_phrases(content, nested=False))
 
@@ -56,7 +57,12 @@ class Reader:
         # tokenizers 1.x must compile, and transformers still holds its users at 0.x.
         self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         self._pieces = {id_: piece.rstrip() for piece, id_ in self._tokenizer.get_vocab().items()}
-        self._alphabet = {piece for piece in self._pieces.values() if len(piece) == 1}
+        # T5 has tokens for much of the Cyrillic alphabet, but cannot follow a text in it.
+        self._alphabet = {
+            piece
+            for piece in self._pieces.values()
+            if len(piece) == 1 and (not piece.isalpha() or "LATIN" in unicodedata.name(piece, ""))
+        }
 
     def tokens(self, text: str) -> list[str]:
         """The tokens of text that is ours or has been through `read`."""
@@ -67,12 +73,12 @@ class Reader:
 
         Raises `JudgmentError` for content that is too long or in a script that the model lacks.
         """
-        text = " ".join(as_text(content).split())
-        if len(text) > limit * MAX_CHARACTERS_A_TOKEN:
-            raise too_large(what, f"{len(text):,} characters", limit)
-        text = _TAG.sub(r"[\1]", unicodedata.normalize("NFKC", text))
+        length = len(content if isinstance(content, str) else msgspec.json.encode(content))
+        if length > limit * _MAX_CHARACTERS_A_TOKEN:
+            raise too_large(what, f"{length:,} characters", limit)
+        text = _TAG.sub(r"[\1]", unicodedata.normalize("NFKC", _as_text(content)))
         text = " ".join(_UNUSUAL.sub(self._spell, text).split())
-        letters = [character for character in text if character.isalpha()]
+        letters = [character for character in text if character.isalnum()]
         unreadable = sum(letter not in self._alphabet for letter in letters)
         if unreadable > min(MAX_UNREADABLE_LETTERS, MAX_UNREADABLE_SHARE * len(letters)):
             raise failure(

@@ -1,10 +1,11 @@
 """Running prompts through CTranslate2, within a deadline."""
 
 import ctypes
+import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +22,8 @@ from .labels import END
 Logits = NDArray[np.float64]
 
 _BATCH_TOKENS = 1024
-"""Short prompts run twice as fast together. Larger batches gain nothing and delay other callers."""
+"""Short prompts run faster together. Larger batches gain nothing and delay other callers."""
+_WORKERS = min(4, os.cpu_count() or 1)
 _POLL_S = 0.002
 
 
@@ -37,31 +39,46 @@ class Prompt(NamedTuple):
 
 
 class Runtime:
-    """One loaded model. It runs one batch at a time, on threads of CTranslate2's own."""
+    """One loaded model. Its workers are CTranslate2's own threads, and share the weights."""
 
     def __init__(self, folder: Path) -> None:
         try:
-            self._translator = _load_translator(folder)
+            # One thread a batch. OpenMP's threads spin for each other, which is many times
+            # slower on a busy machine, and they hang a forked child.
+            self._translator = ctranslate2.Translator(
+                str(folder), inter_threads=_WORKERS, intra_threads=1
+            )
             reset_after_fork(self)
             spoken = msgspec.json.decode((folder / "target_vocabulary.json").read_bytes())
         except (RuntimeError, ValueError, OSError) as error:
             raise damaged(folder, error) from error
         self._columns = {label: column for column, label in enumerate(spoken)}
         self._turn = threading.Lock()
-        self._running: list[Any] = []
 
     def reset(self) -> None:
         # A forked child lacks the translator's threads, and freeing it would wait for them forever.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._translator))
 
-    def run(self, batch: Sequence[Prompt], deadline: float) -> list[Logits]:
+    def run(self, prompts: Sequence[Prompt], deadline: float) -> list[Logits]:
         """Each prompt's logits, by label. Raises `TimeoutError`."""
+        jobs: dict[int, Any] = {}
+        for batch in _batches(prompts):
+            started = self._start([prompts[index] for index in batch], deadline)
+            jobs.update(zip(batch, started, strict=True))
+        found = []
+        for index, prompt in enumerate(prompts):
+            _wait_until(jobs[index].done, deadline)
+            row = np.array(jobs[index].result().logits[0][0], dtype=np.float64).ravel()
+            found.append(row[[self._columns[label] for label in prompt.labels]])
+        return found
+
+    def _start(self, batch: Sequence[Prompt], deadline: float) -> Any:
         if not self._turn.acquire(timeout=max(0, deadline - time.monotonic())):
             raise TimeoutError
         try:
-            # A batch cannot be stopped, so one that timed out may still be running.
-            self._wait(deadline)
-            running = self._running = self._translator.translate_batch(
+            # A batch cannot be recalled, so none is queued: a timeout leaves no backlog.
+            _wait_until(lambda: self._translator.num_active_batches < _WORKERS, deadline)
+            return self._translator.translate_batch(
                 [[*prompt.state, *prompt.question, END] for prompt in batch],
                 asynchronous=True,
                 beam_size=1,
@@ -69,35 +86,16 @@ class Runtime:
                 max_decoding_length=1,
                 return_logits_vocab=True,
             )
-            self._wait(deadline)
         finally:
             self._turn.release()
-        rows = (np.array(job.result().logits[0][0], dtype=np.float64).ravel() for job in running)
-        return [
-            row[[self._columns[label] for label in prompt.labels]]
-            for row, prompt in zip(rows, batch, strict=True)
-        ]
-
-    def _wait(self, deadline: float) -> None:
-        while time.monotonic() < deadline:
-            if all(job.done() for job in self._running):
-                return
-            time.sleep(_POLL_S)
-        raise TimeoutError
 
 
-def _load_translator(folder: Path) -> Any:
-    """Loading ties OpenMP workers to its thread, and that thread would hang in a forked child."""
-    loaded: Future[Any] = Future()
-
-    def load() -> None:
-        try:
-            loaded.set_result(ctranslate2.Translator(str(folder)))
-        except Exception as error:
-            loaded.set_exception(error)
-
-    threading.Thread(target=load, name="dsh-judgment-load").start()
-    return loaded.result()
+def _wait_until(condition: Callable[[], bool], deadline: float) -> None:
+    while time.monotonic() < deadline:
+        if condition():
+            return
+        time.sleep(_POLL_S)
+    raise TimeoutError
 
 
 class Session:
@@ -112,19 +110,22 @@ class Session:
     def label_logits(self, prompts: Sequence[Prompt]) -> list[Logits]:
         self.input_tokens += sum(prompt.size for prompt in prompts)
         self.output_tokens += len(prompts)
-        return [row for b in batches(prompts) for row in self._runtime.run(b, self._deadline)]
+        return self._runtime.run(prompts, self._deadline)
 
 
-def batches(prompts: Sequence[Prompt]) -> Iterator[list[Prompt]]:
-    batch: list[Prompt] = []
-    longest = 0
-    for prompt in prompts:
-        longest = max(longest, prompt.size)
-        if batch and longest * (len(batch) + 1) > _BATCH_TOKENS:
-            yield batch
-            batch, longest = [], prompt.size
-        batch.append(prompt)
-    yield batch
+def _batches(prompts: Sequence[Prompt]) -> Iterator[list[int]]:
+    """Indexes of prompts of equal size.
+
+    Padding changes the rounding, which int8 magnifies: an answer would move by a few points
+    with the other questions of its request.
+    """
+    by_size: dict[int, list[int]] = defaultdict(list)
+    for index, prompt in enumerate(prompts):
+        by_size[prompt.size].append(index)
+    for size, indexes in by_size.items():
+        step = max(1, _BATCH_TOKENS // size)
+        for start in range(0, len(indexes), step):
+            yield indexes[start : start + step]
 
 
 def damaged(folder: Path, cause: Exception) -> Exception:
