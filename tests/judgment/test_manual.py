@@ -1,5 +1,6 @@
 """The examples on the judge's own pages, against a stand-in for TypeSafe."""
 
+import json
 import shlex
 from pathlib import Path
 
@@ -21,7 +22,7 @@ def typesafe(respx_mock, monkeypatch):
     with FakeServer() as server:
 
         def forward(request):
-            answered = httpx.post(server.url("system-one"), content=request.content)
+            answered = httpx.post(server.url("system-one"), json=json.loads(request.content))
             return httpx.Response(answered.status_code, json=answered.json())
 
         respx_mock.route(host="127.0.0.1").pass_through()

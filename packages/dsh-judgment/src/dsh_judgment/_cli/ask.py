@@ -131,8 +131,8 @@ def _read_state(argument: str | None, file: Path | None) -> State:
         raise too_large()
     try:
         # The same text is the same state, whichever system saved it.
-        text = decode_text(data).replace("\r\n", "\n").strip("\n")
-        if not text.strip():
+        text = re.sub(r"\r\n?", "\n", decode_text(data)).lstrip("\n").rstrip()
+        if not text:
             raise ValueError("it is empty, so there is nothing to judge")
         state: State = parse_json(text) if file and file.suffix.lower() == ".json" else text
     except (ValueError, RecursionError) as error:
