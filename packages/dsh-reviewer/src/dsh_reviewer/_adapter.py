@@ -52,10 +52,9 @@ class Adapter:
             self._on_review(review)
         return review
 
-    async def aclose(self) -> None:
-        """Release the history file and the scorer's idle connections."""
+    async def _release(self) -> None:
         self._engine.history.close()
-        if scorer := self._engine.scorer_to_close():
+        for scorer in self._engine.scorers():
             await scorer.aclose()
 
 

@@ -52,6 +52,16 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
     ) -> ModelResponse[Any]:
         return await arun(self._settle(request, RunnableLambda(handler).ainvoke, _ascore))
 
+    def close(self) -> None:
+        """Release the history file and the scorer's idle connections."""
+        self._engine.history.close()
+        for scorer in self._engine.scorers():
+            scorer.close()
+
+    async def aclose(self) -> None:
+        """As `close`."""
+        await self._release()
+
     def _settle(
         self, request: ModelRequest[Any], invoke: Callable[..., Any], score: Callable[..., Any]
     ) -> Flow[ModelResponse[Any]]:

@@ -1,7 +1,7 @@
 """The reviewer as a model of the OpenAI Agents SDK."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Unpack
 
 import msgspec
@@ -31,7 +31,7 @@ with needs("dsh_reviewer.openai_agents", "openai-agents"):
 
 __all__ = ["ReviewedModel"]
 
-# Tools that the provider runs within one response. Any other call is the runner's to answer.
+# Tools that the provider runs, and whose result is part of the call's own item.
 _HOSTED_CALLS = (
     "code_interpreter_call",
     "file_search_call",
@@ -61,11 +61,17 @@ class ReviewedModel(Adapter, Model):
         if not isinstance(model, Model | str):
             raise TypeError(
                 f"ReviewedModel wraps a Model or a model's name, not {type(model).__name__}; "
-                'write Agent(model=ReviewedModel("gpt-5"))'
+                "write Agent(model=ReviewedModel(NAME))"
             )
         super().__init__(scorer, **options)
-        self.wrapped = MultiProvider().get_model(model) if isinstance(model, str) else model
+        self._given = model
         self._waiting: Waiting[TResponseInputItem, _Answer] = Waiting()
+
+    @cached_property
+    def wrapped(self) -> Model:
+        """A name is resolved at the first run, as the SDK does, when the key has been set."""
+        given = self._given
+        return MultiProvider().get_model(given) if isinstance(given, str) else given
 
     async def get_response(
         self,
@@ -79,7 +85,7 @@ class ReviewedModel(Adapter, Model):
             get = self.wrapped.get_response
             return _Answer(await get(system_instructions, sent, model_settings, *args, **kwargs))
 
-        kept, usage = await self._settle(_history(input, kwargs), ask, model_settings)
+        kept, usage = await self._settle(_history(input, kwargs), ask, model_settings, kwargs)
         kept.response.usage = usage
         return kept.response
 
@@ -100,7 +106,7 @@ class ReviewedModel(Adapter, Model):
 
         history = _history(input, kwargs)
         if self._may_steer:
-            kept, usage = await self._settle(history, ask, model_settings)
+            kept, usage = await self._settle(history, ask, model_settings, kwargs)
             if kept.completed and kept.completed.usage and usage != kept.response.usage:
                 counts = {name: getattr(usage, name) for name in ResponseUsage.model_fields}
                 kept.completed.usage = ResponseUsage.model_construct(**counts)
@@ -119,6 +125,7 @@ class ReviewedModel(Adapter, Model):
         history: list[TResponseInputItem],
         ask: Callable[[list[TResponseInputItem]], Awaitable[_Answer]],
         settings: ModelSettings,
+        options: dict[str, Any],
     ) -> tuple[_Answer, Usage]:
         usage = Usage()
 
@@ -127,11 +134,17 @@ class ReviewedModel(Adapter, Model):
             usage.add(answer.response.usage)
             return answer
 
-        run = get_current_trace()  # Each run has one, even with tracing off.
+        # Each run has a trace, even with tracing off. Runs may share one, and some providers number
+        # their calls from 0 in each conversation, so the prompt is part of the key.
+        prompt = next((item for item in reversed(history) if item.get("role") == "user"), None)
+        run = get_current_trace(), hash(str(prompt))
         call_ids = (item.get("call_id") or item.get("id") for item in reversed(history))
         revision = self._waiting.take(run, call_ids) or self._new_revision()
         kept = await arun(revision.settle(history, ask_and_bill, self._scorer(settings)))
-        self._waiting.keep(run, list(_pending_calls(kept.response)), revision)
+        # After a handoff another agent answers, and this one's drafts are not its own.
+        handoffs = {handoff.tool_name for handoff in options.get("handoffs", ())}
+        if not any(getattr(item, "name", None) in handoffs for item in kept.response.output):
+            self._waiting.keep(run, list(_pending_calls(kept.response)), revision)
         return kept, usage
 
     def _new_revision(self) -> Revision[TResponseInputItem, _Answer]:
@@ -168,7 +181,7 @@ class ReviewedModel(Adapter, Model):
 
     async def close(self) -> None:
         await self.wrapped.close()
-        await self.aclose()
+        await self._release()
 
 
 def _history(
@@ -189,15 +202,21 @@ def _gather(events: Sequence[TResponseStreamEvent]) -> _Answer:
     if completed is None:
         return _Answer(ModelResponse([], Usage(), None, end_turn=False), events)
     output = completed.output or [e.item for e in events if e.type == "response.output_item.done"]
-    counts: dict[str, Any] = {name: getattr(completed.usage, name, 0) for name in ResponseUsage.model_fields}
+    counts: dict[str, Any] = {
+        name: getattr(completed.usage, name, 0) for name in ResponseUsage.model_fields
+    }
     usage = Usage(requests=1, **counts) if completed.usage else Usage(requests=1)
     return _Answer(ModelResponse(list(output), usage, completed.id), events, completed)
 
 
 def _pending_calls(response: ModelResponse) -> Iterator[str | None]:
+    results = [item for item in response.output if item.type.endswith("_output")]
+    answered = {getattr(item, "call_id", None) for item in results}
     for item in response.output:
         if item.type.endswith(("_call", "_request")) and item.type not in _HOSTED_CALLS:
-            yield getattr(item, "call_id", None) or getattr(item, "id", None)
+            call_id = getattr(item, "call_id", None)
+            if call_id not in answered:
+                yield call_id or getattr(item, "id", None)
 
 
 def _reply_in(answer: _Answer) -> Reply | None:

@@ -57,6 +57,10 @@ class ReviewCapability(Adapter, AbstractCapability[Any]):
             "the reviewer keeps a turn's drafts in memory, where a durable run cannot replay them"
         )
 
+    async def aclose(self) -> None:
+        """Release the history file and the scorer's idle connections."""
+        await self._release()
+
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
         return _ReviewedRun(self, ctx)
 
@@ -79,9 +83,13 @@ class _ReviewedRun(AbstractCapability[Any]):
 
     def _as_chat(self, _: Sequence[ai.ModelMessage]) -> Iterator[dict[str, Any]]:
         # The run's own history: in the outgoing copy, retries and notices pass for user prompts.
+        run_id = None
         for message in self.ctx.messages:
+            # So does what a tool attaches to its result, but a user's prompt opens a new run.
+            continues, run_id = run_id is not None and message.run_id == run_id, message.run_id
+            by_tools = continues and any(isinstance(p, ai.ToolReturnPart) for p in message.parts)
             for part in message.parts:
-                if isinstance(part, ai.UserPromptPart) and isinstance(part.source, ai.UserSource):
+                if isinstance(part, ai.UserPromptPart) and not by_tools:
                     items = [part.content] if isinstance(part.content, str) else part.content
                     yield {"role": "user", "content": [_block(item) for item in items]}
                 elif isinstance(part, ai.BaseToolCallPart):

@@ -57,7 +57,7 @@ class Bridge:
             await receive()
             await send({"type": "lifespan.startup.complete"})
             await receive()
-            await self._adapter.aclose()  # On the loop that owns the scorer's connections.
+            await self._adapter._release()  # On the loop that owns the scorer's connections.
             return await send({"type": "lifespan.shutdown.complete"})
         if (body := await read_body(scope, receive, send, MAX_BODY_BYTES)) is None:
             return None
@@ -88,7 +88,8 @@ class Bridge:
         return await send({"type": "http.response.body"})
 
     async def _review(self, turn: Turn, tell: _Tell) -> None:
-        own_model = FunctionScorer(partial(self._complete, tell), own_model=True)
+        complete: Callable[..., Any] = partial(self._complete, tell)
+        own_model = FunctionScorer(complete, own_model=True)
         try:
             review = await arun(self._adapter._review(turn, own_model, None))
         except ReviewError as error:
@@ -99,7 +100,7 @@ class Bridge:
         else:
             await tell({"type": "decided", "feedback": review.feedback})
 
-    async def _complete(self, tell: _Tell, messages: list[Any], max_tokens: int = 0) -> Completion:
+    async def _complete(self, tell: _Tell, messages: list[Any], max_tokens: int) -> Completion:
         system, prompt = (message["content"] for message in messages)
         number = next(self._ids)
         awaited = self._awaited[number] = asyncio.get_running_loop().create_future()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from dsh_support.extras import MissingExtraError
-from dsh_support.files import write_atomically
+from dsh_support.files import StrPath, write_atomically
 from dsh_support.live import SettingsError
 from dsh_support.loopback import PortError, Server, Token, json_writes, local_only
 
@@ -55,7 +55,7 @@ class HarnessReviewer(Adapter):
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dsh-reviewer-"))
             self.patch = str(Path(folder, "patch.yml"))
             write_atomically(Path(self.patch), write_patch(self._address).encode())
-            self.page_url = _serve_page(stack, options)
+            self.page_url = _serve_page(stack, options.get("home"))
             self._resources = stack.pop_all()
 
     def start(self, harness: Harness, *, timeout_s: float = 10) -> Harness:
@@ -98,7 +98,7 @@ class HarnessReviewer(Adapter):
         self.close()
 
 
-def _serve_page(stack: ExitStack, options: AdapterOptions) -> str | None:
+def _serve_page(stack: ExitStack, home: StrPath | None) -> str | None:
     if os.environ.get("REVIEWER_HTTP", "").strip().lower() in ("0", "false", "no", "off"):
         return None
     port = os.environ.get("REVIEWER_HTTP_PORT", "").strip() or _PAGE_PORT
@@ -106,7 +106,7 @@ def _serve_page(stack: ExitStack, options: AdapterOptions) -> str | None:
         raise SettingsError(f"REVIEWER_HTTP_PORT must be a port, or 0 for any, not {port!r}")
     token = Token()
     try:
-        server = Server(create_app(home=options.get("home"), token=token.value), int(port))
+        server = Server(create_app(home=home, token=token.value), int(port))
     except (PortError, MissingExtraError) as error:
         # A second harness is no fault, and the first one's page shows the reviews of both.
         log.warning("Turns are reviewed, but the reviewer's page is not served: %s", error)

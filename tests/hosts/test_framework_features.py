@@ -1,0 +1,132 @@
+"""How each adapter gets on with what only its framework has."""
+
+import json
+
+import agents
+import pydantic_ai
+import pytest
+from langchain_core.callbacks import UsageMetadataCallbackHandler
+from openai.types.responses import (
+    ResponseFunctionWebSearch,
+    ResponseOutputMessage,
+    ResponseOutputRefusal,
+    ResponseOutputText,
+)
+
+from dsh_reviewer.openai_agents import ReviewedModel
+from tests.hosts.frameworks import LangChain, OpenAIAgents, PydanticAI
+from tests.hosts.model import Call, lines
+from tests.hosts.test_frameworks import GOOD, QUESTION, WEAK, WEAKER
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_pydantic_ai_revises_under_the_agents_instructions(model):
+    scripted = model([WEAK, GOOD], [40, 90])
+    await PydanticAI(scripted.url).agent.run(QUESTION, instructions="Be exact.")
+    assert [json.dumps(asked).count("Be exact.") for asked in scripted.asked] == [1, 1]
+    assert "Be exact." not in json.dumps(scripted.graded)
+
+
+async def test_pydantic_ai_takes_only_the_users_words_for_prompts(model):
+    scripted = model([Call("chart"), "Unchecked.", GOOD])
+    host = PydanticAI(scripted.url)
+
+    @host.agent.tool_plain
+    def chart() -> pydantic_ai.ToolReturn:
+        return pydantic_ai.ToolReturn("drawn", content="A caption from the tool.")
+
+    @host.agent.output_validator
+    def validate(text: str) -> str:
+        if text != GOOD:
+            raise pydantic_ai.ModelRetry("Check it.")
+        return text
+
+    picture = pydantic_ai.BinaryContent(b"png", media_type="image/png")
+    assert (await host.agent.run([QUESTION, picture])).output == GOOD
+    assert scripted.shown().count("<prompt>") == 1
+    assert f"{QUESTION}\n[image not shown]" in scripted.shown()
+    assert "chart({}) returned" in scripted.shown()
+
+
+async def test_pydantic_ai_revisions_obey_the_usage_limits(model):
+    scripted = model([WEAK, WEAKER, GOOD], [40])
+    limits = pydantic_ai.UsageLimits(request_limit=2)
+    with pytest.raises(pydantic_ai.UsageLimitExceeded):
+        await PydanticAI(scripted.url).agent.run(QUESTION, usage_limits=limits)
+    assert len(scripted.asked) == 2
+
+
+async def test_pydantic_ai_events_hold_only_the_accepted_answer(model):
+    agent = PydanticAI(model([WEAK, GOOD], [40, 90]).url).agent
+    async with agent.run_stream_events(QUESTION) as stream:
+        events = [event async for event in stream]
+    assert GOOD in repr(events[:-1])
+    assert "Weak" not in repr(events)
+
+
+async def test_langchain_events_can_leave_the_drafts_out(model):
+    agent = LangChain(model([WEAK, GOOD], [40, 90]).url).agent
+    usage = UsageMetadataCallbackHandler()
+    config = {"configurable": {"thread_id": "c"}, "callbacks": [usage]}
+    stream = agent.astream_events({"messages": QUESTION}, config, exclude_tags=["nostream"])
+    events = [event async for event in stream]
+    assert GOOD in repr([event for event in events if event["name"] == "model"])
+    assert not any(leak in repr(events) for leak in ("Weak", "Automated review", "score"))
+    assert usage.usage_metadata["m"]["total_tokens"] == 2 * 15
+
+
+async def test_an_agent_that_is_handed_a_turn_does_not_inherit_drafts(model):
+    scripted = model([WEAK, Call("transfer_to_expert"), WEAKER, GOOD], [40, 40, 90])
+    host = OpenAIAgents(scripted.url, max_challenges=1)
+    host.agent.handoffs = [host.agent.clone(name="expert", handoffs=[])]
+    assert await host.ask(QUESTION) == GOOD
+    assert ("assistant", WEAK) not in lines(scripted.asked[-1])
+
+
+@pytest.mark.parametrize("kept_by", ["conversation_id", "previous_response_id"])
+async def test_a_history_kept_by_the_provider_is_refused(model, kept_by):
+    scripted = model([GOOD])
+    agent = OpenAIAgents(scripted.url, api="responses").agent
+    with pytest.raises(agents.UserError, match="Pass a session"):
+        await agents.Runner.run(agent, QUESTION, **{kept_by: "id"})
+    assert not scripted.asked
+
+
+class Canned(agents.Model):
+    def __init__(self, *outputs):
+        self.outputs = iter(outputs)
+
+    async def get_response(self, *_, **__):
+        return agents.ModelResponse(next(self.outputs), agents.Usage(), None)
+
+    stream_response = None
+
+
+def message(part):
+    fields = {"id": "m", "role": "assistant", "status": "completed", "type": "message"}
+    return ResponseOutputMessage(content=[part], **fields)
+
+
+def said(text):
+    return message(ResponseOutputText(type="output_text", text=text, annotations=[]))
+
+
+async def test_an_answer_after_a_hosted_tool_is_reviewed():
+    search = ResponseFunctionWebSearch.model_construct(id="w", type="web_search_call")
+    canned, reviews = Canned([search, said(GOOD)], [said('{"reason": "Right.", "score": 90}')]), []
+    agent = agents.Agent(name="a", model=ReviewedModel(canned, on_review=reviews.append))
+    await agents.Runner.run(agent, QUESTION)
+    assert [review.score for review in reviews] == [90]
+
+
+async def test_a_providers_refusal_is_not_sent_back():
+    canned = Canned([message(ResponseOutputRefusal(type="refusal", refusal="No."))])
+    with pytest.raises(agents.ModelRefusalError):
+        await agents.Runner.run(agents.Agent(name="a", model=ReviewedModel(canned)), QUESTION)
+
+
+def test_a_models_name_needs_no_key_until_it_runs_and_an_agent_is_no_model():
+    agent = agents.Agent(name="a", model=ReviewedModel("gpt-5"))
+    with pytest.raises(TypeError, match="not Agent"):
+        ReviewedModel(agent)

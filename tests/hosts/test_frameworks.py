@@ -1,0 +1,225 @@
+"""The same cases in each framework, with the real library and a scripted model on loopback."""
+
+import asyncio
+import json
+
+import pytest
+from pydantic import BaseModel
+
+from dsh_reviewer import ChatScorer, ReviewError, is_feedback, read_history
+from tests.hosts.frameworks import LangChain, OpenAIAgents, PydanticAI
+from tests.hosts.model import DOWN, FINDING, HANG, Call, CutOff, lines
+
+pytestmark = pytest.mark.anyio
+
+QUESTION = "How fast is light?"
+WEAK, WEAKER, GOOD = "Weak: quick.", "Weak: no idea.", "About 300,000 km a second."
+
+every_mode = pytest.mark.parametrize("mode", ["sync", "async", "stream"])
+waiting_modes = pytest.mark.parametrize("mode", ["async", "stream"])
+
+
+@pytest.fixture(params=[PydanticAI, LangChain, OpenAIAgents])
+def framework(request):
+    return request.param
+
+
+async def assert_no_trace(host):
+    everything = repr(host.seen) + await host.saved() + "".join(host.streamed)
+    assert QUESTION in everything
+    for leak in ("Weak", "Automated review", FINDING, '"score"'):
+        assert leak not in everything
+
+
+def outline(request):
+    return [(role, "feedback" if is_feedback(text) else text) for role, text in lines(request)]
+
+
+@every_mode
+@pytest.mark.parametrize("api", ["chat", "responses"])
+async def test_a_weak_answer_is_replaced_without_a_trace(framework, mode, api, model):
+    scripted = model([WEAK, GOOD], [40, 90])
+    host = framework(scripted.url, mode=mode, api=api)
+    assert await host.ask(QUESTION) == GOOD
+    assert host.decisions == ["steer", "pass"]
+    assert outline(scripted.asked[1]) == [
+        ("user", QUESTION),
+        ("assistant", WEAK),
+        ("user", "feedback"),
+    ]
+    assert FINDING in lines(scripted.asked[1])[-1][1]
+    assert "".join(host.streamed) == (GOOD if mode == "stream" else "")
+    assert GOOD in await host.saved()
+    await assert_no_trace(host)
+    assert not scripted.graded[0].get("tools")
+    passed, steered = read_history()
+    assert (passed.score, passed.usage.input_tokens, steered.score) == (90, 10, 40)
+    assert passed.message_id == host.message_id != steered.message_id
+
+
+@every_mode
+async def test_the_cap_returns_the_last_answer(framework, mode, model):
+    scripted = model([WEAK, WEAKER, "Weak: fast.", "Third try."], [40])
+    host = framework(scripted.url, mode=mode, max_challenges=3)
+    assert await host.ask(QUESTION) == "Third try."
+    assert host.decisions == ["steer", "steer", "steer", "capped"]
+    await assert_no_trace(host)
+
+
+@waiting_modes
+async def test_the_best_draft_can_be_kept(framework, mode, model):
+    scripted = model(["Fair.", Call("look_up"), WEAK], [70, 20])
+    host = framework(scripted.url, mode=mode, max_challenges=1, keep="best")
+    assert await host.ask(QUESTION) == "Fair."
+    assert "Fair." in await host.saved()
+    await assert_no_trace(host)
+    if framework is not LangChain:
+        assert host.tokens == 3 * 15
+
+
+@every_mode
+@pytest.mark.parametrize(("outage", "error"), [(DOWN, "model-error"), (HANG, "timeout")])
+async def test_a_scorers_outage_lets_the_answer_through(framework, mode, outage, error, model):
+    scripted = model([GOOD], [outage])
+    host = framework(scripted.url, mode=mode, timeout_ms=100 if outage is HANG else None)
+    assert await host.ask(QUESTION) == GOOD
+    assert [(review.decision, review.error) for review in host.reviews] == [("unscored", error)]
+    assert len(scripted.asked) == 1
+
+
+async def test_an_outage_can_be_made_to_raise(framework, model):
+    host = framework(model([GOOD], [DOWN]).url, on_error="raise")
+    with pytest.raises(ReviewError):
+        await host.ask(QUESTION)
+
+
+@waiting_modes
+@pytest.mark.parametrize("during", ["review", "revision"])
+async def test_cancelling_leaves_nothing_behind(framework, mode, during, model):
+    if during == "review":
+        scripted = model([WEAK, WEAKER, GOOD], [HANG, 40, 90])
+    else:
+        scripted = model([WEAK, HANG, WEAKER, GOOD], [40, 40, 90])
+    host = framework(scripted.url, mode=mode, max_challenges=1)
+    task = asyncio.create_task(host.ask(QUESTION))
+    assert await asyncio.to_thread(scripted.hanging.wait, 60)
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert host.decisions == ([] if during == "review" else ["steer"])
+    # The next turn has all its challenges, and is shown nothing of the cancelled one.
+    assert await host.ask(QUESTION) == GOOD
+    assert WEAK not in json.dumps(scripted.asked[-1])
+    await assert_no_trace(host)
+
+
+@every_mode
+async def test_each_turn_of_a_conversation_starts_clean(framework, mode, model):
+    scripted = model([WEAK, GOOD, WEAKER, "186,000 miles."], [40, 90, 40, 90])
+    host = framework(scripted.url, mode=mode, max_challenges=1)
+    assert [await host.ask(QUESTION), await host.ask("In miles?")] == [GOOD, "186,000 miles."]
+    assert lines(scripted.asked[2]) == [
+        ("user", QUESTION),
+        ("assistant", GOOD),
+        ("user", "In miles?"),
+    ]
+    assert [(r.turn, r.attempt) for r in host.reviews] == [(1, 1), (1, 2), (2, 1), (2, 2)]
+    assert scripted.shown().count("<prompt>") == 2
+    assert "Weak" not in scripted.shown()
+    await assert_no_trace(host)
+    if framework is not OpenAIAgents:
+        assert {review.session_id for review in host.reviews} == {"c"}
+
+
+@every_mode
+@pytest.mark.parametrize("api", ["chat", "responses"])
+async def test_a_revision_may_call_tools(framework, mode, api, model):
+    call = Call("look_up")
+    scripted = model([call, WEAK, call, WEAKER, call, GOOD], [40])
+    host = framework(scripted.url, mode=mode, api=api, max_challenges=2)
+    assert await host.ask(QUESTION) == GOOD
+    assert host.decisions == ["steer", "steer", "capped"]
+    used = [("call", ""), ("tool", "299792 km/s")]
+    assert outline(scripted.asked[-1]) == [
+        ("user", QUESTION),
+        *(*used, ("assistant", WEAK), ("user", "feedback")),
+        *(*used, ("assistant", WEAKER), ("user", "feedback")),
+        *used,
+    ]
+    assert scripted.shown().count("look_up(") == scripted.shown().count("299792 km/s") == 3
+    assert "call-7" in await host.saved()
+    await assert_no_trace(host)
+
+
+class Speed(BaseModel):
+    text: str
+
+
+@waiting_modes
+async def test_structured_output_is_reviewed(framework, mode, model):
+    def answer(text):
+        def step(request):
+            names = [tool["function"]["name"] for tool in request["tools"]]
+            output_tool = next((name for name in names if name != "look_up"), None)
+            return Call(output_tool, {"text": text}) if output_tool else json.dumps({"text": text})
+
+        return step
+
+    scripted = model([answer(WEAK), answer(GOOD)], [40, 90])
+    host = framework(scripted.url, mode=mode, output=Speed)
+    assert await host.ask(QUESTION) == Speed(text=GOOD)
+    assert WEAK in scripted.shown(0)
+    for number, prompt in enumerate(["In miles?", "In water?", "In glass?"], 2):
+        await host.ask(prompt)
+        assert scripted.shown().count("<prompt>") == number
+    await assert_no_trace(host)
+
+
+async def test_concurrent_runs_of_one_agent_keep_their_own_drafts(framework, model):
+    def answer(request):
+        said = lines(request)
+        if said[-1][0] == "tool":
+            return f"Mended {said[1][1]}"
+        return Call("look_up") if len(said) > 1 else f"draft for {said[0][1]}"
+
+    scripted = model([answer], [lambda request: 90 if "Mended" in json.dumps(request) else 40])
+    host = framework(scripted.url, max_challenges=1)
+    answers = await asyncio.gather(*(host.ask(name, name) for name in "abcd"))
+    assert answers == [f"Mended draft for {name}" for name in "abcd"]
+
+
+async def test_scoring_alone_keeps_the_stream_live(framework, model):
+    host = framework(model([GOOD], [40]).url, mode="stream", max_challenges=0)
+    assert await host.ask(QUESTION) == GOOD
+    assert len([piece for piece in host.streamed if piece]) > 1
+    assert "".join(host.streamed) == GOOD
+    assert [(review.decision, review.score) for review in host.reviews] == [("capped", 40)]
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+@pytest.mark.parametrize("chosen_in", ["code", "settings"])
+async def test_another_model_can_score(framework, mode, chosen_in, model, home):
+    scripted, other = model([Call("look_up"), WEAK, GOOD]), model([], [40, 90])
+    scorer = ChatScorer(base_url=other.url, model="other") if chosen_in == "code" else None
+    if scorer is None:
+        settings = {"reviewProvider": "p", "reviewModel": "other"}
+        settings["providers"] = {"p": {"baseUrl": other.url}}
+        (home / "answer-reviewer.json").write_text(json.dumps(settings))
+    assert await framework(scripted.url, mode=mode, scorer=scorer).ask(QUESTION) == GOOD
+    assert (len(scripted.graded), len(other.graded)) == (0, 2)
+    assert "299792" not in other.shown()
+
+
+@waiting_modes
+@pytest.mark.parametrize("framework", [PydanticAI, OpenAIAgents])
+async def test_the_runs_usage_counts_drafts_and_not_the_scorer(framework, mode, model):
+    host = framework(model([WEAK, WEAKER, GOOD], [40, 40, 90]).url, mode=mode)
+    await host.ask(QUESTION)
+    assert host.tokens == 3 * 15
+
+
+@pytest.mark.parametrize("framework", [PydanticAI, LangChain])
+async def test_an_answer_that_was_cut_off_is_not_sent_back(framework, model):
+    host = framework(model([CutOff("About 3")]).url)
+    assert await host.ask(QUESTION) == "About 3"
+    assert host.decisions == ["skipped"]
