@@ -100,6 +100,13 @@ def test_the_deadline_covers_a_server_that_never_reads(judge_at):
         assert failure_of(judge, "x" * 2**24).code == "timeout"
 
 
+def test_the_deadline_covers_looking_the_host_up(monkeypatch):
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: time.sleep(10) or [])
+    started = time.monotonic()
+    assert failure_of(Client(settings(timeoutMs=100))).code == "timeout"
+    assert time.monotonic() - started < 5
+
+
 def flood(exchange):
     exchange.raw(HEAD + b"\r\n")
     for _ in range(200):

@@ -14,7 +14,7 @@ from dsh_support.live import LiveFile, SettingsError
 
 from ._providers import BUILT_IN, Provider
 
-log = logging.getLogger("dsh.reviewer")
+log = logging.getLogger("dsh_reviewer")
 
 RANGES = {
     "threshold": (1, 100),

@@ -14,7 +14,7 @@ from dsh_support.files import home_folder
     type=click.Path(dir_okay=False, path_type=Path),
     help="A TOML file to edit, in place of judgment.toml.",
 )
-@click.option("--port", type=int, default=3988, show_default=True, help="0 picks a free one.")
+@click.option("--port", type=int, default=3989, show_default=True, help="0 picks a free one.")
 def console(config: Path | None, port: int) -> None:
     """Edit connections, keys and purposes, and see the ledger, in a browser."""
     if config and config.suffix.lower() != ".toml":

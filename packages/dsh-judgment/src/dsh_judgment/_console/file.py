@@ -46,7 +46,8 @@ class SettingsFile:
     def write(self, content: bytes) -> None:
         # The agents that read this file may run as another user.
         mode = stat.S_IMODE(self.path.stat().st_mode) if self.exists else 0o600
-        write_atomically(self.path, content)
+        # Clients take a file with no bytes for one that is still being saved.
+        write_atomically(self.path, content or b"\n")
         self.path.chmod(mode)
 
 

@@ -6,9 +6,12 @@ httpcore times each read alone, so a server that drips bytes could hold a call f
 import ssl
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import httpcore
+
+from ..drivers import call_within
 
 # Small enough that a server which reads slowly cannot stretch one write far past the deadline.
 _WRITE_BYTES = 2**18
@@ -31,7 +34,10 @@ class DeadlineBackend(httpcore.SyncBackend):
         local_address: str | None = None,
         socket_options: Iterable[httpcore.SOCKET_OPTION] | None = None,
     ) -> httpcore.NetworkStream:
-        return _Stream(super().connect_tcp(host, port, self.remaining_s()), self)
+        # No socket timeout covers looking a name up, or trying its addresses in turn.
+        timeout_s = self.remaining_s()
+        connect = partial(super().connect_tcp, host, port, timeout_s)
+        return _Stream(call_within(timeout_s, connect), self)
 
 
 class _Stream(httpcore.NetworkStream):
