@@ -1,5 +1,6 @@
 """One scripted model that plays both the agent and its scorer, in three wire formats."""
 
+import asyncio
 import json
 import threading
 from dataclasses import dataclass, field
@@ -60,6 +61,18 @@ class ScriptedModel:
     def shown(self, index=-1):
         """What the scorer was given to grade."""
         return lines(self.graded[index])[-1][1]
+
+
+class EndlessScorer:
+    def __init__(self):
+        self.started, self.cancelled = threading.Event(), threading.Event()
+
+    async def score(self, messages):
+        self.started.set()
+        try:
+            await asyncio.sleep(100)
+        finally:
+            self.cancelled.set()
 
 
 def lines(request):

@@ -1,11 +1,9 @@
 """The real DeepSeek Harness, offline, against a scripted model on loopback."""
 
-import asyncio
 import json
 import runpy
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 
@@ -15,7 +13,7 @@ import pytest
 from dsh_judgment.testing import FakeServer
 from dsh_reviewer import FunctionScorer, is_feedback, read_history
 from dsh_reviewer.dsh import HarnessReviewer, ShimError, profile_patch
-from tests.hosts.model import DOWN, FINDING, HANG, Call, CutOff, lines
+from tests.hosts.model import DOWN, FINDING, HANG, Call, CutOff, EndlessScorer, lines
 from tests.manual import ROOT, run_examples
 from tests.policy.wire import REFUSAL
 
@@ -209,21 +207,13 @@ def test_subagents_are_not_reviewed(harness, reviewer, reviews, model):
 
 
 def test_closing_the_harness_cancels_its_review(harness, model):
-    started, cancelled = threading.Event(), threading.Event()
-
-    async def slow(messages):
-        started.set()
-        try:
-            await asyncio.sleep(100)
-        finally:
-            cancelled.set()
-
-    with HarnessReviewer(FunctionScorer(slow)) as reviewer:
+    slow = EndlessScorer()
+    with HarnessReviewer(FunctionScorer(slow.score)) as reviewer:
         agent = reviewer.start(harness(model([WEAK]).url))
         agent.client.session_prompt("s", [{"type": "text", "text": QUESTION}])
-        assert started.wait(60)
+        assert slow.started.wait(60)
         agent.close()
-        assert cancelled.wait(30)
+        assert slow.cancelled.wait(30)
     assert not list(read_history())
 
 

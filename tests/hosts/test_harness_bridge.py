@@ -1,11 +1,9 @@
 """The Python side of the harness's plugin, with the test in the plugin's place."""
 
-import asyncio
 import json
 import socket
 import stat
 import subprocess
-import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +15,7 @@ from click.testing import CliRunner
 from dsh_reviewer import FunctionScorer, SettingsError, is_feedback, read_history
 from dsh_reviewer._cli import main
 from dsh_reviewer.dsh import HarnessReviewer, ShimError
+from tests.hosts.model import EndlessScorer
 from tests.reviewer.scripted import Script, scoring, verdict
 
 
@@ -130,19 +129,11 @@ def test_an_outage_fails_the_turn_only_when_asked_to():
 
 
 def test_hanging_up_cancels_the_review():
-    started, cancelled = threading.Event(), threading.Event()
-
-    async def slow(messages):
-        started.set()
-        try:
-            await asyncio.sleep(100)
-        finally:
-            cancelled.set()
-
-    with HarnessReviewer(FunctionScorer(slow)) as reviewer:
+    slow = EndlessScorer()
+    with HarnessReviewer(FunctionScorer(slow.score)) as reviewer:
         with shim_of(reviewer).stream("POST", "/review", json=stop()):
-            assert started.wait(60)
-        assert cancelled.wait(60)
+            assert slow.started.wait(60)
+        assert slow.cancelled.wait(60)
     assert not list(read_history())
 
 
