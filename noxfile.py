@@ -22,10 +22,10 @@ def install(session, *groups, extras=EXTRAS, options=()):
     session.install("--compile-bytecode", *options, "--editable", bundle, *tools)
 
 
-def pytest(session, selection):
+def pytest(session, selection, *options):
     workers = min(os.cpu_count() or 1, 4)
     parallel = [f"--numprocesses={workers}", "--dist=loadfile"]
-    session.run("pytest", "-q", *parallel, "-m", selection, *session.posargs)
+    session.run("pytest", "-q", *parallel, "-m", selection, *options, *session.posargs)
 
 
 @nox.session
@@ -41,6 +41,7 @@ def lint(session):
 def types(session):
     """mypy --strict on the source; uses and misuses under mypy and pyright."""
     install(session, "types")
+    session.install("--no-deps", PROJECT["project"]["optional-dependencies"]["dsh"][0])
     session.run("mypy")
     session.run("mypy", "tests/typing")
     session.run("pyright", "--project", "tests/typing")
@@ -49,16 +50,17 @@ def types(session):
 @nox.session(python=PYTHONS)
 def tests(session):
     """The suite. The local model and the browser are tested on the oldest Python alone."""
-    install(session, "test")
+    install(session, "test", "hosts")
     slow = "" if session.python == PYTHONS[0] else " or model or browser"
     pytest(session, f"not ({OPT_IN}{slow})")
 
 
 @nox.session(python=PYTHONS[0])
 def lowest(session):
-    """The suite on the lowest version of each dependency that the others allow."""
-    install(session, "test", options=["--resolution=lowest-direct"])
-    pytest(session, f"not ({OPT_IN} or model or browser)")
+    """The suite on the lowest dependencies, without the frameworks, which would raise them."""
+    extras = sorted(set(EXTRAS) - {"langchain", "openai-agents", "pydantic-ai"})
+    install(session, "test", extras=extras, options=["--resolution=lowest-direct"])
+    pytest(session, f"not ({OPT_IN} or model or browser)", "--ignore=tests/hosts")
 
 
 @nox.session
@@ -71,14 +73,14 @@ def wheels(session):
 @nox.session(default=False)
 def llama(session):
     """Against real llama.cpp servers. It downloads a small model."""
-    install(session, "test", "llama")
+    install(session, "test", "hosts", "llama")
     session.run("pytest", "-q", "-m", "llama", *session.posargs)
 
 
 @nox.session(default=False)
 def harness(session):
     """Against the real DeepSeek Harness."""
-    install(session, "test", extras=[*EXTRAS, "dsh"])
+    install(session, "test", "hosts", extras=[*EXTRAS, "dsh"])
     session.run("pytest", "-q", "-m", "harness", *session.posargs)
 
 
