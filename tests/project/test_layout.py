@@ -71,4 +71,4 @@ def test_links_lead_somewhere_and_no_page_installs_us_by_name(page):
     text = page.read_text(encoding="utf-8")
     for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)[^)\s]*\)", text):
         assert (page.parent / target).exists(), target
-    assert not re.search(r"(pip install|uv add|uvx) ['\"]?dsh-", text)
+    assert not re.search(r"(pip install|uv add|uvx) ['\"]?dsh-(?!\S+ @ )", text)
