@@ -214,6 +214,30 @@ def test_proxy_variables(serve, judge_at, monkeypatch):
     assert len(proxy.requests) == len(direct.requests) == 1
 
 
+@own_transports
+@pytest.mark.parametrize(
+    "proxy", ["http://{}@127.0.0.1:port", "ftp://{}@127.0.0.1:1", "http://{}@[::1"]
+)
+def test_a_mistyped_proxy_is_named_without_its_password(
+    serve, connect, transport, proxy, monkeypatch
+):
+    monkeypatch.setenv("HTTP_PROXY", proxy.format(f"user:{KEY}"))
+    error = failure_of(connect(settings(serve(answer_well).url, transport=transport)))
+    assert (error.code, error.retryable) == ("not-configured", False)
+    assert "HTTP_PROXY" in str(error)
+
+
+@own_transports
+@pytest.mark.parametrize(("login", "sent"), [("", None), ("a%40b:c%3A@", "Basic YUBiOmM6")])
+def test_a_proxys_login_is_optional_and_decoded(
+    serve, connect, transport, login, sent, monkeypatch
+):
+    proxy = serve(answer_well)
+    monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("//", f"//{login}"))
+    connect(settings(serve(answer_well).url, transport=transport)).ask(TICKET, QUESTIONS)
+    assert proxy.requests[0][1]["proxy-authorization"] == sent
+
+
 def test_https_is_tunnelled_through_the_proxy(serve, judge_at, tls, monkeypatch):
     server = serve(answer_well, tls=tls("127.0.0.1"))
 
@@ -229,6 +253,15 @@ def test_https_is_tunnelled_through_the_proxy(serve, judge_at, tls, monkeypatch)
     monkeypatch.setenv("SSL_CERT_FILE", tls.authority)
     assert judge_at(server.url).ask(TICKET, QUESTIONS).request_id == "req_1"
     assert [headers["authorization"] for _, headers, _ in proxy.requests] == [None]
+
+
+def test_an_injected_client_of_the_other_kind_sends_nothing(serve, connect, mode, ledger_rows):
+    server = serve(answer_well)
+    http = httpx.AsyncClient() if mode == "sync" else httpx.Client()
+    error = failure_of(connect(settings(server.url), http_client=http))
+    assert error.code == "not-configured"
+    assert f"httpx.{type(http).__name__}" in str(error)
+    assert not server.requests + ledger_rows()
 
 
 def test_an_injected_mock_transport_is_used(connect, mode):
@@ -275,6 +308,18 @@ async def test_cancelling_hangs_up_and_is_recorded(serve, transport, ledger_rows
             await call
         assert await asyncio.to_thread(hung_up.wait, 10)
     assert ledger_rows()[-1]["outcome"] == "cancelled"
+
+
+@own_transports
+@pytest.mark.anyio
+async def test_closing_lets_a_call_in_flight_finish(serve, transport):
+    arrived, closed = threading.Event(), threading.Event()
+    server = serve(lambda exchange: (arrived.set(), closed.wait(10), answer_well(exchange)))
+    async with AsyncClient(settings(server.url, transport=transport)) as judge:
+        call = asyncio.create_task(judge.ask(TICKET, QUESTIONS))
+        await asyncio.to_thread(arrived.wait, 10)
+    closed.set()
+    assert (await call).request_id == "req_1"
 
 
 FORKING = """

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from math import ceil
 from typing import Self
+from urllib.parse import urlsplit
 
 import pycurl
 
@@ -86,7 +87,8 @@ class AsyncCurlSender(_Handles):
     async def aclose(self) -> None:
         multi = self._multis.get(asyncio.get_running_loop())
         self.close()
-        if multi is not None:
+        # Closing a busy one would cancel calls that are paid for. It goes when they have ended.
+        if multi is not None and not multi.futures():
             await multi.aclose()
 
 
@@ -100,7 +102,7 @@ class _Transfer:
         file, folder = authorities()
         options = {
             pycurl.URL: url.encode(),
-            pycurl.PROXY: proxy_for(url) or "",
+            **_proxy_options(url),
             pycurl.NOPROXY: "",
             pycurl.CAINFO: file,
             pycurl.CAPATH: folder,
@@ -143,6 +145,18 @@ class _Transfer:
         if code == pycurl.E_OPERATION_TIMEDOUT:
             return post.timed_out()
         return self._received.abort or TransportError(_FAULTS.get(code, "broken"), detail)
+
+
+def _proxy_options(url: str) -> dict[int, object]:
+    if (proxy := proxy_for(url)) is None:
+        return {pycurl.PROXY: ""}
+    # libcurl's errors quote the proxy's URL, so the password is given apart from it.
+    parts = urlsplit(proxy)
+    login, _, address = parts.netloc.rpartition("@")
+    return {
+        pycurl.PROXY: f"{parts.scheme}://{address}".encode(),
+        pycurl.PROXYUSERPWD: login.encode() or None,
+    }
 
 
 class _Received:

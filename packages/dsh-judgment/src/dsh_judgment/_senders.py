@@ -37,6 +37,7 @@ def open_sender(carrier: str, home: Path, injected: "httpx.Client | None") -> Se
     if injected is not None:
         from dsh_support.http.injected import InjectedSender
 
+        _refuse_other_kind(injected, "AsyncClient")
         return InjectedSender(injected)
     if carrier == "fast":
         with needs('transport = "fast"', "pycurl>=7.47"):
@@ -57,6 +58,7 @@ def open_async_sender(
     if injected is not None:
         from dsh_support.http.injected import AsyncInjectedSender
 
+        _refuse_other_kind(injected, "Client")
         return AsyncInjectedSender(injected)
     if carrier == "fast":
         with needs('transport = "fast"', "pycurl>=7.47"):
@@ -66,6 +68,15 @@ def open_async_sender(
     from dsh_support.http.pooled import AsyncPooledSender
 
     return AsyncPooledSender()
+
+
+def _refuse_other_kind(injected: object, other_kind: str) -> None:
+    """Or a sync client would send a paid request, whose reply async code then fails to await."""
+    import httpx
+
+    if isinstance(injected, getattr(httpx, other_kind)):
+        message = f"http_client is an httpx.{other_kind}, which only our {other_kind} can use"
+        raise failure("not-configured", "resolve", message)
 
 
 class _InThread:

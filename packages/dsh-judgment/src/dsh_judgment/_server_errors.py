@@ -48,6 +48,7 @@ _BY_FAULT: dict[Fault, tuple[ErrorCode, str]] = {
         "unavailable",
         "cannot be reached: {}; check baseUrl and that the server is up",
     ),
+    "bad-proxy": ("not-configured", "cannot be reached: {}"),
     "untrusted": ("not-configured", "is not trusted: {}; name its authority in SSL_CERT_FILE"),
     "broken": ("unavailable", "was cut off before a whole reply arrived: {}"),
     "oversized": ("invalid-response", "sent too much: {}"),

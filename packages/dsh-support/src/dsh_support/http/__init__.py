@@ -15,7 +15,9 @@ from ..credentials import Key
 MAX_REPLY_BYTES = 32 * 2**20
 KEEPALIVE_S = 30.0
 
-Fault: TypeAlias = Literal["timeout", "unreachable", "untrusted", "broken", "oversized", "garbled"]
+Fault: TypeAlias = Literal[
+    "timeout", "unreachable", "bad-proxy", "untrusted", "broken", "oversized", "garbled"
+]
 
 
 class TransportError(Exception):

@@ -10,6 +10,8 @@ import certifi
 from ..credentials import is_loopback
 from . import TransportError
 
+_PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
+
 
 def proxy_for(url: str) -> str | None:
     """The proxy's URL, by `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`."""
@@ -19,10 +21,25 @@ def proxy_for(url: str) -> str | None:
     if not proxy or proxy_bypass(target.netloc):
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
-    # A remote proxy cannot reach our loopback, and would read a key that was meant for it.
-    if is_loopback(target.hostname or "") and not is_loopback(urlsplit(proxy).hostname or ""):
-        return None
-    return proxy
+    try:
+        parts = urlsplit(proxy)
+        # A remote proxy cannot reach our loopback, and would read a key that was meant for it.
+        if is_loopback(target.hostname or "") and not is_loopback(parts.hostname or ""):
+            return None
+        if parts.scheme in _PROXY_SCHEMES and parts.hostname and parts.port != 0:
+            return proxy
+    except ValueError:
+        pass
+    raise unusable_proxy()
+
+
+def unusable_proxy() -> TransportError:
+    """It does not repeat the URL, which may hold a password."""
+    detail = (
+        "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not a usable URL; write it as "
+        "http://user:password@host:port, with the password percent-encoded"
+    )
+    return TransportError("bad-proxy", detail)
 
 
 def authorities() -> tuple[str | None, str | None]:

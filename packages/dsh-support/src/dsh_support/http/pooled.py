@@ -13,8 +13,8 @@ import httpx
 
 from ..extras import needs
 from ..forks import reset_after_fork
-from . import KEEPALIVE_S, Body, Post, Reply, TransportError
-from .environment import proxy_for, tls_context
+from . import KEEPALIVE_S, Body, Post, Reply
+from .environment import proxy_for, tls_context, unusable_proxy
 from .faults import FAILURES, translate
 from .sockets import DeadlineBackend
 from .streams import AsyncioBackend
@@ -60,13 +60,12 @@ class _Route:
 
 
 def _proxy(url: str) -> httpcore.Proxy | None:
+    if (address := proxy_for(url)) is None:
+        return None
     try:
-        if (address := proxy_for(url)) is None:
-            return None
         proxy = httpx.Proxy(address)
     except (ValueError, httpx.InvalidURL):
-        # The cause is dropped because it repeats the URL, which may hold a password.
-        raise TransportError("unreachable", "the proxy variable is not a usable URL") from None
+        raise unusable_proxy() from None
     if proxy.url.scheme.startswith("socks"):
         with needs("A SOCKS proxy", "socksio"):
             __import__("socksio")
