@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import traceback
 from pathlib import Path
@@ -64,3 +65,32 @@ def test_plain_http_can_be_allowed(respx_mock, monkeypatch):
     assert judge.ask(TICKET, QUESTIONS).source == "live"
     with pytest.raises(JudgmentError, match="unencrypted"):
         Client(settings("http://127.0.0.1.judge.test", credentialRef="MY_KEY"))
+
+
+def test_an_unreadable_file_is_named_and_not_taken_for_a_key(judge):
+    Path(".env").write_bytes(b"GREETING=caf\xe9\n")
+    assert not judge.status().connections["main"].credential_present
+    assert not Client().status().configured
+    for client in (judge, Client()):
+        with pytest.raises(JudgmentError, match=r"\.env: byte 12 is not UTF-8"):
+            client.ask(TICKET, QUESTIONS)
+
+
+def test_a_working_folder_that_is_gone(home):
+    (home / ".env").write_text(f"MY_KEY={KEY}")
+    Path.cwd().rmdir()
+    assert Client(settings(credentialRef="MY_KEY")).status().connections["main"].credential_present
+    with pytest.raises(JudgmentError):
+        Client("judgment.toml")
+
+
+def test_a_working_folder_that_may_not_be_entered(judge):
+    folder, user = Path.cwd(), os.geteuid()
+    folder.chmod(0)
+    os.seteuid(user or 65534)  # Root may enter any folder.
+    try:
+        status = judge.status()
+    finally:
+        os.seteuid(user)
+        folder.chmod(0o700)
+    assert not status.connections["main"].credential_present

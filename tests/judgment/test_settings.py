@@ -192,6 +192,36 @@ def test_other_broken_sources(tmp_path):
     assert KEY not in str(refusal(lambda: Client.preset("typesafe", api_key=KEY)))
 
 
+def test_a_key_given_in_place_of_the_settings_is_not_echoed():
+    error = refusal(lambda: Client(KEY))
+    assert "Client.preset" in str(error)
+    assert KEY not in str(error)
+
+
+def test_settings_without_a_connection_do_not_ask_for_a_key_in_vain(file, monkeypatch):
+    monkeypatch.setenv("TYPESAFE_API_KEY", KEY)
+    file.write_text("[ledger]\nenabled = false\n")
+    message = str(refusal(lambda: Client().ask(TICKET, QUESTIONS)))
+    assert f"add a connection to {file}" in message
+    assert "TYPESAFE_API_KEY" not in message
+
+
+def test_a_route_is_named_in_text(file):
+    error = refusal(lambda: Client().ask(TICKET, QUESTIONS, purpose=["browser.action"]))
+    assert error.code == "invalid-request"
+
+
+def test_an_extra_body_is_json_and_is_sent_as_written(respx_mock):
+    def chat(**extra_body):
+        return Client.preset("ollama", protocol="host-model", base_url=URL, extra_body=extra_body)
+
+    assert "extraBody holds" in str(refusal(lambda: chat(seed=object())))
+    assert "extraBody holds" in str(refusal(lambda: chat(temperature=float("nan"))))
+    route = respx_mock.post(URL).respond(503)
+    chat(max_tokens=9).health()
+    assert json.loads(route.calls.last.request.content)["max_tokens"] == 9
+
+
 def test_home_can_be_given(home, tmp_path, respx_mock):
     respx_mock.post(URL).respond(json=reply())
     Client.preset("llama-cpp", base_url=URL, home=tmp_path, quota={"calls_per_hour": 5}).ask(

@@ -10,9 +10,13 @@ from dsh_support.extras import needs
 from ._strict_json import Repeated, unless_repeated
 
 
+def parser_for(name: str | PurePath) -> Callable[[str], Any] | None:
+    return _PARSERS.get(PurePath(name).suffix.lower())
+
+
 def parse_document(text: str, name: str | PurePath) -> Any:
     """Parse by the file's extension. Raises `ValueError`."""
-    parse = _PARSERS.get(PurePath(name).suffix.lower())
+    parse = parser_for(name)
     if parse is None:
         raise ValueError("its name must end in .toml, .json, .yaml or .yml")
     try:

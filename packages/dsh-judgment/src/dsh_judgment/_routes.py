@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import msgspec
 
-from dsh_support.credentials import Credentials, Key
+from dsh_support.credentials import Credentials, DamagedKeyError, Key
 from dsh_support.extras import MissingExtraError
 from dsh_support.files import StrPath
 from dsh_support.keys import suggestion
@@ -19,13 +19,14 @@ from dsh_support.live import LiveFile, SettingsError
 from ._config.checks import CheckedConfig, check_config
 from ._config.schema import Config, Quota, Settings
 from ._errors import failure
-from ._formats import parse_document
+from ._formats import parse_document, parser_for
 from ._protocols import PROTOCOLS
 from ._quota import Limit
 
 ConfigSource: TypeAlias = StrPath | Mapping[str, object] | Config | None
 
 _FINGERPRINT_RECIPE = 1
+_STARTER_KEY = "TYPESAFE_API_KEY"
 _log = logging.getLogger("dsh_judgment")
 
 
@@ -75,8 +76,13 @@ class Routes:
             self._routes[None, None] = self._routes[None, default]
 
     def resolve(self, purpose: str | None, connection: str | None) -> Route:
-        if route := self._routes.get((purpose, connection)):
-            return route
+        try:
+            return self._routes[purpose, connection]
+        except KeyError:
+            pass
+        except TypeError:
+            message = "give the purpose or the connection as its name, in text"
+            raise failure("invalid-request", "resolve", message) from None
         if purpose is not None:
             if purpose not in self.config.purposes:
                 hint = suggestion(str(purpose), self.config.purposes)
@@ -98,6 +104,16 @@ def _limits(kind: str, name: str, quota: Quota) -> tuple[Limit, ...]:
     return (Limit(kind, name, quota.calls_per_hour, quota.input_tokens_per_hour),)
 
 
+def _settings_path(source: StrPath) -> Path:
+    if parser_for(Path(source)) is None:
+        # It is not repeated, since other SDKs take a key as their first argument.
+        raise ValueError(
+            "the name of a settings file must end in .toml, .json, .yaml or .yml; a preset is "
+            "picked with Client.preset(name), and a key goes in an environment variable"
+        )
+    return Path(source).expanduser().absolute()
+
+
 class Router:
     """The current routes and keys. Raises `not-configured` if the settings are broken at first."""
 
@@ -110,14 +126,13 @@ class Router:
         self._from_key: Routes | None = None
         try:
             if source is None or isinstance(source, str | os.PathLike):
-                path = home / "judgment.toml" if source is None else Path(source).expanduser()
-                self.path = path.absolute()
+                self.path = home / "judgment.toml" if source is None else _settings_path(source)
                 self.source = None if source is None else self.path
                 self._file = LiveFile(self.path, self._parse, _log)
             else:
                 self._last = Routes(check_config(source))
                 self.source = self._last.config
-        except (ValueError, MissingExtraError) as error:
+        except (ValueError, OSError, MissingExtraError) as error:
             raise failure("not-configured", "resolve", str(error)) from None
 
     def pin(self, checked: CheckedConfig) -> None:
@@ -127,7 +142,7 @@ class Router:
     def routes(self) -> Routes:
         if routes := self._last if self._file is None else self._file.get():
             return routes
-        if self.key_is_present("TYPESAFE_API_KEY"):
+        if self.key_is_present(_STARTER_KEY):
             if self._from_key is None:
                 self._from_key = Routes(check_config(preset_document("typesafe", {})))
             return self._from_key
@@ -138,12 +153,7 @@ class Router:
             raise failure("invalid-request", "resolve", "give a purpose or a connection, not both")
         routes = self.routes()
         if not routes.targets:
-            message = (
-                "no judge is configured; set TYPESAFE_API_KEY, or add a connection to "
-                f"{self.path or 'the settings'}, or pick a preset: `--preset local` and "
-                '`Client.preset("local")` need no key'
-            )
-            raise failure("not-configured", "resolve", message)
+            raise failure("not-configured", "resolve", self._ways_to_start())
         return routes.resolve(purpose, connection)
 
     def key(self, settings: Settings) -> Key | None:
@@ -160,9 +170,22 @@ class Router:
     def key_is_present(self, reference: str | None) -> bool:
         try:
             return reference is not None and self.credentials.find(reference) is not None
-        except SettingsError:
-            # It is there but unusable, and asking will say why.
-            return True
+        except SettingsError as error:
+            # Asking will say what is wrong with the key, or with a file that might hold it.
+            return isinstance(error, DamagedKeyError)
+
+    def _ways_to_start(self) -> str:
+        ways = (
+            f"add a connection to {self.path or 'the settings'}, or pick a preset: "
+            '`--preset local` and `Client.preset("local")` need no key'
+        )
+        if self._last is not None:  # The key selects its preset only when there are no settings.
+            return f"the settings name no connection; {ways}"
+        try:
+            self.credentials.find(_STARTER_KEY)
+        except SettingsError as error:
+            return f"no judge is configured, and {_STARTER_KEY} cannot be looked up: {error}"
+        return f"no judge is configured; set {_STARTER_KEY}, or {ways}"
 
     def _parse(self, text: str | None) -> Routes | None:
         if text is None:
@@ -184,7 +207,8 @@ def preset_document(name: str, overrides: Mapping[str, object]) -> dict[str, obj
 def _camel_keys(fields: Mapping[str, object]) -> dict[str, object]:
     spelled = {}
     for key, value in fields.items():
-        first, *rest = key.split("_")
-        inner = _camel_keys(value) if isinstance(value, Mapping) else value
+        first, *rest = str(key).split("_")
+        # The keys of an extra body are the server's, and stay as they are.
+        inner = _camel_keys(value) if isinstance(value, Mapping) and key != "extra_body" else value
         spelled[first + "".join(map(str.title, rest))] = inner
     return spelled

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NoReturn, TypeAlias
 
@@ -19,6 +20,10 @@ _log = logging.getLogger("dsh_support")
 # Keys have lower-case letters, dashes or long unbroken runs; names of variables have none.
 _REFERENCE = re.compile(r"(?=[A-Z_])[A-Z0-9]{0,24}(?:_[A-Z0-9]{0,24})*")
 _LOOPBACK = re.compile(r"localhost|127(?:\.\d{1,3}){3}|::1")
+
+
+class DamagedKeyError(SettingsError):
+    """A key is there, but no header can carry it."""
 
 
 class Key:
@@ -56,19 +61,21 @@ class Credentials:
         self.path = home / "credentials.json"
         self._sources: list[tuple[KeySource, Path, Callable[[str | None], Mapping[str, str]]]] = [
             ("stored", self.path, _parse_stored),
-            ("project-env", Path(".env").absolute(), _parse_dotenv),
-            ("user-env", home / ".env", _parse_dotenv),
         ]
+        with suppress(FileNotFoundError):  # A deployment may have removed the working folder.
+            self._sources.append(("project-env", Path.cwd() / ".env", _parse_dotenv))
+        self._sources.append(("user-env", home / ".env", _parse_dotenv))
         self._files: dict[KeySource, LiveFile[Mapping[str, str]]] = {}
 
     def find(self, reference: str) -> Key | None:
-        """The key under a name, or None. Raises `SettingsError` for one that cannot be sent."""
+        """The key under a name, or None. Raises `SettingsError` for a damaged key or file."""
         if value := os.environ.get(reference, "").strip():
             return _checked(reference, Key(value, "environment"))
         for source, path, parse in self._sources:
             if source not in self._files:
-                # A virtual environment is often a folder named `.env`.
-                if not path.is_file():
+                # A virtual environment is often a folder named `.env`. `Path.is_file` would raise
+                # for a service that was started in a folder that it may not enter.
+                if not os.path.isfile(path):  # noqa: PTH113
                     continue
                 self._files[source] = LiveFile(path, parse, _log)
             if value := self._files[source].get().get(reference, "").strip():
@@ -112,7 +119,7 @@ def travels_in_clear(url: str) -> bool:
 
 def _checked(reference: str, key: Key) -> Key:
     if not (key.reveal().isascii() and key.reveal().isprintable()) or " " in key.reveal():
-        raise SettingsError(
+        raise DamagedKeyError(
             f"the key in {reference} ({key.source}) has a line break, a space or a non-ASCII "
             "character inside it; copy it again as one line"
         )

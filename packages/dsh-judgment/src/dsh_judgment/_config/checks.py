@@ -14,6 +14,7 @@ from dsh_judgment_contract import ARGMAX_TOLERANCE
 from dsh_support.credentials import check_reference, travels_in_clear
 from dsh_support.keys import suggestion, unknown_keys
 
+from .._content import NotJsonError, check_content
 from .presets import LIST_PRICES, PRESETS
 from .schema import Config, Connection, Probabilities, ProtocolName, Purpose, Settings, Transport
 
@@ -140,6 +141,10 @@ def _settle(name: str, given: Connection) -> Settings:
         raise ValueError("probabilities applies only to the host-model protocol; remove it")
     if connection.extra_body and protocol != "host-model":
         raise ValueError("extraBody applies only to the host-model protocol; remove it")
+    try:
+        check_content(connection.extra_body)
+    except NotJsonError as error:
+        raise ValueError(f"extraBody {error}") from None
     if protocol != "local":
         _check_url(connection)
     elif connection.base_url or connection.credential_ref:
