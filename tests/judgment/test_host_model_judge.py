@@ -122,3 +122,9 @@ def test_misuse_is_named():
 def test_it_pickles_with_its_options():
     with pickle.loads(pickle.dumps(HostModelJudge(model, model="m"))) as copy:
         assert copy.ask(TICKET, QUESTIONS).model == "m"
+
+
+def test_a_rejection_is_recorded_whatever_the_questions_name(host, ledger_rows):
+    with pytest.raises(JudgmentError, match="probability-range"):
+        host(lambda messages: '{"q1": 7}').ask(TICKET, {"file\udce9": QUESTIONS["urgent"]})
+    assert ledger_rows()[-1]["errorCode"] == "invalid-response"

@@ -111,6 +111,14 @@ def test_other_bad_arguments(refusal):
         assert "attribution" in str(refusal(attribution=attribution))
 
 
+def test_common_slips_get_their_remedy(refusal):
+    assert "under a name" in str(refusal(questions=noul("P")))
+    assert "in quotes" in str(refusal(questions={"stars": score("P", [1, 2, 3])}))
+    for options in (None, [{"id": "a"}, {"id": "b"}]):
+        with pytest.raises(JudgmentError, match="a list of ids"):
+            choice("P", options)
+
+
 def test_json_like_containers_are_sent_as_json(respx_mock):
     class Name(str):
         pass

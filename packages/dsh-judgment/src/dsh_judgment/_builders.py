@@ -38,8 +38,12 @@ def choice(prompt: Content, options: Iterable[Any]) -> Choice[Any]:
     if isinstance(options, str | set | frozenset):
         detail = "options must be an Enum, a list or a mapping, since their order matters"
         raise bad_request("choice-arity", None, detail)
-    ids = list(options)
-    described = dict.fromkeys(ids)
+    try:
+        ids = list(options)
+        described = dict.fromkeys(ids)
+    except TypeError:
+        detail = "options must be an Enum, a list of ids, or a mapping from id to description"
+        raise bad_request("question-identity", None, detail) from None
     if len(described) != len(ids):
         raise bad_request("question-identity", None, "an option is listed twice; remove one")
     return {"kind": "choice", "prompt": prompt, "options": described}

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from dsh_judgment_contract import JudgmentError, State
 from dsh_support.extras import MissingExtraError
 from dsh_support.http import Post, Reply, TransportError
+from dsh_support.text import one_line
 
 from ._errors import failure
 from ._ledger.rows import BrokenRule, Dispatch, Outcome, RowUsage, Settled
@@ -205,7 +206,8 @@ class Call:
         )
         if broken:
             # A name that only the server used could be anything, the state included.
-            name = broken.question_id if broken.question_id in self._batch.checked else None
+            asked = broken.question_id
+            name = one_line(asked) if asked in self._batch.checked else None
             numbers = (broken.option_count, broken.sum, broken.tolerance)
             row.validation = BrokenRule(broken.rule, name, *numbers)
         if outcome == "ok":

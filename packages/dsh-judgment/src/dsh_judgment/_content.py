@@ -31,7 +31,11 @@ def check_content(content: object) -> None:
     if isinstance(content, str):
         return
     if not isinstance(content, Mapping | Sequence) or isinstance(content, _BINARY):
-        raise NotJsonError(f"must be text, a mapping or a list, not {type(content).__name__}")
+        # YAML reads an unquoted 1, yes or no as a number or a boolean.
+        remedy = "; put it in quotes" if isinstance(content, int | float) else ""
+        raise NotJsonError(
+            f"must be text, a mapping or a list, not {type(content).__name__}{remedy}"
+        )
     _measure(content, MAX_DEPTH)
 
 

@@ -165,6 +165,9 @@ def _misshapen(name: str, question: object) -> JudgmentError:
     kind = question.get("kind") if isinstance(question, Mapping) else None
     if not isinstance(question, Mapping) or kind not in tuple(_DETAIL_KEY):
         detail = "a question is a mapping whose 'kind' is 'noul', 'choice' or 'score'"
+        if name in ("kind", "prompt"):
+            detail = 'give each question under a name, as in {"urgent": noul(...)}'
+            return bad_request("question-identity", None, detail)
         return bad_request("question-identity", name, detail)
     valid = ("kind", "prompt", _DETAIL_KEY[question["kind"]])
     if unknown := [key for key in question if key not in valid]:
