@@ -148,3 +148,16 @@ def test_format_one_keeps_opening(tmp_path):
     path.write_text(json.dumps({"v": 1, "take": "a", "fingerprint": fingerprint, "result": result}))
     replayed = Replayer(FakeJudge(), path).ask(TICKET, questions)
     assert (replayed.answers["urgent"].probability, replayed.usage.input_tokens) == (0.25, 9)
+
+
+def test_a_spent_quota_does_not_replace_what_was_recorded(around):
+    with FakeServer(ANSWERS) as server:
+        config = server.config(quota={"callsPerHour": 2})
+        for _ in range(2):
+            recorder = around(Recorder, config)
+            outcome(recorder)
+            health = recorder.health()
+    assert health.error.code == "quota-exceeded"
+    replayer = around(Replayer, config)
+    assert replayer.ask(TICKET, QUESTIONS).answers["urgent"].probability == 0.9
+    assert replayer.health().ok

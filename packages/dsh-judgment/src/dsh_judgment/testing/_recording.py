@@ -58,6 +58,11 @@ class _Row(msgspec.Struct):
     health: _Health | None = None
 
 
+def was_sent(error: JudgmentError) -> bool:
+    """A missing key, a bad argument or a spent quota says nothing about the request."""
+    return error.phase in ("dispatch", "validate-response") and error.code != "quota-exceeded"
+
+
 class Take:
     """One recorder's rows. They supersede earlier takes of the same requests, and erase nothing."""
 
@@ -71,8 +76,7 @@ class Take:
         self._write(fingerprint, result=result_document(result))
 
     def note_error(self, fingerprint: str, error: JudgmentError) -> None:
-        # A missing key or a bad argument says nothing about the request.
-        if error.phase in ("dispatch", "validate-response"):
+        if was_sent(error):
             self._write(fingerprint, error=error_document(error))
 
     def note_health(self, fingerprint: str, health: Health) -> None:

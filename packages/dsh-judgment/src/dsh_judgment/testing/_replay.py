@@ -6,7 +6,7 @@ from dsh_support.files import StrPath
 from .._core import _PROBE, _PROBE_STATE, health_of
 from .._wrappers.base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper
 from .._wrappers.waiting import Flow
-from ._recording import Recording, Take
+from ._recording import Recording, Take, was_sent
 
 
 def _probe(purpose: str | None, connection: str | None) -> Ask:
@@ -30,7 +30,7 @@ class _Recorder(Wrapper[J]):
         return result
 
     def _noted(self, probe: Ask, health: Health) -> Health:
-        if health.error is None or health.error.phase != "resolve":
+        if health.error is None or was_sent(health.error):
             self._take.note_health(probe.fingerprint(self.judge), health)
         return health
 
