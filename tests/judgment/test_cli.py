@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from dsh_judgment._cli import main
 
-from .samples import TICKET, URL, reply, settings
+from .samples import KEY, TICKET, URL, reply, settings
 
 FLAGS = [
     *("--noul", "urgent=Today?"),
@@ -63,6 +63,19 @@ def test_every_way_of_giving_input_sends_the_same_request(route, encoding):
     assert len({call.request.content for call in route.calls}) == 1
 
 
+def test_a_file_may_list_a_choices_options(route):
+    Path("q.toml").write_text('[team]\nkind = "choice"\nprompt = "Who?"\noptions = ["a", "b"]')
+    run("ask", TICKET * 100, "--questions", "q.toml")
+    run("ask", TICKET * 100, "--choice", "team=Who?", "a,b")
+    assert route.calls[0].request.content == route.calls[1].request.content
+
+
+def test_bars_in_an_encoding_that_lacks_the_prompts_letters(route):
+    arguments = ["ask", TICKET, "--config", "judge.json", "--noul", "urgent=急?", *FLAGS[2:]]
+    result = CliRunner(charset="cp1252").invoke(main, arguments, catch_exceptions=False)
+    assert result.output.startswith("urgent: 25% yes  (\\u6025?)")
+
+
 def test_a_json_state_and_yaml_keys_keep_their_meaning(route):
     Path("state.json").write_text('{"floor": 2}')
     Path("q.yml").write_text("q: {kind: choice, prompt: P, options: {yes: , no: , 010: }}")
@@ -77,6 +90,8 @@ def test_a_json_state_and_yaml_keys_keep_their_meaning(route):
     [
         ([TICKET], None, "give a question"),
         (FLAGS, " \n", "empty"),
+        (["", *FLAGS], None, "the state is empty"),
+        ([TICKET, "--noul", "urgent="], None, "the prompt of 'urgent' is empty"),
         (FLAGS, b"caf\xe9 au lait", "UTF-8"),
         (["judge.json", *FLAGS], None, "--file"),
         (["--file", "missing.txt", *FLAGS], None, "missing.txt"),
@@ -102,6 +117,14 @@ def test_status(route):
     assert "jev-1.13.0" in run("status").output
     assert "--preset local" in CliRunner().invoke(main, ["status"]).output
     assert not route.called
+
+
+def test_status_tells_a_missing_key_from_one_that_is_not_needed(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    presets = {name: {"preset": name} for name in ("typesafe", "openai", "ollama")}
+    Path("judge.json").write_text(json.dumps({"connections": presets}))
+    keys = [line.rpartition("  ")[2] for line in run("status").output.splitlines()[1:]]
+    assert keys == ["TYPESAFE_API_KEY: missing", "OPENAI_API_KEY: found", "not needed"]
 
 
 def test_health(route):

@@ -1,5 +1,7 @@
 """What the three commands share: one-line errors, JSON output and plain tables."""
 
+import io
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +22,9 @@ class Commands(click.Group):
         return str(error)
 
     def invoke(self, ctx: click.Context) -> Any:
+        # A pipe on Windows has a legacy encoding, which must not lose an answer that is paid for.
+        if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

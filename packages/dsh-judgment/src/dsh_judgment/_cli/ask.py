@@ -1,5 +1,6 @@
 """`dsh-judgment ask`: one state and some questions, from the command line."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -19,7 +20,7 @@ from .._routes import ConfigSource
 from .bars import print_result
 from .options import EXISTING_FILE, config_options, json_option, read_questions, route_options
 
-_NAMED = re.compile(r"([\w.-]+)=(?!=)(.+)", re.DOTALL)
+_NAMED = re.compile(r"([\w.-]+)=(?!=)(.*)", re.DOTALL)
 
 _EXAMPLE = """\b
 Example:
@@ -97,6 +98,8 @@ def ask(
 def _name_and_prompt(text: str, batch: dict[str, Question]) -> tuple[str, str]:
     named = _NAMED.fullmatch(text)
     name, prompt = (named[1], named[2]) if named else (f"q{len(batch) + 1}", text)
+    if not prompt.strip():
+        raise click.UsageError(f"the prompt of {name!r} is empty; say what to judge")
     if name in batch:
         raise click.UsageError(f"two questions are named {name!r}; rename one")
     return name, prompt
@@ -118,7 +121,9 @@ def _read_state(argument: str | None, file: Path | None) -> State:
     if argument is not None and file is not None:
         raise click.UsageError("give the state as an argument or with --file, not both")
     if argument is not None and argument != "-":
-        if _names_a_file(argument):
+        if not argument.strip():
+            raise click.UsageError("the state is empty, so there is nothing to judge")
+        if os.path.isfile(argument):  # noqa: PTH113 - Path raises for a long text
             raise click.UsageError(
                 f"{argument!r} is a file; judge its content with --file, or pipe in its name"
             )
@@ -138,10 +143,3 @@ def _read_state(argument: str | None, file: Path | None) -> State:
     except (ValueError, RecursionError) as error:
         raise click.ClickException(f"{file or 'standard input'}: {error}") from None
     return state
-
-
-def _names_a_file(argument: str) -> bool:
-    try:
-        return Path(argument).is_file()
-    except OSError:
-        return False

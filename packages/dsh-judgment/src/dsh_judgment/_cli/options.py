@@ -10,6 +10,7 @@ import click
 from dsh_judgment_contract import Questions
 from dsh_support.files import decode_text
 
+from .._builders import choice
 from .._config.presets import PRESETS
 from .._formats import parse_document
 from .._questions import check_questions
@@ -58,4 +59,9 @@ def read_questions(path: Path) -> Questions:
         document = parse_document(decode_text(path.read_bytes()), path)
     except ValueError as error:
         raise click.ClickException(f"{path}: {error}") from None
+    for question in document.values() if isinstance(document, dict) else ():
+        match question:
+            # TOML has no null, so a list is its only way to give options without descriptions.
+            case {"kind": "choice", "prompt": prompt, "options": list(ids)}:
+                question.update(choice(prompt, ids))
     return check_questions(document).questions

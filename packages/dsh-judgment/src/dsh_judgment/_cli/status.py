@@ -2,6 +2,7 @@
 
 import click
 
+from dsh_judgment_contract import ConnectionStatus
 from dsh_support.terminal import print_json, print_table
 
 from .._client import Client
@@ -22,10 +23,11 @@ def status(config: ConfigSource, as_json: bool) -> None:
     if not report.configured:
         # The error of a call lists the ways to start.
         return click.echo(judge.health().error)
+    targets = judge._router.routes().targets
     print_table(
         ["connection", "protocol", "model", "key"],
         [
-            [name, each.protocol, each.model, "found" if each.credential_present else "none"]
+            [name, each.protocol, each.model, _key(each, targets[name].settings.credential_ref)]
             for name, each in report.connections.items()
         ],
     )
@@ -39,6 +41,12 @@ def status(config: ConfigSource, as_json: bool) -> None:
             ],
         )
     return None
+
+
+def _key(connection: ConnectionStatus, reference: str | None) -> str:
+    if reference is None:
+        return "not needed"
+    return f"{reference}: {'found' if connection.credential_present else 'missing'}"
 
 
 @click.command()
