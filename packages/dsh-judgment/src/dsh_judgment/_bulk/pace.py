@@ -10,12 +10,13 @@ from math import exp, inf, sqrt
 
 _FIRST_SLOTS = 8
 _MEMORY_S = 1.0
-_SLOWEST_RATE = 0.5
+_SLOWEST_RATE = 2.0
 _HEADROOM = 1.5
 _QUIET_S = 1.5
 _FORGOTTEN_S = 20.0
 # Lost time is made up this far back, since timers wake late.
 _SLACK_S = 0.05
+_IDLE_S = 0.25
 _QUEUEING_S = 2.0
 _QUEUEING_FACTOR = 4
 
@@ -27,7 +28,9 @@ class Pace:
         self._fastest_s = inf
         self._admitted = 0.0
         """A count that fades over `_MEMORY_S`, as it stood at `_counted_at`."""
-        self._began_at = inf
+        self._limit_found = False
+        """Whether a spaced request was refused. The first 429 may be due to a mere burst."""
+        self._began_at = self._paced_since = inf
         self._counted_at = self._started_at = self._limited_at = self._halved_at = -inf
 
     def wait_s(self, now: float) -> float:
@@ -35,6 +38,10 @@ class Pace:
 
     def start(self, now: float) -> None:
         self._began_at = min(self._began_at, now)
+        # Time in which every row was pausing says nothing about what the server would admit.
+        if _IDLE_S < (idle_s := now - self._started_at - self._gap_s(now)) < inf:
+            self._counted_at = min(now, self._counted_at + idle_s)
+            self._limited_at = min(now, self._limited_at + idle_s)
         self._started_at = min(now, max(self._started_at + self._gap_s(now), now - _SLACK_S))
 
     def admitted(self, now: float, took_s: float, answered: bool) -> None:
@@ -48,7 +55,9 @@ class Pace:
         """A start sent nothing after all, as when a cache had the answer."""
         self._started_at -= self._gap_s(now)
 
-    def limited(self, now: float) -> None:
+    def limited(self, now: float, took_s: float) -> None:
+        self._paced_since = min(self._paced_since, now)
+        self._limit_found |= now - took_s > self._paced_since + _IDLE_S
         self._limited_at = now
 
     def timed_out(self, now: float, took_s: float) -> None:
@@ -67,4 +76,4 @@ class Pace:
         rate = self._count(now) / max(span_s, 0.001)
         # A square root keeps a run moving even if a fixed share of its requests is refused.
         headroom = max(_HEADROOM * sqrt(rate), _SLOWEST_RATE) * 2 ** max(0.0, quiet_s - _QUIET_S)
-        return 1 / (rate + headroom)
+        return 1 / (rate + headroom + (0 if self._limit_found else 2 * rate))

@@ -64,8 +64,10 @@ class Run:
         return not (self._reading or self._in_flight or (self._sending and self._waiting))
 
     def wants_state(self) -> bool:
+        """Not while a row is due, so that retries do not queue behind new rows."""
         return (
             self._reading
+            and not (self._waiting and self._waiting[0][0] <= time.monotonic())
             and self._in_flight + len(self._waiting) < self._pace.slots
             and (self._most_ahead is None or self._read - self._next_in_order < self._most_ahead)
         )
@@ -140,7 +142,7 @@ class Run:
             self.stop(outcome)
             return None
         if outcome.code == "rate-limited":
-            self._pace.limited(now)
+            self._pace.limited(now, row.took_s)
         elif outcome.code == "timeout":
             self._pace.timed_out(now, row.took_s)
         elif outcome.phase != "validate-request":

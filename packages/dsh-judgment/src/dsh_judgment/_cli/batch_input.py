@@ -22,7 +22,8 @@ from .._errors import failure
 TABLE_SUFFIXES = {".csv": ",", ".tsv": "\t"}
 
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
-_DELIMITERS = ",;\t|"
+# The first wins a tie: a semicolon file with decimal commas also splits evenly at its commas.
+_DELIMITERS = "\t;,|"
 _DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _SAMPLE_LINES = 50
 _MOST_COLUMNS = 1000
@@ -148,7 +149,7 @@ def _delimiter_of(sample: list[str]) -> str:
             return True, widths.count(widths[0]), widths[0]
         # A first line that is not split is a single column's name, or a title above a table.
         rest = set(widths[1:])
-        return False, len(widths) > 2 and len(rest) == 1 and rest != {1}, 0
+        return False, len(widths) > 2 and len(rest) == 1 and rest != {1}, delimiter == ","
 
     return max(_DELIMITERS, key=fit)
 
