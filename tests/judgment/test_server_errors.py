@@ -14,13 +14,13 @@ from .samples import KEY, QUESTIONS, TICKET, URL, settings
 def failure(respx_mock, monkeypatch):
     monkeypatch.setenv("MY_KEY", KEY)
 
-    def fail(status, body="", **headers):
+    def fail(status, body="", state=TICKET, **headers):
         text = body if isinstance(body, str) else json.dumps(body)
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         respx_mock.reset()
         respx_mock.post(URL).respond(status, text=text, headers=headers)
         with pytest.raises(JudgmentError) as caught:
-            Client(settings(credentialRef="MY_KEY")).ask(TICKET, QUESTIONS)
+            Client(settings(credentialRef="MY_KEY")).ask(state, QUESTIONS)
         assert respx_mock.calls.call_count == 1
         assert caught.value.phase == "dispatch"
         return caught.value
@@ -53,6 +53,7 @@ def openai(message, code=None):
         (402, typesafe("billing_error", message="Top up"), "payment-required", False, "Top up"),
         (403, typesafe("authentication_error", message="No key"), "unauthorized", False, "No key"),
         (404, openai("No such model", "model_not_found"), "not-configured", False, "No such model"),
+        (400, [openai("Unknown name", 400)], "invalid-request", False, "Unknown name"),
         (408, "", "timeout", True, "no message"),
         (413, {"error": "Over 64 KiB"}, "too-large", False, "Over 64 KiB"),
         (415, {"message": "Bad encoding"}, "invalid-request", False, "Bad encoding"),
@@ -101,6 +102,7 @@ def test_the_wait_that_the_server_asks_for(failure):
 
 def test_an_echoed_key_or_state_stays_out_of_the_message(failure):
     assert "Bad key [key] for [state]" in str(failure(401, openai(f"Bad key {KEY} for {TICKET}")))
+    assert "Bad [state]" in str(failure(400, openai('Bad {"card":"4111"}'), {"card": "4111"}))
     violation = {"loc": ["state"], "msg": "Wrong type", "input": {"card": "4111"}}
     assert "4111" not in str(failure(422, {"detail": [violation]}))
 

@@ -238,6 +238,13 @@ def test_a_proxys_login_is_optional_and_decoded(
     assert proxy.requests[0][1]["proxy-authorization"] == sent
 
 
+def test_a_proxy_that_wants_a_login_is_not_worth_a_retry(serve, judge_at, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", serve(lambda exchange: exchange.reply(b"", 407)).url)
+    error = failure_of(judge_at(serve(answer_well).url.replace("http:", "https:")))
+    assert (error.code, error.retryable) == ("not-configured", False)
+    assert "407" in str(error)
+
+
 def test_https_is_tunnelled_through_the_proxy(serve, judge_at, tls, monkeypatch):
     server = serve(answer_well, tls=tls("127.0.0.1"))
 

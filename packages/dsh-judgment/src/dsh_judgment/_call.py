@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from types import TracebackType
@@ -15,6 +16,7 @@ from dsh_support.extras import MissingExtraError
 from dsh_support.http import Post, Reply, TransportError
 from dsh_support.text import one_line
 
+from ._content import as_text
 from ._errors import failure
 from ._ledger.rows import BrokenRule, Dispatch, Outcome, RowUsage, Settled
 from ._ledger.writer import LedgerWriter
@@ -242,8 +244,10 @@ class Call:
 
     def _secrets(self) -> dict[str, str]:
         secrets = {self.post.key.reveal(): "[key]"} if self.post.key else {}
-        if isinstance(self._state, str) and len(self._state) >= _SHORTEST_HIDDEN_STATE:
-            secrets[self._state] = "[state]"
+        # The caller may have edited the state since it was checked.
+        with suppress(Exception):
+            if len(state := as_text(self._state)) >= _SHORTEST_HIDDEN_STATE:
+                secrets[state] = "[state]"
         return secrets
 
 

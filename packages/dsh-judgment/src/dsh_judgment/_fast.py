@@ -140,8 +140,11 @@ class _Transfer:
         return (body or Body()).reply(self.curl.getinfo(pycurl.RESPONSE_CODE), headers)
 
     def failure(self, error: pycurl.error, post: Post) -> TransportError:
+        tunnel_status = self.curl.getinfo(pycurl.HTTP_CONNECTCODE)
         self.curl.close()
-        code, detail = error.args[0], str(error.args[-1])
+        code, detail = int(error.args[0]), str(error.args[-1])
+        if tunnel_status == 407:
+            return TransportError("bad-proxy", detail)
         if code == pycurl.E_OPERATION_TIMEDOUT:
             return post.timed_out()
         return self._received.abort or TransportError(_FAULTS.get(code, "broken"), detail)

@@ -48,7 +48,10 @@ _BY_FAULT: dict[Fault, tuple[ErrorCode, str]] = {
         "unavailable",
         "cannot be reached: {}; check baseUrl and that the server is up",
     ),
-    "bad-proxy": ("not-configured", "cannot be reached: {}"),
+    "bad-proxy": (
+        "not-configured",
+        "cannot be reached by the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY: {}",
+    ),
     "untrusted": ("not-configured", "is not trusted: {}; name its authority in SSL_CERT_FILE"),
     "broken": ("unavailable", "was cut off before a whole reply arrived: {}"),
     "oversized": ("invalid-response", "sent too much: {}"),
@@ -99,9 +102,11 @@ def _code_of(status: int) -> ErrorCode:
 
 def _decode(body: bytes) -> Any:
     try:
-        return msgspec.json.decode(body)
+        document = msgspec.json.decode(body)
     except (ValueError, RecursionError):
         return body.decode(errors="replace").strip()
+    # Gemini's chat endpoint puts its error in a list.
+    return document[0] if isinstance(document, list) and document else document
 
 
 def _error_names(document: Any) -> list[str]:

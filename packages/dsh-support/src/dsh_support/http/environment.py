@@ -36,8 +36,8 @@ def proxy_for(url: str) -> str | None:
 def unusable_proxy() -> TransportError:
     """It does not repeat the URL, which may hold a password."""
     detail = (
-        "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not a usable URL; write it as "
-        "http://user:password@host:port, with the password percent-encoded"
+        "the proxy variable is not a usable URL; write it as http://user:password@host:port, "
+        "with the password percent-encoded"
     )
     return TransportError("bad-proxy", detail)
 

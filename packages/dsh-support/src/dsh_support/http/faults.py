@@ -30,6 +30,8 @@ def translate(error: Exception, post: Post) -> TransportError:
     fault: Fault = "unreachable" if isinstance(error, _UNREACHABLE) else "broken"
     if _caused_by_certificate(error):
         fault = "untrusted"
+    elif isinstance(error, httpx.ProxyError | httpcore.ProxyError) and detail.startswith("407"):
+        fault = "bad-proxy"
     return TransportError(fault, detail)
 
 
