@@ -239,6 +239,7 @@ def test_mass_outside_the_labels_is_never_scaled_away(rejection, tokens, total):
         sampled('{"q1": "', "B", '"}', content='{"q1": "A"}'),
         sampled('{"q1": "', {"A": 1e300}, '"}'),
         sampled('{"q1": "', "C", '"}'),
+        completion('{"q1": "A"}', logprobs={"content": [{"\udc80": 0}]}),
         sampled('{"q1": ["', "A", '"]}'),
         sampled('{"q1": "', "\\u0041", '"}'),
     ],

@@ -42,7 +42,7 @@ class Tokens:
     def __init__(self, logprobs: Any, written: str) -> None:
         try:
             self._tokens = msgspec.convert(logprobs, _Logprobs).content
-        except msgspec.ValidationError:
+        except (msgspec.ValidationError, UnicodeError):
             raise _unusable("the reply has no list of logprobs") from None
         texts = [token.token for token in self._tokens]
         self._text = "".join(texts)
