@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from ._quota.redis_counts import RedisCounts
 
 _MAX_ATTRIBUTION_BYTES = 8192
-_PROBE_STATE = "The sky is blue."
-_PROBE: Questions = {"probe": {"kind": "noul", "prompt": "Does the text name a colour?"}}
+PROBE_STATE = "The sky is blue."
+PROBE: Questions = {"probe": {"kind": "noul", "prompt": "Does the text name a colour?"}}
 
 
 class Core:
@@ -96,7 +96,7 @@ class Core:
         return batch, body
 
     def _prepare_probe(self, route: Route) -> Call:
-        return self._prepare(route, _PROBE_STATE, _PROBE, kind="health")
+        return self._prepare(route, PROBE_STATE, PROBE, kind="health")
 
     def _reduce(self, http_client: object) -> tuple[Any, ...]:
         """A pickle holds where the settings come from. Its reader finds its own keys."""

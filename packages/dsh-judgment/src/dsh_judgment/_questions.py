@@ -63,7 +63,7 @@ class Batch(msgspec.Struct):
 
 
 _Kind: TypeAlias = Literal["noul", "choice", "score"]
-_DETAIL_KEY: dict[_Kind, str] = {"noul": "criteria", "choice": "options", "score": "levels"}
+DETAIL_KEY: dict[_Kind, str] = {"noul": "criteria", "choice": "options", "score": "levels"}
 _PLAIN_TEXT = frozenset({str})
 _TEXT_OR_NONE = frozenset({str, type(None)})
 
@@ -163,13 +163,13 @@ def _check_each(contents: Iterable[object], batch: Batch) -> None:
 
 def _misshapen(name: str, question: object) -> JudgmentError:
     kind = question.get("kind") if isinstance(question, Mapping) else None
-    if not isinstance(question, Mapping) or kind not in tuple(_DETAIL_KEY):
+    if not isinstance(question, Mapping) or kind not in tuple(DETAIL_KEY):
         detail = "a question is a mapping whose 'kind' is 'noul', 'choice' or 'score'"
         if name in ("kind", "prompt"):
             detail = 'give each question under a name, as in {"urgent": noul(...)}'
             return bad_request("question-identity", None, detail)
         return bad_request("question-identity", name, detail)
-    valid = ("kind", "prompt", _DETAIL_KEY[question["kind"]])
+    valid = ("kind", "prompt", DETAIL_KEY[question["kind"]])
     if unknown := [key for key in question if key not in valid]:
         detail = f"a {kind} has no key {unknown[0]!r}; {suggestion(str(unknown[0]), valid)}"
     else:

@@ -6,13 +6,11 @@ import msgspec
 
 from dsh_judgment_contract import AbstainReason, Questions, Source
 
+from ._config.schema import MAX_ARGMAX_TOLERANCE
 from ._errors import bad_reply
 from ._questions import check_questions
 from ._results import Abstain, Result, Usage
 from ._validator import check_answers
-
-# A document does not say which tolerance its connection declared, so it gets the widest.
-_WIDEST_ARGMAX_TOLERANCE = 0.01
 
 
 class _Noul(msgspec.Struct, tag_field="kind", tag="noul"):
@@ -36,18 +34,21 @@ class _Abstain(msgspec.Struct, tag_field="kind", tag="abstain"):
     reason: AbstainReason
 
 
-class _Usage(msgspec.Struct, rename="camel"):
+class StoredUsage(msgspec.Struct, rename="camel"):
     input_tokens: int | None
     output_tokens: int | None
     latency_ms: float
     cost_usd: float | None
+
+    def restore(self) -> Usage:
+        return Usage(self.input_tokens, self.output_tokens, self.latency_ms, self.cost_usd)
 
 
 class _Document(msgspec.Struct, rename="camel"):
     answers: dict[str, _Noul | _Choice | _Score | _Abstain]
     source: Source
     fingerprint: str
-    usage: _Usage
+    usage: StoredUsage
     provider: str
     connection: str
     model: str
@@ -67,11 +68,12 @@ def restore_result(document: object, questions: Questions) -> Result:
         raise bad_reply("answer-shape", None, f"the stored result is damaged: {error}") from None
     claims = {name: _claim(answer) for name, answer in stored.answers.items()}
     return Result(
-        check_answers(claims, batch, _WIDEST_ARGMAX_TOLERANCE),
+        # A document does not say which tolerance its connection declared, so it gets the widest.
+        check_answers(claims, batch, MAX_ARGMAX_TOLERANCE),
         batch.questions,
         stored.source,
         stored.fingerprint,
-        Usage(*msgspec.structs.astuple(stored.usage)),
+        stored.usage.restore(),
         stored.provider,
         stored.connection,
         stored.model,

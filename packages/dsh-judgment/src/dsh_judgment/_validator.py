@@ -60,7 +60,7 @@ def check_model(named: object, configured: str, expected: str | None) -> str:
 
 def check_answers(claims: object, batch: Batch, argmax_tolerance: float) -> dict[str, Answer]:
     if type(claims) is not dict or claims.keys() != batch.checked.keys():
-        raise _wrong_set(claims, batch.checked)
+        raise wrong_set(claims, batch.checked)
     answers: dict[str, Answer] = {}
     for name, question in batch.checked.items():
         claim = claims[name]
@@ -152,7 +152,7 @@ def _score(name: str, claim: ScoreClaim, count: int) -> ScoreAnswer:
     raise bad_reply("score-consistent", name, detail, count, tolerance=tolerance)
 
 
-def _wrong_set(claims: object, names: Collection[str]) -> JudgmentError:
+def wrong_set(claims: object, names: Collection[str]) -> JudgmentError:
     if isinstance(claims, Repeated):
         return bad_reply("answer-set-equality", excerpt(claims.key), "it is answered twice")
     if not isinstance(claims, dict):

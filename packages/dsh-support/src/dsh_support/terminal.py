@@ -10,7 +10,7 @@ import msgspec
 
 from .extras import MissingExtraError
 from .live import SettingsError
-from .text import one_line as one_line
+from .text import one_line
 
 
 class Commands(click.Group):

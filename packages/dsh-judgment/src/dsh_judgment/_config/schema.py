@@ -10,6 +10,7 @@ Transport: TypeAlias = Literal["default", "fast"]
 Probabilities: TypeAlias = Literal["json", "logprobs"]
 
 MAX_TIMEOUT_MS = 86_400_000
+MAX_ARGMAX_TOLERANCE = 0.01
 
 _Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**53)]
 _Dollars: TypeAlias = Annotated[float, Meta(ge=0, le=1e9)]
@@ -53,7 +54,7 @@ class Connection(_Section, frozen=True, kw_only=True):
     credential_ref: str | None = None
     """The name of a key, never the key. An empty name drops the preset's."""
     timeout_ms: Annotated[int, Meta(gt=0, le=MAX_TIMEOUT_MS)] | None = None
-    argmax_tolerance: Annotated[float, Meta(ge=0, le=0.01)] | None = None
+    argmax_tolerance: Annotated[float, Meta(ge=0, le=MAX_ARGMAX_TOLERANCE)] | None = None
     expect_model: str | None = None
     """A glob for the model's name in replies."""
     allow_insecure_http: bool = False

@@ -11,7 +11,7 @@ from .._config.schema import Settings
 from .._errors import bad_reply, bad_request
 from .._questions import Batch, Checked, CheckedChoice, CheckedNoul
 from .._results import Abstain
-from .._validator import _wrong_set, check_distribution
+from .._validator import check_distribution, wrong_set
 from .host_model_logprobs import TOP_LOGPROBS, Tokens
 from .host_model_prompt import Numbered, labels, messages, numbered, reply_schema
 
@@ -101,10 +101,10 @@ def _answers(written: str, questions: Numbered, batch: Batch) -> dict[str, Any]:
         return answers
     names = dict(zip(questions, batch.checked, strict=True))
     if isinstance(answers, _strict_json.Repeated):
-        raise _wrong_set(_strict_json.Repeated(names.get(answers.key, answers.key)), ())
+        raise wrong_set(_strict_json.Repeated(names.get(answers.key, answers.key)), ())
     if type(answers) is dict and (missing := [key for key in names if key not in answers]):
-        raise _wrong_set({}, [names[missing[0]]])
-    raise _wrong_set(answers, questions)
+        raise wrong_set({}, [names[missing[0]]])
+    raise wrong_set(answers, questions)
 
 
 def _from_logprobs(

@@ -11,7 +11,7 @@ from dsh_support.http import TransportError
 
 from .._call import Call
 from .._config.schema import Settings
-from .._core import _PROBE, _PROBE_STATE, Core, health_of
+from .._core import PROBE, PROBE_STATE, Core, health_of
 from .._errors import failure
 from .._protocols import system_one
 from .._questions import Batch
@@ -66,7 +66,7 @@ class _Fake(Core):
         route = None
         try:
             route = self._router.resolve(purpose, connection)
-            probe = Ask(_PROBE_STATE, _PROBE, purpose)
+            probe = Ask(PROBE_STATE, PROBE, purpose)
             result = yield from self._play(self._prepare_probe(route), probe, probe=True)
         except JudgmentError as error:
             return health_of(error, route)

@@ -15,7 +15,7 @@ from dsh_support.rows import RowError, read_rows
 from .. import _results
 from .._documents import error_document, health_document, result_document
 from .._errors import Validation, failure
-from .._restore import _Usage, restore_result
+from .._restore import StoredUsage, restore_result
 from ._script import ScriptError
 
 
@@ -27,7 +27,7 @@ class _Error(msgspec.Struct, rename="camel"):
     retry_after_ms: int | None
     validation: Validation | None
     fingerprint: str | None
-    usage: _Usage | None
+    usage: StoredUsage | None
     request_id: str | None
 
     def restore(self) -> JudgmentError:
@@ -36,7 +36,7 @@ class _Error(msgspec.Struct, rename="camel"):
         error.validation = self.validation
         error.fingerprint = self.fingerprint
         if self.usage is not None:
-            error.usage = _results.Usage(*msgspec.structs.astuple(self.usage))
+            error.usage = self.usage.restore()
         error.request_id = self.request_id
         return error
 

@@ -3,7 +3,7 @@
 from dsh_judgment_contract import AsyncJudge, Health, Judge, JudgmentError, Result
 from dsh_support.files import StrPath
 
-from .._core import _PROBE, _PROBE_STATE, health_of
+from .._core import PROBE, PROBE_STATE, health_of
 from .._wrappers.base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper
 from .._wrappers.waiting import Flow
 from ._recording import Recording, Take, was_sent
@@ -11,7 +11,7 @@ from ._recording import Recording, Take, was_sent
 
 def _probe(purpose: str | None, connection: str | None) -> Ask:
     """Probes are filed under this request's fingerprint, which tells connections apart."""
-    return Ask(_PROBE_STATE, _PROBE, purpose, connection, None, None)
+    return Ask(PROBE_STATE, PROBE, purpose, connection, None, None)
 
 
 class _Recorder(Wrapper[J]):

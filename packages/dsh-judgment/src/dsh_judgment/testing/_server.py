@@ -14,7 +14,7 @@ import msgspec
 from dsh_judgment_contract import ErrorCode, JudgmentError
 
 from .._content import MAX_REQUEST_BYTES
-from .._core import _PROBE, _PROBE_STATE
+from .._core import PROBE, PROBE_STATE
 from .._questions import check_questions
 from ._script import Ask, Breaks, Fails, RawReply, Script, ScriptError, Step
 from ._wire import Spoken, answering, encode_reply, read_ask, scripted_claims, spell_answers
@@ -153,7 +153,7 @@ class _Exchange(BaseHTTPRequestHandler):
             return _error(protocol, 400, str(error))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             return _error(protocol, 400, f"this is no {protocol} request: {error!r}")
-        delay_s, outcome = self.server.script.play(ask, probe=ask == Ask(_PROBE_STATE, _PROBE))
+        delay_s, outcome = self.server.script.play(ask, probe=ask == Ask(PROBE_STATE, PROBE))
         self.server.closed.wait(delay_s)
         if isinstance(outcome, Mapping):
             return answering(model, spell_answers(protocol, scripted_claims(ask, outcome)), body)

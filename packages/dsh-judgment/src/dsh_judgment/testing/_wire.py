@@ -9,13 +9,18 @@ from dsh_judgment_contract import Question
 from dsh_support.http import Reply
 
 from .._content import as_text
-from .._questions import Checked, CheckedChoice, CheckedNoul, check_questions, option_text
+from .._questions import (
+    DETAIL_KEY,
+    Checked,
+    CheckedChoice,
+    CheckedNoul,
+    check_questions,
+    option_text,
+)
 from ._script import Abstains, Ask, RawReply, Scripted, ScriptError
 
 Spoken: TypeAlias = Literal["system-one", "openai-decisions"]
 Claim: TypeAlias = dict[str, Any]
-
-_DETAIL_KEY = {"noul": "criteria", "choice": "options", "score": "levels"}
 
 
 def read_ask(protocol: Spoken, request: Any) -> Ask:
@@ -30,7 +35,7 @@ def read_ask(protocol: Spoken, request: Any) -> Ask:
 def _from_system_one(sent: Any) -> Question:
     question: Any = {"kind": sent["type"], "prompt": sent.get("instructions") or ""}
     if sent.get("criteria") is not None:
-        question[_DETAIL_KEY[sent["type"]]] = sent["criteria"]
+        question[DETAIL_KEY[sent["type"]]] = sent["criteria"]
     asked: Question = question
     return asked
 
