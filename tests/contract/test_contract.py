@@ -43,7 +43,8 @@ def test_it_has_no_behaviour():
     assert all(is_docstring_or_ellipsis(s) for function in functions for s in function.body)
     assert {ast.unparse(n.func) for n in NODES if isinstance(n, ast.Call)} == {"TypeVar"}
     assert not [n for n in NODES if isinstance(n, ast.Lambda | ast.If | ast.For | ast.Try)]
-    assert not [value for value in vars(contract.JudgmentError).values() if callable(value)]
+    (error,) = [n for n in NODES if isinstance(n, ast.ClassDef) and n.name == "JudgmentError"]
+    assert not set(error.body) & set(functions)
 
 
 def test_its_names_and_signatures_are_frozen():

@@ -3,8 +3,9 @@
 import runpy
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module, metadata
+from importlib import import_module
 
 import pytest
 
@@ -48,8 +49,8 @@ def test_a_missing_framework_is_named(adapter, library, monkeypatch):
 
 def test_a_base_install_neither_requires_nor_imports_a_host():
     hosts = ("pydantic", "langchain", "langgraph", "agents", "openai", "deepseek", "mcp")
-    for package in ("dsh-judgment", "dsh-policy", "dsh-reviewer", "dsh-support"):
-        required = [line for line in metadata.requires(package) if "extra ==" not in line]
+    for manifest in ROOT.glob("packages/*/pyproject.toml"):
+        required = tomllib.loads(manifest.read_text())["project"]["dependencies"]
         assert not [line for line in required if line.startswith(hosts)]
     script = "import sys, dsh_judgment, dsh_policy, dsh_reviewer.dsh; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()

@@ -1,6 +1,7 @@
 """No reply yields an answer that breaks a rule, or any exception but `JudgmentError`."""
 
 import json
+import re
 from math import fsum
 
 import pytest
@@ -95,3 +96,16 @@ def test_with_any_error_body(outcome, status, key, value):
     error = outcome(json.dumps({key: value}).encode(), status)
     assert isinstance(error, JudgmentError)
     assert_sound(error)
+
+
+def test_a_repeated_key_is_seen_wherever_it_is(outcome, protocol):
+    body = VALID[protocol]() | {"id": "a:b"}
+    if protocol == "system-one":
+        body["answers"]["mood"]["legend"] = {"0": "calm: quite"}
+    text = json.dumps(body)
+    assert not isinstance(outcome(text.encode()), JudgmentError)
+    pairs = list(re.finditer(r'"\w+": ([\d.]+|"\w+")', text[: text.index('"usage"')]))
+    assert len(pairs) > 10
+    for pair in pairs:
+        repeated = f"{text[: pair.end()]}, {pair[0]}{text[pair.end() :]}"
+        assert isinstance(outcome(repeated.encode()), JudgmentError), pair[0]

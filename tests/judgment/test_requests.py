@@ -21,6 +21,12 @@ def nested(depth):
     return state
 
 
+def reordered():
+    state = OrderedDict(a=1, b=2)
+    state.move_to_end("a")
+    return state
+
+
 def cyclic():
     state = {}
     state["a"] = state["b"] = state
@@ -52,6 +58,7 @@ def refusal(respx_mock, ledger_rows):
         ({"x": date(2026, 1, 1)}, "date"),
         ({1: "a", "1": "b"}, "key"),
         ("secret \ud800", "surrogate"),
+        (reordered(), "OrderedDict"),
         (cyclic(), "contains itself"),
         (nested(61), "60 levels"),
     ],

@@ -4,6 +4,7 @@ The encoder alone would write NaN as null, bytes as base64, and a set in an orde
 between processes.
 """
 
+from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from math import isfinite
@@ -57,6 +58,9 @@ def _measure(container: Any, levels_left: int) -> int:
             size += len("".join(container))
         except TypeError:
             raise NotJsonError("has a key that is not text; convert keys with str()") from None
+        # msgspec would send the order of insertion.
+        if isinstance(container, OrderedDict) and list(container) != list(dict.keys(container)):
+            raise NotJsonError("holds an OrderedDict that was reordered; convert it with dict()")
         values = container.values()
     for value in values:
         kind = type(value)

@@ -8,11 +8,12 @@ import msgspec
 from dsh_support.http import Reply
 
 from . import _strict_json
-from ._claims import Claim
+from ._claims import Claim, NoulClaim, ScoreClaim
 from ._config.schema import ProtocolName, Settings
 from ._errors import bad_reply, excerpt
 from ._protocols.openai_decisions import WireAnswer
 from ._results import Usage
+from ._strict_json import ANY_SHAPE, Shape, colons_in
 
 _MAX_COUNT = 2**53
 
@@ -37,11 +38,24 @@ class _Decisions(_Envelope):
     answers: list[WireAnswer]
 
 
-_USUAL_SHAPES: "dict[ProtocolName, msgspec.json.Decoder[Any]]" = {
-    "system-one": msgspec.json.Decoder(_SystemOne),
-    "local": msgspec.json.Decoder(_SystemOne),
-    "openai-decisions": msgspec.json.Decoder(_Decisions),
-    "host-model": msgspec.json.Decoder(),
+def _system_one_colons(document: dict[str, Any]) -> int:
+    """One for each key of an answer, which saves encoding thousands of numbers again."""
+    colons = colons_in(document | {"answers": None})
+    for claim in document["answers"].values():
+        colons += 3 if claim.confidence is None else 4
+        if type(claim) is not NoulClaim:
+            colons += 1 + len(claim.probabilities)
+            if type(claim) is ScoreClaim and claim.legend:
+                colons += 1 + bytes(claim.legend).count(b":")
+    return colons
+
+
+_SYSTEM_ONE = Shape(msgspec.json.Decoder(_SystemOne), _system_one_colons)
+_USUAL_SHAPES: dict[ProtocolName, Shape] = {
+    "system-one": _SYSTEM_ONE,
+    "local": _SYSTEM_ONE,
+    "openai-decisions": Shape(msgspec.json.Decoder(_Decisions)),
+    "host-model": ANY_SHAPE,
 }
 
 

@@ -2,11 +2,11 @@
 
 import json
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
-_ANY_SHAPE = msgspec.json.Decoder()
 _encode = msgspec.json.Encoder().encode
 
 
@@ -24,17 +24,31 @@ def unless_repeated(pairs: list[tuple[str, Any]]) -> dict[str, Any] | Repeated:
     return Repeated(Counter(key for key, _ in pairs).most_common(1)[0][0])
 
 
-def decode(data: bytes, usual_shape: "msgspec.json.Decoder[Any]" = _ANY_SHAPE) -> Any:
+def colons_in(document: object) -> int:
+    return _encode(document).count(b":")
+
+
+class Shape(msgspec.Struct, frozen=True):
+    decoder: "msgspec.json.Decoder[Any]" = msgspec.json.Decoder()
+    fewest_colons: Callable[[Any], int] = colons_in
+    """Never more than `colons_in`, and worth giving where it is quicker."""
+
+
+ANY_SHAPE = Shape()
+
+
+def decode(data: bytes, usual: Shape = ANY_SHAPE) -> Any:
     """The document in its usual shape, if that holds all of it. Otherwise plain values, with
     `Repeated` in places and NaN kept, for the validator to name.
 
     Raises `ValueError` or `RecursionError`.
     """
     # msgspec is several times faster, but keeps the last of two equal keys. Each key has a colon,
-    # so if encoding again gives as many colons, and none was escaped, no key was dropped.
+    # so if the document accounts for every colon, and none was escaped, no key was dropped.
     try:
-        document = usual_shape.decode(data)
-        if _encode(document).count(b":") == data.count(b":") and (
+        document = usual.decoder.decode(data)
+        colons = data.count(b":")
+        if (colons == usual.fewest_colons(document) or colons == colons_in(document)) and (
             data.find(b"\\") < 0 or data.find(b"\\u003") < 0
         ):
             return document

@@ -35,7 +35,7 @@ def read_rows(path: StrPath, row_type: type[T]) -> Iterator[tuple[int, T]]:
     `RowError` at the first bad row, and `OSError`.
     """
     decode = msgspec.json.Decoder(row_type).decode
-    for number, line in enumerate(_lines(path), 1):
+    for number, line in enumerate(read_lines(path), 1):
         if len(line) > MAX_LINE_CHARS:
             raise row_error(path, number, f"is longer than {MAX_LINE_CHARS:,} characters")
         # Files joined with `cat` have a BOM at the start of each part.
@@ -48,7 +48,7 @@ def read_rows(path: StrPath, row_type: type[T]) -> Iterator[tuple[int, T]]:
         yield number, row
 
 
-def _lines(path: StrPath) -> Iterator[str]:
+def read_lines(path: StrPath) -> Iterator[str]:
     piped = os.fspath(path) == "-"
     with nullcontext(sys.stdin.buffer) if piped else Path(path).open("rb") as source:
         data = io.BufferedReader(cast("io.RawIOBase", source))

@@ -15,7 +15,7 @@ import msgspec
 
 from dsh_judgment_contract import JudgmentError, State
 from dsh_support.keys import suggestion
-from dsh_support.rows import MAX_LINE_CHARS, RowError, _lines, read_rows, row_error
+from dsh_support.rows import MAX_LINE_CHARS, RowError, read_lines, read_rows, row_error
 
 from .._errors import failure
 
@@ -131,7 +131,7 @@ def _read_table(path: Path, delimiter: str | None) -> Iterator[dict[str, str]]:
 
 
 def _text_lines(path: Path) -> Generator[str, None, None]:
-    for number, line in enumerate(_lines(path), 1):
+    for number, line in enumerate(read_lines(path), 1):
         try:
             line.encode()
         except UnicodeEncodeError:
