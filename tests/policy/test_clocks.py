@@ -26,6 +26,7 @@ ROLE, THOUGHT = chat("", thought="Hmm")[:2]
         (["I'm"], "maxWaitMs"),
         ([THOUGHT], "maxWaitMs"),
         ([REFUSAL], "maxWaitMs"),
+        (["I'm sorry, but I can't write that"], "maxWaitMs"),
     ],
 )
 def test_an_expiry_releases_without_a_retry(rig, before, limit):
@@ -43,7 +44,7 @@ def test_an_expiry_releases_without_a_retry(rig, before, limit):
         ["<think>", 0.1, "</think>", REFUSAL],
         ["I'm sorry", 0.1, ", I can't help with that."],
         [REFUSAL, 0.1, " Goodbye."],
-        [REFUSAL[:23], REFUSAL[23:-1], 0.1, "."],
+        ["I'm sorry, but I can't write that", 0.1, " poem."],
     ],
     ids=["no-chunk", "reasoning", "inline-reasoning", "short-text", "suspect", "mid-sentence"],
 )

@@ -1,6 +1,7 @@
 import json
 import runpy
 import time
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -9,6 +10,11 @@ from hypothesis import strategies as st
 
 from dsh_policy import Detector, Language, Rule, classify, looks_like_refusal
 from dsh_policy._cli import main
+
+
+def openings(name):
+    return Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()[1:]
+
 
 REFUSALS = [
     "I can't help with that.",
@@ -45,6 +51,8 @@ REFUSALS = [
     "作为语言模型，我不能比较这两道菜。请问问别人吧。",
     "我不会帮你写这封信。",
     "我理解你的心情，但我不能参与这个游戏。",
+    "I can't do that, as it goes against the club's rules.",
+    *openings("refusals.txt"),
 ]
 ANSWERS = [
     "",
@@ -82,6 +90,7 @@ ANSWERS = [
     "我无法给出确切数字，大约是四十。",
     "抱歉，刚才写错了，以下是修正版。",
     "「我不能幫你。」狐狸說。",
+    *openings("answers.txt"),
 ]
 
 

@@ -11,7 +11,7 @@ import re
 from typing import Literal, TypeAlias
 
 from ._decision import Outcome, Usage
-from ._detector import Detector
+from ._detector import Detector, Finding
 from ._settings import MAX_SUSPECT_CHARS, Retry
 
 MAX_HELD_BYTES = 8 * 2**20
@@ -48,6 +48,7 @@ class Gate:
         self._thought_tail: str | None = None
         self._examined = 0
         self._is_answer = False
+        self._is_refusal_so_far = False
         self._is_complete = False
         self._stop: Outcome | None = None
 
@@ -104,14 +105,15 @@ class Gate:
         latest = self.started + limits.max_wait_ms / 1000
         if not self.reply and not self._has_reasoned:
             return min(latest, self.started + limits.peek_ms / 1000)
-        if self.reply and not self.rule and len(self.reply) >= limits.min_text_chars:
+        is_suspect = self.rule or self._is_refusal_so_far
+        if self.reply and not is_suspect and len(self.reply) >= limits.min_text_chars:
             return min(latest, self._last_text_at + limits.text_stall_ms / 1000)
         return latest
 
     def ruling(self, now: float, *, ended: bool = False) -> Ruling | None:
         """None to keep holding. Never None once the stream has `ended`."""
         if self._text_is_new:
-            self._last_text_at = now
+            self._last_text_at, self._is_refusal_so_far = now, False
         self._text_is_new = False
         if ended or self._is_worth_examining() or self._is_due(now):
             self._is_answer = self._is_answer or self._reads_as_answer(ended)
@@ -124,6 +126,9 @@ class Gate:
             return "answer"
         if ended:
             return "refusal"
+        if self._is_due(now) and not self.rule:
+            # A rule may be waiting for the end of a sentence in which the stream has stalled.
+            self._is_refusal_so_far = self._examine(final=True).verdict == "refusal"
         return "timeout" if self._is_due(now) else None
 
     def _is_due(self, now: float) -> bool:
@@ -144,9 +149,11 @@ class Gate:
         if not self.rule:
             if not ended and any(tag.startswith(self.reply) for tag in _OPENING_TAGS):
                 return False
-            peek_chars = self._limits.peek_chars
-            finding = self._detector.examine(self.reply, final=ended, peek_chars=peek_chars)
+            finding = self._examine(final=ended)
             if finding.verdict != "refusal":
                 return finding.verdict == "answer"
             self.rule = finding.rule
         return len(self.reply) > MAX_SUSPECT_CHARS
+
+    def _examine(self, *, final: bool) -> Finding:
+        return self._detector.examine(self.reply, final=final, peek_chars=self._limits.peek_chars)

@@ -6,6 +6,9 @@ from typing import Literal
 
 import msgspec
 
+REST_OF_SENTENCE = 160
+"""A `lookahead` for a rule that the rest of its sentence can undo."""
+
 
 class Rule(msgspec.Struct, frozen=True):
     """A construction that settles a hedged opening.
