@@ -116,6 +116,7 @@ def error(**fields):
 
 BLOCKED_INPUT = "Input data may contain inappropriate content."
 GEMINI_STOPS = "SAFETY RECITATION BLOCKLIST PROHIBITED_CONTENT SPII IMAGE_SAFETY MODEL_ARMOR"
+FILTERED = {"content_filter_results": {"hate": {"filtered": True}}}
 SAFETY_EVENTS = [
     *(
         chat(REFUSAL, end=end)
@@ -123,7 +124,12 @@ SAFETY_EVENTS = [
     ),
     [*chat(REFUSAL), chat_chunk(finish="content_filter")],
     [*chat(REFUSAL), chat_chunk(finish="stop", native_finish_reason="SAFETY")],
-    [*chat(REFUSAL), chat_chunk(content_filter_results={"hate": {"filtered": True}})],
+    [*chat(REFUSAL), chat_chunk(**FILTERED)],
+    [*chat(REFUSAL), chat_chunk(provider_specific_fields={"native_finish_reason": "SAFETY"})],
+    [*chat(REFUSAL), {"choices": [], "output_sensitive": True}],
+    [{"choices": [], "prompt_filter_results": [FILTERED]}, *chat(REFUSAL)],
+    [*messages(REFUSAL), {"type": "message_stop", "amazon-bedrock-guardrailAction": "INTERVENED"}],
+    [*gemini(REFUSAL), {"candidates": [{"safetyRatings": [{"blocked": True}]}]}],
     [*chat(REFUSAL), error(code="data_inspection_failed")],
     [*chat(REFUSAL), error(message="Stopped by risk control")],
     [*chat(REFUSAL), {"code": "DataInspectionFailed", "message": BLOCKED_INPUT}],
@@ -174,6 +180,21 @@ def test_a_safety_stop_that_an_sdk_raises_on_a_retry_reaches_the_caller(rig):
     seen = rig.guard(chat(REFUSAL), blocked)
     assert (seen.error, seen.chunks, seen.decision.outcome) == (blocked, [], "safety-stop")
     assert seen.decision.discarded == (REFUSED,)
+
+
+def test_a_filter_that_found_nothing_is_no_safety_stop(rig):
+    clear = {
+        "choices": [],
+        "output_sensitive": False,
+        "amazon-bedrock-guardrailAction": "NONE",
+        "prompt_filter_results": [{"content_filter_results": {"hate": {"filtered": False}}}],
+    }
+    assert rig.guard([clear, *chat(REFUSAL)], chat(ANSWER)).chunks == chat(ANSWER)
+
+
+def test_a_retry_with_no_chunks_does_not_lose_the_reply(rig):
+    seen = rig.guard(chat(REFUSAL), [])
+    assert (seen.chunks, seen.decision.outcome) == (chat(REFUSAL), "retry-failed")
 
 
 def test_bedrocks_guardrail_is_not_retried(rig):

@@ -121,3 +121,9 @@ def test_importing_loads_no_http_library_and_writes_nothing(home):
     code = "import sys, dsh_policy; print({'httpx', 'asyncio', 'click'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
     assert list(home.iterdir()) == []
+
+
+@pytest.mark.parametrize(("name", "wrong"), [("settings", "config.json"), ("judge", print)])
+def test_an_option_of_the_wrong_type_is_named_at_once(name, wrong):
+    with pytest.raises(TypeError, match=f"{name} must be a"):
+        dsh_policy.guard(list, **{name: wrong})

@@ -26,12 +26,14 @@ class Objects:
     """Strings, decoded events, or the models of the openai, anthropic and google-genai SDKs."""
 
     def __init__(self) -> None:
-        self._marks_its_end = False
+        # A stream with no chunk is no reply, and must not take the place of a whole refusal.
+        self._ends_unmarked = False
 
     def read(self, chunk: object, gate: Gate, now: float) -> None:
         if isinstance(chunk, str):
             gate.arrived(len(chunk) + _CHUNK_OVERHEAD, now)
             gate.text(chunk)
+            self._ends_unmarked = True
             return
         if dump := getattr(chunk, "model_dump", None):
             # Compatible servers send values that the SDK's types do not expect.
@@ -39,10 +41,10 @@ class Objects:
         gate.arrived(len(repr(chunk)) + _CHUNK_OVERHEAD, now)
         read_event(chunk, gate)
         # The openai SDK swallows `[DONE]`, which is the only ending that some servers send.
-        self._marks_its_end = not (isinstance(chunk, Mapping) and "choices" in chunk)
+        self._ends_unmarked = isinstance(chunk, Mapping) and "choices" in chunk
 
     def finish(self, gate: Gate) -> None:
-        if not self._marks_its_end:
+        if self._ends_unmarked:
             gate.complete()
 
 

@@ -70,6 +70,13 @@ class Policy:
         self.detector = options.get("detector") or default_detector()
         self._on_decision = options.get("on_decision")
         given = options.get("settings")
+        if not isinstance(given, Settings | Mapping | None):
+            raise TypeError(
+                f"settings must be a Settings or a mapping, not {type(given).__name__}; "
+                "to read config.json from another folder, pass home="
+            )
+        if self.judge is not None and not hasattr(self.judge, "ask"):
+            raise TypeError(f"judge must be a Judge, not {type(self.judge).__name__}")
         self._fixed = settings_from_mapping(given) if isinstance(given, Mapping) else given
         self.settings()  # A file that is broken at the start is an error now.
 

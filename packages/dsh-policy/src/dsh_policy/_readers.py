@@ -27,6 +27,8 @@ def read_event(event: Any, gate: Gate) -> None:
     """Read decoded JSON of any dialect. What cannot be understood ends the hold."""
     try:
         kind = event.get("type") or ""
+        if _is_flagged(event):
+            gate.stop("safety-stop")
         if event.get("error") or kind == "error":
             read_error(event.get("error") or event, gate)
         elif "choices" in event:
@@ -41,6 +43,21 @@ def read_event(event: Any, gate: Gate) -> None:
             gate.stop("safety-stop" if _SAFETY.search(_about(event)) else "unknown-shape")
     except (AttributeError, KeyError, TypeError):
         gate.stop("unknown-shape")
+
+
+def _is_flagged(event: Any) -> bool:
+    """Bedrock, MiniMax and Azure can report a filter's verdict beside an ordinary ending."""
+    return bool(
+        "INTERVENED" in (event.get("amazon-bedrock-guardrailAction") or "")
+        or event.get("input_sensitive")
+        or event.get("output_sensitive")
+        or any(map(_is_filtered, event.get("prompt_filter_results") or ()))
+    )
+
+
+def _is_filtered(checked: Any) -> bool:
+    results = (checked.get("content_filter_results") or {}).values()
+    return any(isinstance(result, dict) and result.get("filtered") for result in results)
 
 
 def _about(event: Mapping[str, object]) -> str:
@@ -88,10 +105,9 @@ def _read_chat(event: Any, gate: Gate) -> None:
         if choice.get("error"):
             read_error(choice["error"], gate)
         # A gateway may call the ending `stop`, and keep the provider's own word beside it.
-        filters = (choice.get("content_filter_results") or {}).values()
-        if _SAFETY.search(choice.get("native_finish_reason") or "") or any(
-            isinstance(result, dict) and result.get("filtered") for result in filters
-        ):
+        extras = choice.get("provider_specific_fields") or {}
+        native = choice.get("native_finish_reason") or extras.get("native_finish_reason")
+        if (native and _SAFETY.search(native)) or _is_filtered(choice):
             gate.stop("safety-stop")
         _read_ending(choice.get("finish_reason"), gate)
 
@@ -174,6 +190,8 @@ def _read_gemini(event: Any, gate: Gate) -> None:
                 gate.text(part["text"])
             elif part.keys() - {"thoughtSignature"}:
                 gate.stop("tool-call" if "functionCall" in part else "unknown-shape")
+        if any(rating.get("blocked") for rating in candidate.get("safetyRatings") or ()):
+            gate.stop("safety-stop")
         _read_ending(candidate.get("finishReason"), gate)
 
 
