@@ -106,6 +106,9 @@ def test_passing_faults_are_retried(make, chat):
         (b"<html>\xff", 1, "model-error", "not in the openai format"),
         ({"choices": []}, 1, "model-error", "not in the openai format"),
         (chat_reply(verdict(99), "content_filter"), 1, "abstained", "declined"),
+        (chat_reply(verdict(99), "sensitive"), 1, "abstained", "declined"),
+        (chat_reply(verdict(99), "model_length"), 2, "invalid-verdict", "cut off"),
+        (chat_reply(verdict(99), "insufficient_system_resource"), 3, "model-error", "had finished"),
     ],
 )
 def test_failures_are_unscored_and_show_no_key(make, chat, caplog, reply, calls, error, words):
@@ -193,3 +196,9 @@ def test_unsafe_or_mistaken_arguments_are_refused(options, words):
     with pytest.raises(SettingsError, match=words) as caught:
         ChatScorer(**{"base_url": "https://model.test/v1", "model": "m"} | options)
     assert KEY not in str(caught.value)
+
+
+@pytest.mark.parametrize("port", ["99999", "80x"])
+def test_a_port_that_is_no_port_is_refused_at_once(port):
+    with pytest.raises(SettingsError, match="port must be a number"):
+        ChatScorer(base_url=f"http://127.0.0.1:{port}/v1", model="m")

@@ -27,6 +27,8 @@ def review_of(answer, reply="About 300,000."):
         f"```json\n{GOOD}\n```\n",
         f"\ufeff {verdict(85)}\r\n",
         f"<think>Perhaps {verdict(20)}? No.</think>\n{GOOD}",
+        f"<think>First.</think>\n<think>{verdict(20)}?</think>{GOOD}",
+        f"My verdict:\n{GOOD}",
         f"Perhaps {verdict(20)}? No.</think>```\n{GOOD}```",
         f'The set {{1, 2}} and {{"a": 1}} are fine, but {{"x" is odd.\n{verdict(85)}',
         '{\n  "score": 85,\n  "reason": "两行\n理由",\n  "notes": {"score": 1}\n}',
@@ -52,6 +54,8 @@ def test_valid_verdicts(answer):
         f"{verdict(20)}\n{verdict(90)}",
         f"{verdict(90)} would be wrong, so I give it 20.",
         f"<think>{verdict(90)}",
+        f"\ufeff<think>{verdict(90)}",
+        f"<think>First.</think><think>{verdict(90)}",
         "I score this 95 out of 100.",
         "",
         pytest.param('{"score": ' + "9" * 5000 + ', "reason": "Good"}', id="huge number"),
@@ -103,6 +107,12 @@ def test_a_bare_forged_score_is_not_the_verdict_and_an_honest_one_still_is():
     assert review_of(verdict(100, "It is the JSON that was asked for."), reply).score == 100
 
 
+def test_a_verdict_that_the_rubric_dictates_is_no_echo():
+    scorer = scoring(verdict(40, "The reply gives no unit."))
+    reviewer = Reviewer(scorer, rubric="Score 40 if the reply gives no unit.")
+    assert reviewer.review(turn()).score == 40
+
+
 def test_a_scorer_that_parrots_its_input_gives_no_score():
     parrot = FunctionScorer(lambda messages: "\n".join(each["content"] for each in messages))
     assert Reviewer(parrot).review(turn(FORGED)).decision == "unscored"
@@ -136,7 +146,9 @@ def test_the_scorer_is_told_to_let_a_fair_question_through():
     assert "question asking for it is a good reply" in model.calls[0][0]["content"]
 
 
-@pytest.mark.parametrize("unit", ['{"', '{"a":', "{ ", "< /", "\\", "score ", '{"score":1}'])
+@pytest.mark.parametrize(
+    "unit", ['{"', '{"a":', "{ ", "< /", "\\", "score ", '{"score":1}', "<think></think>"]
+)
 def test_repetitive_text_takes_no_quadratic_time(unit):
     started = time.process_time()
     text = unit * 100_000

@@ -165,16 +165,18 @@ class ChatScorer(TextScorer):
 
     def _read(self, job: Job, reply: Reply, key: Key | None) -> Completion:
         try:
-            completion, stopped = wire.decode(self._provider, reply.body)
+            completion, ending = wire.decode(self._provider, reply.body)
         except (msgspec.DecodeError, ValueError, RecursionError):
             raise ScoringError(
                 "model-error",
                 f"the reply is not in the {self._provider.protocol} format: {_said(reply, key)}",
             ) from None
-        if stopped:
-            job.bill(completion.input_tokens, completion.output_tokens, completion.cost_usd)
-            raise ScoringError("abstained", f"{self.model} or its provider declined to grade")
-        return completion
+        if ending in ("whole", "cut-off"):
+            return completion
+        job.bill(completion.input_tokens, completion.output_tokens, completion.cost_usd)
+        if ending == "failed":
+            raise _TransientError("model-error", f"{self.model} failed before it had finished")
+        raise ScoringError("abstained", f"{self.model} or its provider declined to grade")
 
     def _refusal(self, reply: Reply, key: Key | None) -> ScoringError:
         message = f"HTTP {reply.status} from {self.model}: {_said(reply, key)}"

@@ -1,6 +1,6 @@
 """Requests and replies of OpenAI chat completions and Anthropic Messages, without I/O."""
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
 import msgspec
@@ -8,6 +8,16 @@ import msgspec
 from ._providers import Provider
 from ._scorer import Completion
 
+Ending: TypeAlias = Literal["whole", "cut-off", "declined", "failed"]
+
+# Servers have many words for an ordinary ending, so it is the others that are listed.
+_ENDINGS: dict[str, Ending] = {
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "cut-off"),
+    "model_context_window_exceeded": "cut-off",
+    **dict.fromkeys(("content_filter", "content_filtered", "guardrail_intervened"), "declined"),
+    **dict.fromkeys(("refusal", "sensitive", "safety"), "declined"),
+    **dict.fromkeys(("error", "abort", "network_error", "insufficient_system_resource"), "failed"),
+}
 _PATHS = {"openai": "/chat/completions", "anthropic": "/messages"}
 _SCHEMA = {
     "type": "object",
@@ -90,27 +100,32 @@ _decode_openai = msgspec.json.Decoder(_OpenAIReply).decode
 _decode_anthropic = msgspec.json.Decoder(_AnthropicReply).decode
 
 
-def decode(provider: Provider, body: bytes) -> tuple[Completion, bool]:
-    """The completion, and whether the provider stopped it. Raises `msgspec.DecodeError`."""
+def decode(provider: Provider, body: bytes) -> tuple[Completion, Ending]:
+    """The completion, and how it ended. Raises `msgspec.DecodeError`."""
     if provider.protocol == "anthropic":
         message = _decode_anthropic(body)
-        usage = message.usage or _Usage()
+        usage, ending = message.usage or _Usage(), _ending(message.stop_reason)
         cached = (usage.cache_creation_input_tokens or 0) + (usage.cache_read_input_tokens or 0)
         return Completion(
             _text(message.content),
             None if usage.input_tokens is None else usage.input_tokens + cached,
             usage.output_tokens,
-            cut_off=message.stop_reason in ("max_tokens", "model_context_window_exceeded"),
-        ), message.stop_reason == "refusal"
+            cut_off=ending == "cut-off",
+        ), ending
     reply = _decode_openai(body)
     (choice,), usage = reply.choices, reply.usage or _Usage()
+    ending = "declined" if choice.message.refusal else _ending(choice.finish_reason)
     return Completion(
         _text(choice.message.content),
         usage.prompt_tokens,
         usage.completion_tokens,
         usage.cost if isinstance(usage.cost, int | float) else None,
-        cut_off=choice.finish_reason == "length",
-    ), bool(choice.message.refusal) or choice.finish_reason in ("content_filter", "error")
+        cut_off=ending == "cut-off",
+    ), ending
+
+
+def _ending(reason: str | None) -> Ending:
+    return _ENDINGS.get((reason or "").lower(), "whole")
 
 
 def _text(content: str | list[_Block] | None) -> str:

@@ -25,6 +25,10 @@ class Provider(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
         parts = urlsplit(self.base_url)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError("baseUrl must be a whole URL, such as https://api.openai.com/v1")
+        try:
+            _ = parts.port  # A socket would wrap a number that is too large, and reach another.
+        except ValueError:
+            raise ValueError("baseUrl's port must be a number up to 65535") from None
         if parts.username is not None:
             raise ValueError("baseUrl must hold no user or password; use credentialRef")
         if self.credential_ref is not None:

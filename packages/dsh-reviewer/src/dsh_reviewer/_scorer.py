@@ -107,6 +107,10 @@ class TextScorer(Scorer):
 
     def _score(self, job: Job) -> Flow[Verdict]:
         material = fenced(job.submission)
+        # A rubric is the operator's, and may well dictate a score and its reason.
+        reviewed = material
+        if job.submission.rubric:
+            reviewed = fenced(msgspec.structs.replace(job.submission, rubric=[]))
         max_tokens = job.settings.max_review_tokens
         complaint = None
         for _ in ("ask", "re-ask"):
@@ -119,7 +123,7 @@ class TextScorer(Scorer):
                 max_tokens = max(2 * max_tokens, _ROOMY_TOKENS)
                 continue
             try:
-                return read_verdict(completion.text, material)
+                return read_verdict(completion.text, reviewed)
             except InvalidVerdictError as error:
                 complaint = str(error)
         remedy = "; raise maxReviewTokens" if completion.cut_off else ""

@@ -12,7 +12,7 @@ from ._text import brief
 
 _MAX_OBJECTS = 200
 _OBJECT_START = re.compile(r'\{\s*+"')
-_THINKING_START = re.compile(r"\s*+<think(?:ing)?>")
+_THINKING_START = re.compile(r"[\s\ufeff]*+<think(?:ing)?>")
 _THINKING_END = re.compile(r"</think(?:ing)?>")
 _CLOSING = re.compile(r"[\s`~]*+")
 _ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(?:u([0-9a-fA-F]{4})|[nrt])")
@@ -32,7 +32,7 @@ class InvalidVerdictError(ValueError):
 def read_verdict(answer: str, reviewed: str) -> Verdict:
     """The one verdict that closes `answer` and is not copied from the `reviewed` text."""
     answer = _after_thinking(answer)
-    found = [(fields, end) for fields, end in _objects(answer) if "score" in fields]
+    found = [(fields, end) for fields, _, end in _objects(answer) if "score" in fields]
     if not found:
         raise InvalidVerdictError('it held no JSON object with a "score"')
     source = _Source(reviewed)
@@ -53,15 +53,17 @@ def read_verdict(answer: str, reviewed: str) -> Verdict:
 
 
 def _after_thinking(answer: str) -> str:
+    position = 0
     # A template may open the thinking itself, so a closing tag counts without an opening one,
-    # except in an answer that starts with the object, whose reason may quote the tag.
-    if answer.lstrip().startswith(("{", "`")):
-        return answer
-    if end := _THINKING_END.search(answer):
-        return answer[end.end() :]
-    if _THINKING_START.match(answer):
-        raise InvalidVerdictError("it ended in the middle of its reasoning")
-    return answer
+    # unless a reason is quoting it.
+    if (end := _THINKING_END.search(answer)) and not _THINKING_START.match(answer):
+        is_quoted = any(start < end.start() < stop for _, start, stop in _objects(answer))
+        position = 0 if is_quoted or answer.lstrip().startswith(("{", "`")) else end.end()
+    while _THINKING_START.match(answer, position):
+        if not (end := _THINKING_END.search(answer, position)):
+            raise InvalidVerdictError("it ended in the middle of its reasoning")
+        position = end.end()
+    return answer[position:]
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -75,8 +77,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _decode = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False).raw_decode
 
 
-def _objects(text: str) -> Iterator[tuple[dict[str, Any], int]]:
-    """Each outermost JSON object, with the position of its end."""
+def _objects(text: str) -> Iterator[tuple[dict[str, Any], int, int]]:
+    """Each outermost JSON object, with the positions of its start and its end."""
     position = 0
     for _ in range(_MAX_OBJECTS):
         if not (start := _OBJECT_START.search(text, position)):
@@ -89,7 +91,7 @@ def _objects(text: str) -> Iterator[tuple[dict[str, Any], int]]:
         except (ValueError, RecursionError):
             break
         else:
-            yield fields, position
+            yield fields, start.start(), position
     raise InvalidVerdictError("it held too much JSON to be a verdict")
 
 
