@@ -327,3 +327,24 @@ def test_mistaken_arguments_are_named():
         Reviewer(Script(90))
     with pytest.raises(TypeError, match="list of texts"):
         turn(prompts="One prompt")
+
+
+def test_an_agent_that_edits_its_messages_puts_no_feedback_in_the_history(make):
+    def agent(messages):
+        messages[0]["content"].extend(each["content"] for each in messages[1:])
+        return f"Draft {len(messages)}"
+
+    given = [{"role": "user", "content": ["How fast is light?"]}]
+    outcome = make(scoring(10, 90)).run(agent, given)
+    assert outcome.messages[:-1] == given == [{"role": "user", "content": ["How fast is light?"]}]
+
+
+def test_wrong_arguments_are_named_before_any_call(make):
+    reviewer, agent = make(scoring(90)), Script("Fast.")
+    with pytest.raises(TypeError, match="review takes a Turn"):
+        reviewer.review([{"role": "user", "content": "Hi"}])
+    with pytest.raises(TypeError, match="run takes the agent"):
+        reviewer.run("Hi", agent)
+    with pytest.raises(TypeError, match="wrap a function in FunctionScorer"):
+        reviewer.run(agent, "Hi", fallback=agent)
+    assert not agent.calls

@@ -160,3 +160,24 @@ def test_text_is_bounded_and_never_cut_silently(prompt_sizes, reply_size, tool_s
     assert "首" in text
     assert "尾" in text
     assert len(text) < 2300
+
+
+@pytest.mark.parametrize(
+    ("name", "wrong"),
+    [("prompts", iter(["Hi"])), ("tool_results", [{"name": "ls"}]), ("rubric", None)],
+)
+def test_a_field_that_a_scorer_could_not_see_is_refused(name, wrong):
+    with pytest.raises(TypeError, match=f"{name} must be"):
+        turn(**{name: wrong})
+
+
+def test_words_before_a_custom_or_older_tool_call_are_not_the_reply():
+    asked, said = {"role": "user", "content": "Fix it."}, {"role": "assistant", "content": "On it."}
+    call = {"type": "custom_tool_call", "call_id": "1", "name": "patch", "input": "a.py"}
+    result = {"type": "custom_tool_call_output", "call_id": "1", "output": "No such file"}
+    custom = Turn.from_messages([asked, said, call, result], session_id="s")
+    older = Turn.from_messages([asked, said | {"function_call": {"name": "ls"}}], session_id="s")
+    assert (custom.reply, older.reply) == ("", "")
+    assert custom.tool_results == [
+        ToolResult(name="patch", arguments="a.py", output="No such file")
+    ]

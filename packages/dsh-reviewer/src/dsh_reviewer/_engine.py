@@ -1,7 +1,7 @@
 """The review and the loop around it, written once as flows that do no waiting of their own."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -40,11 +40,7 @@ class Engine:
     def __init__(
         self, scorer: Scorer | None, home: StrPath | None, overrides: Overrides, required: bool
     ) -> None:
-        if scorer is not None and not isinstance(scorer, Scorer):
-            raise TypeError(
-                "the scorer must be a ChatScorer, a FunctionScorer or a JudgeScorer; wrap a "
-                "function in FunctionScorer and a Judge in JudgeScorer"
-            )
+        _check_scorer(scorer)
         folder = home_folder(home)
         self.settings = live_settings(settings_path(folder), overrides)
         self.history = History(folder)
@@ -61,6 +57,9 @@ class Engine:
     def review(
         self, turn: Turn, fallback: Scorer | None, progress: Progress | None = None
     ) -> Flow[Review]:
+        if not isinstance(turn, Turn):
+            raise TypeError("review takes a Turn; for a list of messages use Turn.from_messages")
+        _check_scorer(fallback)
         settings = self.settings.get()
         if reason := _reason_to_skip(turn, settings):
             finding = _Finding(reason)
@@ -87,13 +86,16 @@ class Engine:
         session_id: str | None,
         fallback: Scorer | None,
     ) -> Flow[Outcome]:
+        if not callable(agent) or not isinstance(prompt, Iterable):
+            raise TypeError("run takes the agent, a callable, then a text or a list of messages")
+        _check_scorer(fallback)
         given = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
         asked = Turn.from_messages(given, session_id=session_id or secrets.token_hex(8))
         working, progress = list(given), Progress()
         reviews: list[Review] = []
         while True:
-            # The agent gets a copy, since many append to the list that they are given.
-            reply = yield AgentCall(partial(agent, list(working)))
+            # The agent gets a copy, since many append to its list or merge its messages in place.
+            reply = yield AgentCall(partial(agent, _copied(working)))
             if not isinstance(reply, str):
                 raise TypeError(f"the agent must return text, not {type(reply).__name__}")
             turn = msgspec.structs.replace(
@@ -145,6 +147,21 @@ class Engine:
             scorer = ChatScorer(model=settings.review_model, **msgspec.structs.asdict(provider))
             self._configured.setdefault(key, scorer)
         return self._configured[key]
+
+
+def _check_scorer(scorer: object) -> None:
+    if scorer is not None and not isinstance(scorer, Scorer):
+        raise TypeError(
+            "the scorer must be a ChatScorer, a FunctionScorer or a JudgeScorer; wrap a "
+            "function in FunctionScorer and a Judge in JudgeScorer"
+        )
+
+
+def _copied(value: Any) -> Any:
+    """New lists and dicts around the same leaves, which may be large or impossible to copy."""
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if type(value) is list else value
 
 
 def _reason_to_skip(turn: Turn, settings: Settings) -> str | None:

@@ -89,9 +89,9 @@ class Work:
                     self._read_assistant(message)
                 case "tool" | "function":
                     self._result(_get(message, "tool_call_id"), message, "content")
-                case "function_call":
+                case "function_call" | "custom_tool_call":
                     self._call(_get(message, "call_id"), message)
-                case "function_call_output":
+                case "function_call_output" | "custom_tool_call_output":
                     self._result(_get(message, "call_id"), message, "output")
 
     def _read_user(self, message: object) -> None:
@@ -114,7 +114,9 @@ class Work:
             else:
                 self.reply += _block_text(block)
         for call in _get(message, "tool_calls") or ():
-            self._call(_get(call, "id"), _get(call, "function"))
+            self._call(_get(call, "id"), _get(call, "function") or _get(call, "custom"))
+        if call := _get(message, "function_call"):
+            self._call(None, call)
 
     def _call(self, call_id: object, call: object) -> None:
         self._calls[call_id] = call

@@ -1,6 +1,6 @@
 """What is reviewed: one reply, with the prompts that led to it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Self
 
 import msgspec
@@ -29,8 +29,12 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not isinstance(self.reply, str):
             raise TypeError(f"reply must be text, not {type(self.reply).__name__}")
-        if isinstance(self.prompts, str) or not all(isinstance(p, str) for p in self.prompts):
+        if not _is_list_of(str, self.prompts):
             raise TypeError("prompts must be a list of texts; for messages use Turn.from_messages")
+        if not _is_list_of(ToolResult, self.tool_results):
+            raise TypeError("tool_results must be a list of ToolResult")
+        if not isinstance(self.rubric, str) and not _is_list_of(str, self.rubric):
+            raise TypeError("rubric must be a text or a list of texts")
         if not isinstance(self.turn, int):
             raise TypeError(f"turn must be a whole number, not {type(self.turn).__name__}")
 
@@ -68,3 +72,10 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
             interrupted=interrupted,
             challenges=work.challenges,
         )
+
+
+def _is_list_of(kind: type, items: object) -> bool:
+    # An iterator would be used up by this check, and the scorer would see none of it.
+    if isinstance(items, str) or not isinstance(items, Collection):
+        return False
+    return all(isinstance(item, kind) for item in items)
