@@ -66,6 +66,8 @@ def test_review_of_a_file(command):
     [
         ("review", {"prompt": "Hi", "answer": "90"}, '"reply"'),
         ("review", {"reply": "90"}, '"prompt"'),
+        ("review", {"prompt": " ", "reply": "90"}, '"prompt"'),
+        ("review", {"messages": [{"role": "assistant", "content": "90"}]}, "what the user asked"),
         ("review", {"messages": [{"role": "bot"}]}, "role 'bot'"),
         ("eval", {"prompt": "Hi", "good": "90"}, "`bad`"),
         ("eval", {"good": "90", "bad": "10"}, '"prompt"'),

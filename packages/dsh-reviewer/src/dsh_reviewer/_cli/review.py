@@ -53,7 +53,7 @@ def review(
     """
     if file and not prompt and reply is None:
         rows = all_rows(file, _Row)
-    elif not file and any(prompt) and reply is not None:
+    elif not file and any(map(str.strip, prompt)) and reply is not None:
         rows = [(1, _Row(prompts=list(prompt), reply=reply))]
     else:
         raise click.UsageError("give either a FILE, or both --prompt and --reply")
@@ -91,6 +91,8 @@ def _turn(file: str, line: int, row: _Row) -> Turn:
         if row.messages is None:
             raise ValueError('give "prompt" and "reply", or "messages"')
         turn = Turn.from_messages(row.messages, session_id=f"line {line}", rubric=row.rubric or ())
+        if row.prompt or row.prompts or not turn.prompts:
+            raise ValueError('"messages" must hold what the user asked, with no "prompt" beside it')
         return turn if row.reply is None else msgspec.structs.replace(turn, reply=row.reply)
     except (ValueError, TypeError) as error:
         raise row_error(file, line, str(error)) from None

@@ -129,10 +129,10 @@ class Asked(msgspec.Struct, kw_only=True):
 
     def turn(self, line: int, reply: str) -> Turn:
         """Raises `ValueError`."""
-        asked = self.prompts or self.prompt
-        if not asked or (self.prompts and self.prompt):
-            raise ValueError('give either "prompt", a text, or "prompts", a list of texts')
+        asked = self.prompts or self.prompt or []
         prompts = [asked] if isinstance(asked, str) else asked
+        if not any(map(str.strip, prompts)) or (self.prompts and self.prompt):
+            raise ValueError('give either "prompt", a text, or "prompts", a list of texts')
         return Turn(
             session_id=f"line {line}",
             turn=1,
