@@ -78,7 +78,8 @@ def test_edits_apply_at_once_and_broken_ones_keep_the_last_good(make, settings_f
     for broken in ("{", "", '{"reviewModel": "m"}'):
         settings_file.write_text(broken)
         assert [reviewer.review(turn()).threshold for _ in range(2)] == [90, 90]
-    assert caplog.text.count("last good settings") == 3
+    # A file that has only just been emptied is being saved, and is worth no warning.
+    assert [caplog.text.count(cause) for cause in ("is not JSON", "is missing")] == [1, 1]
     settings_file.unlink()
     assert reviewer.review(turn()).threshold == 80
 
