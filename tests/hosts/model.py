@@ -24,6 +24,14 @@ class CutOff:
     text: str
 
 
+@dataclass
+class Hosted:
+    """An answer after an item of the provider's own tools. Responses only."""
+
+    item: dict
+    text: str
+
+
 class ScriptedModel:
     """Each script is played in order and repeats its last step. A step may be a function."""
 
@@ -109,8 +117,11 @@ def chat(step, number):
 
 
 def responses(step, number):
+    hosted = []
+    if isinstance(step, Hosted):
+        hosted, step = [{"id": f"hosted-{number}", "status": "completed", **step.item}], step.text
     item = {"id": f"reply-{number}", "status": "completed"}
-    place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
+    place = {"item_id": item["id"], "output_index": len(hosted), "content_index": 0}
     if isinstance(step, Call):
         arguments = json.dumps(step.arguments)
         item |= {"type": "function_call", "call_id": f"call-{number}", "name": step.name}
@@ -125,12 +136,17 @@ def responses(step, number):
     usage["input_tokens_details"] = {"cached_tokens": 0}
     usage["output_tokens_details"] = {"reasoning_tokens": 0}
     whole = {"id": item["id"], "object": "response", "created_at": 1, "model": "m"}
-    whole |= {"status": "completed", "output": [item], "usage": usage}
+    whole |= {"status": "completed", "output": [*hosted, item], "usage": usage}
     events = [
         {"type": "response.created", "response": whole | {"output": [], "usage": None}},
-        {"type": "response.output_item.added", "output_index": 0, "item": opening},
+        *(
+            {"type": f"response.output_item.{stage}", "output_index": 0, "item": each}
+            for each in hosted
+            for stage in ("added", "done")
+        ),
+        {"type": "response.output_item.added", "output_index": len(hosted), "item": opening},
         *(delta | place for delta in deltas),
-        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.output_item.done", "output_index": len(hosted), "item": item},
         {"type": "response.completed", "response": whole},
     ]
     return whole, [event | {"sequence_number": index} for index, event in enumerate(events)]

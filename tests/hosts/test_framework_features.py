@@ -11,7 +11,9 @@ from openai.types.responses import (
     ResponseOutputMessage,
     ResponseOutputRefusal,
     ResponseOutputText,
+    ResponseToolSearchOutputItem,
 )
+from openai.types.responses.response_output_item import McpApprovalRequest
 
 from dsh_reviewer.openai_agents import ReviewedModel
 from tests.hosts.frameworks import LangChain, OpenAIAgents, PydanticAI
@@ -118,6 +120,16 @@ async def test_an_answer_after_a_hosted_tool_is_reviewed():
     agent = agents.Agent(name="a", model=ReviewedModel(canned, on_review=reviews.append))
     await agents.Runner.run(agent, QUESTION)
     assert [review.score for review in reviews] == [90]
+
+
+async def test_a_request_for_approval_is_not_taken_for_an_answer():
+    found = ResponseToolSearchOutputItem.model_construct(id="t", type="tool_search_output")
+    request = McpApprovalRequest.model_construct(id="r", type="mcp_approval_request")
+    output = [found, request, said("May I?")]
+    reviews = []
+    reviewed = ReviewedModel(Canned(output), on_review=reviews.append)
+    response = await reviewed.get_response(None, QUESTION, agents.ModelSettings())
+    assert (response.output, reviews) == (output, [])
 
 
 async def test_a_providers_refusal_is_not_sent_back():

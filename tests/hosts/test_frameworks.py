@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from dsh_reviewer import ChatScorer, ReviewError, is_feedback, read_history
 from tests.hosts.frameworks import LangChain, OpenAIAgents, PydanticAI
-from tests.hosts.model import DOWN, FINDING, HANG, Call, CutOff, lines
+from tests.hosts.model import DOWN, FINDING, HANG, Call, CutOff, Hosted, lines
 
 pytestmark = pytest.mark.anyio
 
@@ -149,6 +149,29 @@ async def test_a_revision_may_call_tools(framework, mode, api, model):
     assert scripted.shown().count("look_up(") == scripted.shown().count("299792 km/s") == 3
     assert "call-7" in await host.saved()
     await assert_no_trace(host)
+
+
+MAIL = {"type": "mcp_call", "server_label": "mail", "name": "send", "arguments": "{}"}
+LISTING = {"type": "mcp_list_tools", "server_label": "mail", "tools": []}
+SEARCH = {"type": "web_search_call", "action": {"type": "search", "query": "light in a vacuum"}}
+
+
+@waiting_modes
+async def test_a_providers_tool_that_acts_is_neither_repeated_nor_lost(framework, mode, model):
+    scripted = model([WEAK, Hosted(MAIL | {"output": "receipt-7"}, "Sent.")], [70, 40])
+    host = framework(scripted.url, mode=mode, api="responses", keep="best")
+    assert await host.ask(QUESTION) == "Sent."
+    assert [(r.decision, r.attempt) for r in host.reviews] == [("steer", 1), ("capped", 2)]
+    assert "receipt-7" in scripted.shown()
+    assert "receipt-7" in await host.saved()
+
+
+@waiting_modes
+@pytest.mark.parametrize("item", [LISTING, SEARCH])
+async def test_an_answer_after_a_providers_look_up_is_sent_back(framework, mode, item, model):
+    scripted = model([Hosted(item, WEAK), GOOD], [40, 90])
+    assert await framework(scripted.url, mode=mode, api="responses").ask(QUESTION) == GOOD
+    assert ("light in a vacuum" in scripted.shown(0)) == (item is SEARCH)
 
 
 class Speed(BaseModel):

@@ -16,14 +16,21 @@ import msgspec
 from dsh_support.forks import reset_after_fork
 
 from ._adapter import Adapter
-from ._challenges import MAX_OPEN_TURNS, Progress
-from ._review import Review
+from ._challenges import MAX_OPEN_TURNS, Draft, Progress
+from ._review import Decision, Review
 from ._scorer import Scorer
+from ._settings import Settings
 from ._steps import Flow
+from ._transcript import ToolResult
 from ._turn import Turn
 
 Message = TypeVar("Message")
 Response = TypeVar("Response")
+
+# The providers' own tools that change nothing outside the response that they are part of.
+_REPEATABLE_TOOLS = frozenset(
+    {"file_search", "image_generation", "tool_search", "web_fetch", "web_search", "x_search"}
+)
 
 
 class Reply(msgspec.Struct, frozen=True):
@@ -33,6 +40,17 @@ class Reply(msgspec.Struct, frozen=True):
     message_id: str | None
     interrupted: bool = False
     """Ended by the token limit or by the provider, which asking again would not mend."""
+    hosted_results: Sequence[ToolResult] = ()
+    """Of the tools that the provider ran while it wrote this response."""
+
+
+class _LastChance(Progress):
+    """For a response that has acted: dropping it would lose the act, and asking again repeat it."""
+
+    def advance(
+        self, draft: Draft, unscored: Decision, settings: Settings
+    ) -> tuple[Decision, Draft]:
+        return super().advance(draft, unscored, msgspec.structs.replace(settings, max_challenges=0))
 
 
 class Dialect(msgspec.Struct, Generic[Message, Response], frozen=True):
@@ -99,14 +117,18 @@ class Revision(Generic[Message, Response]):
             self._rejections.append(_Rejection(response, exchange))
 
     def review(self, history: Sequence[Message], reply: Reply, own_model: Scorer) -> Flow[Review]:
+        so_far = Turn.from_messages(self._dialect.as_chat(history), session_id=self._session_id)
         turn = msgspec.structs.replace(
-            Turn.from_messages(self._dialect.as_chat(history), session_id=self._session_id),
+            so_far,
             reply=reply.text,
+            tool_results=[*so_far.tool_results, *reply.hosted_results],
             message_id=reply.message_id,
             interrupted=reply.interrupted,
             challenges=0,
         )
-        return self._adapter._review(turn, own_model, self._progress)
+        has_acted = any(result.name not in _REPEATABLE_TOOLS for result in reply.hosted_results)
+        progress = _LastChance(self._progress.challenges) if has_acted else self._progress
+        return self._adapter._review(turn, own_model, progress)
 
     def _with_rejections(self, history: Sequence[Message]) -> list[Message]:
         messages = list(history)

@@ -12,6 +12,7 @@ from ._function_scorer import FunctionScorer
 from ._revision import Dialect, Reply, Revision, Waiting
 from ._scorer import Completion, Scorer
 from ._steps import Flow
+from ._transcript import ToolResult
 
 with needs("dsh_reviewer.langchain", "langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -26,6 +27,8 @@ __all__ = ["ReviewMiddleware"]
 _STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 _CUT_OFF = {"length", "max_tokens", "incomplete"}
 _BLOCKED = {"content_filter", "content_filtered", "guardrail_intervened", "refusal", "safety"}
+
+_as_json = partial(json.dumps, ensure_ascii=False, default=str)
 
 
 class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
@@ -112,11 +115,27 @@ def _reply_in(response: ModelResponse[Any]) -> Reply | None:
     if message is None or message.invalid_tool_calls:
         return None
     if not message.tool_calls:
-        return Reply(str(message.text), message.id, _stopped_by(message, _CUT_OFF | _BLOCKED))
+        stopped = _stopped_by(message, _CUT_OFF | _BLOCKED)
+        return Reply(str(message.text), message.id, stopped, _hosted_results(message))
     # Structured output may come as a call to a tool that the model node answers itself.
     if response.structured_response is not None and len(message.tool_calls) == 1:
-        return Reply(json.dumps(message.tool_calls[0]["args"], ensure_ascii=False), message.id)
+        text = _as_json(message.tool_calls[0]["args"])
+        return Reply(text, message.id, hosted_results=_hosted_results(message))
     return None
+
+
+def _hosted_results(message: AIMessage) -> list[ToolResult]:
+    blocks = message.content_blocks
+    results = {b["tool_call_id"]: b for b in blocks if b["type"] == "server_tool_result"}
+    return [
+        ToolResult(
+            name=block["name"],
+            arguments=_as_json(block.get("args")),
+            output=_as_json(results.get(block.get("id", ""))),
+        )
+        for block in blocks
+        if block["type"] == "server_tool_call" and block["name"] != "mcp_list_tools"
+    ]
 
 
 def _stopped_by(message: AIMessage, reasons: set[str]) -> bool:

@@ -12,6 +12,7 @@ from ._adapter import Adapter, AdapterOptions, arun
 from ._function_scorer import FunctionScorer
 from ._revision import Dialect, Reply, Revision, Waiting
 from ._scorer import Completion, Scorer
+from ._transcript import ToolResult
 
 with needs("dsh_reviewer.openai_agents", "openai-agents"):
     from agents import (
@@ -215,7 +216,8 @@ def _pending_calls(response: ModelResponse) -> Iterator[str | None]:
     for item in response.output:
         if item.type.endswith(("_call", "_request")) and item.type not in _HOSTED_CALLS:
             call_id = getattr(item, "call_id", None)
-            if call_id not in answered:
+            # A request for approval has no call id, and nor has a hosted tool search's result.
+            if item.type.endswith("_request") or call_id not in answered:
                 yield call_id or getattr(item, "id", None)
 
 
@@ -225,7 +227,7 @@ def _reply_in(answer: _Answer) -> Reply | None:
         return None
     messages = [item for item in response.output if isinstance(item, ResponseOutputMessage)]
     if not messages:
-        return Reply("", None)
+        return Reply("", None, hosted_results=_hosted_results(response))
     last = messages[-1]
     if last.phase == "commentary":
         return None
@@ -236,7 +238,20 @@ def _reply_in(answer: _Answer) -> Reply | None:
         if last.id == FAKE_RESPONSES_ID
         else last.id,
         last.status == "incomplete" or any(part.type == "refusal" for part in last.content),
+        _hosted_results(response),
     )
+
+
+def _hosted_results(response: ModelResponse) -> list[ToolResult]:
+    """For a response with no pending call. `result` is a generated image."""
+    return [
+        ToolResult(
+            name=item.type.partition("_call")[0],
+            output=item.model_dump_json(exclude={"result"}, exclude_none=True, warnings=False),
+        )
+        for item in response.output
+        if item.type.endswith(("_call", "_call_output"))
+    ]
 
 
 def _is_by_model(item: TResponseInputItem) -> bool:

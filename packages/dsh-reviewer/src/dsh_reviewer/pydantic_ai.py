@@ -13,6 +13,7 @@ from ._adapter import Adapter, arun
 from ._function_scorer import FunctionScorer
 from ._revision import Dialect, Reply, Revision
 from ._scorer import Completion
+from ._transcript import ToolResult
 
 with needs("dsh_reviewer.pydantic_ai", "pydantic-ai-slim"):
     from pydantic_ai import RunContext
@@ -226,7 +227,22 @@ def _reply_in(answer: _Answer) -> Reply | None:
             return None
         text = calls[0].args_as_json_str()
     stopped = response.finish_reason in ("length", "content_filter", "error")
-    return Reply(text, response.provider_response_id, stopped or response.state != "complete")
+    interrupted = stopped or response.state != "complete"
+    return Reply(text, response.provider_response_id, interrupted, _hosted_results(response))
+
+
+def _hosted_results(response: ai.ModelResponse) -> list[ToolResult]:
+    return [
+        ToolResult(
+            name=call.tool_name,
+            arguments=call.args_as_json_str(),
+            output=result.model_response_str(),
+            failed=result.outcome != "success",
+        )
+        for call, result in response.native_tool_calls
+        # Listing an MCP server's tools is spelled as a call to it.
+        if call.args_as_dict().get("action") != "list_tools"
+    ]
 
 
 def _is_by_model(message: ai.ModelMessage) -> bool:
