@@ -400,6 +400,44 @@ def test_edits_leave_comments_line_endings_and_permissions(console, encoding, ne
     assert console.file.stat().st_mode & 0o044 == 0o044
 
 
+def test_a_quota_written_as_zero_stays_with_its_comment(console):
+    quota = "quota = { callsPerHour = 0, inputTokensPerHour = 0 }  # 0 is unlimited\n"
+    text = f'{table("a")}{quota}[purposes.p]\nconnection = "a"\n{quota}'
+    console.file.write_text(text)
+    console.edit("a")
+    console.change("PUT", "purposes", "p", connection="a")
+    assert console.file.read_text() == text
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        'extraBody = { stop = ["x"], options = { think = false } }',
+        "extraBody.options.think = false",
+        "[connections.a.extraBody]\nseed = 1",
+        '[[connections.a.extraBody.plugins]]\nid = "web"',
+    ],
+)
+def test_settings_that_the_form_lacks_stay(console, extra):
+    store = '# Shared.\n[quotaStore]\nredisUrlRef = "REDIS_URL"\n'
+    console.file.write_text(f"{table('a', protocol='host-model')}{extra}\n\n{store}")
+    console.edit("a", model="n", callsPerHour=2, key=KEY)
+    assert extra in console.file.read_text()
+    assert store in console.file.read_text()
+    console.delete("a")
+    assert console.file.read_text().strip() == store.strip()
+
+
+def test_a_running_client_sees_its_last_connection_deleted(console, serve):
+    console.add("main", baseUrl=serve(answer).url)
+    with Client() as judge:
+        judge.ask("text", {"q": noul("So?")})
+        console.delete("main")
+        with pytest.raises(JudgmentError) as caught:
+            judge.ask("text", {"q": noul("So?")})
+    assert caught.value.code == "not-configured"
+
+
 def test_deleting_a_table_keeps_the_comments_around_it(console):
     console.file.write_text(COMMENTED)
     console.change("DELETE", "purposes", "browser.action")

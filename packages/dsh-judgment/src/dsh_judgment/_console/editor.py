@@ -138,8 +138,11 @@ def _fill_connection(table: Document, form: ConnectionForm, old: Settings | None
 
 def _fill_quota(table: Document, form: Form) -> None:
     quota = table.get("quota", {})
-    _put(quota, "callsPerHour", form.calls_per_hour)
-    _put(quota, "inputTokensPerHour", form.input_tokens_per_hour)
+    limits = {"callsPerHour": form.calls_per_hour, "inputTokensPerHour": form.input_tokens_per_hour}
+    for key, limit in limits.items():
+        # The page shows 0 as a blank, so a blank that comes back is no change to it.
+        if (limit or 0) != quota.get(key, 0):
+            _put(quota, key, limit)
     _put(table, "quota", quota or None)
 
 

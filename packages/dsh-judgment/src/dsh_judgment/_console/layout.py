@@ -9,7 +9,7 @@ from typing import Any
 
 import tomlkit
 from tomlkit.container import Container
-from tomlkit.items import Comment, Null, Table, Whitespace
+from tomlkit.items import AoT, Comment, Null, Table, Whitespace
 
 
 def rewrite(text: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
@@ -39,13 +39,19 @@ def _tables(container: Container) -> Iterator[Table]:
             if not item.is_super_table():
                 yield item
             yield from _tables(item.value)
+        elif isinstance(item, AoT):
+            for table in item.body:
+                yield table
+                yield from _tables(table.value)
 
 
 def _take_gap(container: Container) -> str:
     """Remove and return the blank lines and comments between these keys and the next header."""
     body = container.body
     headers = (
-        i for i, (key, item) in enumerate(body) if key and item.is_table() and not key.is_dotted()
+        i
+        for i, (key, item) in enumerate(body)
+        if key and isinstance(item, Table | AoT) and not key.is_dotted()
     )
     start = end = next(headers, len(body))
     while start and isinstance(body[start - 1][1], Comment | Whitespace):
