@@ -218,6 +218,8 @@ def test_a_bad_row_is_named_before_anything_is_paid(calibrate, bad, cause):
         (["--precision", "nan"], "such as 0.95"),
         (["--html", "nowhere/report.html"], "missing"),
         (["--html", "rows.jsonl"], "another name"),
+        (["--html", "rows.jsonl/report.html"], "missing"),
+        (["--cache", "rows.jsonl/answers"], "--cache"),
         (["--by", "source"], "no field 'source'"),
     ],
 )

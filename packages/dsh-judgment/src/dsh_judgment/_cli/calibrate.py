@@ -95,6 +95,8 @@ def calibrate(
             from .._calibration.page import render
         _check_destination(html, rows)
     examples = _read(rows, by, sample)
+    if cache:
+        _check_cache(cache)
     runs = [Run(name, None, name) for name in dict.fromkeys(connections)]
     runs += [Run(f"purpose {name}", name, None) for name in dict.fromkeys(purposes)]
     runs = runs or [Run("default", None, None)]
@@ -118,8 +120,19 @@ def calibrate(
 def _check_destination(html: Path, rows: str) -> None:
     if html.resolve() == Path(rows).resolve():
         raise click.UsageError("--html names the file of rows; choose another name")
-    if not os.access(html.parent, os.W_OK):
+    if not _is_writable_folder(html.parent):
         raise click.UsageError(f"--html: the folder {html.parent} is missing or read-only")
+
+
+def _check_cache(cache: Path) -> None:
+    """A cache that cannot be written only warns, and the rerun would be paid for again."""
+    nearest = next(path for path in (cache, *cache.absolute().parents) if path.exists())
+    if not _is_writable_folder(nearest):
+        raise click.UsageError(f"--cache: {nearest} is a file or read-only; choose another folder")
+
+
+def _is_writable_folder(path: Path) -> bool:
+    return path.is_dir() and os.access(path, os.W_OK)
 
 
 def _read(rows: str, by: str | None, sample: int | None) -> list[Example]:
