@@ -32,6 +32,18 @@ def client(url):
     return openai.AsyncOpenAI(base_url=url, api_key="unused", max_retries=0, http_client=http)
 
 
+def chat_model(url, api="chat"):
+    return ChatOpenAI(
+        model="m",
+        base_url=url,
+        api_key="unused",
+        max_retries=0,
+        use_responses_api=api != "chat",
+        http_client=httpx2.Client(verify=False),
+        http_async_client=httpx2.AsyncClient(verify=False),
+    )
+
+
 class Framework:
     """`ask` gives the answer. `streamed` has its pieces, and `seen` all else that the user got."""
 
@@ -106,17 +118,8 @@ class PydanticAI(Framework):
 
 class LangChain(Framework):
     def build(self, url, api, output, scorer, **options):
-        chat = ChatOpenAI(
-            model="m",
-            base_url=url,
-            api_key="unused",
-            max_retries=0,
-            use_responses_api=api != "chat",
-            http_client=httpx2.Client(verify=False),
-            http_async_client=httpx2.AsyncClient(verify=False),
-        )
         self.agent = langchain.agents.create_agent(
-            chat,
+            chat_model(url, api),
             [look_up],
             response_format=output,
             middleware=[ReviewMiddleware(scorer, **options)],

@@ -5,7 +5,11 @@ import json
 import agents
 import pydantic_ai
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core.callbacks import UsageMetadataCallbackHandler
+from langchain_core.language_models import FakeListChatModel
+from langgraph.checkpoint.memory import InMemorySaver
 from openai.types.responses import (
     ResponseFunctionWebSearch,
     ResponseOutputMessage,
@@ -15,9 +19,11 @@ from openai.types.responses import (
 )
 from openai.types.responses.response_output_item import McpApprovalRequest
 
+from dsh_reviewer import ReviewError
+from dsh_reviewer.langchain import ReviewMiddleware
 from dsh_reviewer.openai_agents import ReviewedModel
-from tests.hosts.frameworks import LangChain, OpenAIAgents, PydanticAI
-from tests.hosts.model import Call, lines
+from tests.hosts.frameworks import LangChain, OpenAIAgents, PydanticAI, chat_model, look_up
+from tests.hosts.model import DOWN, Call, lines
 from tests.hosts.test_frameworks import GOOD, QUESTION, WEAK, WEAKER
 
 pytestmark = pytest.mark.anyio
@@ -59,6 +65,15 @@ async def test_pydantic_ai_revisions_obey_the_usage_limits(model):
     assert len(scripted.asked) == 2
 
 
+@pytest.mark.parametrize(("answers", "billed"), [([WEAK, GOOD], 2), ([WEAK, DOWN], 1)])
+async def test_pydantic_ai_counts_each_draft_of_a_run_that_fails(model, answers, billed):
+    agent = PydanticAI(model(answers, [40, DOWN]).url, on_error="raise").agent
+    usage = pydantic_ai.RunUsage()
+    with pytest.raises((ReviewError, pydantic_ai.ModelHTTPError)):
+        await agent.run(QUESTION, usage=usage)
+    assert usage.total_tokens == billed * 15
+
+
 async def test_pydantic_ai_events_hold_only_the_accepted_answer(model):
     agent = PydanticAI(model([WEAK, GOOD], [40, 90]).url).agent
     async with agent.run_stream_events(QUESTION) as stream:
@@ -76,6 +91,36 @@ async def test_langchain_events_can_leave_the_drafts_out(model):
     assert GOOD in repr([event for event in events if event["name"] == "model"])
     assert not any(leak in repr(events) for leak in ("Weak", "Automated review", "score"))
     assert usage.usage_metadata["m"]["total_tokens"] == 2 * 15
+
+
+async def test_langchain_keeps_its_cap_when_a_summary_replaces_the_prompt(model):
+    def answer(_):
+        return f"Weak {len(scripted.asked)}" if len(scripted.asked) % 2 else Call("look_up")
+
+    scripted, reviews = model([answer], [40]), []
+    writer = FakeListChatModel(responses=["A summary."])
+    middleware = [
+        SummarizationMiddleware(writer, trigger=("messages", 3), keep=("messages", 2)),
+        ReviewMiddleware(max_challenges=2, on_review=reviews.append),
+    ]
+    agent = create_agent(chat_model(scripted.url), [look_up], middleware=middleware)
+    await agent.ainvoke({"messages": QUESTION}, {"recursion_limit": 30})
+    assert [review.decision for review in reviews] == ["steer", "steer", "capped"]
+
+
+async def test_langchain_gives_no_drafts_to_the_turn_after_a_failed_tool(model):
+    def broken() -> str:
+        """Fail."""
+        raise PermissionError
+
+    scripted = model([WEAK, Call("broken"), GOOD], [40, 90])
+    options = {"middleware": [ReviewMiddleware()], "checkpointer": InMemorySaver()}
+    agent = create_agent(chat_model(scripted.url), [broken], **options)
+    config = {"configurable": {"thread_id": "c"}}
+    with pytest.raises(PermissionError):
+        await agent.ainvoke({"messages": QUESTION}, config)
+    await agent.ainvoke({"messages": "In miles?"}, config)
+    assert WEAK not in json.dumps(scripted.asked[-1])
 
 
 async def test_an_agent_that_is_handed_a_turn_does_not_inherit_drafts(model):

@@ -7,6 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from dsh_reviewer import ChatScorer, ReviewError, is_feedback, read_history
+from dsh_reviewer.langchain import ReviewMiddleware
 from tests.hosts.frameworks import LangChain, OpenAIAgents, PydanticAI
 from tests.hosts.model import DOWN, FINDING, HANG, Call, CutOff, Hosted, lines
 
@@ -246,3 +247,9 @@ async def test_an_answer_that_was_cut_off_is_not_sent_back(framework, model):
     host = framework(model([CutOff("About 3")]).url)
     assert await host.ask(QUESTION) == "About 3"
     assert host.decisions == ["skipped"]
+
+
+@pytest.mark.parametrize("on_review", [[], asyncio.Queue().put])
+def test_a_callback_that_would_never_run_is_refused_at_once(on_review):
+    with pytest.raises(TypeError, match="on_review must be a plain function"):
+        ReviewMiddleware(on_review=on_review)

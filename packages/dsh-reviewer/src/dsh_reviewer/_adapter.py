@@ -1,6 +1,7 @@
 """What every host's adapter shares: its options, its engine and its lifetime."""
 
 from collections.abc import Callable
+from inspect import iscoroutinefunction
 from operator import methodcaller
 from typing import TypeVar, Unpack
 
@@ -32,7 +33,12 @@ class Adapter:
         Raises `SettingsError` for bad settings.
         """
         home = options.pop("home", None)
-        self._on_review = options.pop("on_review", None)
+        self._on_review = callback = options.pop("on_review", None)
+        if callback is not None and (not callable(callback) or iscoroutinefunction(callback)):
+            raise TypeError(
+                "on_review must be a plain function, such as reviews.append or queue.put_nowait; "
+                "an async one would never be awaited"
+            )
         self._engine = Engine(scorer, home, options, required=False)
 
     @property

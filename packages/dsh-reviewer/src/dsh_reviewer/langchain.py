@@ -76,21 +76,26 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
 
         execution = request.runtime.execution_info
         thread = execution.thread_id if execution else None
-        history = request.messages
-        prompt = next((each for each in reversed(history) if isinstance(each, HumanMessage)), None)
-        turn = thread, prompt.id if prompt else None
-        revision = self._waiting.take(turn, _call_ids(history)) or Revision(self, _DIALECT, thread)
+        waiting = self._waiting.take(thread, _open_calls(request.state["messages"]))
+        revision = waiting or Revision(self, _DIALECT, thread)
         own_model = FunctionScorer(partial(score, request.model), own_model=True)
-        response = yield from revision.settle(history, ask, own_model)
-        self._waiting.keep(turn, _call_ids(response.result), revision)
+        response = yield from revision.settle(request.messages, ask, own_model)
+        self._waiting.keep(thread, _open_calls(response.result), revision)
         return response
 
 
-def _call_ids(messages: Sequence[object]) -> list[str | None]:
-    """Those of the latest response."""
+def _open_calls(messages: Sequence[object]) -> list[object]:
+    """The latest response's tool calls, unless a new turn has begun.
+
+    Some providers number their calls from 0 in each conversation, so each is named by its message
+    too. The prompt would not do for that, since a summary may replace it within the turn.
+    """
     for message in reversed(messages):
+        if isinstance(message, HumanMessage):
+            break
         if isinstance(message, AIMessage):
-            return [call["id"] for call in (*message.tool_calls, *message.invalid_tool_calls)]
+            calls = (*message.tool_calls, *message.invalid_tool_calls)
+            return [(message.id, call["id"]) for call in calls]
     return []
 
 

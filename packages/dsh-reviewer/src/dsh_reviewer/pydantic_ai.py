@@ -105,12 +105,14 @@ class _ReviewedRun(AbstractCapability[Any]):
                     }
 
     def bill(self, draft: ai.ModelResponse) -> None:
-        """Count a draft that the run never sees. Raises `UsageLimitExceeded`."""
-        usage = self.ctx.usage
-        usage.incr(replace(draft.usage, cost=_cost(draft)))
-        usage.requests += 1
+        """Count a draft that the run never sees."""
+        self.ctx.usage.incr(replace(draft.usage, cost=_cost(draft)))
+        self.ctx.usage.requests += 1
+
+    def check_limits(self) -> None:
+        """Raises `UsageLimitExceeded` if the run may not ask again."""
         if limits := self.ctx.usage_limits:
-            limits.check_before_request(usage)
+            limits.check_before_request(self.ctx.usage)
 
 
 class _ReviewedModel(WrapperModel):
@@ -168,18 +170,24 @@ class _ReviewedModel(WrapperModel):
         settings: ModelSettings | None,
         parameters: ModelRequestParameters,
     ) -> ai.ModelResponse:
-        responses: list[ai.ModelResponse] = []
+        unbilled: list[ai.ModelResponse] = []
 
         async def ask_and_bill(sent: list[ai.ModelMessage]) -> _Answer:
-            if responses:
-                self._run.bill(responses[-1])
-            responses.append(await ask(sent))
-            return responses[-1], parameters
+            if unbilled:
+                self._run.bill(unbilled.pop())
+                self._run.check_limits()
+            unbilled.append(await ask(sent))
+            return unbilled[0], parameters
 
         flow = self._run.revision.settle(messages, ask_and_bill, self._scorer(settings))
-        kept, _ = await arun(flow)
+        try:
+            kept, _ = await arun(flow)
+        except BaseException:
+            if unbilled:
+                self._run.bill(unbilled.pop())
+            raise
         # The run bills what it is given, and only the last response has not been billed.
-        return kept if kept is responses[-1] else replace(kept, usage=responses[-1].usage)
+        return kept if kept is unbilled[0] else replace(kept, usage=unbilled[0].usage)
 
     def _scorer(self, settings: ModelSettings | None) -> FunctionScorer:
         shared = {key: value for key, value in (settings or {}).items() if key in _SCORER_SETTINGS}
