@@ -67,6 +67,17 @@ def test_outcomes_come_in_order_however_they_finish(kit, collect):
     assert collect(fake, []) == []
 
 
+def test_a_source_may_reuse_one_object_for_every_row(kit, collect):
+    def states():
+        row = {"ticket": {}}
+        for number in range(40):
+            row["ticket"]["id"] = float("nan") if number == 3 else number
+            yield row
+
+    fake = kit.fake(lambda ask: {"q": ask.state["ticket"]["id"] / 10_000})
+    assert numbers(collect(fake, states())) == [0, 1, 2, "invalid-request", *range(4, 40)]
+
+
 def test_a_bad_state_or_reply_fails_only_its_row_and_is_not_resampled(kit, collect):
     fake = kit.fake(lambda ask: RawReply({"model": "fake"}) if ask.state == "2" else echo)
     outcomes = collect(fake, ["0", None, "2", "3"])
@@ -212,6 +223,8 @@ def test_slots_shrink_when_the_server_queues_or_times_out():
 def test_mistakes_are_raised_before_anything_is_read():
     with pytest.raises(JudgmentError, match="iterable of states"):
         ask_many(FakeJudge(), "one state", QUESTIONS)
+    with pytest.raises(JudgmentError, match="column names"):
+        ask_many(FakeJudge(), type("DataFrame", (list,), {"iterrows": None})(["text"]), QUESTIONS)
     with pytest.raises(JudgmentError, match="questions-nonempty"):
         ask_many(FakeJudge(), ["a"], {})
     with pytest.raises(ValueError, match="concurrency"):
@@ -238,3 +251,32 @@ async def test_cancelling_a_run_leaves_no_task():
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(anext(outcomes), 0.05)
     assert asyncio.all_tasks() == before
+
+
+@pytest.mark.anyio
+@pytest.mark.usefixtures("brisk")
+async def test_a_source_that_waits_holds_up_no_outcome_and_no_retry():
+    before, inbox = asyncio.all_tasks(), asyncio.Queue()
+
+    async def states():
+        while True:
+            yield await inbox.get()
+
+    outcomes = aask_many(AsyncFakeJudge(Fails("unavailable"), echo), states(), QUESTIONS)
+    for number in range(3):
+        inbox.put_nowait(str(number))
+        assert numbers([await asyncio.wait_for(anext(outcomes), 20)]) == [number]
+    await outcomes.aclose()
+    assert asyncio.all_tasks() == before
+
+
+@pytest.mark.anyio
+async def test_a_fault_in_an_async_source_is_raised_after_the_rows_before_it():
+    async def states():
+        yield "1"
+        raise OSError("the queue went away")
+
+    outcomes = aask_many(AsyncFakeJudge(Slow(echo, delay_ms=10)), states(), QUESTIONS)
+    assert numbers([await anext(outcomes)]) == [1]
+    with pytest.raises(OSError, match="queue"):
+        await anext(outcomes)

@@ -66,9 +66,14 @@ def plan(
     timeout_ms: int | None = None,
     attribution: Mapping[str, str] | None = None,
 ) -> Run:
-    check_positive(concurrency=concurrency, attempts=attempts, timeout_ms=timeout_ms)
+    check_positive(concurrency=concurrency, attempts=attempts)
+    if timeout_ms is not None:
+        check_positive(timeout_ms=timeout_ms)
     if isinstance(states, str | Mapping):
         message = "states must be a list or another iterable of states; for one state, use ask"
+        raise failure("invalid-request", "validate-request", message)
+    if hasattr(states, "iterrows"):
+        message = 'a DataFrame yields its column names; give one column, or to_dict("records")'
         raise failure("invalid-request", "validate-request", message)
     ask = Ask(
         "", check_questions(questions).questions, purpose, connection, timeout_ms, attribution

@@ -8,7 +8,6 @@ import contextvars
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 from queue import Empty, SimpleQueue
 
 from dsh_judgment_contract import AsyncJudge, Judge, State
@@ -20,7 +19,8 @@ from .run import Finished, Row, Run
 def _attempt(judge: Judge | AsyncJudge, row: Row, report: Callable[[Row], None]) -> Flow[None]:
     started = time.monotonic()
     try:
-        row.outcome = yield row.ask.put_to(judge)
+        if row.outcome is None:  # A state that is not JSON comes with its error.
+            row.outcome = yield row.ask.put_to(judge)
     except BaseException as error:  # The run raises whatever is not a row's own failure.
         row.outcome = error
     row.took_s = time.monotonic() - started
@@ -55,43 +55,60 @@ def finish_rows(
             yield run.settle(rows)
 
 
+async def _aread(
+    run: Run, states: AsyncIterable[State], wanted: asyncio.Event, woken: asyncio.Event
+) -> None:
+    """One task reads the whole source, which may hold a timeout or a task group across states."""
+    try:
+        index = 0
+        await wanted.wait()
+        async for state in states:
+            wanted.clear()
+            run.add(index, state)
+            index += 1
+            woken.set()
+            await wanted.wait()
+        run.end_input()
+    except BaseException as error:  # The run raises it, and would otherwise wait for ever.
+        run.end_input(error)
+    woken.set()
+
+
 async def afinish_rows(
     judge: AsyncJudge, states: Iterable[State] | AsyncIterable[State], run: Run
 ) -> AsyncGenerator[Finished, None]:
-    tasks, any_ended = Tasks(), asyncio.Event()
+    tasks, wanted, woken = Tasks(), asyncio.Event(), asyncio.Event()
     ended: list[Row] = []
-    sending: set[asyncio.Task[None]] = set()
-    source = aiter(states) if isinstance(states, AsyncIterable) else enumerate(states)
-    indexes = count()
+    running: set[asyncio.Task[None]] = set()
+    source = None
+    if isinstance(states, AsyncIterable):
+        running.add(asyncio.create_task(_aread(run, states, wanted, woken)))
+    else:
+        source = enumerate(states)
 
     def report(row: Row) -> None:
         ended.append(row)
-        any_ended.set()
+        woken.set()
 
     try:
         while not run.over:
-            if not run.wants_state():
-                pass
-            elif isinstance(source, enumerate):
-                _read(run, source)
-            else:
-                try:
-                    run.add(next(indexes), await anext(source))
-                except StopAsyncIteration:
-                    run.end_input()
-                except Exception as error:
-                    run.end_input(error)
+            if run.wants_state():
+                if source is not None:
+                    _read(run, source)
+                else:
+                    run.awaiting_state = True
+                    wanted.set()
             for row in run.due():
                 task = asyncio.create_task(tasks.run(_attempt(judge, row, report)))
-                sending.add(task)
-                task.add_done_callback(sending.discard)
+                running.add(task)
+                task.add_done_callback(running.discard)
             if not ended and (wait_s := run.wait_s()):
-                await tasks.wait(any_ended, wait_s)
+                woken.clear()
+                await tasks.wait(woken, wait_s)
             if ended:
                 rows, ended = ended, []
-                any_ended.clear()
                 yield run.settle(rows)
     finally:
-        for task in sending:
+        for task in running:
             task.cancel()
-        await asyncio.gather(*sending, return_exceptions=True)
+        await asyncio.gather(*running, return_exceptions=True)

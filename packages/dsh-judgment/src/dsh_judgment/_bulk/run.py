@@ -5,8 +5,11 @@ import time
 from collections.abc import Iterator
 from typing import TypeAlias
 
+import msgspec
+
 from dsh_judgment_contract import JudgmentError, Result, State
 
+from .._content import check_state, encode
 from .._errors import failure
 from .._wrappers.backoff import Backoff, is_passing
 from .._wrappers.base import Ask
@@ -49,6 +52,8 @@ class Run:
         self.concurrency = concurrency
         self.cause: BaseException | None = None
         """What ended the run early, to be raised when the rows in flight have been handed over."""
+        self.awaiting_state = False
+        """Set by a driver that goes on with other rows while its source finds the next state."""
         self._ask = ask
         self._attempts = attempts
         self._most_ahead = most_ahead
@@ -67,18 +72,21 @@ class Run:
         """Not while a row is due, so that retries do not queue behind new rows."""
         return (
             self._reading
+            and not self.awaiting_state
             and not (self._waiting and self._waiting[0][0] <= time.monotonic())
             and self._in_flight + len(self._waiting) < self._pace.slots
             and (self._most_ahead is None or self._read - self._next_in_order < self._most_ahead)
         )
 
     def add(self, index: int, state: State) -> None:
-        ask = self._ask
-        ask = Ask(
-            state, ask.questions, ask.purpose, ask.connection, ask.timeout_ms, ask.attribution
-        )
+        row = Row(index, self._ask)
+        try:
+            row.ask = msgspec.structs.replace(self._ask, state=_snapshot(state))
+        except JudgmentError as error:
+            row.outcome = error
         self._read += 1
-        heapq.heappush(self._waiting, (time.monotonic(), index, Row(index, ask)))
+        self.awaiting_state = False
+        heapq.heappush(self._waiting, (time.monotonic(), index, row))
 
     def end_input(self, cause: BaseException | None = None) -> None:
         """The rows that were read are still finished."""
@@ -168,6 +176,15 @@ class Run:
             row.limits = Backoff(2 * self._attempts + 2, _FIRST_PAUSE_S / 4, deadline)
             row.answered_when_limited = self._answered
         return row.limits
+
+
+def _snapshot(state: State) -> State:
+    """A source may change its object for the next row before this one is sent."""
+    if isinstance(state, str):
+        return state
+    check_state(state)
+    copy: State = msgspec.json.decode(encode(state))
+    return copy
 
 
 def _left_out(cause: BaseException) -> JudgmentError:
