@@ -109,6 +109,14 @@ def test_a_rejected_reply_fails_them_all_and_is_billed_once(kit):
     assert (billed(errors), len(fake.asks)) == ([9], 1)
 
 
+def test_a_rejected_answer_is_reported_under_its_callers_name_for_it(kit):
+    answers = {"q": {"type": "noul", "noul": 0.5}, "q_2": {"type": "noul", "noul": 7}}
+    fake = kit.fake(RawReply({"model": "fake", "answers": answers}))
+    calls = [(TICKET, {"q": noul(prompt)}) for prompt in "ab"]
+    errors = kit.together(kit.Coalescing(fake, window_ms=UNTIL_FULL, max_questions=2), calls)
+    assert sorted(str(error)[:13] for error in errors) == ["a merged requ", "question 'q':"]
+
+
 def test_the_window_counts_against_the_timeout(kit):
     fake, started = kit.fake(), time.monotonic()
     kit.use(kit.Coalescing(fake, window_ms=UNTIL_FULL)).ask(TICKET, QUESTIONS, timeout_ms=800)

@@ -203,6 +203,14 @@ def test_a_cache_is_shared_and_holds_no_text(server, redis_server):
     assert not any(word in redis_server.client.get(key) for word in (b"printer", b"mends"))
 
 
+def test_a_cache_finds_its_url_in_the_clients_home(server, redis_server, monkeypatch, tmp_path):
+    monkeypatch.delenv("REDIS_URL")
+    (own := tmp_path / "own").mkdir()
+    (own / ".env").write_text(f"REDIS_URL={redis_server.url}")
+    with Cached(Client(settings(server.url), home=own), redis_url_ref="REDIS_URL") as judge:
+        assert [judge.ask(TICKET, QUESTIONS).source for _ in range(2)] == ["live", "cache"]
+
+
 def test_a_cache_is_bounded(server, redis_server):
     judge = Cached(Client(settings(server.url)), redis_url_ref="REDIS_URL", max_entries=3)
     for number in range(8):

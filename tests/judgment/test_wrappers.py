@@ -99,6 +99,8 @@ def test_mistakes_in_making_a_wrapper_are_named():
         AsyncCached(FakeJudge())
     with pytest.raises(ValueError, match="max_questions"):
         Coalescing(FakeJudge(), max_questions=0)
+    with pytest.raises(ValueError, match="ttl_s must be a finite number"):
+        Cached(FakeJudge(), ttl_s=None)
     with pytest.raises(ValueError, match="not both"):
         Cached(FakeJudge(), folder="cache", redis_url_ref="REDIS_URL")
 

@@ -17,6 +17,7 @@ from dsh_judgment_contract import (
     Status,
 )
 
+from .._core import Core
 from .waiting import Flow, Tasks, Threads
 
 J = TypeVar("J", bound=Judge | AsyncJudge)
@@ -63,10 +64,10 @@ def _is_positive(number: Any) -> bool:
     return type(number) in (int, float) and 0 < number < inf
 
 
-def check_positive(**options: float | None) -> None:
+def check_positive(**options: float) -> None:
     for name, value in options.items():
-        if value is not None and not _is_positive(value):
-            raise ValueError(f"{name} must be a number above 0, not {value!r}")
+        if not _is_positive(value):
+            raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
 
 
 def check_kind(judge: object, is_async: bool, remedy: str) -> None:
@@ -101,6 +102,13 @@ class Wrapper(Generic[J]):
     def status(self) -> Status:
         """That of the wrapped judge."""
         return self.judge.status()
+
+    def _client(self) -> Core | None:
+        """The judge inside all wrappers, if it is one of ours."""
+        judge: object = self.judge
+        while isinstance(judge, Wrapper):
+            judge = judge.judge
+        return judge if isinstance(judge, Core) else None
 
     def _answer(self, ask: Ask) -> Flow[Result]:
         raise NotImplementedError

@@ -42,7 +42,8 @@ class _Cached(Wrapper[J]):
         super().__init__(judge)
         check_positive(ttl_s=ttl_s, max_entries=max_entries)
         self._ttl_s = ttl_s
-        self._store = _open_store(ttl_s, int(max_entries), folder, redis_url_ref)
+        home = client._given_home if (client := self._client()) else None
+        self._store = _open_store(ttl_s, int(max_entries), folder, redis_url_ref, home)
         self._in_memory = isinstance(self._store, MemoryStore)
         self._flights = Flights[Flight]()
         self._failing = False
@@ -127,7 +128,11 @@ class _Cached(Wrapper[J]):
 
 
 def _open_store(
-    ttl_s: float, max_entries: int, folder: StrPath | None, redis_url_ref: str | None
+    ttl_s: float,
+    max_entries: int,
+    folder: StrPath | None,
+    redis_url_ref: str | None,
+    home: Path | None,
 ) -> Store:
     if folder is not None and redis_url_ref is not None:
         raise ValueError("give folder or redis_url_ref, not both")
@@ -138,7 +143,7 @@ def _open_store(
     if redis_url_ref is not None:
         from .redis_store import RedisStore
 
-        return RedisStore(redis_url_ref, ttl_s, max_entries)
+        return RedisStore(redis_url_ref, ttl_s, max_entries, home)
     return MemoryStore(max_entries)
 
 

@@ -163,6 +163,8 @@ def _named(error: Exception, member: _Member) -> Exception:
         error.validation = Validation(broken.rule, name, broken.detail, *numbers)
         if name is None and broken.question_id is not None:
             error.args = (f"a merged request failed on another caller's question ({broken.rule})",)
+        elif name != broken.question_id:
+            error.args = (str(error).replace(repr(broken.question_id), repr(name), 1),)
     return error
 
 

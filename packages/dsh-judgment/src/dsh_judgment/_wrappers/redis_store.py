@@ -1,6 +1,7 @@
 """A cache's entries on a Redis server, which many machines can share."""
 
 from math import ceil
+from pathlib import Path
 from typing import Any
 
 from dsh_support.credentials import Credentials
@@ -28,11 +29,11 @@ end
 class RedisStore:
     """Drops the entry that is nearest to its expiry."""
 
-    def __init__(self, url_ref: str, ttl_s: float, max_entries: int) -> None:
+    def __init__(self, url_ref: str, ttl_s: float, max_entries: int, home: Path | None) -> None:
         check_url_reference("redis_url_ref", url_ref)
-        self._arguments = (url_ref, ttl_s, max_entries)
+        self._arguments = (url_ref, ttl_s, max_entries, home)
         self._bounds = (ceil(ttl_s * 1000), max_entries)
-        self._server = RedisServer(url_ref, Credentials(home_folder()))
+        self._server = RedisServer(url_ref, Credentials(home_folder(home)))
 
     def get(self, fingerprint: str) -> bytes | None:
         entry: bytes | None = self._server.run(_GET, [_PREFIX + fingerprint], [])

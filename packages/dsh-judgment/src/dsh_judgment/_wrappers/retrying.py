@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Result
 
-from .._core import Core
 from .backoff import Backoff, is_passing
 from .base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper, check_positive
 from .waiting import Flow
@@ -20,7 +19,9 @@ class _Retrying(Wrapper[J]):
         self, judge: J, *, attempts: int = 3, backoff_ms: int = 500, deadline_ms: int | None = None
     ) -> None:
         super().__init__(judge)
-        check_positive(attempts=attempts, backoff_ms=backoff_ms, deadline_ms=deadline_ms)
+        check_positive(attempts=attempts, backoff_ms=backoff_ms)
+        if deadline_ms is not None:
+            check_positive(deadline_ms=deadline_ms)
         self._attempts = attempts
         self._backoff_ms = backoff_ms
         self._deadline_ms = deadline_ms
@@ -53,12 +54,10 @@ class _Retrying(Wrapper[J]):
 
     def _within(self, ask: Ask, left_ms: int) -> Ask:
         """A distant deadline must not lengthen the connection's own timeout."""
-        judge: object = self.judge
-        while isinstance(judge, Wrapper):
-            judge = judge.judge
         usual_ms = ask.timeout_ms
-        if usual_ms is None and isinstance(judge, Core):
-            usual_ms = judge._router.resolve(ask.purpose, ask.connection).target.settings.timeout_ms
+        if usual_ms is None and (client := self._client()):
+            route = client._router.resolve(ask.purpose, ask.connection)
+            usual_ms = route.target.settings.timeout_ms
         return ask if usual_ms and usual_ms <= left_ms else replace(ask, timeout_ms=left_ms)
 
 
