@@ -125,6 +125,9 @@ def test_an_export_gives_the_clean_files_result(server, export):
         ("in.csv", b"id,texts\n1,jam\n", "did you mean 'texts'"),
         ("in.jsonl", b'{"text": "a"}\n{"text": \n', "line 2"),
         ("in.json", b'[{"text": "a"}, {"text": "b"}]', "one JSON array"),
+        ("in.txt", b'[{"text": "a"}, {"text": "b"}]', "one JSON array"),
+        ("in.txt", b"id,text\n1,jam\n", "give --delimiter"),
+        ("in.jsonl", b'"jam"\n', "leave out --column"),
         ("in.xlsx", b"PK", "export it as CSV"),
     ],
 )
@@ -170,6 +173,37 @@ def test_a_table_has_a_column_for_each_number_and_no_formula(server):
         "usage.costUsd": "0.0004",
     }
     assert wanted.items() <= rows[0].items()
+
+
+def test_no_formula_appears_in_a_spreadsheet_that_expects_semicolons(server):
+    harmless = "To do;\n- paper\n- toner; a = b"
+    risky = ["a;=1+1;b", "a\n=1+1", 'a;"@SUM(A1)', "a\n-cmd|x", "a; +SUM(A1)", {"k": "a;=1"}]
+    write_rows([harmless, *risky])
+    batch(output="out.csv")
+    with Path("out.csv").open(encoding="utf-8-sig", newline="") as file:
+        cells = [cell.strip() for row in csv.reader(file, delimiter=";") for cell in row]
+    assert [cell for cell in cells if cell.startswith(tuple("=+-@"))] == ["- paper", "- toner"]
+    assert table()[0]["input"] == harmless
+
+
+def test_rows_that_failed_are_asked_again_once_the_address_is_put_right(server, serve):
+    configure(serve(lambda e: answer_well(e) if e.json["state"] == "b" else e.reply(b"<html>")))
+    assert "at least $0.0004" in batch().stderr
+    configure(server)
+    assert batch().exit_code == 0
+    assert ["answers" in row for row in output()] == [True] * 3
+    assert sorted(states(server)) == ["a", "c"]
+
+
+def test_answers_behind_an_open_first_row_are_not_dropped_for_a_changed_input(server):
+    def refuse_the_first(exchange):
+        wait_for(lambda: len(server.requests) >= 3)
+        exchange.reply(*(({}, 401) if exchange.json["state"] == "a" else (reply(), 200)))
+
+    server.handler = refuse_the_first
+    assert (batch().exit_code, output()) == (1, [])
+    write_rows(["z", "b", "c"])
+    assert "the input changed" in batch().stderr
 
 
 def test_a_finished_job_is_not_paid_for_again_even_without_its_output(server):
@@ -298,6 +332,17 @@ def test_ctrl_c_keeps_the_answers_in_flight(server):
         release.set()
         assert b"resume" in process.stderr.read()
     assert (process.returncode, len(output())) == (130, 4)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_a_second_signal_of_either_kind_ends_the_process(server):
+    server.handler = lambda exchange: exchange.pause(60)
+    with start(stderr=subprocess.PIPE) as process:
+        wait_for(lambda: server.requests)
+        process.send_signal(signal.SIGINT)
+        assert b"Stopping" in process.stderr.readline() + process.stderr.readline()
+        process.terminate()
+    assert process.returncode == -signal.SIGTERM
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")

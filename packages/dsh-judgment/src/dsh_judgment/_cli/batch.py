@@ -22,18 +22,19 @@ from .._bulk import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY, plan
 from .._bulk.drivers import finish_rows
 from .._bulk.run import Run
 from .._client import Client
-from .._config.schema import MAX_TIMEOUT_MS
+from .._config.schema import MAX_TIMEOUT_MS, Settings
 from .._content import encode
 from .._questions import check_questions
 from .._routes import ConfigSource
-from .batch_input import TABLE_SUFFIXES, Input
+from .batch_input import LINES_SUFFIXES, TABLE_SUFFIXES, Input
 from .batch_job import Batch, Summary, claim_output, digest_of
 from .batch_output import JsonLines, Table
 from .batch_progress import Job, Progress
 from .options import EXISTING_FILE, config_options, json_option, read_questions, route_options
 
-_OUTPUT_SUFFIXES = (".jsonl", ".ndjson", *TABLE_SUFFIXES)
+_OUTPUT_SUFFIXES = (*LINES_SUFFIXES, *TABLE_SUFFIXES)
 _REDRAW_S = 0.1
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 _EXAMPLE = """\b
 Example:
@@ -113,11 +114,10 @@ def batch(
     try:
         with ExitStack() as stack:
             judge = stack.enter_context(Client(config))
-            model = judge._router.resolve(purpose, connection).target.settings.model
+            settings = judge._router.resolve(purpose, connection).target.settings
             source = stack.enter_context(closing(Input(path, column, delimiter)))
             progress = stack.enter_context(closing(Progress(output)))
-            wording = hashlib.sha256(encode(check_questions(questions).checked)).hexdigest()
-            job = Job(1, source.digest, source.column, wording, model)
+            job = _job(source, questions, settings)
             claim_output(output, progress, job)
             with output.open("wb") as file, _stopping_gently(run):
                 work = Batch(source, progress, _layout(output, source, questions), file)
@@ -139,6 +139,15 @@ def _check_usage(path: Path, output: Path, delimiter: str | None) -> None:
         raise click.UsageError("--output is the input; choose another file")
     if delimiter is not None and (len(delimiter) != 1 or delimiter in ' "\r\n'):
         raise click.UsageError(r"--delimiter must be one character, such as ';' or '\t'")
+
+
+def _job(source: Input, questions: Questions, settings: Settings) -> Job:
+    def digest(content: object) -> str:
+        return hashlib.sha256(encode(content)).hexdigest()
+
+    wording = digest(check_questions(questions).checked)
+    server = digest([settings.protocol, settings.base_url, settings.argmax_tolerance])
+    return Job(1, source.digest, source.column, wording, settings.model, server)
 
 
 def _layout(output: Path, source: Input, questions: Questions) -> JsonLines | Table:
@@ -172,14 +181,15 @@ def _work_through(work: Batch, judge: Client, run: Run) -> None:
 def _stopping_gently(run: Run) -> Iterator[None]:
     """The first Ctrl-C or SIGTERM waits for the answers that are being paid for; the next kills."""
 
-    def stop(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
+    def stop(*_: object) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
         os.write(2, b"\nStopping when the requests in flight have ended.\n")
         run.stop(KeyboardInterrupt())
 
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in _STOP_SIGNALS:
                 stack.callback(signal.signal, number, signal.signal(number, stop))
         yield
 

@@ -20,6 +20,7 @@ from dsh_support.rows import MAX_LINE_CHARS, RowError, read_lines, read_rows, ro
 from .._errors import failure
 
 TABLE_SUFFIXES = {".csv": ",", ".tsv": "\t"}
+LINES_SUFFIXES = (".jsonl", ".ndjson")
 
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
 # The first wins a tie: a semicolon file with decimal commas also splits evenly at its commas.
@@ -83,7 +84,7 @@ class Input:
                 names.update(dict.fromkeys(row))
         if not self.count:
             raise RowError(f"{path}: has no rows to judge")
-        if self.count == 1 and isinstance(row, list) and path.suffix.lower() == ".json":
+        if self.count == 1 and isinstance(row, list) and path.suffix.lower() not in LINES_SUFFIXES:
             raise RowError(f"{path}: is one JSON array; write JSON Lines, with a row on each line")
         self.digest = digest.hexdigest()
         self._names = list(names)
@@ -93,6 +94,8 @@ class Input:
     def _find(self, path: Path, column: str) -> str:
         if column in self._names or len(self._names) > _MOST_COLUMNS:
             return column
+        if not self._names:
+            raise RowError(f"{path}: has no rows with keys; leave out --column to judge whole rows")
         alike = [name for name in self._names if name.strip().lower() == column.strip().lower()]
         if len(alike) != 1:
             raise RowError(f"{path}: has no column {column!r}; {suggestion(column, self._names)}")
@@ -105,8 +108,17 @@ def _read(path: Path, delimiter: str | None) -> Iterator[Any]:
         raise RowError(f"{path}: cannot be read; export it as CSV or JSON Lines")
     if delimiter or suffix in TABLE_SUFFIXES:
         return _read_table(path, delimiter)
+    return _read_json_lines(path)
+
+
+def _read_json_lines(path: Path) -> Iterator[Any]:
     row_type: Any = Any
-    return (row for _, row in read_rows(path, row_type))
+    try:
+        yield from (row for _, row in read_rows(path, row_type))
+    except RowError as error:
+        if path.suffix.lower() in (".json", *LINES_SUFFIXES):
+            raise
+        raise RowError(f"{error}. If it is a table with a header, give --delimiter") from None
 
 
 def _read_table(path: Path, delimiter: str | None) -> Iterator[dict[str, str]]:

@@ -36,7 +36,7 @@ class Summary(msgspec.Struct, rename="camel"):
     cost_usd: float | None = None
     """Of this run, as far as it is known."""
     unpriced: int = 0
-    """Answers of this run whose cost is not known."""
+    """Replies of this run whose cost is not known, the rejected ones included."""
 
 
 def claim_output(output: Path, progress: Progress, job: Job) -> None:
@@ -57,11 +57,14 @@ def claim_output(output: Path, progress: Progress, job: Job) -> None:
     changed = [
         word for part, word in _PARTS.items() if getattr(job, part) != getattr(earlier, part)
     ]
-    if changed and progress.has_answers() and in_use:
+    # An output is still empty while its first row is open, however many others were paid for.
+    if changed and progress.has_answers() and output.exists():
         raise click.ClickException(
             f"the {' and the '.join(changed)} changed since {output} was begun; change back to "
             f"resume, or choose another --output, or delete this one to start again"
         )
+    if job.server != earlier.server:
+        progress.reopen_failures()
     progress.set_job(job, afresh=bool(changed))
 
 
@@ -111,7 +114,7 @@ class Batch:
             self._asking.discard(index)
             if outcome.usage and outcome.usage.cost_usd is not None:
                 summary.cost_usd = (summary.cost_usd or 0) + outcome.usage.cost_usd
-            elif not isinstance(outcome, JudgmentError):
+            elif not isinstance(outcome, JudgmentError) or outcome.code == "invalid-response":
                 summary.unpriced += 1
 
     def write(self, *, ending: bool = False) -> None:

@@ -12,6 +12,9 @@ from dsh_judgment_contract import Questions
 from .._questions import option_text
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+# A spreadsheet that expects semicolons ignores our quotes, and starts a cell after each semicolon
+# or line break in a text. There a sign alone is left, as in a list, since it can call nothing.
+_INNER_FORMULA = re.compile(r'(?<=[;\r\n])(?=[ \t"]*(?:[=@＝＠]|[+\-＋－][^;\r\n]*[(|]))')
 _NUMBER = re.compile(r"[+-]?[0-9]+(?:[.,][0-9]+)*")
 _LAST_COLUMNS = [("error", "code"), ("error", "message"), ("model",), ("usage", "costUsd")]
 
@@ -30,7 +33,7 @@ class Table:
         self._columns = columns
         self._paths = [*_answer_paths(questions), *_LAST_COLUMNS]
         self._text = io.StringIO()
-        # All text is quoted, for a spreadsheet that splits at another separator than ours.
+        # All text is quoted, for a spreadsheet that splits at other separators besides ours.
         self._writer = csv.writer(self._text, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC)
         ours = [".".join(map(str, path)) for path in self._paths]
         theirs = ["input"] if columns is None else list(columns)
@@ -79,7 +82,8 @@ def _at(document: Any, path: tuple[Any, ...]) -> Any:
 
 def _cell(value: Any) -> Any:
     if isinstance(value, dict | list | bool):
-        return msgspec.json.encode(value).decode()
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
-        return f"'{value}"
-    return value
+        value = msgspec.json.encode(value).decode()
+    if not isinstance(value, str) or _NUMBER.fullmatch(value):
+        return value
+    text = _INNER_FORMULA.sub("'", value)
+    return f"'{text}" if _FORMULA.match(value) else text

@@ -18,16 +18,19 @@ CREATE TABLE IF NOT EXISTS job (id INTEGER PRIMARY KEY, job TEXT);
 CREATE TABLE IF NOT EXISTS outcomes (row INTEGER PRIMARY KEY, again INTEGER, outcome BLOB);
 COMMIT;
 """
+_FAILED = """CAST(outcome AS TEXT) LIKE '{"error":%'"""
 
 
 class Job(msgspec.Struct, rename="camel"):
-    """What the outcomes are about. Input and questions are digests."""
+    """What the outcomes are about. Input, questions and server are digests."""
 
     v: Literal[1]
     input: str
     column: str | None
     questions: str
     model: str
+    server: str | None = None
+    """Of the settings that decide whether a request or a reply is valid."""
     output: str | None = None
     """The digest of the output as the last run left it, or None while a run is writing."""
 
@@ -62,8 +65,12 @@ class Progress:
             database.execute("REPLACE INTO job VALUES (0, ?)", (msgspec.json.encode(job).decode(),))
 
     def has_answers(self) -> bool:
-        query = "SELECT outcome FROM outcomes"
-        return any("answers" in msgspec.json.decode(o) for (o,) in self._database.execute(query))
+        query = f"SELECT 1 FROM outcomes WHERE NOT {_FAILED} LIMIT 1"
+        return bool(self._database.execute(query).fetchall())
+
+    def reopen_failures(self) -> None:
+        with self._database as database:
+            database.execute(f"UPDATE outcomes SET again = 1 WHERE {_FAILED}")
 
     def save(self, outcomes: Iterable[tuple[int, bool, dict[str, Any]]]) -> None:
         """Each is a row, whether a later run should ask it again, and its document."""
