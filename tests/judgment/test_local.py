@@ -7,6 +7,7 @@ import shutil
 import string
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -289,8 +290,44 @@ def test_threads_get_their_own_answers(judge):
     def ask(number):
         return judge.ask(f"Ticket {number}", QUESTIONS).answers
 
-    with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(ask, range(24))) == list(map(ask, range(24)))
+    # Enough calls to meet a race that fails one in a hundred.
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(ask, [*range(24)] * 25)) == list(map(ask, range(24))) * 25
+
+
+def test_the_async_client_imports_nothing_heavy_on_the_event_loop(checkpoint):
+    source = f"""
+import asyncio, sys, threading
+from dsh_judgment import AsyncClient, noul
+def watch(event, arguments):
+    if event == "import" and arguments[0] in ("numpy", "ctranslate2"):
+        print(threading.current_thread() is threading.main_thread())
+sys.addaudithook(watch)
+asyncio.run(AsyncClient.preset("local", model={str(checkpoint)!r}).ask("Hi", {{"q": noul("So")}}))
+"""
+    assert set(subprocess.check_output([sys.executable, "-c", source]).split()) == {b"False"}
+
+
+def test_an_async_call_waits_for_no_shared_thread_and_stops_when_cancelled(checkpoint):
+    slow = {str(number): noul("It is urgent") for number in range(5000)}
+    before = set(threading.enumerate())
+
+    async def ask():
+        loop, release = asyncio.get_running_loop(), threading.Event()
+        loop.set_default_executor(ThreadPoolExecutor(1))
+        loop.run_in_executor(None, release.wait)
+        try:
+            async with AsyncClient.preset("local", model=str(checkpoint)) as client:
+                await asyncio.wait_for(client.ask("Hello", URGENT), 30)
+                with pytest.raises(TimeoutError):
+                    await asyncio.wait_for(client.ask("word " * 2000, slow, timeout_ms=99_000), 0.5)
+        finally:
+            release.set()
+
+    asyncio.run(ask())
+    for thread in set(threading.enumerate()) - before:
+        thread.join(20)
+        assert not thread.is_alive()
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

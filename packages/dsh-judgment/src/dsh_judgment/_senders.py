@@ -1,11 +1,13 @@
 """Choosing what carries a connection's requests. Each library is imported on first use."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dsh_support.extras import MissingExtraError, needs
+from dsh_support.forks import reset_after_fork
 from dsh_support.http import AsyncSender, Post, Reply, Sender
 
 from ._config.schema import Settings
@@ -13,6 +15,8 @@ from ._errors import failure
 
 if TYPE_CHECKING:
     import httpx
+
+    from ._local import LocalSender
 
 
 def carrier(settings: Settings) -> str:
@@ -31,9 +35,7 @@ def _installed() -> Iterator[None]:
 @_installed()
 def open_sender(carrier: str, home: Path, injected: "httpx.Client | None") -> Sender:
     if carrier == "local":
-        from ._local import LocalSender
-
-        return LocalSender(home)
+        return _open_local(home)
     if injected is not None:
         from dsh_support.http.injected import InjectedSender
 
@@ -54,7 +56,7 @@ def open_async_sender(
     carrier: str, home: Path, injected: "httpx.AsyncClient | None"
 ) -> AsyncSender:
     if carrier == "local":
-        return _InThread(open_sender(carrier, home, None))
+        return _AsyncLocalSender(home)
     if injected is not None:
         from dsh_support.http.injected import AsyncInjectedSender
 
@@ -79,14 +81,43 @@ def _refuse_other_kind(injected: object, other_kind: str) -> None:
         raise failure("not-configured", "resolve", message)
 
 
-class _InThread:
-    def __init__(self, sender: Sender) -> None:
-        self._sender = sender
+@_installed()
+def _open_local(home: Path) -> "LocalSender":
+    from ._local import LocalSender
+
+    return LocalSender(home)
+
+
+class _AsyncLocalSender:
+    """Keeps all of the local model off the event loop, its slow imports included."""
+
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._sender: LocalSender | None = None
+        self.reset()
+        reset_after_fork(self)
+
+    def reset(self) -> None:
+        self._opening = threading.Lock()
 
     async def send(self, post: Post) -> Reply:
         import asyncio
+        from concurrent.futures import ThreadPoolExecutor
 
-        return await asyncio.to_thread(self._sender.send, post)
+        # A thread of its own: in the loop's small pool a call would queue past its deadline, and
+        # hold up the program's name lookups.
+        thread, abandoned = ThreadPoolExecutor(1, "dsh-judgment"), threading.Event()
+        try:
+            return await asyncio.wrap_future(thread.submit(self._send, post, abandoned))
+        finally:
+            abandoned.set()
+            thread.shutdown(wait=False)
 
     async def aclose(self) -> None:
-        self._sender.close()
+        if self._sender is not None:
+            self._sender.close()
+
+    def _send(self, post: Post, abandoned: threading.Event) -> Reply:
+        with self._opening:
+            self._sender = self._sender or _open_local(self._home)
+        return self._sender.send(post, abandoned)

@@ -38,6 +38,18 @@ class Prompt(NamedTuple):
         return len(self.state) + len(self.question) + 1
 
 
+class Deadline(NamedTuple):
+    at: float
+    """On the monotonic clock."""
+    abandoned: threading.Event | None
+    """Set when nobody waits for the answer any more."""
+
+    def left_s(self) -> float:
+        if self.abandoned is not None and self.abandoned.is_set():
+            return 0
+        return max(0, self.at - time.monotonic())
+
+
 class Runtime:
     """One loaded model. Its workers are CTranslate2's own threads, and share the weights."""
 
@@ -59,8 +71,9 @@ class Runtime:
         # A forked child lacks the translator's threads, and freeing it would wait for them forever.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._translator))
 
-    def run(self, prompts: Sequence[Prompt], deadline: float) -> list[Logits]:
+    def run(self, prompts: Sequence[Prompt], deadline: Deadline) -> list[Logits]:
         """Each prompt's logits, by label. Raises `TimeoutError`."""
+        # A job is not safe across threads, so only the call that started it looks at it.
         jobs: dict[int, Any] = {}
         for batch in _batches(prompts):
             started = self._start([prompts[index] for index in batch], deadline)
@@ -72,8 +85,8 @@ class Runtime:
             found.append(row[[self._columns[label] for label in prompt.labels]])
         return found
 
-    def _start(self, batch: Sequence[Prompt], deadline: float) -> Any:
-        if not self._turn.acquire(timeout=max(0, deadline - time.monotonic())):
+    def _start(self, batch: Sequence[Prompt], deadline: Deadline) -> Any:
+        if not self._turn.acquire(timeout=deadline.left_s()):
             raise TimeoutError
         try:
             # A batch cannot be recalled, so none is queued: a timeout leaves no backlog.
@@ -90,8 +103,8 @@ class Runtime:
             self._turn.release()
 
 
-def _wait_until(condition: Callable[[], bool], deadline: float) -> None:
-    while time.monotonic() < deadline:
+def _wait_until(condition: Callable[[], bool], deadline: Deadline) -> None:
+    while deadline.left_s():
         if condition():
             return
         time.sleep(_POLL_S)
@@ -101,7 +114,7 @@ def _wait_until(condition: Callable[[], bool], deadline: float) -> None:
 class Session:
     """One request's use of a model: its deadline and its token counts."""
 
-    def __init__(self, runtime: Runtime, deadline: float) -> None:
+    def __init__(self, runtime: Runtime, deadline: Deadline) -> None:
         self._runtime = runtime
         self._deadline = deadline
         self.input_tokens = 0

@@ -12,7 +12,7 @@ from dsh_support.http import Post, Reply
 from .cache import converted_model
 from .questions import Request, answer_all
 from .reader import Reader
-from .runtime import Runtime, Session
+from .runtime import Deadline, Runtime, Session
 
 _decode_request = msgspec.json.Decoder(Request).decode
 
@@ -31,10 +31,10 @@ class LocalSender:
         self._loading = threading.Lock()
         self._models = {}
 
-    def send(self, post: Post) -> Reply:
+    def send(self, post: Post, abandoned: threading.Event | None = None) -> Reply:
         request = _decode_request(post.body)
         reader, runtime = self._load(request.model)
-        session = Session(runtime, deadline=time.monotonic() + post.timeout_s)
+        session = Session(runtime, Deadline(time.monotonic() + post.timeout_s, abandoned))
         try:
             answers = answer_all(request, reader, session.label_logits)
         except TimeoutError:
