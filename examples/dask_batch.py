@@ -1,4 +1,4 @@
-"""Judge a file of tickets on Dask workers, under one quota that they all share.
+"""Judge a file with a ticket on each line on Dask workers, under one quota that they all share.
 
     python examples/dask_batch.py judgment.toml tickets.txt [SCHEDULER] > judged.jsonl
 
@@ -43,7 +43,9 @@ def describe(outcome: Result | JudgmentError) -> dict[str, object]:
 def main(settings: str, source: str, scheduler: str | None = None) -> None:
     # Settings given as a mapping travel in the pickle, so the workers need no file.
     judge = Client(tomllib.loads(Path(settings).read_text(encoding="utf-8-sig")))
-    tickets = Path(source).read_text(encoding="utf-8-sig").splitlines()
+    # Not `splitlines`, which also cuts a ticket at a form feed or a Unicode separator.
+    lines = Path(source).read_text(encoding="utf-8-sig").split("\n")
+    tickets = [line for line in lines if line.strip()]
     starts = range(0, len(tickets), TICKETS_PER_TASK)
     parts = [tickets[start : start + TICKETS_PER_TASK] for start in starts]
     with ExitStack() as stack:
@@ -58,4 +60,6 @@ def main(settings: str, source: str, scheduler: str | None = None) -> None:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) not in (3, 4):
+        sys.exit(__doc__)
     main(*sys.argv[1:])

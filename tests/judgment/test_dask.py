@@ -21,7 +21,8 @@ def write_settings(server):
 def test_the_example_spreads_a_batch_under_one_quota(redis_server, monkeypatch):
     monkeypatch.setenv("TYPESAFE_API_KEY", KEY)
     tickets = [str(number) for number in range(200)]
-    Path("tickets.txt").write_text("\n".join(tickets))
+    tickets[0] = "0\f"
+    Path("tickets.txt").write_text("\n\n".join(tickets))
     with FakeServer(lambda ask: {"urgent": int(ask.state) / 200}, api_key=KEY) as server:
         write_settings(server)
         command = [sys.executable, ROOT / "examples/dask_batch.py", "judgment.toml", "tickets.txt"]
