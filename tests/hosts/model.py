@@ -99,10 +99,13 @@ def lines(request):
 
 
 def chat(step, number):
-    if isinstance(step, Call):
-        function = {"name": step.name, "arguments": json.dumps(step.arguments)}
-        call = {"index": 0, "id": f"call-{number}", "type": "function", "function": function}
-        message, end = {"role": "assistant", "tool_calls": [call]}, "tool_calls"
+    if isinstance(step, Call | list):
+        calls = [
+            {"index": index, "id": f"call-{number}" + "+" * index, "type": "function"}
+            | {"function": {"name": call.name, "arguments": json.dumps(call.arguments)}}
+            for index, call in enumerate(step if isinstance(step, list) else [step])
+        ]
+        message, end = {"role": "assistant", "tool_calls": calls}, "tool_calls"
         deltas = [message]
     else:
         text, end = (step.text, "length") if isinstance(step, CutOff) else (step, "stop")

@@ -199,6 +199,18 @@ async def test_structured_output_is_reviewed(framework, mode, model):
     await assert_no_trace(host)
 
 
+@pytest.mark.parametrize(
+    ("framework", "output_tool"), [(PydanticAI, "final_result"), (LangChain, "Speed")]
+)
+async def test_structured_output_beside_a_tool_call_is_scored(framework, output_tool, model):
+    scripted = model([[Call("look_up"), Call(output_tool, {"text": WEAK})]], [40])
+    host = framework(scripted.url, output=Speed)
+    assert await host.ask(QUESTION) == Speed(text=WEAK)
+    assert host.decisions == ["capped"]
+    assert WEAK in scripted.shown()
+    assert "299792" in await host.saved()
+
+
 async def test_concurrent_runs_of_one_agent_keep_their_own_drafts(framework, model):
     def answer(request):
         said = lines(request)

@@ -42,10 +42,17 @@ class Reply(msgspec.Struct, frozen=True):
     """Ended by the token limit or by the provider, which asking again would not mend."""
     hosted_results: Sequence[ToolResult] = ()
     """Of the tools that the provider ran while it wrote this response."""
+    calls_tools: bool = False
+    """Structured output may come with other tool calls, which the framework has yet to run."""
+
+    @property
+    def acts(self) -> bool:
+        names = {result.name for result in self.hosted_results}
+        return self.calls_tools or not names <= _REPEATABLE_TOOLS
 
 
 class _LastChance(Progress):
-    """For a response that has acted: dropping it would lose the act, and asking again repeat it."""
+    """For a response that acts: dropping it would lose the act, and asking again repeat it."""
 
     def advance(
         self, draft: Draft, unscored: Decision, settings: Settings
@@ -126,8 +133,7 @@ class Revision(Generic[Message, Response]):
             interrupted=reply.interrupted,
             challenges=0,
         )
-        has_acted = any(result.name not in _REPEATABLE_TOOLS for result in reply.hosted_results)
-        progress = _LastChance(self._progress.challenges) if has_acted else self._progress
+        progress = _LastChance(self._progress.challenges) if reply.acts else self._progress
         return self._adapter._review(turn, own_model, progress)
 
     def _with_rejections(self, history: Sequence[Message]) -> list[Message]:

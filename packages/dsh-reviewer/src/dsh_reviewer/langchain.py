@@ -123,10 +123,16 @@ def _reply_in(response: ModelResponse[Any]) -> Reply | None:
         stopped = _stopped_by(message, _CUT_OFF | _BLOCKED)
         return Reply(str(message.text), message.id, stopped, _hosted_results(message))
     # Structured output may come as a call to a tool that the model node answers itself.
-    if response.structured_response is not None and len(message.tool_calls) == 1:
-        text = _as_json(message.tool_calls[0]["args"])
-        return Reply(text, message.id, hosted_results=_hosted_results(message))
-    return None
+    answered = {each.tool_call_id for each in response.result if isinstance(each, ToolMessage)}
+    output = next((call for call in message.tool_calls if call["id"] in answered), None)
+    if output is None or response.structured_response is None:
+        return None
+    return Reply(
+        _as_json(output["args"]),
+        message.id,
+        hosted_results=_hosted_results(message),
+        calls_tools=len(message.tool_calls) > 1,
+    )
 
 
 def _hosted_results(message: AIMessage) -> list[ToolResult]:

@@ -228,15 +228,20 @@ def _reply_in(answer: _Answer) -> Reply | None:
     response, parameters = answer
     if response.state == "suspended":
         return None
-    text = response.text or ""
-    if calls := response.tool_calls:
-        # Structured output may come as a call to an output tool.
-        if not {call.tool_name for call in calls} <= {t.name for t in parameters.output_tools}:
-            return None
-        text = calls[0].args_as_json_str()
+    # Structured output may come as a call to an output tool.
+    output_tools = {tool.name for tool in parameters.output_tools}
+    calls = response.tool_calls
+    outputs = [call for call in calls if call.tool_name in output_tools]
+    if calls and not outputs:
+        return None
     stopped = response.finish_reason in ("length", "content_filter", "error")
-    interrupted = stopped or response.state != "complete"
-    return Reply(text, response.provider_response_id, interrupted, _hosted_results(response))
+    return Reply(
+        outputs[0].args_as_json_str() if outputs else response.text or "",
+        response.provider_response_id,
+        interrupted=stopped or response.state != "complete",
+        hosted_results=_hosted_results(response),
+        calls_tools=len(calls) > len(outputs),
+    )
 
 
 def _hosted_results(response: ai.ModelResponse) -> list[ToolResult]:
