@@ -231,6 +231,14 @@ def test_a_reviewer_that_has_gone_fails_the_turn(harness, reviewer, model):
     assert "cannot be reached" in json.dumps(events(result, "turn/end"))
 
 
+def test_a_harness_can_be_started_again_under_a_new_reviewer(harness, reviews, model):
+    agent = harness(model([GOOD]).url)
+    for _ in range(2):
+        with HarnessReviewer(on_review=reviews.append) as reviewer, reviewer.start(agent):
+            agent.run(QUESTION)
+    assert decisions(reviews) == ["pass", "pass"]
+
+
 def test_a_profile_starts_and_stops_a_reviewer_of_its_own(harness, model, home, monkeypatch):
     monkeypatch.setenv("REVIEWER_HTTP", "1")
     monkeypatch.setenv("REVIEWER_HTTP_PORT", "0")

@@ -31,9 +31,8 @@ class Stop(msgspec.Struct, rename="camel"):
             match event.type:
                 case "turn/start":
                     challenges = 0
-                    chat.append(
-                        {"role": "assistant"}
-                    )  # An earlier turn's answer is not this one's.
+                    # An earlier turn's answer is not this one's.
+                    chat.append({"role": "assistant"})
                 case "user/message" if data["source"]["kind"] == "user":
                     chat.append(data)
                 case "user/message" if data["source"]["kind"] == PLUGIN:

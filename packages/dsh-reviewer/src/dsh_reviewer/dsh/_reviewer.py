@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Harness = TypeVar("Harness", bound="DeepSeekHarness")
 
 _PAGE_PORT = "3987"
+_PATCH_NAME = "dsh-reviewer-launch.yml"
 
 
 class ShimError(RuntimeError):
@@ -53,7 +54,7 @@ class HarnessReviewer(Adapter):
             self._address: dict[str, object] = {"url": server.url, "token": token.value}
             # A file, since the agent's shell would inherit an environment variable.
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dsh-reviewer-"))
-            self.patch = str(Path(folder, "patch.yml"))
+            self.patch = str(Path(folder, _PATCH_NAME))
             write_atomically(Path(self.patch), write_patch(self._address).encode())
             self.page_url = _serve_page(stack, options.get("home"))
             self._resources = stack.pop_all()
@@ -65,9 +66,9 @@ class HarnessReviewer(Adapter):
         """
         config = harness.client.config
         with self._starting:
-            given = config.patches
-            if self.patch not in given:
-                config.patches = (self.patch, *given)
+            # A harness that is started again still names the patch of its last reviewer.
+            others = (patch for patch in config.patches if Path(patch).name != _PATCH_NAME)
+            config.patches = (self.patch, *others)
             self._bridge.loaded.clear()
             harness.start()
             try:
