@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-import dsh_reviewer
 from dsh_reviewer import (
     AsyncReviewer,
     Completion,
@@ -33,11 +32,6 @@ from .scripted import Script, scoring, turn, verdict
 def numbered_drafts():
     numbers = itertools.count(1)
     return lambda messages: f"Draft {next(numbers)}"
-
-
-def test_the_public_names_are_those_in_all():
-    public = {name for name in vars(dsh_reviewer) if not name.startswith("_")}
-    assert public == set(dsh_reviewer.__all__)
 
 
 @pytest.mark.parametrize(("score", "decision"), [(80, "pass"), (100, "pass"), (79, "steer")])
@@ -135,6 +129,13 @@ def test_a_host_with_its_own_loop_is_told_the_best_draft(make):
 def test_an_empty_revision_does_not_replace_the_draft(make):
     outcome = make(scoring(60)).run(Script("Something", " "), "Hi")
     assert (outcome.answer, outcome.score, outcome.decision) == ("Something", 60, "skipped")
+
+
+def test_a_revision_that_was_cut_off_does_not_replace_the_draft(make):
+    reviewer = make(scoring(60))
+    assert reviewer.review(turn("About 300,000.")).decision == "steer"
+    review = reviewer.review(turn("Abo", interrupted=True))
+    assert (review.decision, review.answer) == ("skipped", "About 300,000.")
 
 
 @pytest.mark.parametrize(

@@ -58,11 +58,6 @@ class Adapter:
             self._on_review(review)
         return review
 
-    async def _release(self) -> None:
-        self._engine.history.close()
-        for scorer in self._engine.scorers():
-            await scorer.aclose()
-
 
 def run(flow: Flow[T]) -> T:
     return drive(flow, methodcaller("run"))

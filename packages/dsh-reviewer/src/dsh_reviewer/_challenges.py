@@ -20,6 +20,8 @@ class Draft(msgspec.Struct, frozen=True):
     text: str
     attempt: int
     score: int | None
+    is_whole: bool
+    """Neither empty nor interrupted."""
 
 
 class Progress(msgspec.Struct):
@@ -37,8 +39,8 @@ class Progress(msgspec.Struct):
         """Decide about a draft, and name the one that the user should get."""
         earlier, self.fallback = self.fallback, None
         if draft.score is None:
-            # An unknown score is not a low one, but an empty revision is worse than any draft.
-            return unscored, draft if draft.text.strip() else earlier or draft
+            # An unknown score is not a low one, but half a revision is worse than a whole draft.
+            return unscored, draft if draft.is_whole else earlier or draft
         if draft.score >= settings.threshold:
             return "pass", draft
         kept = draft

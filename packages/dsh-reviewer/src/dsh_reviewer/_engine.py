@@ -51,7 +51,17 @@ class Engine:
         if required or self.settings.get().review_provider:
             self._scorer(self.settings.get(), None)
 
-    def scorers(self) -> list[Scorer]:
+    def close(self) -> None:
+        self.history.close()
+        for scorer in self._scorers():
+            scorer.close()
+
+    async def aclose(self) -> None:
+        self.history.close()
+        for scorer in self._scorers():
+            await scorer.aclose()
+
+    def _scorers(self) -> list[Scorer]:
         return [self._given] if self._given else list(self._configured.values())
 
     def review(
@@ -176,7 +186,8 @@ def _reason_to_skip(turn: Turn, settings: Settings) -> str | None:
 
 def _decide(turn: Turn, finding: _Finding, progress: Progress, settings: Settings) -> Review:
     progress.challenges = max(progress.challenges, turn.challenges)
-    draft = Draft(turn.reply, progress.challenges + 1, finding.score)
+    is_whole = bool(turn.reply.strip()) and not turn.interrupted
+    draft = Draft(turn.reply, progress.challenges + 1, finding.score, is_whole)
     decision, kept = progress.advance(draft, "unscored" if finding.failure else "skipped", settings)
     feedback = None
     if decision == "steer" and finding.score is not None:

@@ -67,9 +67,7 @@ class Reviewer(_Base):
 
     def close(self) -> None:
         """Release the history file and idle connections."""
-        self._engine.history.close()
-        for scorer in self._engine.scorers():
-            scorer.close()
+        self._engine.close()
 
     def __enter__(self) -> Self:
         return self
@@ -98,9 +96,7 @@ class AsyncReviewer(_Base):
 
     async def aclose(self) -> None:
         """As `Reviewer.close`."""
-        self._engine.history.close()
-        for scorer in self._engine.scorers():
-            await scorer.aclose()
+        await self._engine.aclose()
 
     async def __aenter__(self) -> Self:
         return self

@@ -57,13 +57,11 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
 
     def close(self) -> None:
         """Release the history file and the scorer's idle connections."""
-        self._engine.history.close()
-        for scorer in self._engine.scorers():
-            scorer.close()
+        self._engine.close()
 
     async def aclose(self) -> None:
         """As `close`."""
-        await self._release()
+        await self._engine.aclose()
 
     def _settle(
         self, request: ModelRequest[Any], invoke: Callable[..., Any], score: Callable[..., Any]

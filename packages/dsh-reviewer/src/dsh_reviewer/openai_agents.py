@@ -182,7 +182,7 @@ class ReviewedModel(Adapter, Model):
 
     async def close(self) -> None:
         await self.wrapped.close()
-        await self._release()
+        await self._engine.aclose()
 
 
 def _history(

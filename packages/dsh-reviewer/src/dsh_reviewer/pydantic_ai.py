@@ -60,7 +60,7 @@ class ReviewCapability(Adapter, AbstractCapability[Any]):
 
     async def aclose(self) -> None:
         """Release the history file and the scorer's idle connections."""
-        await self._release()
+        await self._engine.aclose()
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
         return _ReviewedRun(self, ctx)

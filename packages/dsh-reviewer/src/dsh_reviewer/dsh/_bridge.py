@@ -57,7 +57,7 @@ class Bridge:
             await receive()
             await send({"type": "lifespan.startup.complete"})
             await receive()
-            await self._adapter._release()  # On the loop that owns the scorer's connections.
+            await self._adapter._engine.aclose()  # On the loop that owns its connections.
             return await send({"type": "lifespan.shutdown.complete"})
         if (body := await read_body(scope, receive, send, MAX_BODY_BYTES)) is None:
             return None
