@@ -107,7 +107,7 @@ class Client(Core):
     def _send(self, call: Call) -> Result:
         name = carrier(call.settings)
         sender = self._senders.get(name) or self._senders.setdefault(
-            name, open_sender(name, self._home, self._http_client)
+            name, open_sender(name, self._http_client)
         )
         with call:
             return call.read(sender.send(call.post))
@@ -180,7 +180,7 @@ class AsyncClient(Core):
     async def _send(self, call: Call) -> Result:
         name = carrier(call.settings)
         sender = self._senders.get(name) or self._senders.setdefault(
-            name, open_async_sender(name, self._home, self._http_client)
+            name, open_async_sender(name, self._http_client)
         )
         if self._redis_counts and call.counts_remotely():
             async with call:

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dsh_support.extras import MissingExtraError, needs
@@ -33,9 +32,9 @@ def _installed() -> Iterator[None]:
 
 
 @_installed()
-def open_sender(carrier: str, home: Path, injected: "httpx.Client | None") -> Sender:
+def open_sender(carrier: str, injected: "httpx.Client | None") -> Sender:
     if carrier == "local":
-        return _open_local(home)
+        return _open_local()
     if injected is not None:
         from dsh_support.http.injected import InjectedSender
 
@@ -52,11 +51,9 @@ def open_sender(carrier: str, home: Path, injected: "httpx.Client | None") -> Se
 
 
 @_installed()
-def open_async_sender(
-    carrier: str, home: Path, injected: "httpx.AsyncClient | None"
-) -> AsyncSender:
+def open_async_sender(carrier: str, injected: "httpx.AsyncClient | None") -> AsyncSender:
     if carrier == "local":
-        return _AsyncLocalSender(home)
+        return _AsyncLocalSender()
     if injected is not None:
         from dsh_support.http.injected import AsyncInjectedSender
 
@@ -82,17 +79,16 @@ def _refuse_other_kind(injected: object, other_kind: str) -> None:
 
 
 @_installed()
-def _open_local(home: Path) -> "LocalSender":
+def _open_local() -> "LocalSender":
     from ._local import LocalSender
 
-    return LocalSender(home)
+    return LocalSender()
 
 
 class _AsyncLocalSender:
     """Keeps all of the local model off the event loop, its slow imports included."""
 
-    def __init__(self, home: Path) -> None:
-        self._home = home
+    def __init__(self) -> None:
         self._sender: LocalSender | None = None
         self.reset()
         reset_after_fork(self)
@@ -119,5 +115,5 @@ class _AsyncLocalSender:
 
     def _send(self, post: Post, abandoned: threading.Event) -> Reply:
         with self._opening:
-            self._sender = self._sender or _open_local(self._home)
+            self._sender = self._sender or _open_local()
         return self._sender.send(post, abandoned)

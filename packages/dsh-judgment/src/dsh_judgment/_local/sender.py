@@ -2,7 +2,6 @@
 
 import threading
 import time
-from pathlib import Path
 
 import msgspec
 
@@ -20,9 +19,7 @@ _decode_request = msgspec.json.Decoder(Request).decode
 class LocalSender:
     """Loads each model on first use. Safe across threads and after a fork."""
 
-    def __init__(self, home: Path) -> None:
-        # Models are cached beside Hugging Face's downloads and not under `home`, so that a
-        # test with a temporary home does not convert a gigabyte again.
+    def __init__(self) -> None:
         self._models: dict[str, tuple[Reader, Runtime]] = {}
         self.reset()
         reset_after_fork(self)
