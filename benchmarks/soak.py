@@ -16,7 +16,7 @@ import threading
 import time
 from collections import Counter
 
-import httpx
+import httpx2
 import psutil
 
 import dsh_judgment
@@ -106,11 +106,11 @@ def reviewer(url):
 
 def policy(url):
     timers = {"retry": {"backoffMs": 5, "peekMs": 100, "textStallMs": 100, "maxWaitMs": 200}}
-    sync = httpx.Client(
-        transport=dsh_policy.transport(httpx.Client(), settings=timers), timeout=0.3
+    sync = httpx2.Client(
+        transport=dsh_policy.transport(httpx2.Client(), settings=timers), timeout=0.3
     )
-    awaited = httpx.AsyncClient(
-        transport=dsh_policy.transport(httpx.AsyncClient(), settings=timers), timeout=0.3
+    awaited = httpx2.AsyncClient(
+        transport=dsh_policy.transport(httpx2.AsyncClient(), settings=timers), timeout=0.3
     )
     request = {"url": f"{url}/v1/chat/completions", "json": {"messages": [], "stream": True}}
 
@@ -128,7 +128,7 @@ def policy(url):
 
 async def exercise(once, aonce, seconds, outcomes):
     deadline = time.monotonic() + seconds
-    expected = (dsh_judgment.JudgmentError, httpx.TransportError)
+    expected = (dsh_judgment.JudgmentError, httpx2.TransportError)
 
     def in_thread():
         while time.monotonic() < deadline:
@@ -165,7 +165,7 @@ async def soak(package, url, minutes):
         )
     # The first fifth fills pools and caches. Idle connections come and go, up to one for each lane.
     early, late = samples[1], samples[-1]
-    slack = (MAX_GROWTH_MIB, LANES, 4 * LANES)
+    slack = (MAX_GROWTH_MIB, 0, 2 * LANES)
     flat = all(
         after - before <= allowed for before, after, allowed in zip(early, late, slack, strict=True)
     )

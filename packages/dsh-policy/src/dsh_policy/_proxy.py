@@ -6,9 +6,8 @@ from contextlib import aclosing
 from typing import Unpack
 from urllib.parse import unquote
 
-import httpx
-
 from dsh_support.credentials import travels_in_clear
+from dsh_support.extras import needs
 from dsh_support.http.environment import proxy_for, tls_context
 from dsh_support.live import SettingsError
 from dsh_support.loopback import App, Receive, Scope, Send, local_only, read_body, refuse
@@ -17,10 +16,14 @@ from ._policy import Options
 from ._settings import logger
 from ._transport import transport
 
+# httpx's pool can keep a connection for ever when a request is cancelled, as a hang-up does.
+with needs("The proxy", "httpx2", "uvicorn"):
+    import httpx2
+
 MAX_REQUEST_BYTES = 64 * 2**20
 
-_TIMEOUT = httpx.Timeout(600, connect=10).as_dict()
-_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+_TIMEOUT = httpx2.Timeout(600, connect=10).as_dict()
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
 _HOP_BY_HOP = frozenset(
     {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
     | {b"proxy-authenticate", b"proxy-authorization", b"proxy-connection"}
@@ -29,17 +32,17 @@ _HOP_BY_HOP = frozenset(
 
 def proxy_app(upstream: str, *, allow_insecure_http: bool, **options: Unpack[Options]) -> App:
     base = _checked(upstream, allow_insecure_http)
-    inner = httpx.AsyncHTTPTransport(
+    inner = httpx2.AsyncHTTPTransport(
         verify=tls_context(), proxy=proxy_for(upstream), limits=_LIMITS
     )
     return local_only(_Proxy(base, transport(inner, **options)))
 
 
-def _checked(upstream: str, allow_insecure_http: bool) -> httpx.URL:
+def _checked(upstream: str, allow_insecure_http: bool) -> httpx2.URL:
     try:
-        url = httpx.URL(upstream)
-    except httpx.InvalidURL:
-        url = httpx.URL()
+        url = httpx2.URL(upstream)
+    except httpx2.InvalidURL:
+        url = httpx2.URL()
     if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
         raise SettingsError("--upstream must be a URL, such as https://api.openai.com")
     if url.userinfo or url.query or url.fragment:
@@ -53,7 +56,7 @@ def _checked(upstream: str, allow_insecure_http: bool) -> httpx.URL:
 
 
 class _Proxy:
-    def __init__(self, base: httpx.URL, upstream: httpx.AsyncBaseTransport) -> None:
+    def __init__(self, base: httpx2.URL, upstream: httpx2.AsyncBaseTransport) -> None:
         self._base = base
         self._upstream = upstream
 
@@ -68,7 +71,7 @@ class _Proxy:
             return await refuse(send, 400, "the path must start with / and hold no .. segment")
         if (body := await read_body(scope, receive, send, MAX_REQUEST_BYTES)) is None:
             return None
-        request = httpx.Request(
+        request = httpx2.Request(
             scope["method"],
             url,
             headers=_end_to_end(scope["headers"], b"host", b"content-length", b"expect"),
@@ -83,34 +86,34 @@ class _Proxy:
             relay.add_done_callback(lambda _: hang_up.cancel())
         return None
 
-    def _url(self, scope: Scope) -> httpx.URL | None:
+    def _url(self, scope: Scope) -> httpx2.URL | None:
         path: bytes = scope["raw_path"]
         if not path.startswith(b"/") or ".." in unquote(path).split("/"):
             return None
         query = b"?" + scope["query_string"] if scope["query_string"] else b""
         try:
             return self._base.copy_with(raw_path=self._base.raw_path.rstrip(b"/") + path + query)
-        except (httpx.InvalidURL, UnicodeDecodeError):
+        except (httpx2.InvalidURL, UnicodeDecodeError):
             return None
 
-    async def _relay(self, request: httpx.Request, send: Send) -> None:
+    async def _relay(self, request: httpx2.Request, send: Send) -> None:
         try:
             response = await self._upstream.handle_async_request(request)
-        except httpx.TransportError as error:
+        except httpx2.TransportError as error:
             # Only the error's type: its message can quote a header, and so a key.
-            status = 504 if isinstance(error, httpx.TimeoutException) else 502
+            status = 504 if isinstance(error, httpx2.TimeoutException) else 502
             cause = f"no reply from {self._base.host} ({type(error).__name__})"
             return await refuse(send, status, cause)
         except SettingsError as error:
             return await refuse(send, 500, str(error))
-        assert isinstance(response.stream, httpx.AsyncByteStream)
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
         async with aclosing(response):
             status, headers = response.status_code, _end_to_end(response.headers.raw)
             await send({"type": "http.response.start", "status": status, "headers": headers})
             try:
                 async for chunk in response.stream:
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
-            except httpx.TransportError as error:
+            except httpx2.TransportError as error:
                 # Leaving the body unfinished drops the connection, so the caller sees the break.
                 return logger.warning("The upstream broke off a reply (%s)", type(error).__name__)
         return await send({"type": "http.response.body"})

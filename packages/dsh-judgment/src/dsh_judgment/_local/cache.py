@@ -23,6 +23,7 @@ _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 def converted_model(model: str) -> Path:
     """The converted form of a Hugging Face id or a folder. Once it exists, no network is used."""
     folder = _checkpoint_folder(model)
+    # Not under the home folder, so that a test with a temporary one converts nothing again.
     target = Path(constants.HF_ASSETS_CACHE, "dsh-judgment", _cache_name(model, folder))
     try:
         if not target.is_dir():

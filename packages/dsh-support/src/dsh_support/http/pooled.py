@@ -154,13 +154,16 @@ class AsyncPooledSender:
             while idle and _is_stale(idle[-1]):
                 await idle.pop().aclose()
             line = idle.pop() if idle else route.async_line()
-            async with asyncio.timeout(post.timeout_s):
-                response = await line.handle_async_request(route.request(post))
-                try:
+            try:
+                async with asyncio.timeout(post.timeout_s):
+                    response = await line.handle_async_request(route.request(post))
                     async for chunk in response.aiter_stream():
                         body.add(chunk)
-                finally:
                     await response.aclose()
+            except BaseException:
+                # httpcore leaves a connection open if cancellation lands on one of its locks.
+                await line.aclose()
+                raise
         except FAILURES as error:
             raise translate(error, post) from error
         idle.append(line)
