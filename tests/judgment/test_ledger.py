@@ -120,7 +120,8 @@ def test_a_torn_line_harms_no_other(respx_mock, home):
 def test_a_deleted_ledger_starts_again(respx_mock, home, ledger_rows):
     respx_mock.post(URL).respond(json=reply())
     judge = Client(settings())
-    judge.ask(TICKET, QUESTIONS)
+    for _ in range(2):
+        judge.ask(TICKET, QUESTIONS)
     shutil.rmtree(home / "judgment-ledger")
     judge.ask(TICKET, QUESTIONS)
     assert len(ledger_rows()) == 2

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator
 from io import FileIO
 from pathlib import Path
@@ -19,11 +20,14 @@ class Journal:
     """Appends each line with one `write`, so that lines from several processes never mix.
 
     The file is created on first use with mode 0600, and again if it is moved or deleted.
+    Finding it by name is the dearest part of an append, so for `move_lag_s` after each search,
+    lines may follow a file that has moved. A deleted file is noticed at once.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, move_lag_s: float = 0) -> None:
         self.path = path
-        self._name = os.fspath(path)
+        self._move_lag_s = move_lag_s
+        self._next_search = 0.0
         self._file: FileIO | None = None
         self.reset()
         reset_after_fork(self)
@@ -62,15 +66,19 @@ class Journal:
     def _open(self) -> tuple[FileIO, int]:
         if self._file is not None:
             try:
-                stat = os.stat(self._name)  # noqa: PTH116 - on every row, and faster than Path
-                if stat.st_ino == self._inode:
+                if (now := time.monotonic()) < self._next_search:
+                    stat = os.fstat(self._file.fileno())
+                else:
+                    self._next_search = now + self._move_lag_s
+                    stat = self.path.stat()
+                if stat.st_nlink and stat.st_ino == self._inode:
                     return self._file, stat.st_size
             except FileNotFoundError:
                 pass
             self._file.close()
             self._file, self._own_end = None, 0
         make_private_folder(self.path.parent)
-        self._file = open_private(self._name, "a+")
+        self._file = open_private(self.path, "a+")
         stat = os.fstat(self._file.fileno())
         self._inode: int = stat.st_ino
         return self._file, stat.st_size

@@ -28,7 +28,7 @@ class LedgerWriter:
         """`day` is that of the call's dispatch, so that its two rows share a file."""
         current = self._current
         if current is None or current[0] != day:
-            current = self._current = (day, Journal(self._folder / f"{day}.jsonl"))
+            current = self._current = (day, Journal(self._folder / f"{day}.jsonl", move_lag_s=1))
         try:
             current[1].append(_encode(row) + b"\n", same_file=type(row) is Settled)
         except OSError as error:
