@@ -45,6 +45,11 @@ def test_the_settings_file(home):
     assert Client().status().purposes["browser.action"].usable
 
 
+def test_the_fast_transports_settings(home):
+    (home / "judgment.toml").write_text(blocks("docs/speed.md", "toml")[0])
+    assert Client().status().configured
+
+
 def test_commands():
     Path("ticket.txt").write_text("I was charged twice.")
     Path("questions.yaml").write_text(blocks("docs/judgment.md", "yaml")[0])
