@@ -78,7 +78,7 @@ def assert_share(share, hits, rows):
 
 
 def calibration_error(happened, probabilities):
-    observed, predicted = calibration_curve(happened, probabilities, n_bins=10)
+    observed, predicted = calibration_curve(happened, probabilities, n_bins=10, strategy="uniform")
     edges = [-1, *(tenths / 10 for tenths in range(1, 11))]
     sizes = [sum(edges[i] < p <= edges[i + 1] for p in probabilities) for i in range(10)]
     weights = [size / len(happened) for size in sizes if size]
