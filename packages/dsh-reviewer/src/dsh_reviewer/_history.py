@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from dsh_support.files import StrPath, home_folder
-from dsh_support.journal import Journal
+from dsh_support.journal import DailyJournal, daily_files, decode_rows
 
 from ._review import Decision, Failure, Review, Usage
 from ._settings import log
@@ -40,15 +41,12 @@ class History:
     """Appends to one file for each day (UTC). A failure is logged once, and blocks nothing."""
 
     def __init__(self, home: Path) -> None:
-        self._folder = home / _FOLDER
-        self._today: tuple[int, Journal] | None = None
-        self._failing = False
+        folder = home / _FOLDER
+        complain = partial(log.warning, "Reviews are not being recorded in %s: %s", folder)
+        self._journal = DailyJournal(folder, complain)
 
     def record(self, review: Review) -> None:
         now = datetime.now(UTC)
-        today = self._today
-        if today is None or today[0] != now.toordinal():
-            today = self._today = now.toordinal(), Journal(self._folder / f"{now:%Y-%m-%d}.jsonl")
         entry = HistoryEntry(
             at=now,
             # Hosts also use UUIDs and numbers as ids, which must read back as text.
@@ -64,28 +62,16 @@ class History:
             shortened=review.shortened,
             usage=review.usage,
         )
-        try:
-            today[1].append(msgspec.json.encode(entry) + b"\n")
-            self._failing = False
-        except OSError as error:
-            if not self._failing:
-                log.warning("Reviews are not being recorded in %s: %s", self._folder, error)
-            self._failing = True
+        self._journal.append(now.date(), msgspec.json.encode(entry) + b"\n")
 
     def close(self) -> None:
-        if self._today is not None:
-            self._today[1].close()
+        self._journal.close()
 
 
 def read_history(home: StrPath | None = None) -> Iterator[HistoryEntry]:
     """Every stored review, newest first, read lazily. Torn lines are passed over."""
-    decode = msgspec.json.Decoder(HistoryEntry).decode
-    for path in sorted((home_folder(home) / _FOLDER).glob("????-??-??.jsonl"), reverse=True):
-        for line in _lines_backwards(path):
-            try:
-                yield decode(line.removeprefix(b"\xef\xbb\xbf"))
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                continue
+    for path in reversed(daily_files(home_folder(home) / _FOLDER)):
+        yield from decode_rows(_lines_backwards(path), HistoryEntry)
 
 
 def _lines_backwards(path: Path) -> Iterator[bytes]:

@@ -3,7 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date
 from io import FileIO
 from pathlib import Path
 from typing import TypeVar
@@ -36,8 +37,8 @@ class Journal:
         self._lock = threading.Lock()
         self.close()
 
-    def append(self, line: bytes, *, same_file: bool = False) -> int:
-        """Append a line that ends in a newline, and return the file's size. Raises `OSError`.
+    def append(self, line: bytes, *, same_file: bool = False) -> None:
+        """Append a line that ends in a newline. Raises `OSError`.
 
         `same_file` writes beside the last line without asking whether the file has moved since.
         """
@@ -51,7 +52,6 @@ class Journal:
             if file.write(line) != len(line):
                 raise OSError(f"{self.path} took only part of a line; is the disk full?")
             self._own_end: int = size + len(line)
-            return self._own_end
 
     def close(self) -> None:
         with self._lock:
@@ -90,12 +90,55 @@ def _ends_mid_line(file: FileIO, size: int) -> bool:
     return file.read(1) != b"\n" and file.seek(0, os.SEEK_END) == size
 
 
-def read_journal(path: Path, row_type: type[T]) -> Iterator[T]:
-    """Stream the rows of a journal, passing over torn and empty lines."""
+class DailyJournal:
+    """A folder with a journal for each day. A failure to write blocks nothing.
+
+    `complain` hears of the first failure in each run of them.
+    """
+
+    def __init__(
+        self, folder: Path, complain: Callable[[OSError], None], *, move_lag_s: float = 0
+    ) -> None:
+        self._folder = folder
+        self._complain = complain
+        self._move_lag_s = move_lag_s
+        self._current: tuple[date, Journal] | None = None
+        self._failing = False
+
+    def append(self, day: date, line: bytes, *, same_file: bool = False) -> None:
+        current = self._current
+        if current is None or current[0] != day:
+            journal = Journal(self._folder / f"{day}.jsonl", move_lag_s=self._move_lag_s)
+            current = self._current = (day, journal)
+        try:
+            current[1].append(line, same_file=same_file)
+        except OSError as error:
+            if not self._failing:
+                self._complain(error)
+            self._failing = True
+        else:
+            self._failing = False
+
+    def close(self) -> None:
+        if self._current is not None:
+            self._current[1].close()
+
+
+def daily_files(folder: Path) -> list[Path]:
+    """The files of a `DailyJournal`, oldest first."""
+    return sorted(folder.glob("????-??-??.jsonl"))
+
+
+def decode_rows(lines: Iterable[bytes], row_type: type[T]) -> Iterator[T]:
+    """Stream the rows in a journal's lines, passing over torn and empty ones."""
     decode = msgspec.json.Decoder(row_type).decode
+    for line in lines:
+        try:
+            yield decode(line.removeprefix(b"\xef\xbb\xbf"))
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            continue
+
+
+def read_journal(path: Path, row_type: type[T]) -> Iterator[T]:
     with path.open("rb") as file:
-        for line in file:
-            try:
-                yield decode(line.removeprefix(b"\xef\xbb\xbf"))
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                continue
+        yield from decode_rows(file, row_type)

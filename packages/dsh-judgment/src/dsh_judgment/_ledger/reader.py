@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from dsh_support.journal import read_journal
+from dsh_support.journal import daily_files, read_journal
 
 from .rows import Dispatch, Settled
 from .writer import ledger_folder
@@ -31,7 +31,7 @@ def read_ledger(
     home: Path, since: date | None = None, until: date | None = None
 ) -> Iterator[Entry]:
     """The calls of the given UTC days, holding in memory only those that are not yet settled."""
-    for path in sorted(ledger_folder(home).glob("????-??-??.jsonl")):
+    for path in daily_files(ledger_folder(home)):
         if str(since or date.min) <= path.stem <= str(until or date.max):
             yield from _read_day(path)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from dsh_support.journal import Journal
+from dsh_support.journal import DailyJournal
 
 from .rows import Dispatch, Settled
 
@@ -18,26 +18,17 @@ def ledger_folder(home: Path) -> Path:
     return home / "judgment-ledger"
 
 
+def _complain(error: OSError) -> None:
+    _log.warning("Calls go unrecorded until the ledger can be written: %s", error)
+
+
 class LedgerWriter:
     def __init__(self, home: Path) -> None:
-        self._folder = ledger_folder(home)
-        self._current: tuple[date, Journal] | None = None
-        self._failing = False
+        self._journal = DailyJournal(ledger_folder(home), _complain, move_lag_s=1)
 
     def write(self, day: date, row: Dispatch | Settled) -> None:
         """`day` is that of the call's dispatch, so that its two rows share a file."""
-        current = self._current
-        if current is None or current[0] != day:
-            current = self._current = (day, Journal(self._folder / f"{day}.jsonl", move_lag_s=1))
-        try:
-            current[1].append(_encode(row) + b"\n", same_file=type(row) is Settled)
-        except OSError as error:
-            if not self._failing:
-                _log.warning("Calls go unrecorded until the ledger can be written: %s", error)
-            self._failing = True
-        else:
-            self._failing = False
+        self._journal.append(day, _encode(row) + b"\n", same_file=type(row) is Settled)
 
     def close(self) -> None:
-        if self._current is not None:
-            self._current[1].close()
+        self._journal.close()
