@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 from inspect import iscoroutinefunction
-from operator import methodcaller
-from typing import TypeVar, Unpack
+from typing import Unpack
 
-from dsh_support.drivers import adrive, drive
 from dsh_support.files import StrPath
 
 from ._challenges import Progress
@@ -15,8 +13,6 @@ from ._scorer import Scorer
 from ._settings import Overrides, Settings
 from ._steps import Flow
 from ._turn import Turn
-
-T = TypeVar("T")
 
 
 class AdapterOptions(Overrides, total=False):
@@ -57,11 +53,3 @@ class Adapter:
         if self._on_review is not None:
             self._on_review(review)
         return review
-
-
-def run(flow: Flow[T]) -> T:
-    return drive(flow, methodcaller("run"))
-
-
-async def arun(flow: Flow[T]) -> T:
-    return await adrive(flow, methodcaller("arun"))

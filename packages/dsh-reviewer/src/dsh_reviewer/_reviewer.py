@@ -1,19 +1,16 @@
 """The two reviewers, which differ only in how they wait."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from operator import methodcaller
 from typing import Any, Self, Unpack
 
-from dsh_support.drivers import adrive, drive
 from dsh_support.files import StrPath
 
 from ._engine import Engine
 from ._review import Outcome, Review
 from ._scorer import Scorer
 from ._settings import Overrides, Settings
+from ._steps import arun, run
 from ._turn import Turn
-
-_RUN, _ARUN = methodcaller("run"), methodcaller("arun")
 
 
 class _Base:
@@ -48,7 +45,7 @@ class Reviewer(_Base):
         A scorer's failure is the decision `unscored`, or `ReviewError` under `on_error="raise"`.
         `fallback` scores when neither code nor settings name a scorer.
         """
-        return drive(self._engine.review(turn, fallback), _RUN)
+        return run(self._engine.review(turn, fallback))
 
     def run(
         self,
@@ -63,7 +60,7 @@ class Reviewer(_Base):
         `prompt` is a text or a list of messages, which is left as it was. The agent's own
         exceptions propagate.
         """
-        return drive(self._engine.run(agent, prompt, session_id, fallback), _RUN)
+        return run(self._engine.run(agent, prompt, session_id, fallback))
 
     def close(self) -> None:
         """Release the history file and idle connections."""
@@ -81,7 +78,7 @@ class AsyncReviewer(_Base):
 
     async def review(self, turn: Turn, *, fallback: Scorer | None = None) -> Review:
         """As `Reviewer.review`."""
-        return await adrive(self._engine.review(turn, fallback), _ARUN)
+        return await arun(self._engine.review(turn, fallback))
 
     async def run(
         self,
@@ -92,7 +89,7 @@ class AsyncReviewer(_Base):
         fallback: Scorer | None = None,
     ) -> Outcome:
         """As `Reviewer.run`. A sync agent runs in a thread."""
-        return await adrive(self._engine.run(agent, prompt, session_id, fallback), _ARUN)
+        return await arun(self._engine.run(agent, prompt, session_id, fallback))
 
     async def aclose(self) -> None:
         """As `Reviewer.close`."""

@@ -1,17 +1,15 @@
 """The waiting that the flows ask for. Each step knows how to block and how to be awaited."""
 
 import asyncio
-import contextvars
 import inspect
-import threading
 import time
 from collections.abc import Awaitable, Callable, Generator
-from concurrent.futures import Future
+from operator import methodcaller
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import msgspec
 
-from dsh_support.drivers import call_within
+from dsh_support.drivers import adrive, call_within, drive, start_in_thread
 
 T = TypeVar("T")
 
@@ -22,6 +20,16 @@ class Step(Protocol):
 
 
 Flow: TypeAlias = Generator[Step, Any, T]
+
+_RUN, _ARUN = methodcaller("run"), methodcaller("arun")
+
+
+def run(flow: Flow[T]) -> T:
+    return drive(flow, _RUN)
+
+
+async def arun(flow: Flow[T]) -> T:
+    return await adrive(flow, _ARUN)
 
 
 class Pause(msgspec.Struct):
@@ -88,18 +96,13 @@ async def _within(timeout_s: float, awaitable: Awaitable[T]) -> T:
 async def _call_off_the_loop(function: Callable[[], Any]) -> Any:
     if inspect.iscoroutinefunction(function):
         return await function()
-    # Not the loop's executor: hung calls would fill it, and then keep the process from ending.
-    outcome: Future[Any] = Future()
-    outcome.set_running_or_notify_cancel()
 
-    def call() -> None:
+    def call() -> Any:
         try:
-            outcome.set_result(function())
+            return function()
         except StopIteration as error:  # asyncio cannot carry this one, and would wait for ever.
-            outcome.set_exception(RuntimeError(repr(error)))
-        except BaseException as error:
-            outcome.set_exception(error)
+            raise RuntimeError(repr(error)) from error
 
-    threading.Thread(target=contextvars.copy_context().run, args=(call,), daemon=True).start()
-    result = await asyncio.wrap_future(outcome)
+    # Not the loop's executor: hung calls would fill it, and then keep the process from ending.
+    result = await asyncio.wrap_future(start_in_thread(call))
     return await result if inspect.isawaitable(result) else result

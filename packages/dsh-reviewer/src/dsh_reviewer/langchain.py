@@ -7,11 +7,11 @@ from typing import Any, Unpack
 
 from dsh_support.extras import needs
 
-from ._adapter import Adapter, AdapterOptions, arun, run
+from ._adapter import Adapter, AdapterOptions
 from ._function_scorer import FunctionScorer
 from ._revision import Dialect, Reply, Revision, Waiting
 from ._scorer import Completion, Scorer
-from ._steps import Flow
+from ._steps import Flow, arun, run
 from ._transcript import ToolResult
 
 with needs("dsh_reviewer.langchain", "langchain"):

@@ -8,10 +8,11 @@ import msgspec
 
 from dsh_support.extras import needs
 
-from ._adapter import Adapter, AdapterOptions, arun
+from ._adapter import Adapter, AdapterOptions
 from ._function_scorer import FunctionScorer
 from ._revision import Dialect, Reply, Revision, Waiting
 from ._scorer import Completion, Scorer
+from ._steps import arun
 from ._transcript import ToolResult
 
 with needs("dsh_reviewer.openai_agents", "openai-agents"):

@@ -9,10 +9,11 @@ from typing import Any, cast
 
 from dsh_support.extras import needs
 
-from ._adapter import Adapter, arun
+from ._adapter import Adapter
 from ._function_scorer import FunctionScorer
 from ._revision import Dialect, Reply, Revision
 from ._scorer import Completion
+from ._steps import arun
 from ._transcript import ToolResult
 
 with needs("dsh_reviewer.pydantic_ai", "pydantic-ai-slim"):

@@ -7,7 +7,10 @@ cancellation included, is thrown into the flow at that `yield`.
 import contextvars
 import threading
 from collections.abc import Awaitable, Callable, Generator
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 Step = TypeVar("Step")
 Outcome = TypeVar("Outcome")
@@ -47,13 +50,16 @@ async def adrive(
 
 
 def call_within(timeout_s: float, function: Callable[[], T]) -> T:
-    """Call a function that cannot be interrupted, and raise `TimeoutError` if it takes too long.
+    """Call a function that cannot be interrupted, and raise `TimeoutError` if it takes too long."""
+    return start_in_thread(function).result(max(timeout_s, 0))
 
-    It runs on in a daemon thread, which does not keep the process alive.
-    """
+
+def start_in_thread(function: Callable[[], T]) -> "Future[T]":
+    """Start a call in a daemon thread, which does not keep the process alive if it hangs."""
     from concurrent.futures import Future
 
     outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
 
     def run() -> None:
         try:
@@ -62,4 +68,4 @@ def call_within(timeout_s: float, function: Callable[[], T]) -> T:
             outcome.set_exception(error)
 
     threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
-    return outcome.result(max(timeout_s, 0))
+    return outcome

@@ -17,11 +17,12 @@ import msgspec
 
 from dsh_support.loopback import Receive, Scope, Send, read_body, refuse
 
-from .._adapter import Adapter, arun
+from .._adapter import Adapter
 from .._function_scorer import FunctionScorer
 from .._review import ReviewError
 from .._scorer import Completion
 from .._settings import log
+from .._steps import arun
 from .._turn import Turn
 from ._events import Stop
 
