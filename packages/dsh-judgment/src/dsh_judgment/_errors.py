@@ -6,6 +6,7 @@ from dsh_judgment_contract import ErrorCode, JudgmentError, Phase, Rule
 from dsh_support.text import one_line
 
 _RETRYABLE = frozenset({"rate-limited", "timeout", "unavailable"})
+_SHARED = frozenset({"unauthorized", "payment-required", "quota-exceeded", "not-configured"})
 
 
 class Validation(msgspec.Struct, frozen=True, rename="camel"):
@@ -57,6 +58,11 @@ def _broken(code: ErrorCode, phase: Phase, validation: Validation) -> JudgmentEr
     error = failure(code, phase, f"{subject}{validation.detail} ({validation.rule})")
     error.validation = validation
     return error
+
+
+def fails_every_ask(error: JudgmentError) -> bool:
+    """Whether the cause is the set-up or the account, so that no other state would fare better."""
+    return error.phase == "resolve" or error.code in _SHARED
 
 
 def excerpt(text: str, limit: int = 80) -> str:

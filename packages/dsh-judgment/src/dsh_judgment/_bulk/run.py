@@ -10,7 +10,7 @@ import msgspec
 from dsh_judgment_contract import JudgmentError, Result, State
 
 from .._content import check_state, encode
-from .._errors import failure
+from .._errors import fails_every_ask, failure
 from .._wrappers.backoff import Backoff, is_passing
 from .._wrappers.base import Ask
 from .pace import Pace
@@ -23,13 +23,12 @@ _ROW_PATIENCE_S = 600
 _OUTAGE_ROWS = 32
 # The pace changes with time, and so is looked at this often.
 _LONGEST_WAIT_S = 0.25
-_SHARED_CODES = frozenset({"unauthorized", "payment-required", "quota-exceeded", "not-configured"})
 
 
 def stops_the_run(error: JudgmentError) -> bool:
     """Whether every other row would fail in the same way."""
     wrong_model = error.validation is not None and error.validation.rule == "model-name"
-    return wrong_model or error.phase == "resolve" or error.code in _SHARED_CODES
+    return wrong_model or fails_every_ask(error)
 
 
 class Row:

@@ -6,12 +6,11 @@ from typing import TypeAlias
 
 from dsh_judgment_contract import Judge, JudgmentError, Result
 
+from .._errors import fails_every_ask
 from .examples import Example
 
 QUESTION_NAME = "question"
 
-# After one of these, the next row would fare no better.
-_FATAL = frozenset({"not-configured", "unauthorized", "payment-required", "quota-exceeded"})
 _MAX_OUTAGES_IN_A_ROW = 5
 
 Outcome: TypeAlias = Result | JudgmentError
@@ -42,8 +41,7 @@ class Run:
             # A traceback would keep the whole request alive.
             self.outcomes[example.line] = error.with_traceback(None)
             self._outages = self._outages + 1 if error.retryable else 0
-            fatal = error.code in _FATAL or error.phase == "resolve"
-            if fatal or self._outages >= _MAX_OUTAGES_IN_A_ROW:
+            if fails_every_ask(error) or self._outages >= _MAX_OUTAGES_IN_A_ROW:
                 self.stopped = self.stopped or f"{error.code}: {error}"
 
 
