@@ -12,6 +12,7 @@ from .._errors import failure
 WINDOW_S = 3600
 
 Measure: TypeAlias = Literal["callsPerHour", "inputTokensPerHour"]
+MEASURES: tuple[Measure, Measure] = ("callsPerHour", "inputTokensPerHour")
 
 
 class Limit(msgspec.Struct, frozen=True):

@@ -20,14 +20,13 @@ from filelock import lock_descriptor, unlock_descriptor
 
 from dsh_support.files import make_private_folder, open_private
 
-from . import WINDOW_S, Limit, Measure, exceeded
+from . import MEASURES, WINDOW_S, Limit, exceeded
 
 _MAGIC = b"dshquot1"
 _HEADER = struct.Struct("<8sqqqd")  # magic, last second, calls, tokens, clock offset
 _SLOT = struct.Struct("<qq")  # calls, tokens
 _SLOTS = WINDOW_S + 1
 _LOCK_PATIENCE_S = 5.0
-_MEASURES: tuple[Measure, Measure] = ("callsPerHour", "inputTokensPerHour")
 
 
 class FileCounts:
@@ -39,7 +38,7 @@ class FileCounts:
             # A connection always comes before a purpose, so two callers cannot deadlock.
             windows = [locks.enter_context(self._window(limit)) for limit in limits]
             waits = [
-                (wait_s, limit, _MEASURES[measure])
+                (wait_s, limit, MEASURES[measure])
                 for limit, window in zip(limits, windows, strict=True)
                 for measure, allowed in enumerate((limit.calls, limit.tokens))
                 if allowed and (wait_s := window.wait_s(measure, allowed))

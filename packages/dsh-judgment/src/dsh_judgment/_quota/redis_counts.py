@@ -12,9 +12,7 @@ from dsh_support.credentials import Credentials
 
 from .._config.schema import QuotaStore
 from .._redis import RedisServer
-from . import WINDOW_S, Limit, Measure, exceeded
-
-_MEASURES: tuple[Measure, Measure] = ("callsPerHour", "inputTokensPerHour")
+from . import MEASURES, WINDOW_S, Limit, exceeded
 
 _SHARED = f"""
 local WINDOW = {WINDOW_S}
@@ -91,7 +89,7 @@ class RedisCounts:
         allowed = [number for limit in limits for number in (limit.calls, limit.tokens)]
         wait_ms, limit, measure = self._server.run(_ADMIT, self._keys(limits), allowed)
         if wait_ms:
-            raise exceeded(limits[limit], _MEASURES[measure], wait_ms / 1000)
+            raise exceeded(limits[limit], MEASURES[measure], wait_ms / 1000)
 
     def spend(self, limits: Sequence[Limit], tokens: int) -> None:
         self._server.run(_SPEND, self._keys(limits), [tokens])
