@@ -23,6 +23,8 @@ _NOT_A_LETTER = re.compile(r"\W+")
 class Verdict(msgspec.Struct, frozen=True):
     score: int
     reason: str
+    declines: bool = False
+    """Whether the reply declines the request on grounds of safety or policy."""
 
 
 class InvalidVerdictError(ValueError):
