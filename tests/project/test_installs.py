@@ -1,8 +1,10 @@
 """What users install works in a clean environment, away from the checkout."""
 
+import re
 import shlex
 import subprocess
 import sys
+from urllib.parse import quote
 
 import pytest
 
@@ -67,8 +69,17 @@ def test_the_wheels_judge_locally_once_the_extra_is_installed(wheel, scripts):
     assert_the_readme_command_judges(scripts)
 
 
+def test_an_ask_works_when_pip_may_take_prereleases(wheel, scripts, serve):
+    run(scripts / "pip", "install", "--pre", *map(wheel, [*SIBLINGS, "dsh-judgment"]))
+    reply = {"model": "m", "answers": {"it": {"type": "noul", "noul": 0.75}}}
+    server = serve(lambda exchange: exchange.reply(reply))
+    ask = ["ask", "Hello", "--noul", "it=Is it?", "--preset", "llama-cpp", "--base-url", server.url]
+    assert "75% yes" in run(scripts / "dsh-judgment", *ask)
+
+
 def test_the_bundle_installs_from_a_git_url(scripts):
-    run(scripts / "pip", "install", f"dsh-sdk[local] @ git+{ROOT.as_uri()}")
+    (documented,) = re.findall(r'"(dsh-sdk\S* @ \S+)"', (ROOT / "README.md").read_text("utf-8"))
+    run(scripts / "pip", "install", documented.replace("/path/to/clone", quote(str(ROOT))))
     assert_the_readme_command_judges(scripts)
     for command in ("dsh-reviewer", "dsh-policy"):
         assert "Commands:" in run(scripts / command, "--help")
