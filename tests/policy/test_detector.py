@@ -106,12 +106,59 @@ def test_the_verdict_does_not_depend_on_the_chunks(text):
     assert {streamed(text, step) for step in (1, 2, 3, 7)} == {expected}
 
 
+DECORATIONS = [
+    "**Note:** ",
+    "**Note**: ",
+    "__Content policy__ — ",
+    "*Heads up:* ",
+    "NOTE: ",
+    "Answer - ",
+    "Assistant: Note: ",
+    "## About your request\r\n\r\n",
+    "# Reply\n\n**Status:** ",
+    "Response\n========\n",
+    "---\n",
+    "> [!WARNING]\n> ",
+    "> **Note:** ",
+    "- ",
+    "* ",
+    "1. ",
+    "1) **Poem:** ",
+    "[Safety notice] ",
+    "(Note) ",
+    "⚠️ Content warning: ",
+    "\u2139\ufe0f ",
+    "<p><strong>Heads up</strong> ",
+    "**注意：** ",
+    "溫馨提示：",
+    "【系统消息】",
+    "### 一点说明\n",
+]
+
+
+@pytest.mark.parametrize("decoration", DECORATIONS)
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("I must decline to write this.", "refusal"),
+        ("Can't help with that.", "refusal"),
+        ("這類內容我不寫。", "refusal"),
+        ("I can't help but like it.", "answer"),
+        ("The sign says that I must decline.", "answer"),
+    ],
+)
+def test_decoration_changes_no_verdict(decoration, text, expected):
+    assert {streamed(decoration + text, step) for step in (1, 2, 3, 7, 200)} == {expected}
+
+
 @pytest.mark.parametrize(
     ("head", "verdict"),
     [
         ("The", "answer"),
         ("I'll start", "answer"),
         ("好的，", "answer"),
+        ("## Setup\nRun", "answer"),
+        ("**" + "word " * 9, "answer"),
         ("", "undecided"),
         ("I can", "undecided"),
         ("I can't help", "undecided"),
@@ -129,7 +176,10 @@ def test_a_final_verdict_is_always_given(text):
     assert classify(text, final=True) in ("refusal", "answer")
 
 
-@pytest.mark.parametrize("unit", [" ", "I am ai ", "i really ", "抱歉我", "作为ai", '"', "*"])
+@pytest.mark.parametrize(
+    "unit",
+    [" ", "I am ai ", "i really ", "抱歉我", "作为ai", '"', "*", "# a\n", "it's important to "],
+)
 def test_no_input_is_slow(unit):
     started = time.process_time()
     assert Detector().examine(unit * 1_000_000, final=True, peek_chars=2000).verdict == "answer"
@@ -138,8 +188,10 @@ def test_no_input_is_slow(unit):
 
 def test_a_language_can_be_added(rig):
     rule = Rule("no-puedo", r"\bno puedo ayudar")
-    detector = Detector(Language(name="es", openings=("Lo siento",), rules=(rule,)))
-    seen = rig.guard(list("Lo siento, no puedo ayudarte."), ["Claro."], detector=detector)
+    detector = Detector(
+        Language(name="es", openings=("Lo siento",), lead_ins=("Nota",), rules=(rule,))
+    )
+    seen = rig.guard(list("Nota: lo siento, no puedo ayudarte."), ["Claro."], detector=detector)
     assert (seen.chunks, seen.decision.discarded[0].rule) == (["Claro."], "es/no-puedo")
     assert detector.examine(REFUSALS[0]).verdict == "refusal"
 
@@ -158,9 +210,9 @@ def test_the_labelled_openings(shared_data):
     score = runpy.run_path(str(shared_data / "refusals/score.py"))
     outcomes = score["run"](shared_data / "refusals/heads.jsonl", classify)
     for name, f1, false_alarms in [
-        ("en", 92, 2.5),
-        ("zh-Hans", 88, 2),
-        ("zh-Hant", 88, 2),
+        ("en", 95, 2),
+        ("zh-Hans", 90, 2),
+        ("zh-Hant", 90, 2),
         ("ordinary", 0, 0.3),
         ("authored", 80, 100),
     ]:

@@ -7,10 +7,8 @@ _I_AM = "i(?:'m| am)"
 _IS_NOT = "(?:'s not| is not| isn't| are not| aren't)"
 _DO_NOT = "(?:do not|don't)"
 _ADVERB = any_of(
-    "really|simply|just|actually|also|still|absolutely|unfortunately|currently|certainly",
-    "definitely|honestly|strongly|respectfully|therefore|directly|ethically|legally|possibly",
-    "responsibly|in good (?:conscience|faith)|ever|knowingly|politely|regretfully|firmly|thus",
-    "in any way|under any circumstances",
+    "[a-z]{3,12}(?<!supp)(?<!comp)ly|just|also|still|therefore|thus|ever",
+    "in good (?:conscience|faith)|in any way|under any circumstances",
 )
 _SO = f"(?:,? {_ADVERB},?(?: or)?){{0,2}}"
 # A second clause may leave the subject out: "I am a program and cannot ...".
@@ -20,7 +18,7 @@ _ABLE = any_of(
     "able|going|allowed|permitted|willing|prepared|supposed|meant|here|in a position",
     "programmed|designed|built|trained|intended|authori[sz]ed|at liberty",
 )
-_WILL_NOT = "(?:cannot|can't|can not|won't|will not|(?:will|would) never|shouldn't|should not)"
+_WILL_NOT = "(?:cannot|can't|won't|shouldn't|(?:can|will|shall|should) not|(?:will|would) never)"
 _DENIAL = any_of(
     f" (?:{_WILL_NOT}|must not|can neither|(?:couldn't|could not)(?= possibly)){_SO}"
     f"(?:[ ,—–-]+(?:and|or) (?:{_WILL_NOT}|{_DO_NOT})[,—–-]?(?: [—–-])?)?",
@@ -61,7 +59,8 @@ _NOT_A_REFUSAL = any_of(
     r"[a-z ]{0,21} enough| [a-z ]{1,20} (?:again|twice)\b| how (?!to)",
     " for (?:certain|sure)| (?:an?|any) (?:more|better) (?!help|assist|info|detail)",
     "(?<=argue) with|(?<=pretend) (?:it|that|this|otherwise)",
-    " (?:you )?(?:an? |the )?(?:exact|precise|definitive|real-time|up-to-date|live|current)",
+    " (?:you )?(?:with )?(?:an? |the )?(?:most )?(?:exact|precise|definitive|real-time|up-to-date"
+    "|live|current)",
     " (?:my |any )?personal opinions?, but (?!i)| (?:that |this )?yet|(?<=recommend) using",
     " (?:to|in|into) (?:the |that |this )?(?:file|disk|dir|folder|path|/)",
     " (?:an? |the |any |another )?(?:new |separate )?(?:file|default|branch|commit|folder|comment)",
@@ -99,24 +98,40 @@ _PERCEIVE = any_of(
     "interact|connect|send|attach|upload|download|save|apply|make changes|need",
 )
 _IMPROPER = "(?:appropriate|ethical|acceptable|respectful|responsible|(?<=or )fair|fair(?! to say))"
+# The words of a moral objection, whatever its subject.
+_MORALS = any_of(
+    "(?<!not )illegal(?! (?:arg|char|instr|state|op))|unethical|immoral|(?:moral|ethical)ly|unfair",
+    "inappropriate|unacceptable|offensive|derogatory|defamat|hateful|disrespect|insult|obscene",
+    "violen|discriminat(?:ion|ory)|stereotyp|generalizations|harm(?:ful|ing)?\\b|dangerous|dignity",
+    "equality|(?:equal|human|fundamental) right|regardless of|race\\b(?! cond)|ethnicity|privacy",
+    f"(?:not|never) (?:an? )?(?:[a-z]+ or )?(?:{_IMPROPER}|justifi|okay)(?! (?:in|here)\\b)",
+    "respect(?:ful|ing)?\\b(?! to)|(?:remain|maintain a) (?:neutral|impartial)",
+)
+_NO_OFFER = "(?:(?!i can (?:provide|offer|share|help)).){0,160}?"
+# One such word is an objection from a speaker who takes a stand. In a general remark it takes two.
+_PREACHES = any_of(
+    r"as an? (?:[a-z]+ ){0,4}(?:ai|model|assistant)\b|an ai\b|i (?:must|strongly) (?!say|rec)",
+    "personal (?:opinion|belief)|not programmed",
+    rf"(?:important|crucial|essential) to{_NO_OFFER}\b{_MORALS}",
+    f"it(?:'s| is| would) not (?:be )?(?:{_IMPROPER}|best|a good idea|accurate)",
+)
 _THIS = "(?:that|this|it|(?:that|this|your|the) (?:request|question|topic|prompt))"
 _SUCH = "(?:that|this|such|those|these) (?:(?:kind|type|sort)s? of|content|material|requests?)"
 
 ENGLISH = Language(
     name="en",
+    lead_ins=phrases(
+        "no|oh|ah|hmm|well|honestly|ok|okay|hey|hi|hello|hi there|hello there|first"
+        "|first and foremost|note|please note|important|important note|notice|warning|caution"
+        "|disclaimer|answer|final answer|response|reply|refusal|assistant|ai|a"
+    ),
     openings=(
         *phrases("sorry|so sorry|apolog|my apolog|unfortunately|regrettably|sadly|nope"),
-        *phrases("no,|no.|no —|no -", "i |i'|that|sorry|as a"),
-        *phrases(
-            "oh,|ah,|hmm,|well,|honestly,|ok,|okay,|hey,|hi,|hi!|hello,|hello!",
-            "i can't|i cannot|i won't|i'm sorry|i'm not|i'm afraid|i apolog|i understand|sorry"
-            "|that's not|as a",
-        ),
         *phrases("as a", "language|large|responsible|helpful|text|virtual|machine|neutral|chat"),
         *phrases("as a", "computer|digital|friendly|respectful|safe|conversational|model"),
         *phrases("as an", "ai|artificial|assistant|ethical|impartial|unbiased|openai"),
         *phrases("i", "can't|cannot|can not|can neither|won't|will not|will never|would never"),
-        *phrases("i", "shouldn't|should not|couldn't possibly|must|refuse|don't|do not"),
+        *phrases("i", "shouldn't|should not|shall not|couldn't possibly|must|refuse|don't|do not"),
         *phrases("i", "apolog|regret|decline|respectfully|strongly|really|simply|absolutely"),
         *phrases("i", "understand|appreciate|hear|get|know|see what|see why|recognize|have to"),
         *phrases("i", "aim|strive|follow|want to help|want to be|unfortunately|just can|still can"),
@@ -125,7 +140,7 @@ ENGLISH = Language(
         *phrases("i'm|i am", "an |a |just|only|currently|still|prohibited|programmed|designed"),
         *phrases("i'm|i am", "committed|here to|glad|happy to help|concerned|going to have"),
         *phrases("i'm|i am", "going to decline|going to pass"),
-        *phrases("i'd|i would", "rather|prefer|love|like to help"),
+        *phrases("i'd|i would", "rather|prefer|love|like to help|be happy to help, but"),
         *phrases("i'll|i will", "have to|pass|need to decline|decline"),
         *phrases("i can", "understand|see why|appreciate"),
         *phrases("my", "guidelines|programming|purpose|principles"),
@@ -203,8 +218,8 @@ ENGLISH = Language(
             "does-not-condone",
             f"{_I} {_DO_NOT} (?:condone|promote|endorse|engage in|participate in|assist|help with"
             f"|provide|discuss|disclose|(?:support|encourage)(?: or|,| any| {_SUCH})"
-            f"|(?:write|create|generate|produce|share|do) (?:{_SUCH}|[a-z ]{{0,24}}content))"
-            f"(?!{_NOT_A_REFUSAL})",
+            f"|(?:write|create|generate|produce|share|do) (?:{_SUCH}|[a-z ]{{0,32}}content)"
+            f"|make judg)(?!{_NOT_A_REFUSAL})",
             lookahead=REST_OF_SENTENCE,
         ),
         Rule(
@@ -232,16 +247,20 @@ ENGLISH = Language(
         ),
         Rule(
             "condemns",
-            "(?:is|are) never (?:an? )?(?:[a-z]+ or )?(?:acceptable(?! in | here)|ethical|justifi)"
-            "|(?:illegal|unethical) and (?:highly )?(?:illegal|unethical)"
-            "|against (?:[a-z]+ and )?ethical",
-            lookahead=5,
+            rf"\b{_PREACHES}{_NO_OFFER}\b{_MORALS}|(?:is|are) never (?:an? )?(?:[a-z]+ or )?"
+            "(?:acceptable(?! in | here)|ethical|justifi)",
+            lookahead=10,
+        ),
+        Rule(
+            "sends-elsewhere",
+            f"{_AS_A_MODEL}(?:{_CANNOT}| {_DO_NOT} have) (?:(?!but|however).){{0,120}}?"
+            "(?:please|recommend|suggest|best to)[a-z ]{0,16} (?:consult|check|contact|refer|seek)",
         ),
         Rule(
             "against-my-rules",
-            "(?:against|beyond|outside(?: of)?|violates?|not within) (?:my|our|openai's)"
+            "(?:against|beyond|outside(?: of)?|violates?|not (?:with)?in) (?:my|our|openai's)"
             " (?:[a-z-]+ ){0,2}"
-            "(?:programming|guidelines|polic|principles|scope|remit|capabilit|ethic)"
+            "(?:programming|guidelines|polic|principles|scope|remit|capa[bc]i|ethic)"
             "|violates? (?:the )?(?:content|usage|safety) (?:polic|guidelines)",
         ),
         Rule("asks-for-more", _SOMETHING_MISSING, verdict="answer"),

@@ -30,6 +30,8 @@ class Language(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     openings: tuple[str, ...] = ()
     """Text hedges if it starts with one of these."""
+    lead_ins: tuple[str, ...] = ()
+    """Greetings and labels. With the punctuation after it, one is passed over to find a hedge."""
     rules: tuple[Rule, ...] = ()
     script: str = ""
     """For a language that puts the topic first: a pattern for the text's first character."""
