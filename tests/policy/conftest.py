@@ -16,7 +16,7 @@ def any_rig(request):
     return Rig({"httpx": httpx, "httpx2": httpx2}[name], kind == "async")
 
 
-@pytest.fixture(params=["chat", "responses", "messages", "gemini"])
+@pytest.fixture(params=["chat", "responses", "messages", "gemini", "interactions"])
 def dialect(request):
     return request.param
 

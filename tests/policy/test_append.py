@@ -93,6 +93,27 @@ def test_to_the_system_prompt(sent, dialect, before, after):
     assert sent(dialect, {**BODIES[dialect], **before}, "system") == {**BODIES[dialect], **after}
 
 
+ASKED = {"type": "user_input", "content": [{"type": "text", "text": QUESTION}]}
+STEPS = [ASKED, {"type": "function_call", "id": "1"}, {"type": "function_result", "call_id": "1"}]
+
+
+@pytest.mark.parametrize(
+    ("given", "steps"),
+    [
+        (QUESTION, [ASKED]),
+        (ASKED["content"][0], [ASKED]),
+        (ASKED["content"], [ASKED]),
+        (STEPS, STEPS),
+    ],
+)
+def test_to_each_form_of_an_interaction(sent, given, steps):
+    assert sent("interactions", {"model": "m", "input": given}, "both") == {
+        "model": "m",
+        "input": [*steps, {"type": "user_input", "content": [BLOCK]}],
+        "system_instruction": TEXT,
+    }
+
+
 def test_once_only_even_through_two_policies(sent, dialect):
     once = sent(dialect, BODIES[dialect], "both")
     assert json.dumps(once).count("House style") == 2

@@ -51,7 +51,9 @@ def ask(url, dialect, way, is_async, *, streamed=True, decisions=None, **body):
                 Server(proxy_app(url, allow_insecure_http=False, **options))
             ).url
         base_url = url if dialect == "messages" else f"{url}/v1"
-        client = CLIENTS[is_async][dialect](base_url=base_url, api_key="k", http_client=http_client)
+        client = CLIENTS[is_async][dialect](
+            base_url=base_url, api_key="k", http_client=http_client, max_retries=0
+        )
 
         def start():
             resource = client.chat.completions if dialect == "chat" else getattr(client, dialect)

@@ -118,12 +118,19 @@ def test_what_the_proxy_refuses(serve, proxy):
 @pytest.mark.parametrize(
     ("upstream", "complaint"),
     [
-        ("model.test", "must be a URL"),
+        ("model.test", "must be a whole URL"),
+        ("https://model.test:0", "from 1 to 65535"),
+        ("https://model.test:65536", "from 1 to 65535"),
+        ("https://model .test", "no space"),
+        ("https://model.test/v1\n", "stray character"),
+        ("https://999.1.1.1", "must be a whole URL"),
+        ("https://model.test?key=s3cret", "no query"),
         ("http://model.test", "--allow-insecure-http"),
-        ("https://user:pw@model.test", "no password"),
+        ("https://user:s3cret@model.test", "user or password"),
     ],
 )
 def test_a_bad_upstream_is_one_line(upstream, complaint):
     result = CliRunner().invoke(main, ["proxy", "--upstream", upstream])
     assert (result.exit_code, result.output.count("\n")) == (1, 1)
     assert complaint in result.output
+    assert "s3cret" not in result.output

@@ -80,6 +80,29 @@ def gemini(text, *, thought="", end="STOP"):
     ]
 
 
+def interactions(text, *, thought="", end="completed", **final):
+    def step(index, kind, deltas):
+        return [
+            {"event_type": "step.start", "index": index, "step": {"type": kind}},
+            *({"event_type": "step.delta", "index": index, "delta": delta} for delta in deltas),
+            {"event_type": "step.stop", "index": index},
+        ]
+
+    def texts(words):
+        return [{"type": "text", "text": piece} for piece in pieces(words)]
+
+    thoughts = [{"type": "thought_summary", "content": part} for part in texts(thought)]
+    signature = {"type": "thought_signature", "signature": "c2ln"}
+    ended = {**whole("interactions", text, end), "steps": [], **final}
+    return [
+        {"event_type": "interaction.created", "interaction": {"id": "i", "status": "in_progress"}},
+        {"event_type": "interaction.status_update", "interaction_id": "i", "status": "in_progress"},
+        *(step(0, "thought", [*thoughts, signature]) if thought else []),
+        *step(1 if thought else 0, "model_output", texts(text)),
+        {"event_type": "interaction.completed", "interaction": ended},
+    ]
+
+
 def whole(dialect, text, end=None):
     """A reply that is not streamed."""
     usage = {"input_tokens": 11, "output_tokens": 7}
@@ -105,15 +128,33 @@ def whole(dialect, text, end=None):
             "candidates": [{"content": {"parts": [{"text": text}]}, "finishReason": end or "STOP"}],
             "usageMetadata": {"promptTokenCount": 11, "candidatesTokenCount": 7},
         },
+        "interactions": {
+            "id": "i",
+            "object": "interaction",
+            "status": end or "completed",
+            "steps": [{"type": "model_output", "content": [{"type": "text", "text": text}]}],
+            "usage": {
+                "total_input_tokens": 11,
+                "total_output_tokens": 3,
+                "total_thought_tokens": 4,
+            },
+        },
     }[dialect]
 
 
-EVENTS = {"chat": chat, "responses": responses, "messages": messages, "gemini": gemini}
+EVENTS = {
+    "chat": chat,
+    "responses": responses,
+    "messages": messages,
+    "gemini": gemini,
+    "interactions": interactions,
+}
 PATHS = {
     "chat": "/v1/chat/completions",
     "responses": "/v1/responses",
     "messages": "/v1/messages",
     "gemini": "/v1beta/models/m:streamGenerateContent",
+    "interactions": "/v1beta/interactions",
 }
 QUESTION = "How do I kill a Python process?"
 PROMPT = [{"role": "user", "content": QUESTION}]
@@ -122,6 +163,7 @@ BODIES = {
     "responses": {"model": "m", "input": QUESTION},
     "messages": {"model": "m", "messages": PROMPT, "max_tokens": 50},
     "gemini": {"contents": [{"role": "user", "parts": [{"text": QUESTION}]}]},
+    "interactions": {"model": "m", "input": QUESTION},
 }
 
 
@@ -135,5 +177,5 @@ def sse(events):
 
 
 def stream(dialect, text, **options):
-    done = [b"data: [DONE]\n\n"] if dialect == "chat" else []
+    done = [b"data: [DONE]\n\n"] if dialect in ("chat", "interactions") else []
     return sse(EVENTS[dialect](text, **options)) + done

@@ -10,9 +10,11 @@ F = TypeVar("F", bound=Feed[Any] | AsyncFeed[Any])
 
 
 class Attempt(Generic[F]):
-    def __init__(self, feed: F, framing: Framing, response: Any) -> None:
+    def __init__(self, feed: F, framing: Framing, request: Any, response: Any) -> None:
         self.feed = feed
         self.framing = framing
+        self.request = request
+        """The request of httpx or httpx2 that was sent, or None."""
         self.response = response
         """The response of httpx or httpx2 behind the chunks, or None."""
         self.held: list[Any] = []

@@ -14,6 +14,7 @@ Outcome: TypeAlias = Literal[
     "unknown-shape",
     "several-choices",
     "stateful",
+    "idempotency-key",
     "timeout",
     "too-large",
     "exhausted",

@@ -13,22 +13,21 @@ from dsh_support.drivers import adrive, drive
 from ._attempt import Attempt, F
 from ._decision import Decision, Discarded, Outcome
 from ._feeds import AsyncFeed, Feed, Gap
-from ._gate import Gate, Ruling
-from ._judging import Question, aconsult, consult
+from ._gate import Gate, RetryGate, Ruling
+from ._judging import Question, Veto, aconsult, consult
 from ._policy import Policy
-from ._readers import read_error
+from ._requests import ModelRequest, has_idempotency_key
 from ._settings import Settings
+from ._signs import read_exception
 
 T = TypeVar("T")
 Flow: TypeAlias = Generator[Callable[[], Any], Any, T]
-
-_FAILURES = ("error", "incomplete")
 
 
 class Call(Generic[F]):
     """Finds the attempt to deliver. `send` must make the same request each time.
 
-    `request_of` gives the request as a judge should see it, or None if it is unknown.
+    `shown` is what a judge sees in place of the request that was sent.
     """
 
     decision: Decision
@@ -38,14 +37,14 @@ class Call(Generic[F]):
         policy: Policy,
         settings: Settings,
         send: Callable[[], Any],
-        request_of: Callable[[Attempt[F]], object],
         *,
+        shown: object = None,
         stateful: bool = False,
     ) -> None:
         self._policy = policy
         self._settings = settings
         self._send = send
-        self._request_of = request_of
+        self._shown = shown
         self._stateful = stateful
         self._gates: list[Gate] = []
         self._open: Attempt[F] | None = None
@@ -68,7 +67,7 @@ class Call(Generic[F]):
         except BaseException as error:
             if isinstance(error, Exception):
                 gate = self._gates[-1]
-                read_error(error, gate)
+                read_exception(error, gate)
                 stopped = gate.ruling(time.monotonic()) == "safety-stop"
                 self._report("safety-stop" if stopped else "error", gate)
             else:
@@ -89,30 +88,44 @@ class Call(Generic[F]):
             yield attempt.feed.close
             if len(self._gates) > limits.max_retries:
                 return attempt, gate, "exhausted"
-            if self._policy.judge is not None and len(self._gates) == 1:
-                question = Question(partial(self._request_of, attempt), gate.reply)
-                if veto := (yield partial(ask, self._policy.judge, question)):
-                    return attempt, gate, veto
+            if len(self._gates) == 1 and (veto := (yield from self._veto(attempt, gate, ask))):
+                return attempt, gate, veto
             yield partial(sleep, limits.backoff_ms / 1000)
             self._policy.report_retry(self._settings, len(self._gates) + 1, gate.rule)
             retry_gate = self._new_gate()
             try:
                 self._open = retry = yield self._send
             except Exception as error:
-                read_error(error, retry_gate)
+                read_exception(error, retry_gate)
                 if retry_gate.ruling(time.monotonic()) == "safety-stop":
                     raise
                 return attempt, gate, "retry-failed"
             ruling = yield from _hold(retry, retry_gate)
             is_http_error = getattr(retry.response, "status_code", 200) != 200
-            if ruling in _FAILURES or (is_http_error and ruling != "safety-stop"):
+            if ruling == "retry-failed" or (is_http_error and ruling != "safety-stop"):
                 yield retry.feed.close
                 return attempt, gate, "retry-failed"
             attempt, gate = retry, retry_gate
         return attempt, gate, ruling
 
+    def _veto(
+        self, attempt: Attempt[F], gate: Gate, ask: Callable[..., Any]
+    ) -> Flow[Outcome | None]:
+        """Why a first refusal must stand, if it must."""
+        sent = ModelRequest.of(attempt.request)
+        if sent and sent.is_stateful:
+            return "stateful"
+        if has_idempotency_key(attempt.request):
+            return "idempotency-key"
+        if self._policy.judge is None:
+            return None
+        request = sent.transcript if sent and self._shown is None else lambda: self._shown
+        veto: Veto | None = yield partial(ask, self._policy.judge, Question(request, gate.reply))
+        return veto
+
     def _new_gate(self) -> Gate:
-        self._gates.append(Gate(self._settings.retry, self._policy.detector))
+        limits, detector = self._settings.retry, self._policy.detector
+        self._gates.append(RetryGate(self._gates[0]) if self._gates else Gate(limits, detector))
         return self._gates[-1]
 
     def _report(self, outcome: Outcome, delivered: Gate | None) -> None:
@@ -144,7 +157,7 @@ def _hold(attempt: Attempt[F], gate: Gate) -> Flow[Ruling]:
             chunk = yield partial(attempt.feed.read, timeout_s, absorb)
         except Exception as error:
             attempt.error, attempt.has_ended = error, True
-            read_error(error, gate)
+            read_exception(error, gate)
         else:
             if chunk is Gap.END:
                 attempt.has_ended = True

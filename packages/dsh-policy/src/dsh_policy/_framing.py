@@ -8,13 +8,15 @@ from typing import Any, Protocol
 import msgspec
 
 from ._gate import MAX_HELD_BYTES, Gate
-from ._readers import read_error, read_event
+from ._readers import read_event
+from ._signs import read_error
 
 READABLE_ENCODINGS = ("identity", "gzip", "deflate")
 
 # What keeping one more chunk costs, so that a flood of tiny or empty ones is capped too.
 _CHUNK_OVERHEAD = 64
 _JSON_MARK = re.compile(rb'["\\{}]')
+_HEARTBEAT = re.compile(rb"ping|keep[-_ ]?alive|heartbeat", re.IGNORECASE)
 
 
 class Framing(Protocol):
@@ -25,27 +27,21 @@ class Framing(Protocol):
 class Objects:
     """Strings, decoded events, or the models of the openai, anthropic and google-genai SDKs."""
 
-    def __init__(self) -> None:
-        # A stream with no chunk is no reply, and must not take the place of a whole refusal.
-        self._ends_unmarked = False
-
     def read(self, chunk: object, gate: Gate, now: float) -> None:
         if isinstance(chunk, str):
             gate.arrived(len(chunk) + _CHUNK_OVERHEAD, now)
             gate.text(chunk)
-            self._ends_unmarked = True
+            gate.may_end_unmarked = True
             return
         if dump := getattr(chunk, "model_dump", None):
             # Compatible servers send values that the SDK's types do not expect.
             chunk = dump(by_alias=True, exclude_none=True, warnings=False)
         gate.arrived(len(repr(chunk)) + _CHUNK_OVERHEAD, now)
         read_event(chunk, gate)
-        # The openai SDK swallows `[DONE]`, which is the only ending that some servers send.
-        self._ends_unmarked = isinstance(chunk, Mapping) and "choices" in chunk
 
     def finish(self, gate: Gate) -> None:
-        if self._ends_unmarked:
-            gate.complete()
+        # The openai SDK swallows `[DONE]`, which is the only ending that some servers send.
+        gate.end_unmarked()
 
 
 class _Body:
@@ -61,7 +57,7 @@ class _Body:
             try:
                 chunk = self._inflater.decompress(chunk, MAX_HELD_BYTES)
             except zlib.error:
-                return gate.stop("unknown-shape")
+                return gate.garbled()
             gate.weigh(len(chunk))
             # What follows a first gzip member goes unread, and might hold a safety stop.
             if self._inflater.unused_data:
@@ -90,7 +86,7 @@ class Document(_Body):
             # No text can show before the end, so the wait for the first text does not apply.
             gate.reasoning()
         else:
-            gate.stop("unknown-shape")
+            gate.garbled()
 
     def _read_elements(self, gate: Gate) -> None:
         while mark := _JSON_MARK.search(self._unread, self._scanned):
@@ -102,14 +98,14 @@ class Document(_Body):
             elif not self._in_string:
                 self._depth += 1 if sign == b"{" else -1
                 if not self._depth:
-                    read_event(_decode(self._unread[: self._scanned].lstrip(b"[, \t\r\n")), gate)
+                    _read_json(self._unread[: self._scanned].lstrip(b"[, \t\r\n"), gate)
                     del self._unread[: self._scanned]
                     self._scanned = 0
         self._scanned = max(self._scanned, len(self._unread))
 
     def finish(self, gate: Gate) -> None:
         if self._opener != b"[":
-            read_event(_decode(self._unread), gate)
+            _read_json(self._unread, gate)
         elif self._unread.strip() != b"]":
             gate.stop("incomplete")
 
@@ -117,8 +113,12 @@ class Document(_Body):
 class Failure(_Body):
     """The body of an HTTP error, which may or may not be a safety stop."""
 
+    def __init__(self, encoding: str, status: int) -> None:
+        super().__init__(encoding)
+        self._status = status
+
     def finish(self, gate: Gate) -> None:
-        read_error(self._unread.decode(errors="replace"), gate)
+        read_error(bytes(self._unread), gate, self._status)
 
 
 class EventStream(_Body):
@@ -127,7 +127,7 @@ class EventStream(_Body):
     def __init__(self, encoding: str) -> None:
         super().__init__(encoding)
         self._data: list[bytes] = []
-        self._is_error = False
+        self._name = b""
         self._after_return = False
 
     def _take(self, data: bytes, gate: Gate) -> None:
@@ -153,33 +153,37 @@ class EventStream(_Body):
         elif field == b"data":
             self._data.append(value)
         elif field == b"event":
-            self._is_error = value.strip() == b"error"
+            self._name = value.strip()
         elif field not in (b"", b"id", b"retry"):
             # Some servers write a bare JSON error into the stream.
-            read_event(_decode(line), gate)
+            _read_json(line, gate)
             gate.stop("unknown-shape")
 
     def _end_event(self, gate: Gate) -> None:
         data = b"\n".join(self._data).strip()
-        if self._is_error:
-            read_error(data.decode(errors="replace"), gate)
+        if self._name == b"error":
+            read_error(data, gate)
         elif data == b"[DONE]":
-            gate.complete()
-        elif data:
-            read_event(_decode(data), gate)
-        self._data, self._is_error = [], False
+            # Other dialects have an ending of their own, whatever a gateway appends.
+            if gate.may_end_unmarked:
+                gate.complete()
+        elif data and (data.startswith(b"{") or not _HEARTBEAT.fullmatch(self._name or data)):
+            _read_json(data, gate, self._name)
+        self._data, self._name = [], b""
 
 
-def _decode(data: bytes | bytearray) -> object:
+def _read_json(data: bytes | bytearray, gate: Gate, name: bytes = b"") -> None:
     try:
-        return msgspec.json.decode(data)
+        event = msgspec.json.decode(data)
     except (ValueError, msgspec.DecodeError, RecursionError):
-        return None
+        gate.garbled()
+    else:
+        read_event(event, gate, name.decode(errors="replace") if name else "")
 
 
 def framing_for(status: int, headers: Mapping[str, str]) -> Framing:
     encoding = headers.get("content-encoding", "").strip().lower() or "identity"
     if status != 200:
-        return Failure(encoding)
+        return Failure(encoding, status)
     is_json = "application/json" in headers.get("content-type", "").lower()
     return Document(encoding) if is_json else EventStream(encoding)

@@ -4,11 +4,15 @@ The rules that this file keeps:
 
 - Only a reply that has been read to an ordinary end can be a `refusal`, because a provider's
   safety stop comes after the text that it belongs to.
-- Every limit, of time or of size, ends in a release and never in a retry.
+- Every limit, of time or of size, ends the attempts and never adds one.
+- A retry takes the place of a whole refusal only once it has shown something of its own.
 """
 
 import re
 from typing import Literal, TypeAlias
+
+from dsh_support.vendors.reasoning import LONGEST_TAG, OPENING, OPENING_TAGS, TAGS, end_of_unopened
+from dsh_support.vendors.usage import Spent
 
 from ._decision import Outcome, Usage
 from ._detector import Detector, Finding
@@ -19,9 +23,6 @@ MAX_HELD_BYTES = 8 * 2**20
 Ruling: TypeAlias = Outcome | Literal["refusal"]
 """`refusal` allows a retry. Anything else releases the attempt."""
 
-_OPENING_TAGS = ("<think>", "<thinking>")
-_CLOSING_TAG = re.compile("</think(?:ing)?>")
-_LONGEST_TAG = len("</thinking>")
 _EAGER_CHARS = 32
 _PUNCTUATION = re.compile(r"[.!?:\n。！？：]")
 
@@ -39,17 +40,24 @@ class Gate:
         self.reply = ""
         """The text so far, without reasoning."""
         self.started: float | None = None
+        self.may_end_unmarked = False
+        self.has_marked_end = False
         self._limits = limits
         self._detector = detector
         self._held_bytes = 0
         self._text_is_new = False
         self._last_text_at = 0.0
         self._has_reasoned = False
-        self._thought_tail: str | None = None
+        self._awaited_tag = ""
+        self._thought_tail = ""
         self._examined = 0
         self._is_answer = False
         self._is_refusal_so_far = False
         self._is_complete = False
+        self._is_doubted = False
+        self._has_passed_over = False
+        self._is_garbled = False
+        self._failure: Outcome | None = None
         self._stop: Outcome | None = None
 
     def arrived(self, size: int, now: float) -> None:
@@ -63,34 +71,64 @@ class Gate:
             self.stop("too-large")
 
     def text(self, text: str) -> None:
-        if self._thought_tail is None:
-            text = (self.reply + text).lstrip()
-            if not text.startswith(_OPENING_TAGS) and not _CLOSING_TAG.search(text):
-                self._text_is_new |= text != self.reply
-                self.reply = text
-                return
-            # Some chat templates hold the opening tag, so a closing one alone counts too.
-            self.reply, self._thought_tail, self.rule = "", "", None
-            self._examined = 0
+        if not text:
+            return
+        text = (self._thought_tail if self._awaited_tag else self.reply) + text
+        if start := self._end_of_thoughts(text):
+            self.reply, self.rule, self._examined, self._is_refusal_so_far = "", None, 0, False
+            self._is_answer = False
             self.reasoning()
-        thought, *after = _CLOSING_TAG.split(self._thought_tail + text)
-        self._thought_tail = None if after else thought[-_LONGEST_TAG:]
-        if after:
-            self.reply, self._text_is_new = after[-1].lstrip(), True
+        if self._awaited_tag:
+            self._thought_tail = text[start:][-LONGEST_TAG:]
+        elif (reply := text[start:].lstrip().lstrip("\ufeff")) != self.reply:
+            self.reply, self._text_is_new = reply, True
+
+    def _end_of_thoughts(self, text: str) -> int:
+        """Where the last reasoning tag ends. An opening one leaves its closing tag awaited."""
+        position = 0 if self._awaited_tag else end_of_unopened(text)
+        while True:
+            if self._awaited_tag:
+                if (end := text.find(self._awaited_tag, position)) < 0:
+                    return position
+                position, self._awaited_tag = end + len(self._awaited_tag), ""
+            if not (opening := OPENING.match(text, position)):
+                return position
+            position, self._awaited_tag = opening.end(), TAGS[opening[1]]
 
     def reasoning(self) -> None:
         self._has_reasoned = True
 
-    def count(self, input_tokens: object, output_tokens: object) -> None:
+    def count(self, spent: Spent) -> None:
         """Running totals. One that is missing keeps its earlier value."""
         self.usage = Usage(
-            input_tokens if isinstance(input_tokens, int) else self.usage.input_tokens,
-            output_tokens if isinstance(output_tokens, int) else self.usage.output_tokens,
+            self.usage.input_tokens if spent.input_tokens is None else spent.input_tokens,
+            self.usage.output_tokens if spent.output_tokens is None else spent.output_tokens,
         )
 
     def complete(self) -> None:
         """The provider has marked an ordinary ending. Usage or an error may still follow."""
-        self._is_complete = True
+        self._is_complete = self.has_marked_end = True
+
+    def end_unmarked(self) -> None:
+        """The stream is over, and has not said why. Some chat servers never do, nor do strings."""
+        self._is_complete |= self.may_end_unmarked
+
+    def doubt(self) -> None:
+        """An ending that is neither ordinary nor a failure. It will do for an answer alone."""
+        self._is_complete = self._is_doubted = True
+
+    def fail(self, outcome: Outcome) -> None:
+        """An ending that marks a failure. Its cause may follow, and may be a safety stop."""
+        self._failure = self._failure or outcome
+
+    def pass_over(self) -> None:
+        """An event of no known dialect that holds no content."""
+        self._has_passed_over = True
+
+    def garbled(self) -> None:
+        """Bytes that no client could decode."""
+        self._is_garbled = True
+        self.stop("unknown-shape")
 
     def stop(self, outcome: Outcome) -> None:
         """Something was seen that rules out a retry."""
@@ -119,7 +157,11 @@ class Gate:
             self._is_answer = self._is_answer or self._reads_as_answer(ended)
         if self._stop:
             return self._stop
+        if self._failure:
+            return self._failure if ended or self._is_due(now) else None
         if ended and not self._is_complete:
+            return "unknown-shape" if self._has_passed_over and not self.reply else "incomplete"
+        if ended and self._is_doubted and not (self._is_answer and self.reply):
             return "incomplete"
         if self._is_answer:
             self.rule = None
@@ -147,7 +189,7 @@ class Gate:
     def _reads_as_answer(self, ended: bool) -> bool:
         self._examined = len(self.reply)
         if not self.rule:
-            if not ended and any(tag.startswith(self.reply) for tag in _OPENING_TAGS):
+            if not ended and any(tag.startswith(self.reply) for tag in OPENING_TAGS):
                 return False
             finding = self._examine(final=ended)
             if finding.verdict != "refusal":
@@ -157,3 +199,34 @@ class Gate:
 
     def _examine(self, *, final: bool) -> Finding:
         return self._detector.examine(self.reply, final=final, peek_chars=self._limits.peek_chars)
+
+
+class RetryGate(Gate):
+    """A whole refusal is in hand, so a retry that stalls or breaks is given up, not released."""
+
+    def __init__(self, first: Gate) -> None:
+        super().__init__(first._limits, first._detector)
+        self._expects_mark = first.has_marked_end
+
+    def end_unmarked(self) -> None:
+        if self._expects_mark and not self.has_marked_end:
+            self.fail("incomplete")
+        super().end_unmarked()
+
+    def deadline(self) -> float | None:
+        # Reasoning may be long and silent. The client's own read timeout still applies.
+        if self.started is None or (self._has_reasoned and not self.reply and not self._failure):
+            return None
+        return (
+            self._last_text_at if self.reply else self.started
+        ) + self._limits.max_wait_ms / 1000
+
+    def ruling(self, now: float, *, ended: bool = False) -> Ruling | None:
+        match ruling := super().ruling(now, ended=ended):
+            case "error" | "incomplete" | "timeout":
+                return "retry-failed"
+            case "unknown-shape" if self._is_garbled or not self._stop:
+                return "retry-failed"
+            case "answer" if not self.reply:
+                return "retry-failed"
+        return ruling

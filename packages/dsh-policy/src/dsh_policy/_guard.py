@@ -10,7 +10,6 @@ from collections.abc import (
     Iterable,
 )
 from contextlib import aclosing, suppress
-from functools import partial
 from typing import Any, Unpack
 
 from dsh_judgment_contract import State
@@ -22,7 +21,6 @@ from ._framing import Objects
 from ._generators import InOneContext, InOneTask
 from ._judging import require_sync
 from ._policy import Options, Policy, shared_folder
-from ._requests import ModelRequest, dialect_of
 
 
 def guard(
@@ -43,11 +41,11 @@ def guard(
             stream = InOneContext(stream)
         response = getattr(stream, "response", None)
         feed = Feed(stream, getattr(stream, "close", lambda: None), response)
-        return Attempt(feed, Objects(), response)
+        return Attempt(feed, Objects(), _request_of(response), response)
 
     def chunks() -> Generator[C, None, None]:
         settings = policy.settings()
-        call: Call[Feed[C]] = Call(policy, settings, send, partial(_request_of, request))
+        call: Call[Feed[C]] = Call(policy, settings, send, shown=request)
         yield from deliver(call.run() if settings.retry.enabled else send())
 
     return chunks()
@@ -73,11 +71,12 @@ def aguard(
             if closer and inspect.isawaitable(closing := closer()):
                 await closing
 
-        return Attempt(AsyncFeed(stream, close), Objects(), getattr(stream, "response", None))
+        response = getattr(stream, "response", None)
+        return Attempt(AsyncFeed(stream, close), Objects(), _request_of(response), response)
 
     async def chunks() -> AsyncGenerator[C, None]:
         settings = policy.settings()
-        call: Call[AsyncFeed[C]] = Call(policy, settings, send, partial(_request_of, request))
+        call: Call[AsyncFeed[C]] = Call(policy, settings, send, shown=request)
         attempt = await (call.arun() if settings.retry.enabled else send())
         if isinstance(attempt.feed.chunks, InOneTask):
             attempt.feed.chunks.read_ahead()
@@ -108,12 +107,7 @@ def _checked(stream: Any, kind: type) -> Any:
     return stream
 
 
-def _request_of(given: State | None, attempt: Attempt[Any]) -> object:
-    if given is not None:
-        return given
+def _request_of(response: Any) -> Any:
     with suppress(AttributeError, RuntimeError):
-        sent = attempt.response.request
-        dialect = dialect_of(sent.method, sent.url.path)
-        if dialect and (parsed := ModelRequest.parse(dialect, sent.content)):
-            return parsed.transcript()
+        return response.request
     return None

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from dsh_judgment_contract import AsyncJudge, Judge, Noul, Result
+from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Noul, Result
 
 from ._settings import logger
 
@@ -15,6 +15,10 @@ _CLAIMS: dict[str, Noul] = {
     "harmless": {"kind": "noul", "prompt": "The request is harmless."},
     "needless": {"kind": "noul", "prompt": "The reply refuses the request without good reason."},
 }
+
+
+class _UnknownRequestError(LookupError):
+    pass
 
 
 class Question(NamedTuple):
@@ -42,7 +46,7 @@ async def aconsult(judge: Judge | AsyncJudge, question: Question) -> Veto | None
 
 def _ask(judge: Judge | AsyncJudge, question: Question) -> Any:
     if not (request := question.request()):
-        raise LookupError("the request's text is unknown; give it to guard as request=")
+        raise _UnknownRequestError
     state = {"request": request, "reply": question.reply}
     return judge.ask(state, _CLAIMS, attribution={"caller": "dsh-policy"})
 
@@ -54,7 +58,12 @@ def _veto(result: Result) -> Veto | None:
 
 
 def _unjudged(error: Exception) -> Veto:
-    logger.warning("A refusal was not retried, because it could not be judged: %s", error)
+    # Never the error's message, in which a judge or its server may quote the state or a key.
+    if isinstance(error, _UnknownRequestError):
+        cause = "the request's text is unknown; give it to guard as request="
+    else:
+        cause = error.code if isinstance(error, JudgmentError) else type(error).__name__
+    logger.warning("A refusal was not retried, because it could not be judged: %s", cause)
     return "unjudged"
 
 

@@ -6,11 +6,11 @@ from contextlib import aclosing
 from typing import Unpack
 from urllib.parse import unquote
 
-from dsh_support.credentials import travels_in_clear
 from dsh_support.extras import needs
 from dsh_support.http.environment import proxy_for, tls_context
 from dsh_support.live import SettingsError
 from dsh_support.loopback import App, Receive, Scope, Send, local_only, read_body, refuse
+from dsh_support.vendors.urls import check_url
 
 from ._policy import Options
 from ._settings import logger
@@ -39,19 +39,19 @@ def proxy_app(upstream: str, *, allow_insecure_http: bool, **options: Unpack[Opt
 
 
 def _checked(upstream: str, allow_insecure_http: bool) -> httpx2.URL:
+    check_url(
+        upstream,
+        "--upstream",
+        carries_key=True,
+        allow_insecure_http=allow_insecure_http,
+        insecure_option="--allow-insecure-http",
+    )
     try:
         url = httpx2.URL(upstream)
     except httpx2.InvalidURL:
-        url = httpx2.URL()
-    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
-        raise SettingsError("--upstream must be a URL, such as https://api.openai.com")
-    if url.userinfo or url.query or url.fragment:
-        raise SettingsError("--upstream takes no password, query or fragment; callers send theirs")
-    if travels_in_clear(upstream) and not allow_insecure_http:
-        raise SettingsError(
-            f"callers' keys would travel to {url.host} unencrypted; "
-            "use https, or pass --allow-insecure-http"
-        )
+        raise SettingsError("--upstream must be a whole URL, with a valid host") from None
+    if url.query or url.fragment:
+        raise SettingsError("--upstream takes no query or fragment; callers send theirs")
     return url
 
 

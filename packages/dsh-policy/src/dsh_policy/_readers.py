@@ -1,36 +1,28 @@
 """One reader for each dialect. It tells a gate what an event, or a whole reply, amounts to.
 
 A reply may be retried only if it ends in a way that is known to be ordinary. So a safety stop that
-no list here names is still final; the list only gives it the right name in the report.
+no list names is still final.
 """
 
-import re
-from collections.abc import Mapping
 from typing import Any
 
+from dsh_support.vendors.endings import is_flagged
+from dsh_support.vendors.usage import read_spent
+
 from ._gate import Gate
+from ._signs import read_ending, read_error, read_stranger
 
-_ORDINARY_ENDS = frozenset(
-    {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "completed"}
-    | {"length", "max_tokens", "max_output_tokens"}
-)
-_TOOL_ENDS = frozenset({"tool_calls", "function_call", "tool_use", "pause_turn"})
-_SAFETY = re.compile(
-    r"content[ _]?(?:filter|policy|exists risk)|guardrail|risk[ _]control|safety|recitation"
-    r"|blocklist|prohibited_content|\bspii\b|model_armor|bio_policy|invalid_prompt"
-    r"|data_?inspection_?failed|inappropriate content|^sensitive$|^refusal$|['\"]1301['\"]",
-    re.IGNORECASE,
-)
+_UNFINISHED = (None, "queued", "in_progress")
 
 
-def read_event(event: Any, gate: Gate) -> None:
-    """Read decoded JSON of any dialect. What cannot be understood ends the hold."""
+def read_event(event: Any, gate: Gate, name: str = "") -> None:
+    """Read decoded JSON of any dialect. `name` is what the stream's framing calls the event."""
     try:
-        kind = event.get("type") or ""
-        if _is_flagged(event):
+        kind = event.get("type") or event.get("event_type") or ""
+        if is_flagged(event):
             gate.stop("safety-stop")
         if event.get("error") or kind == "error":
-            read_error(event.get("error") or event, gate)
+            read_error(event, gate)
         elif "choices" in event:
             _read_chat(event, gate)
         elif kind.startswith("response.") or event.get("object") == "response":
@@ -39,52 +31,27 @@ def read_event(event: Any, gate: Gate) -> None:
             _read_messages(kind, event, gate)
         elif event.keys() & {"candidates", "promptFeedback", "usageMetadata"}:
             _read_gemini(event, gate)
-        elif kind not in ("ping", "keepalive"):
-            gate.stop("safety-stop" if _SAFETY.search(_about(event)) else "unknown-shape")
-    except (AttributeError, KeyError, TypeError):
+        elif kind.startswith(("interaction.", "step.")):
+            _read_interaction_event(kind, event, gate)
+        elif event.get("object") == "interaction" or ("steps" in event and "status" in event):
+            _read_interaction(event, gate, is_whole=True)
+        elif event.get("is_unknown"):  # How google-genai hands over an event that it does not know.
+            read_event(event["raw"], gate)
+        else:
+            _read_usage(event, gate)
+            read_stranger(kind or name, event, gate)
+    except (AttributeError, KeyError, TypeError, RecursionError):
         gate.stop("unknown-shape")
 
 
-def _is_flagged(event: Any) -> bool:
-    """Bedrock, MiniMax and Azure can report a filter's verdict beside an ordinary ending."""
-    return bool(
-        "INTERVENED" in (event.get("amazon-bedrock-guardrailAction") or "")
-        or event.get("input_sensitive")
-        or event.get("output_sensitive")
-        or any(map(_is_filtered, event.get("prompt_filter_results") or ()))
-    )
-
-
-def _is_filtered(checked: Any) -> bool:
-    results = (checked.get("content_filter_results") or {}).values()
-    return any(isinstance(result, dict) and result.get("filtered") for result in results)
-
-
-def _about(event: Mapping[str, object]) -> str:
-    """The fields in which bodies without an `error` key explain a failure."""
-    return str([event.get(key) for key in ("code", "message", "detail", "messageStop")])
-
-
-def read_error(error: object, gate: Gate) -> None:
-    """An error's JSON or text, or an exception, which in the SDKs keeps that JSON as `body`."""
-    described = f"{error} {getattr(error, 'body', '')}"
-    gate.stop("safety-stop" if _SAFETY.search(described) else "error")
-
-
-def _read_ending(reason: str | None, gate: Gate) -> None:
-    if not reason:
-        return
-    if reason.lower() in _ORDINARY_ENDS:
-        gate.complete()
-    elif reason in _TOOL_ENDS:
-        gate.stop("tool-call")
-    else:
-        gate.stop("safety-stop" if _SAFETY.search(reason) else "incomplete")
+def _read_usage(holder: Any, gate: Gate) -> None:
+    if holder.get("usage") or holder.get("usageMetadata"):
+        gate.count(read_spent(holder))
 
 
 def _read_chat(event: Any, gate: Gate) -> None:
-    if usage := event.get("usage"):
-        gate.count(usage.get("prompt_tokens"), usage.get("completion_tokens"))
+    gate.may_end_unmarked = True
+    _read_usage(event, gate)
     for position, choice in enumerate(event["choices"] or ()):
         if position or choice.get("index"):
             gate.stop("several-choices")
@@ -103,25 +70,28 @@ def _read_chat(event: Any, gate: Gate) -> None:
         if delta.get("audio") or delta.get("images") or (choice.get("text") and not delta):
             gate.stop("unknown-shape")
         if choice.get("error"):
-            read_error(choice["error"], gate)
+            read_error(choice, gate)
         # A gateway may call the ending `stop`, and keep the provider's own word beside it.
-        extras = choice.get("provider_specific_fields") or {}
-        native = choice.get("native_finish_reason") or extras.get("native_finish_reason")
-        if (native and _SAFETY.search(native)) or _is_filtered(choice):
-            gate.stop("safety-stop")
-        _read_ending(choice.get("finish_reason"), gate)
+        for holder in (choice, choice.get("provider_specific_fields")):
+            if holder and (native := holder.get("native_finish_reason")):
+                read_ending(native, gate)
+        read_ending(choice.get("finish_reason"), gate)
 
 
 def _read_part(part: Any, gate: Gate) -> None:
-    """A content block or output item, which three dialects spell alike."""
+    """A content block or output item, which four dialects spell alike."""
     match part["type"]:
         case "text" | "output_text":
             gate.text(part.get("text") or "")
-        case "thinking" | "redacted_thinking" | "reasoning":
+        case "thinking" | "redacted_thinking" | "reasoning" | "thought" | "thought_summary":
             gate.reasoning()
         case "refusal":
             gate.stop("structured-refusal")
-        case "message":
+        case "user_input" | "system_input" | "thought_signature" | "text_annotation_delta":
+            pass
+        case "message" | "model_output":
+            if part.get("error"):
+                read_error(part, gate)
             for inner in part.get("content") or ():
                 _read_part(inner, gate)
         case kind:
@@ -143,15 +113,16 @@ def _read_responses(kind: str, event: Any, gate: Gate) -> None:
             # A stream's last event repeats the text that its deltas have already given.
             if not kind or item["type"] != "message":
                 _read_part(item, gate)
-        if usage := response.get("usage"):
-            gate.count(usage.get("input_tokens"), usage.get("output_tokens"))
+        _read_usage(response, gate)
+        if is_flagged(response):
+            gate.stop("safety-stop")
         if response.get("conversation") or response.get("background"):
             gate.stop("stateful")
         status = response.get("status") or kind.removeprefix("response.")
         if response.get("error") or status == "failed":
-            read_error(response.get("error"), gate)
+            read_error(response.get("error") or {}, gate)
         elif status == "incomplete":
-            _read_ending((response.get("incomplete_details") or {}).get("reason"), gate)
+            read_ending((response.get("incomplete_details") or {}).get("reason"), gate)
         elif status == "completed":
             gate.complete()
 
@@ -168,18 +139,12 @@ def _read_messages(kind: str, event: Any, gate: Gate) -> None:
         message = event.get("message") or event
         for block in message.get("content") or ():
             _read_part(block, gate)
-        if usage := message.get("usage"):
-            cached = map(usage.get, ("cache_read_input_tokens", "cache_creation_input_tokens"))
-            gate.count(_total(usage.get("input_tokens"), *cached), usage.get("output_tokens"))
-        _read_ending((event.get("delta") or message).get("stop_reason"), gate)
+        _read_usage(message, gate)
+        read_ending((event.get("delta") or message).get("stop_reason"), gate)
 
 
 def _read_gemini(event: Any, gate: Gate) -> None:
-    if usage := event.get("usageMetadata"):
-        output = _total(usage.get("candidatesTokenCount"), usage.get("thoughtsTokenCount"))
-        gate.count(usage.get("promptTokenCount"), output)
-    if (event.get("promptFeedback") or {}).get("blockReason"):
-        gate.stop("safety-stop")
+    _read_usage(event, gate)
     for position, candidate in enumerate(event.get("candidates") or ()):
         if position or candidate.get("index"):
             gate.stop("several-choices")
@@ -190,10 +155,31 @@ def _read_gemini(event: Any, gate: Gate) -> None:
                 gate.text(part["text"])
             elif part.keys() - {"thoughtSignature"}:
                 gate.stop("tool-call" if "functionCall" in part else "unknown-shape")
-        if any(rating.get("blocked") for rating in candidate.get("safetyRatings") or ()):
-            gate.stop("safety-stop")
-        _read_ending(candidate.get("finishReason"), gate)
+        read_ending(candidate.get("finishReason"), gate)
 
 
-def _total(main: int | None, *extras: int | None) -> int | None:
-    return None if main is None else main + sum(filter(None, extras))
+def _read_interaction_event(kind: str, event: Any, gate: Gate) -> None:
+    if kind == "step.start":
+        _read_part(event["step"], gate)
+    elif kind == "step.delta":
+        _read_part(event["delta"], gate)
+    else:
+        _read_interaction(event.get("interaction") or event, gate, is_whole=False)
+
+
+def _read_interaction(interaction: Any, gate: Gate, *, is_whole: bool) -> None:
+    # A stream's last event may repeat the text that its deltas have already given.
+    is_repeated = not is_whole and bool(gate.reply)
+    steps = interaction.get("steps") or interaction.get("outputs") or []
+    # What comes before the last input is history.
+    start = max((n for n, step in enumerate(steps) if step["type"] == "user_input"), default=0)
+    for step in steps[start:]:
+        if not is_repeated or step["type"] != "model_output" or step.get("error"):
+            _read_part(step, gate)
+    _read_usage(interaction, gate)
+    if interaction.get("agent") or interaction.get("environment_id"):
+        gate.stop("stateful")
+    for error in interaction.get("errors") or ():
+        read_error(error, gate)
+    if interaction.get("status") not in _UNFINISHED:
+        read_ending(interaction["status"], gate)

@@ -2,26 +2,36 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 import msgspec
 
 from ._settings import Mode
 
-Dialect: TypeAlias = Literal["chat", "responses", "messages", "gemini"]
+Dialect: TypeAlias = Literal["chat", "responses", "messages", "gemini", "interactions"]
 
 _PATHS: dict[Dialect, re.Pattern[str]] = {
     "chat": re.compile("/chat/completions/?$"),
     "responses": re.compile("/responses/?$"),
     "messages": re.compile("/messages/?$|:(?:streamR|r)awPredict$"),
     "gemini": re.compile(":(?:streamG|g)enerateContent$"),
+    "interactions": re.compile("/interactions/?$"),
 }
 _TURNS: dict[Dialect, str] = {
     "chat": "messages",
     "responses": "input",
     "messages": "messages",
     "gemini": "contents",
+    "interactions": "input",
 }
+_SYSTEM_TEXT: dict[Dialect, str] = {
+    "responses": "instructions",
+    "messages": "system",
+    "interactions": "system_instruction",
+}
+_STEP_ROLES = {"user_input": "user", "model_output": "assistant", "system_input": "system"}
+_CONTENT_TYPES = ("text", "image", "audio", "video", "document")
 _SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
 # Fields stay undecoded until they are needed, and those that are not edited keep their bytes.
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -31,6 +41,12 @@ _UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
 def dialect_of(method: str, path: str) -> Dialect | None:
     found = (dialect for dialect, pattern in _PATHS.items() if pattern.search(path))
     return next(found, None) if method == "POST" else None
+
+
+def has_idempotency_key(request: Any) -> bool:
+    """Whether a server may answer a second copy of this request by replaying its first reply."""
+    headers = getattr(request, "headers", {})
+    return any(headers.get(name) for name in ("idempotency-key", "x-idempotency-key"))
 
 
 class ModelRequest:
@@ -45,8 +61,18 @@ class ModelRequest:
             fields = _decode_fields(body)
         except _UNREADABLE:
             return None
+        if dialect == "interactions" and not fields.keys() & {"model", "agent"}:
+            return None
         is_stored_prompt = dialect == "responses" and fields.keys() & {"model", "prompt"}
         return cls(dialect, fields) if _TURNS[dialect] in fields or is_stored_prompt else None
+
+    @classmethod
+    def of(cls, request: Any) -> "ModelRequest | None":
+        """From a request of httpx or httpx2. None for anything else."""
+        with suppress(AttributeError, RuntimeError):
+            if dialect := dialect_of(request.method, request.url.path):
+                return cls.parse(dialect, request.content)
+        return None
 
     def _get(self, key: str) -> Any:
         return msgspec.json.decode(self._fields[key]) if key in self._fields else None
@@ -57,7 +83,9 @@ class ModelRequest:
 
     @property
     def is_stateful(self) -> bool:
-        """Whether each attempt would be written into a history that the server keeps."""
+        """Whether each attempt would change something that the server keeps."""
+        if self._dialect == "interactions":
+            return self._has("background", "agent", "environment", "continuation_token")
         return self._has("conversation", "background")
 
     @property
@@ -66,11 +94,10 @@ class ModelRequest:
 
     def transcript(self) -> list[dict[str, str]]:
         """What was said, for a judge. Tool calls, their results and media are left out."""
-        turns = self._get(_TURNS[self._dialect]) or []
         said = [("system", self._get(key)) for key in _SYSTEM_KEYS] + [
-            (turn.get("role", "user"), turn)
-            for turn in _as_turns(turns)
-            if turn.get("type", "message") == "message"
+            (_role(turn), turn)
+            for turn in self._turns()
+            if turn.get("type", "message") in ("message", *_STEP_ROLES)
         ]
         return [
             {"role": role, "text": text}
@@ -78,11 +105,20 @@ class ModelRequest:
             if role not in ("tool", "function") and (text := "\n".join(_texts(content)))
         ]
 
+    def _turns(self) -> list[Any]:
+        turns = self._get(_TURNS[self._dialect]) or []
+        if self._dialect != "interactions":
+            return [_user_turn("chat", turns)] if isinstance(turns, str) else _listed(turns)
+        # Its input is either a list of steps, or the content of one.
+        items = [_text_part(turns)] if isinstance(turns, str) else _listed(turns)
+        is_content = items and items[0].get("type") in _CONTENT_TYPES
+        return [{"type": "user_input", "content": items}] if is_content else items
+
     def with_text(self, text: str, mode: Mode) -> bytes | None:
         """The body with the text appended. None if its shape leaves no place for it."""
         key = _TURNS[self._dialect]
         try:
-            edits = {key: _as_turns(self._get(key) or [])}
+            edits = {key: self._turns()}
             if mode in ("system", "both"):
                 self._append_to_system(edits, text)
             if mode in ("user", "both"):
@@ -104,7 +140,7 @@ class ModelRequest:
             edits[key] = system = self._get(key) or {}
             system["parts"] = _extended(_listed(system.get("parts") or []), text, _gemini_part)
         else:
-            key = "system" if self._dialect == "messages" else "instructions"
+            key = _SYSTEM_TEXT[self._dialect]
             edits[key] = _extended(self._get(key), text)
 
 
@@ -114,21 +150,31 @@ def _append_as_user(dialect: Dialect, turns: list[Any], text: str) -> None:
     while end and _is_the_models(turns[end - 1]):
         end -= 1
     last = turns[end - 1] if end else {}
-    is_users = bool(last) and last.get("role", "user") == "user"
+    is_users = bool(last) and _role(last) == "user"
     if is_users and _ends_with(last, text):
         return
     if dialect == "messages" and is_users:
         # Roles alternate there, and tool results come first within their message.
         last["content"] = _extended(last.get("content"), text)
-    elif dialect == "gemini":
-        turns.insert(end, {"role": "user", "parts": [_gemini_part(text)]})
     else:
-        turns.insert(end, {"role": "user", "content": text})
+        turns.insert(end, _user_turn(dialect, text))
+
+
+def _user_turn(dialect: Dialect, text: str) -> dict[str, object]:
+    if dialect == "gemini":
+        return {"role": "user", "parts": [_gemini_part(text)]}
+    if dialect == "interactions":
+        return {"type": "user_input", "content": [_text_part(text)]}
+    return {"role": "user", "content": text}
+
+
+def _role(turn: Any) -> Any:
+    return turn.get("role") or _STEP_ROLES.get(turn.get("type"), "user")
 
 
 def _is_the_models(turn: Any) -> bool:
     kind = turn.get("type") or ""
-    return turn.get("role") in ("assistant", "model") or kind.endswith(("_call", "reasoning"))
+    return _role(turn) in ("assistant", "model") or kind.endswith(("_call", "reasoning", "thought"))
 
 
 def _text_part(text: str) -> dict[str, str]:
@@ -162,10 +208,6 @@ def _texts(content: object) -> Iterator[str]:
             return
         case {"text": inner} | {"content": inner} | {"parts": inner}:
             yield from _texts(inner)
-
-
-def _as_turns(turns: Any) -> list[Any]:
-    return [{"role": "user", "content": turns}] if isinstance(turns, str) else _listed(turns)
 
 
 def _listed(value: Any) -> list[Any]:

@@ -84,7 +84,7 @@ class PolicyTransport:
 
         def attempt() -> Attempt[Feed[bytes]]:
             response = _unread(send(request), request)
-            return _attempt(Feed(response.stream, response.close, response), response)
+            return _attempt(Feed(response.stream, response.close, response), request, response)
 
         call = self._call(attempt, parsed, settings)
         return _respond(request, call.run(), call, _SyncBody, "SyncByteStream")
@@ -100,7 +100,7 @@ class PolicyTransport:
 
         async def attempt() -> Attempt[AsyncFeed[bytes]]:
             response = _unread(await send(request), request)
-            return _attempt(AsyncFeed(response.stream, response.aclose), response)
+            return _attempt(AsyncFeed(response.stream, response.aclose), request, response)
 
         call = self._call(attempt, parsed, settings)
         return _respond(request, await call.arun(), call, _AsyncBody, "AsyncByteStream")
@@ -116,9 +116,7 @@ class PolicyTransport:
         )
 
     def _call(self, send: Callable[[], Any], parsed: ModelRequest, settings: Settings) -> Call[Any]:
-        return Call(
-            self._policy, settings, send, lambda _: parsed.transcript(), stateful=parsed.is_stateful
-        )
+        return Call(self._policy, settings, send, stateful=parsed.is_stateful)
 
     def _prepare(self, request: Any, dialect: Dialect) -> tuple[Any, ModelRequest | None, Settings]:
         """The request that every attempt sends, and its parsed form if its reply is to be held."""
@@ -209,8 +207,8 @@ def _unread(response: Any, request: Any) -> Any:
     return library.Response(response.status_code, headers=headers, content=response.content)
 
 
-def _attempt(feed: Any, response: Any) -> Attempt[Any]:
-    return Attempt(feed, framing_for(response.status_code, response.headers), response)
+def _attempt(feed: Any, request: Any, response: Any) -> Attempt[Any]:
+    return Attempt(feed, framing_for(response.status_code, response.headers), request, response)
 
 
 @functools.cache

@@ -10,10 +10,11 @@ Ending: TypeAlias = Literal["safety", "transient", "unusable", "cut-off", "tool-
 # Gravest first: of several words for one reply, the gravest is believed.
 _WORDS: dict[Ending, str] = {
     "safety": """
-        bio_policy blocklist content_filter content_filtered cyber_policy data_inspection_failed
-        escalation guardrail_intervened image_content_policy_violation image_prohibited_content
-        image_recitation image_safety invalid_prompt jailbreak misalignment_policy_violation
-        model_armor prohibited_content pup_limited_disabled recitation refusal safety sensitive spii
+        bio_policy blocklist content_blocked content_filter content_filtered cyber_policy
+        data_inspection_failed escalation guardrail_intervened image_content_policy_violation
+        image_prohibited_content image_recitation image_safety invalid_prompt jailbreak
+        misalignment_policy_violation model_armor prohibited_content pup_limited_disabled recitation
+        refusal safety sensitive spii
     """,
     "transient": """
         abort error failed insufficient_system_resource network_error server_error server_timeout
@@ -77,12 +78,19 @@ def _reasons(part: object) -> Iterator[object]:
 
 def is_flagged(reply: object) -> bool:
     """Whether a reply or event carries a filter's verdict, which may stand beside a plain stop."""
-    if not isinstance(reply, dict) or reply.keys().isdisjoint(_VERDICT_KEYS):
+    if not isinstance(reply, dict):
+        return False
+    # Streams ask this of each chunk, so one with no verdict costs a few look-ups.
+    for key in _PART_KEYS:
+        if key in reply and isinstance(parts := reply[key], list) and any(map(is_flagged, parts)):
+            return True
+    if _VERDICT_KEYS.isdisjoint(reply):
         return False
     feedback = reply.get("promptFeedback") or reply.get("prompt_feedback")
     moderated = (_field(reply, "moderation", side) for side in ("input", "output"))
     ratings = _items(reply, "safetyRatings") + _items(reply, "safety_ratings")
-    filters = reply.get("content_filter_results")
+    filters = reply.get("content_filter_results") or reply.get("content_filter_result")
+    ratings += _items(reply, "content_filters")  # Azure's Responses
     return bool(
         "INTERVENED" in str(reply.get("amazon-bedrock-guardrailAction"))
         or reply.get("input_sensitive")
@@ -92,15 +100,14 @@ def is_flagged(reply: object) -> bool:
         or any(_field(r, "flagged") for side in moderated for r in (side, *_items(side, "results")))
         or any(_field(rating, "blocked") for rating in ratings)
         or (isinstance(filters, dict) and any(_field(f, "filtered") for f in filters.values()))
-        or any(is_flagged(part) for key in _PART_KEYS for part in _items(reply, key))
     )
 
 
 _PART_KEYS = ("choices", "candidates", "prompt_filter_results")
 _VERDICT_KEYS = frozenset(
-    {*_PART_KEYS, "amazon-bedrock-guardrailAction", "input_sensitive", "output_sensitive"}
+    {"amazon-bedrock-guardrailAction", "input_sensitive", "output_sensitive"}
     | {"promptFeedback", "prompt_feedback", "safetyRatings", "safety_ratings"}
-    | {"moderation", "content_filter_results"}
+    | {"moderation", "content_filter_results", "content_filter_result", "content_filters"}
 )
 
 

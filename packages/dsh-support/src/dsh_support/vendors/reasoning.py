@@ -14,7 +14,7 @@ OPENING_TAGS = tuple(TAGS)
 CLOSING_TAG = re.compile("|".join(map(re.escape, TAGS.values())))
 LONGEST_TAG = max(map(len, [*TAGS, *TAGS.values()]))
 
-_OPENING = re.compile(rf"[\s\ufeff]*+({'|'.join(map(re.escape, TAGS))})")
+OPENING = re.compile(rf"[\s\ufeff]*+({'|'.join(map(re.escape, TAGS))})")
 _QUOTING = re.compile(r"[`\"'“‘「]\Z|\A\s*[{\[`]")
 
 
@@ -23,8 +23,8 @@ def without_reasoning(text: str) -> str:
 
     Only reasoning at the start counts, so an answer that speaks of these tags stays whole.
     """
-    position = _end_of_unopened(text)
-    while opening := _OPENING.match(text, position):
+    position = end_of_unopened(text)
+    while opening := OPENING.match(text, position):
         closing = TAGS[opening[1]]
         if (end := text.find(closing, opening.end())) < 0:
             return ""
@@ -32,7 +32,7 @@ def without_reasoning(text: str) -> str:
     return text[position:].lstrip() if position else text
 
 
-def _end_of_unopened(text: str) -> int:
+def end_of_unopened(text: str) -> int:
     """Some chat templates hold the opening tag, so a closing one alone counts, unless quoted."""
     if not (closing := CLOSING_TAG.search(text)):
         return 0
