@@ -5,15 +5,17 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NoReturn, TypedDict, Unpack
+from typing import Any, NoReturn, TypeAlias, TypedDict, Unpack
 
 import msgspec
 from msgspec.structs import replace
 
-from dsh_judgment_contract import Result
+from dsh_judgment_contract import JudgmentError, Result
 from dsh_support.drivers import call_within
 from dsh_support.files import StrPath
 from dsh_support.http import Reply
+from dsh_support.vendors.completions import SdkResponse, as_document
+from dsh_support.vendors.errors import read_exception
 
 from ._call import Call
 from ._client import AsyncClient, Client
@@ -23,6 +25,7 @@ from ._core import Core
 from ._errors import bad_reply, failure
 
 _CONNECTION = "host"
+_Returned: TypeAlias = str | SdkResponse | None
 
 
 class HostOptions(TypedDict, total=False):
@@ -62,14 +65,15 @@ class _Hosted(Core):
 
 
 class HostModelJudge(_Hosted, Client):
-    """A `Judge` that calls `function(messages)` once for each ask, and validates its text.
+    """A `Judge` that calls `function(messages)` once for each ask, and validates its answer.
 
-    The function runs in a thread of its own, which is left behind at the deadline. An exception
-    from it becomes `internal`, unless it is a `JudgmentError` or a `TimeoutError`.
+    The function returns the response of OpenAI's or Anthropic's SDK, or the bare text. It runs in
+    a thread of its own, which is left behind at the deadline. An exception from it becomes
+    `internal`, unless it carries an HTTP status or is a `JudgmentError` or a `TimeoutError`.
     """
 
     def __init__(
-        self, function: Callable[[list[Any]], str | None], **options: Unpack[HostOptions]
+        self, function: Callable[[list[Any]], _Returned], **options: Unpack[HostOptions]
     ) -> None:
         if inspect.iscoroutinefunction(function):
             raise TypeError("this function is async; give it to AsyncHostModelJudge")
@@ -78,7 +82,7 @@ class HostModelJudge(_Hosted, Client):
 
     def _send(self, call: Call) -> Result:
         complete = partial(self._function, _decode_request(call.post.body).messages)
-        with call, _timeouts(call):
+        with call, _failures(call):
             return call.read(_as_reply(call, call_within(call.post.timeout_s, complete)))
 
 
@@ -86,13 +90,13 @@ class AsyncHostModelJudge(_Hosted, AsyncClient):
     """`HostModelJudge` for an async function, which is cancelled at the deadline."""
 
     def __init__(
-        self, function: Callable[[list[Any]], Awaitable[str | None]], **options: Unpack[HostOptions]
+        self, function: Callable[[list[Any]], Awaitable[_Returned]], **options: Unpack[HostOptions]
     ) -> None:
         super().__init__({}, home=options.get("home"))
         self._host(function, options)
 
     async def _send(self, call: Call) -> Result:
-        with call, _timeouts(call):
+        with call, _failures(call):
             async with asyncio.timeout(call.post.timeout_s):
                 pending = self._function(_decode_request(call.post.body).messages)
                 if not inspect.isawaitable(pending):
@@ -125,17 +129,35 @@ def _settings(options: HostOptions) -> CheckedConfig:
 
 
 @contextmanager
-def _timeouts(call: Call) -> Iterator[None]:
+def _failures(call: Call) -> Iterator[None]:
     try:
         yield
     except TimeoutError as error:
         raise call.post.timed_out() from error
+    except JudgmentError:
+        raise
+    except Exception as error:
+        if (failed := read_exception(error)).status is None:
+            raise
+        code = "invalid-request" if failed.cause in ("safety", None) else failed.cause
+        # The SDK's words stay in the cause, since they may echo the state or a key unknown to us.
+        message = f"the function's server answered {failed.status} ({failed.cause})"
+        headers = getattr(getattr(error, "response", None), "headers", {})
+        wait_ms = Reply(failed.status, headers, b"").retry_after_ms()
+        raise failure(
+            code, "dispatch", message, retryable=failed.passes, retry_after_ms=wait_ms
+        ) from error
 
 
-def _as_reply(call: Call, text: object) -> Reply:
-    if not isinstance(text, str):
-        detail = f"the function returned {type(text).__name__}; return the model's text"
+def _as_reply(call: Call, returned: object) -> Reply:
+    if isinstance(returned, str):
+        content = str.encode(returned, errors="replace").decode()
+        returned = {"choices": [{"message": {"content": content}}]}
+    if not isinstance(document := as_document(returned), dict):
+        detail = (
+            f"the function returned {type(returned).__name__}; return the model's text, or its "
+            "whole response"
+        )
         raise bad_reply("answer-shape", None, detail)
-    content = str.encode(text, errors="replace").decode()
-    completion = {"model": call.settings.model, "choices": [{"message": {"content": content}}]}
-    return Reply(200, {}, msgspec.json.encode(completion))
+    # The function chooses the model, so there is no other name to hold the reply to.
+    return Reply(200, {}, msgspec.json.encode(document | {"model": call.settings.model}))

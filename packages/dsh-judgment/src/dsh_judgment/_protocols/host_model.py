@@ -5,20 +5,27 @@ from operator import mul
 from typing import Any
 
 from dsh_judgment_contract import NORMALIZATION_TOLERANCE, JudgmentError, State
+from dsh_support.vendors.completions import read_completed
+from dsh_support.vendors.context import CUT_REMEDY, prompt_was_cut
+from dsh_support.vendors.reasoning import without_reasoning
 
 from .. import _strict_json
 from .._config.schema import Settings
-from .._errors import bad_reply, bad_request
+from .._errors import bad_reply, bad_request, failure
 from .._questions import Batch, Checked, CheckedChoice, CheckedNoul
 from .._results import Abstain
 from .._validator import check_distribution, wrong_set
 from .host_model_logprobs import TOP_LOGPROBS, Tokens
-from .host_model_prompt import Numbered, labels, messages, numbered, reply_schema
+from .host_model_prompt import Message, Numbered, labels, messages, numbered, reply_schema
 
 TOKEN_FIELDS = ("prompt_tokens", "completion_tokens")
 
 _REFUSAL = Abstain("refusal")
 _NO_ANSWER = Abstain("no-answer")
+_DISCARDED = {
+    "cut-off": "the model was cut off; allow more tokens, or ask fewer questions",
+    "unusable": "the provider marked the model's reply as faulty",
+}
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
@@ -46,19 +53,16 @@ def _check_label_counts(batch: Batch) -> None:
 
 
 def claims(settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
-    match reply.get("choices"):
-        case [{"finish_reason": "content_filter"}]:
-            return dict.fromkeys(batch.checked, _REFUSAL)
-        case [{"message": {"refusal": str(refusal)}}] if refusal.strip():
-            return dict.fromkeys(batch.checked, _REFUSAL)
-        case [{"finish_reason": "length" | "error" as reason}]:
-            detail = f"the model was cut off ({reason}); allow more tokens, or ask fewer questions"
-            raise bad_reply("answer-shape", None, detail)
-        case [{"message": {"content": content}} as choice]:
-            written = _unwrapped(content)
-        case _:
-            detail = "the reply has no single chat message; check that baseUrl is a chat endpoint"
-            raise bad_reply("answer-shape", None, detail)
+    if (completed := read_completed(reply)) is None:
+        detail = "the reply has no single chat message; check that baseUrl is a chat endpoint"
+        raise bad_reply("answer-shape", None, detail)
+    if completed.ending == "safety":
+        return dict.fromkeys(batch.checked, _REFUSAL)
+    if completed.ending == "transient":
+        raise failure("unavailable", "dispatch", f"{settings} failed before it had finished")
+    if completed.ending in _DISCARDED:
+        raise bad_reply("answer-shape", None, _DISCARDED[completed.ending])
+    written = _unwrapped(completed.text)
     questions = numbered(list(batch.checked.values()))
     answers = _answers(written, questions, batch)
     tokens = None
@@ -67,7 +71,7 @@ def claims(settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
         if (answer := answers[key]) is None:
             found[name] = _NO_ANSWER
         elif settings.probabilities == "logprobs":
-            tokens = tokens or Tokens(choice.get("logprobs"), written)
+            tokens = tokens or Tokens(_logprobs(reply), written)
             found[name] = _from_logprobs(name, question, answer, tokens, key)
         elif isinstance(question, CheckedNoul):
             found[name] = {"type": "noul", "noul": answer}
@@ -76,17 +80,29 @@ def claims(settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
     return found
 
 
-def _unwrapped(content: object) -> str:
+def check_read_whole(messages: list[Message], reply: dict[str, Any]) -> None:
+    """Refuse an answer about a state of which the server kept only a part."""
+    if (completed := read_completed(reply)) and prompt_was_cut(messages, completed):
+        message = (
+            f"the server cut the request to {completed.spent.input_tokens:,} tokens, so the model "
+            f"read only a part; {CUT_REMEDY}, or send a smaller state"
+        )
+        raise failure("too-large", "dispatch", message)
+
+
+def _logprobs(reply: dict[str, Any]) -> object:
+    match reply:
+        case {"choices": [{"logprobs": logprobs}]}:
+            return logprobs
+    return None
+
+
+def _unwrapped(content: str) -> str:
     """The message without leading reasoning or a code fence.
 
     Prose is never searched for an object, since the one found could be quoted from the state.
     """
-    if isinstance(content, list):
-        parts = [part for part in content if type(part) is dict and part.get("type") == "text"]
-        content = "".join([part["text"] for part in parts if type(part.get("text")) is str])
-    text = content.strip() if isinstance(content, str) else ""
-    if text.startswith("<think>"):
-        text = text.partition("</think>")[2].strip()
+    text = without_reasoning(content).strip()
     return fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text
 
 
