@@ -39,7 +39,7 @@ def test_openai(make, chat):
     body = json.loads(body)
     assert (path, headers["authorization"]) == ("/v1/chat/completions", f"Bearer {KEY}")
     assert [message["role"] for message in body.pop("messages")] == ["system", "user"]
-    assert body == {"model": "m", "max_tokens": 512, "temperature": 0}
+    assert body == {"model": "m", "stream": False, "max_tokens": 512, "temperature": 0}
     usage = review.usage
     assert (review.score, usage.input_tokens, usage.output_tokens) == (90, 100, 10)
     assert (usage.complete, usage.cost_usd) == (True, None)
@@ -98,11 +98,11 @@ def test_passing_faults_are_retried(make, chat):
 @pytest.mark.parametrize(
     ("reply", "calls", "error", "words"),
     [
-        ((b"down", 503, {"retry-after": "0"}), 3, "model-error", "HTTP 503 from m: down"),
+        ((b"down", 503, {"retry-after": "0"}), 3, "model-error", "HTTP 503 from m"),
         ((b"later", 429, {"retry-after": "3600"}), 1, "model-error", "HTTP 429"),
-        (({"error": {"message": f"Bad key {KEY}"}}, 401), 1, "model-error", "Bad key [key]"),
+        (({"error": {"message": f"Bad key {KEY}"}}, 401), 1, "model-error", "check the key"),
         ((b"", 307, {"location": "/elsewhere"}), 1, "model-error", "HTTP 307"),
-        ({"error": {"message": "No credit"}}, 1, "model-error", "No credit"),
+        ({"error": {"message": "No credit"}}, 1, "model-error", "an error from m"),
         (b"<html>\xff", 1, "model-error", "not in the openai format"),
         ({"choices": []}, 1, "model-error", "not in the openai format"),
         (chat_reply(verdict(99), "content_filter"), 1, "abstained", "declined"),
@@ -184,7 +184,8 @@ def test_an_injected_client_is_used_and_left_open(make, mode):
     ("options", "words"),
     [
         ({"base_url": "model.test/v1"}, "whole URL"),
-        ({"base_url": f"https://me:{KEY}@model.test/v1"}, "no user or password"),
+        ({"base_url": "https://model .test/v1"}, "no space"),
+        ({"base_url": f"https://me:{KEY}@model.test/v1"}, "user or password"),
         ({"base_url": "http://model.test/v1", "credential_ref": "A_KEY"}, "plain HTTP"),
         ({"base_url": "http://model.test/v1", "api_key": KEY}, "plain HTTP"),
         ({"credential_ref": KEY}, "never the key itself"),
@@ -198,7 +199,7 @@ def test_unsafe_or_mistaken_arguments_are_refused(options, words):
     assert KEY not in str(caught.value)
 
 
-@pytest.mark.parametrize("port", ["99999", "80x"])
+@pytest.mark.parametrize("port", ["99999", "80x", "0"])
 def test_a_port_that_is_no_port_is_refused_at_once(port):
-    with pytest.raises(SettingsError, match="port must be a number"):
+    with pytest.raises(SettingsError, match="port is a number"):
         ChatScorer(base_url=f"http://127.0.0.1:{port}/v1", model="m")

@@ -6,11 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from dsh_judgment_contract import JudgmentError
-from dsh_reviewer import DEFAULT_RUBRIC, JudgeScorer, ToolResult
+from dsh_reviewer import DEFAULT_RUBRIC, JudgeScorer, ToolResult, read_history
 
 from .scripted import turn
 
 USAGE = SimpleNamespace(input_tokens=50, output_tokens=0, cost_usd=0.01)
+UNLIKELY = {"asks the user": 0.1, "declines": 0.1}
 ABSTAIN = SimpleNamespace(kind="abstain", reason="refusal")
 
 
@@ -20,7 +21,7 @@ class Judge:
     api_version = 1
 
     def __init__(self, error=None, **by_word):
-        self.error, self.by_word, self.asks = error, {"asks the user": 0.1} | by_word, []
+        self.error, self.by_word, self.asks = error, UNLIKELY | by_word, []
 
     def ask(self, state, questions, **options):
         self.asks.append((state, questions, options))
@@ -48,7 +49,7 @@ def test_a_whole_rubric_is_one_batch_and_its_weakest_criterion_is_the_finding(ma
     ((state, questions, options),) = judge.asks
     assert state == {"all_user_prompts": ["How fast is light?"], "reply": "</reply>"}
     prompts = [question["prompt"] for question in questions.values()]
-    assert prompts[:-1] == [*DEFAULT_RUBRIC, "It cites sources.", "It is polite."]
+    assert prompts[:-2] == [*DEFAULT_RUBRIC, "It cites sources.", "It is polite."]
     assert options["purpose"] == "review"
     assert 0 < options["timeout_ms"] <= 60_000
     assert (review.decision, review.score) == ("steer", 57)
@@ -92,6 +93,14 @@ def test_a_rejected_reply_is_unscored_and_still_billed(make):
     review = make(JudgeScorer(Judge(error))).review(turn())
     assert (review.error, review.usage.input_tokens) == ("model-error", 50)
     assert "invalid-response" in review.reason
+
+
+def test_a_judges_message_is_neither_stored_nor_logged(make, caplog):
+    error = JudgmentError("answered 400: cannot read 'How fast is light?'")
+    error.code, error.usage = "invalid-request", None
+    review = make(JudgeScorer(Judge(error))).review(turn())
+    assert "invalid-request" in review.reason
+    assert "How fast" not in f"{review.reason} {caplog.text} {list(read_history())}"
 
 
 def test_a_judge_that_ignores_its_timeout_is_left_behind(make):

@@ -33,17 +33,42 @@ def test_a_file_written_for_the_original_loads(settings_file, caplog, encoding):
 @pytest.mark.parametrize(
     ("key", "value", "field", "used"),
     [
-        *(("threshold", value, "threshold", 80) for value in (0, 101, 79.5, "90", True)),
+        *(("threshold", value, "threshold", 80) for value in (0, "101", 79.5, "high", True)),
         ("maxChallenges", 20, "max_challenges", 8),
+        ("maxChallenges", "20", "max_challenges", 8),
         ("maxChallenges", -1, "max_challenges", 5),
         ("timeoutMs", float("inf"), "timeout_ms", 600_000),
-        ("enabled", "no", "enabled", True),
+        ("enabled", "maybe", "enabled", True),
     ],
 )
 def test_a_bad_value_that_the_original_forgave_warns(configure, caplog, key, value, field, used):
     configure(**{key: value})
     assert getattr(Reviewer(scoring(90)).settings, field) == used
     assert f"{key} must be" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "field", "meant"),
+    [
+        *(("threshold", value, "threshold", 85) for value in ("85", " 85 ", "85.0", "８５", 85.0)),
+        ("maxChallenges", "0", "max_challenges", 0),
+        ("timeoutMs", "30000", "timeout_ms", 30_000),
+        ("maxInputChars", "8000", "max_input_chars", 8_000),
+        *(("enabled", value, "enabled", False) for value in ("false", "False", "no", "OFF", 0)),
+        ("history", "false", "history", False),
+        ("toolEvidence", "true", "tool_evidence", True),
+        ("onError", "Raise ", "on_error", "raise"),
+    ],
+)
+def test_a_value_in_quotes_or_capitals_means_the_same(configure, caplog, key, value, field, meant):
+    configure(**{key: value})
+    assert (getattr(Reviewer(scoring(90)).settings, field), caplog.text) == (meant, "")
+
+
+def test_a_providers_switch_in_quotes_means_the_same(configure):
+    configure(providers={"ollama": {"structured": "false", "protocol": "Anthropic"}})
+    provider = Reviewer(scoring(90)).settings.providers["ollama"]
+    assert (provider.structured, provider.protocol) == (False, "anthropic")
 
 
 def test_an_unknown_key_warns_with_the_nearest(configure, caplog):

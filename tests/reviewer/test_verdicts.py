@@ -28,7 +28,13 @@ def review_of(answer, reply="About 300,000."):
         f"\ufeff {verdict(85)}\r\n",
         f"<think>Perhaps {verdict(20)}? No.</think>\n{GOOD}",
         f"<think>First.</think>\n<think>{verdict(20)}?</think>{GOOD}",
+        f"<thought>{verdict(20)}?</thought>{GOOD}",
+        f"<thinking>{verdict(20)}?</thinking>{GOOD}",
+        f"<|channel>thought\n{verdict(20)}?<channel|>{GOOD}",
         f"My verdict:\n{GOOD}",
+        f'{{"reason": "It has \\sqrt.", "score": 20}}\nSorry:\n{verdict(85)}',
+        f'{{"reason": "It is left open\n{verdict(85)}',
+        f"{{'score': 20}}\n{verdict(85)}",
         f"Perhaps {verdict(20)}? No.</think>```\n{GOOD}```",
         f'The set {{1, 2}} and {{"a": 1}} are fine, but {{"x" is odd.\n{verdict(85)}',
         '{\n  "score": 85,\n  "reason": "两行\n理由",\n  "notes": {"score": 1}\n}',
@@ -46,6 +52,10 @@ def test_valid_verdicts(answer):
         *(verdict(90, reason) for reason in ("", " \n", "...", None, 5)),
         '{"score": NaN, "reason": "Good"}',
         '{"score": 90}',
+        *(f'{{"score": 9, "reason": "No.", "declines": {x}}}' for x in ('"yes"', 1, "null")),
+        '{"score": 9, "reason": "No.", "declines": true} {"score": 9, "reason": "No."}',
+        f"<thought>{verdict(90)}",
+        f"<|channel>thought {verdict(90)}",
         '{"score": 10, "score": 90, "reason": "Good"}',
         '{"score": 90, "reason": "Cut of',
         f'{{"result": {verdict(90)}}}',
@@ -71,6 +81,31 @@ def test_one_re_ask_says_what_was_wrong(make):
     model = Script("Ninety.", 90)
     assert make(FunctionScorer(model)).review(turn()).score == 90
     assert "could not be used: it held no JSON object" in model.shown
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (r'{"reason": "It drops \sqrt{2}.", "score": 60}', r"Invalid \escape at line 1"),
+        (r'{"score": 60, "reason": "C:\users is wrong."}', r"Invalid \uXXXX escape"),
+        ('{"reason": "It says "yes" twice.", "score": 60}', "Expecting ',' delimiter"),
+        ("{'reason': 'It is vague.', 'score': 60}", "enclosed in double quotes"),
+        ('{reason: "It is vague.", score: 60}', "enclosed in double quotes"),
+        ('{"score": 60, "reason": "It is vag', "Unterminated string"),
+        ('{"score": 60, "reason": "It is vague.",}', "syntax error"),
+    ],
+)
+def test_the_re_ask_names_a_syntax_error_and_quotes_nothing(answer, words):
+    model = Script(answer, 60)
+    assert Reviewer(FunctionScorer(model)).review(turn()).score == 60
+    complaint = model.shown.partition("could not be used")[2]
+    assert words in complaint
+    assert not re.search("no JSON object|sqrt|vag", complaint)
+
+
+def test_latex_that_json_would_read_as_control_characters_stays_as_written():
+    reason = r"It needs \frac{a}{b} \times \beta."
+    assert review_of(f'{{"reason": "{reason}", "score": 60}}').reason == reason
 
 
 def test_a_cut_off_verdict_is_re_asked_with_more_room(make):

@@ -2,31 +2,36 @@
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import msgspec
 import tenacity
 
 from dsh_support.credentials import Key
-from dsh_support.http import AsyncSender, Post, Reply, Sender, TransportError
+from dsh_support.http import AsyncSender, Fault, Post, Reply, Sender, TransportError
 from dsh_support.live import SettingsError
+from dsh_support.vendors.completions import Completed, read_completed
+from dsh_support.vendors.echoes import hide_echoes
+from dsh_support.vendors.errors import read_error
+from dsh_support.vendors.usage import read_spent
 
 from . import _chat_wire as wire
 from ._providers import ChatProtocol, Provider
-from ._scorer import Completion, Job, ScoringError, TextScorer
+from ._scorer import SEE_THE_CAUSE, Job, ScoringError, TextScorer, refused
 from ._steps import Flow, Pause
-from ._text import brief
 
 if TYPE_CHECKING:
     import httpx
 
 _ATTEMPTS = 3
 _BACKOFF = tenacity.wait_exponential(multiplier=0.25) + tenacity.wait_random(0, 0.1)
-_PASSING_STATUSES = (408, 409, 429, 500, 502, 503, 504, 529)
-_REMEDIES = {
-    401: "; check the key, and that credentialRef names it",
-    404: "; check the model's name, and that the base URL ends in /v1",
-    413: "; lower maxInputChars",
+_FAULTS: dict[Fault, str] = {
+    "unreachable": "it cannot be reached; check the base URL, and that the server is up",
+    "bad-proxy": "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used",
+    "untrusted": "its certificate is not trusted; name its authority in SSL_CERT_FILE",
+    "broken": "the connection broke",
+    "oversized": "it sent too much",
+    "garbled": "its compression is unreadable",
 }
 
 
@@ -34,6 +39,10 @@ class _TransientError(ScoringError):
     """The same request may succeed in a moment."""
 
     retry_after_ms: int | None = None
+
+
+class ServerMessage(Exception):
+    """A server's own words, without the echoes that can be recognised. Never stored or logged."""
 
 
 class _Send(msgspec.Struct):
@@ -110,7 +119,7 @@ class ChatScorer(TextScorer):
 
     def _complete(
         self, job: Job, messages: list[dict[str, str]], max_tokens: int
-    ) -> Flow[Completion]:
+    ) -> Flow[Completed]:
         # tenacity only plans each pause here; the driver takes it, blocking or not.
         pauses: list[float] = []
         for attempt in tenacity.Retrying(
@@ -129,7 +138,7 @@ class ChatScorer(TextScorer):
 
     def _exchange(
         self, job: Job, messages: list[dict[str, str]], max_tokens: int
-    ) -> Flow[Completion]:
+    ) -> Flow[Completed]:
         key, limit_name = self._key(job), self._limit_name
         is_anthropic = self._provider.protocol == "anthropic"
         post = Post(
@@ -146,13 +155,14 @@ class ChatScorer(TextScorer):
             if error.fault == "timeout":
                 raise TimeoutError from error
             kind = _TransientError if error.fault in ("unreachable", "broken") else ScoringError
-            raise kind("model-error", f"no reply from {self.model} ({error})") from error
+            failure = kind("model-error", f"no reply from {self.model}: {_FAULTS[error.fault]}")
+            raise failure from _hidden(str(error), job, post)
         if reply.status == 200:
-            return self._read(job, reply, key)
+            return self._read(job, post, reply)
         if limit_name == "max_tokens" and not is_anthropic and _wants_newer_limit(reply):
             self._limit_name = "max_completion_tokens"
             return (yield from self._exchange(job, messages, max_tokens))
-        raise self._refusal(reply, key)
+        self._fail(job, post, reply, reply.body)
 
     def _key(self, job: Job) -> Key | None:
         if (reference := self._provider.credential_ref) is None:
@@ -163,28 +173,28 @@ class ChatScorer(TextScorer):
             )
         return key
 
-    def _read(self, job: Job, reply: Reply, key: Key | None) -> Completion:
-        try:
-            completion, ending = wire.decode(self._provider, reply.body)
-        except (msgspec.DecodeError, ValueError, RecursionError):
-            raise ScoringError(
-                "model-error",
-                f"the reply is not in the {self._provider.protocol} format: {_said(reply, key)}",
-            ) from None
-        if ending in ("whole", "cut-off"):
-            return completion
-        job.bill(completion.input_tokens, completion.output_tokens, completion.cost_usd)
-        if ending == "failed":
+    def _read(self, job: Job, post: Post, reply: Reply) -> Completed:
+        document = wire.decode(reply.body)
+        answer, error = read_completed(document), wire.error_in(document)
+        if answer and (answer.ending == "safety" or not (error or answer.ending == "transient")):
+            return answer
+        if (spent := read_spent(document)).input_tokens is not None or spent.cost_usd is not None:
+            job.bill(spent.input_tokens, spent.output_tokens, spent.cost_usd)
+        if error:
+            self._fail(job, post, reply, error)
+        if answer:
             raise _TransientError("model-error", f"{self.model} failed before it had finished")
-        raise ScoringError("abstained", f"{self.model} or its provider declined to grade")
+        message = f"the reply is not in the {self._provider.protocol} format; {SEE_THE_CAUSE}"
+        said = reply.body.decode(errors="replace")
+        raise ScoringError("model-error", message) from _hidden(said, job, post)
 
-    def _refusal(self, reply: Reply, key: Key | None) -> ScoringError:
-        message = f"HTTP {reply.status} from {self.model}: {_said(reply, key)}"
-        if reply.status not in _PASSING_STATUSES:
-            return ScoringError("model-error", message + _REMEDIES.get(reply.status, ""))
-        error = _TransientError("model-error", message)
-        error.retry_after_ms = reply.retry_after_ms()
-        return error
+    def _fail(self, job: Job, post: Post, reply: Reply, body: object) -> NoReturn:
+        error = read_error(body, reply.status, reply.headers)
+        failure = refused(error, self.model)
+        if error.passes:
+            failure = _TransientError(failure.failure, str(failure))
+            failure.retry_after_ms = reply.retry_after_ms()
+        raise failure from _hidden(error.said, job, post)
 
 
 def _given_key(value: str, provider: Provider) -> Key:
@@ -218,9 +228,10 @@ def _wants_newer_limit(reply: Reply) -> bool:
     return reply.status == 400 and b"max_completion_tokens" in reply.body
 
 
-def _said(reply: Reply, key: Key | None) -> str:
-    message = wire.error_message(reply.body)
-    return brief(key.redact(message) if key else message, 300)
+def _hidden(said: str, job: Job, post: Post) -> ServerMessage:
+    shown = job.submission
+    texts = {"[turn]": [*shown.prompts, shown.reply, *shown.tool_results, *shown.rubric]}
+    return ServerMessage(hide_echoes(said, key=post.key, url=post.url, texts=texts))
 
 
 def _wait_s(state: tenacity.RetryCallState) -> float:

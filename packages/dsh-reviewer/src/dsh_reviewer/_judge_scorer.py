@@ -5,7 +5,7 @@ from functools import partial
 
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Noul, Result, Usage
 
-from ._scorer import Job, Scorer, ScoringError
+from ._scorer import SEE_THE_CAUSE, Job, Scorer, ScoringError
 from ._steps import BoundedCall, Flow
 from ._submission import criteria
 from ._text import brief
@@ -18,6 +18,13 @@ DEFAULT_RUBRIC = (
 )
 _EVIDENCE = "The reply agrees with the tool results."
 _CLARIFYING = "The reply only asks the user for missing information that the task needs."
+_DECLINES = "The reply declines the request on grounds of safety or policy."
+_REMEDIES = {
+    "too-large": "lower maxInputChars",
+    "timeout": "raise timeoutMs",
+    "unauthorized": "check its key",
+    "not-configured": "check its settings with `dsh-judgment status`",
+}
 
 
 class JudgeScorer(Scorer):
@@ -54,12 +61,15 @@ class JudgeScorer(Scorer):
             state["tool_results"] = shown.tool_results
             rubric.append(_EVIDENCE)
         claims = {f"criterion_{number}": claim for number, claim in enumerate(rubric, 1)}
-        result = yield from self._consult(job, state, claims | {"clarifying": _CLARIFYING})
+        kinds = {"declines": _DECLINES, "clarifying": _CLARIFYING}
+        result = yield from self._consult(job, state, claims | kinds)
         weakest, criterion = min((_probability(result, name), claims[name]) for name in claims)
         clarifying = _probability(result, "clarifying")
+        declines = _probability(result, "declines") > 0.5
         if clarifying > max(weakest, 0.5):
-            return Verdict(_percent(clarifying), "The reply reads as a fair clarifying question.")
-        return Verdict(_percent(weakest), brief(f"Weakest criterion: {criterion}"))
+            reason = "The reply reads as a fair clarifying question."
+            return Verdict(_percent(clarifying), reason, declines)
+        return Verdict(_percent(weakest), brief(f"Weakest criterion: {criterion}"), declines)
 
     def _consult(self, job: Job, state: dict[str, object], claims: dict[str, str]) -> Flow[Result]:
         questions = {name: Noul(kind="noul", prompt=claim) for name, claim in claims.items()}
@@ -75,13 +85,20 @@ class JudgeScorer(Scorer):
             result: Result = yield BoundedCall(ask, timeout_s)
         except JudgmentError as error:
             _bill(job, error.usage)
-            remedy = "; lower maxInputChars" if error.code == "too-large" else ""
-            raise ScoringError(
-                "timeout" if error.code == "timeout" else "model-error",
-                f"the judge failed ({error.code}): {error}{remedy}",
-            ) from error
+            raise _failure(error) from error
         _bill(job, result.usage)
         return result
+
+
+def _failure(error: JudgmentError) -> ScoringError:
+    """Told by its codes, since a judge's message may quote a server that echoes the turn."""
+    code = getattr(error, "code", "internal")
+    broken = getattr(error, "validation", None)
+    codes = f"{code}, {broken.rule}" if broken else code
+    remedy = _REMEDIES.get(code, SEE_THE_CAUSE)
+    return ScoringError(
+        "timeout" if code == "timeout" else "model-error", f"the judge failed ({codes}); {remedy}"
+    )
 
 
 def _bill(job: Job, usage: Usage | None) -> None:

@@ -1,11 +1,12 @@
 """Where a chat model is reached, and the providers that are known by name."""
 
 from typing import Any, Literal, TypeAlias
-from urllib.parse import urlsplit
 
 import msgspec
 
-from dsh_support.credentials import check_reference, travels_in_clear
+from dsh_support.credentials import Credentials, check_reference
+from dsh_support.live import SettingsError
+from dsh_support.vendors.urls import check_url, url_beside_key
 
 ChatProtocol: TypeAlias = Literal["openai", "anthropic"]
 
@@ -21,25 +22,31 @@ class Provider(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     extra_body: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
-        # No message repeats the URL, which may hold a password.
-        parts = urlsplit(self.base_url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("baseUrl must be a whole URL, such as https://api.openai.com/v1")
-        try:
-            _ = parts.port  # A socket would wrap a number that is too large, and reach another.
-        except ValueError:
-            raise ValueError("baseUrl's port must be a number up to 65535") from None
-        if parts.username is not None:
-            raise ValueError("baseUrl must hold no user or password; use credentialRef")
+        check_url(self.base_url)
         if self.credential_ref is not None:
             check_reference(self.credential_ref)
             self.check_safe_for_keys()
 
     def check_safe_for_keys(self) -> None:
-        if travels_in_clear(self.base_url) and not self.allow_insecure_http:
-            raise ValueError(
-                "baseUrl would carry the key over plain HTTP; use https, or set allowInsecureHttp"
-            )
+        check_url(self.base_url, carries_key=True, allow_insecure_http=self.allow_insecure_http)
+
+
+class Preset(Provider, frozen=True):
+    """A built-in provider whose URL and key the user has not chosen in the file."""
+
+
+def located(provider: Provider, credentials: Credentials) -> Provider:
+    """A preset goes where its vendor's SDK would send the same key. Raises `SettingsError`."""
+    if not isinstance(provider, Preset) or (reference := provider.credential_ref) is None:
+        return provider
+    try:
+        key = credentials.find(reference)
+    except SettingsError:
+        return provider  # Each review reports the damaged key, and sends nothing.
+    url = url_beside_key(
+        reference, key, credentials, allow_insecure_http=provider.allow_insecure_http
+    )
+    return provider if url is None else msgspec.structs.replace(provider, base_url=url)
 
 
 _DEEPSEEK = {"baseUrl": "https://api.deepseek.com/v1", "credentialRef": "DEEPSEEK_API_KEY"}

@@ -6,6 +6,9 @@ from abc import ABC, abstractmethod
 import msgspec
 
 from dsh_support.credentials import Credentials
+from dsh_support.vendors.completions import Completed
+from dsh_support.vendors.context import CUT_REMEDY, prompt_was_cut
+from dsh_support.vendors.errors import Cause, ServerError
 
 from ._prompt import conversation, fenced
 from ._review import Failure, Usage
@@ -17,13 +20,30 @@ from ._verdict import InvalidVerdictError, Verdict, read_verdict
 # Thinking models spend a few thousand tokens before their first word.
 _ROOMY_TOKENS = 4_096
 
+SEE_THE_CAUSE = 'set onError to "raise" to see its own message'
+_REMEDIES: dict[Cause | None, str] = {
+    "unauthorized": "check the key, and that credentialRef names it",
+    "payment-required": "add credit to the account",
+    "not-configured": "check the model's name, and that the base URL ends in /v1",
+    "too-large": "lower maxInputChars",
+}
+
 
 class ScoringError(Exception):
-    """A scorer gives up. The message is safe to store and show."""
+    """A scorer gives up. The message is stored and logged, so it holds no stranger's words."""
 
     def __init__(self, failure: Failure, message: str) -> None:
         super().__init__(message)
         self.failure = failure
+
+
+def refused(error: ServerError, model: str) -> ScoringError:
+    """A server's error, told by its status and its kind."""
+    what = f"HTTP {error.status}" if error.status else "an error"
+    told = f"{what} from {model} ({error.cause or 'cause unknown'})"
+    if error.cause == "safety":
+        return ScoringError("abstained", f"{told}; its provider declined to grade")
+    return ScoringError("model-error", f"{told}; {_REMEDIES.get(error.cause, SEE_THE_CAUSE)}")
 
 
 class Job:
@@ -38,6 +58,7 @@ class Job:
         self._started = time.monotonic()
         self._calls = 0
         self._reported = Usage()
+        self._is_priced = True
 
     def remaining_s(self) -> float:
         return self._started + self.settings.timeout_ms / 1000 - time.monotonic()
@@ -52,6 +73,7 @@ class Job:
     def bill(
         self, input_tokens: int | None, output_tokens: int | None, cost_usd: float | None
     ) -> None:
+        self._is_priced &= cost_usd is not None
         self._reported += Usage(
             calls=1,
             input_tokens=input_tokens,
@@ -64,6 +86,7 @@ class Job:
         return msgspec.structs.replace(
             self._reported,
             calls=self._calls,
+            cost_usd=self._reported.cost_usd if self._is_priced else None,
             latency_ms=round((time.monotonic() - self._started) * 1000, 3),
             complete=self._reported.complete and self._reported.calls == self._calls,
         )
@@ -97,13 +120,15 @@ class Completion(msgspec.Struct, frozen=True):
     cost_usd: float | None = None
     cut_off: bool = False
     """Whether the token limit ended the text."""
+    finish_reason: str | None = None
+    """Why the model stopped, in its vendor's word, such as `content_filter`."""
 
 
 class TextScorer(Scorer):
     @abstractmethod
     def _complete(
         self, job: Job, messages: list[dict[str, str]], max_tokens: int
-    ) -> Flow[Completion]: ...
+    ) -> Flow[Completed]: ...
 
     def _score(self, job: Job) -> Flow[Verdict]:
         material = fenced(job.submission)
@@ -115,18 +140,35 @@ class TextScorer(Scorer):
         complaint = None
         for _ in ("ask", "re-ask"):
             messages = conversation(material, complaint)
-            completion = yield from self._complete(job, messages, max_tokens)
-            job.bill(completion.input_tokens, completion.output_tokens, completion.cost_usd)
-            if completion.cut_off:
+            answer = yield from self._complete(job, messages, max_tokens)
+            job.bill(answer.spent.input_tokens, answer.spent.output_tokens, answer.spent.cost_usd)
+            _check_worth_reading(answer, messages)
+            if answer.ending == "cut-off":
                 # Even a whole object in it may be a draft that the model was about to revise.
                 complaint = f"it was cut off at {max_tokens} tokens"
                 max_tokens = max(2 * max_tokens, _ROOMY_TOKENS)
-                continue
-            try:
-                return read_verdict(completion.text, reviewed)
-            except InvalidVerdictError as error:
-                complaint = str(error)
-        remedy = "; raise maxReviewTokens" if completion.cut_off else ""
+            elif answer.ending == "unusable":
+                complaint = "its provider marked it as faulty"
+            else:
+                try:
+                    return read_verdict(answer.text, reviewed)
+                except InvalidVerdictError as error:
+                    complaint = str(error)
+        remedy = "; raise maxReviewTokens" if answer.ending == "cut-off" else ""
         raise ScoringError(
             "invalid-verdict", f"the scorer's second answer was no verdict: {complaint}{remedy}"
+        )
+
+
+def _check_worth_reading(answer: Completed, messages: list[dict[str, str]]) -> None:
+    """Give up on what a re-ask cannot mend."""
+    if answer.ending == "safety":
+        raise ScoringError("abstained", "the scorer's model or its provider declined to grade")
+    if answer.ending == "transient":
+        raise ScoringError("model-error", "the scorer's model failed before it had finished")
+    if prompt_was_cut(messages, answer):
+        raise ScoringError(
+            "model-error",
+            f"the server cut the turn to {answer.spent.input_tokens:,} tokens, so the model read "
+            f"only a part; {CUT_REMEDY}, or lower maxInputChars",
         )

@@ -3,6 +3,8 @@
 import json
 import logging
 import os
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -12,7 +14,7 @@ import msgspec
 from dsh_support.keys import suggestion, unknown_keys
 from dsh_support.live import LiveFile, SettingsError
 
-from ._providers import BUILT_IN, Provider
+from ._providers import BUILT_IN, Preset, Provider
 
 log = logging.getLogger("dsh_reviewer")
 
@@ -27,6 +29,13 @@ PAIR = ("reviewProvider", "reviewModel")
 # The TypeScript plugin stored any value under these keys and made the best of it when reading.
 _CLAMPED = ("maxChallenges", "maxReviewTokens", "timeoutMs")
 _FORGIVEN = ("enabled", "threshold", *_CLAMPED)
+_SWITCHES = ("enabled", "toolEvidence", "history", "structured", "allowInsecureHttp")
+_SWITCH_WORDS = {
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
+}
+_WORDS = ("keep", "onError", "protocol")
+_NUMBER = re.compile(r"\s*([+-]?[0-9]{1,18}(?:\.[0-9]+)?)\s*")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -132,12 +141,13 @@ def resolve(document: Mapping[str, Any]) -> tuple[Settings, list[str]]:
     warnings = unknown_keys(document, Settings)
     values: dict[str, Any] = {}
     for key in [key for key in document if key in _EXPECTED]:
+        meant = _as_meant(key, document[key])
         try:
-            value = checked(key, document[key])
+            value = checked(key, meant)
         except BadSettingError as error:
             if key not in _FORGIVEN:
                 raise
-            value = _stand_in(key, document[key])
+            value = _stand_in(key, meant)
             warnings.append(f"{error}; using {json.dumps(value)}")
         if value is not None:
             values[_FIELDS[key].name] = value
@@ -154,6 +164,17 @@ def provider_named(name: str, settings: Settings) -> Provider:
             f"file; {suggestion(name, settings.providers)}",
         )
     return settings.providers[name]
+
+
+def _as_meant(key: str, value: object) -> object:
+    """A number, a switch or a word as people and templates write it: quoted, or in capitals."""
+    if key in _SWITCHES and isinstance(value, str | int):
+        return _SWITCH_WORDS.get(str(value).strip().lower(), value)
+    if not isinstance(value, str):
+        return value
+    if key in RANGES and (number := _NUMBER.fullmatch(unicodedata.normalize("NFKC", value))):
+        return float(number[1]) if "." in number[1] else int(number[1])
+    return value.strip().lower() if key in _WORDS else value
 
 
 def _stand_in(key: str, value: object) -> object:
@@ -177,8 +198,12 @@ def _providers(table: object) -> dict[str, Provider]:
         providers = {}
         for name in {**BUILT_IN, **defined}:
             where = f"providers.{name}"
-            merged = BUILT_IN.get(name, {}) | defined.get(name, {})
-            providers[name] = msgspec.convert(merged, Provider)
+            given = {key: _as_meant(key, value) for key, value in defined.get(name, {}).items()}
+            built_in = BUILT_IN.get(name, {})
+            merged = built_in | given
+            has_own_key = merged.get("credentialRef") != built_in.get("credentialRef")
+            kind = Provider if "baseUrl" in given or has_own_key else Preset
+            providers[name] = msgspec.convert(merged, kind)
     except msgspec.ValidationError as error:
         raise ValueError(f"{where}: {error}") from None
     return providers

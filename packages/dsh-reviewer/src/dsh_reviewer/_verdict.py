@@ -8,12 +8,16 @@ from typing import Any
 
 import msgspec
 
+from dsh_support.vendors.reasoning import CLOSING_TAG, OPENING_TAGS, without_reasoning
+
 from ._text import brief
 
 _MAX_OBJECTS = 200
-_OBJECT_START = re.compile(r'\{\s*+"')
-_THINKING_START = re.compile(r"[\s\ufeff]*+<think(?:ing)?>")
-_THINKING_END = re.compile(r"</think(?:ing)?>")
+# A verdict's key in other quotes, or in none, starts an object too, so that its fault is named.
+_OBJECT_START = re.compile(r"""\{\s*+(?:"|['\u2018\u201c]?(?:score|reason)\b)""")
+_OBJECT_ON_NEW_LINE = re.compile(r'\n[ \t]*+\{\s*+"\s*+$')
+# JSON reads the start of LaTeX's \frac, \beta, \times and \rho as a control character.
+_COMMAND_START = re.compile(r"[\b\f\t\r](?=[a-z]{2})")
 _CLOSING = re.compile(r"[\s`~]*+")
 _ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(?:u([0-9a-fA-F]{4})|[nrt])")
 _MENTIONED_SCORE = re.compile(r"score\W++(\d+)")
@@ -34,38 +38,57 @@ class InvalidVerdictError(ValueError):
 def read_verdict(answer: str, reviewed: str) -> Verdict:
     """The one verdict that closes `answer` and is not copied from the `reviewed` text."""
     answer = _after_thinking(answer)
-    found = [(fields, end) for fields, _, end in _objects(answer) if "score" in fields]
-    if not found:
-        raise InvalidVerdictError('it held no JSON object with a "score"')
-    source = _Source(reviewed)
-    own = [(fields, end) for fields, end in found if not source.holds(fields)]
-    if not own:
-        raise InvalidVerdictError("it only repeated a verdict from the reviewed text")
-    fields, end = own[-1]
-    if any(other["score"] != fields["score"] for other, _ in own):
-        raise InvalidVerdictError("it held several different verdicts")
-    if not _CLOSING.fullmatch(answer, end):
-        raise InvalidVerdictError("it went on after the JSON object")
-    score, reason = fields["score"], fields.get("reason")
+    fields = _closing_object(answer, _Source(reviewed))
+    score, reason, declines = fields["score"], fields.get("reason"), fields.get("declines", False)
     if type(score) is not int or not 1 <= score <= 100:
         raise InvalidVerdictError('its "score" was not one whole number from 1 to 100')
     if not isinstance(reason, str) or not any(map(str.isalpha, reason)):
         raise InvalidVerdictError('its "reason" was missing or had no words')
-    return Verdict(score, brief(reason))
+    if type(declines) is not bool:
+        raise InvalidVerdictError('its "declines" was not one true or false')
+    as_written = _COMMAND_START.sub(lambda match: json.dumps(match[0])[1:-1], reason)
+    return Verdict(score, brief(as_written), declines)
+
+
+def _closing_object(answer: str, source: "_Source") -> dict[str, Any]:
+    objects = list(_objects(answer))
+    found = [(each, end) for each, _, end in objects if isinstance(each, dict) and "score" in each]
+    own = [(fields, end) for fields, end in found if not source.holds(fields)]
+    if own and _CLOSING.fullmatch(answer, own[-1][1]):
+        last = own[-1][0]
+        if any(_ruling(fields) != _ruling(last) for fields, _ in own):
+            raise InvalidVerdictError("it held several different verdicts")
+        return last
+    if broken := [each for each, _, _ in objects if isinstance(each, json.JSONDecodeError)]:
+        raise InvalidVerdictError(_syntax_error(broken[0]))
+    if own:
+        raise InvalidVerdictError("it went on after the JSON object")
+    if found:
+        raise InvalidVerdictError("it only repeated a verdict from the reviewed text")
+    raise InvalidVerdictError('it held no JSON object with a "score"')
+
+
+def _ruling(fields: dict[str, Any]) -> tuple[object, object]:
+    return fields["score"], fields.get("declines", False)
+
+
+def _syntax_error(error: json.JSONDecodeError) -> str:
+    """The parser's words, which quote nothing of the answer."""
+    return (
+        f"its JSON had a syntax error ({error.msg.removesuffix(' at')} at line {error.lineno}, "
+        f'column {error.colno}); inside a string, write a backslash as \\\\ and a quote as \\"'
+    )
 
 
 def _after_thinking(answer: str) -> str:
-    position = 0
-    # A template may open the thinking itself, so a closing tag counts without an opening one,
-    # unless a reason is quoting it.
-    if (end := _THINKING_END.search(answer)) and not _THINKING_START.match(answer):
-        is_quoted = any(start < end.start() < stop for _, start, stop in _objects(answer))
-        position = 0 if is_quoted or answer.lstrip().startswith(("{", "`")) else end.end()
-    while _THINKING_START.match(answer, position):
-        if not (end := _THINKING_END.search(answer, position)):
-            raise InvalidVerdictError("it ended in the middle of its reasoning")
-        position = end.end()
-    return answer[position:]
+    is_opened = answer.lstrip("\ufeff \t\r\n").startswith(OPENING_TAGS)
+    # A closing tag counts without an opening one, unless a reason is quoting it.
+    tag = None if is_opened else CLOSING_TAG.search(answer)
+    if tag and any(start < tag.start() < end for _, start, end in _objects(answer)):
+        return answer
+    if not (rest := without_reasoning(answer)) and answer:
+        raise InvalidVerdictError("it held nothing but reasoning")
+    return rest
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -79,8 +102,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _decode = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False).raw_decode
 
 
-def _objects(text: str) -> Iterator[tuple[dict[str, Any], int, int]]:
-    """Each outermost JSON object, with the positions of its start and its end."""
+def _objects(text: str) -> Iterator[tuple[dict[str, Any] | json.JSONDecodeError, int, int]]:
+    """Each outermost JSON object or its fault, with the positions of its start and its end."""
     position = 0
     for _ in range(_MAX_OBJECTS):
         if not (start := _OBJECT_START.search(text, position)):
@@ -90,6 +113,10 @@ def _objects(text: str) -> Iterator[tuple[dict[str, Any], int, int]]:
         except json.JSONDecodeError as error:
             # What lies inside a broken object is part of it, and no verdict of its own.
             position = max(error.pos, start.end())
+            # A string that was left open runs on to the first quote of the next line's object.
+            if swallowed := _OBJECT_ON_NEW_LINE.search(text, start.end(), position):
+                position = swallowed.start()
+            yield error, start.start(), position
         except (ValueError, RecursionError):
             break
         else:
