@@ -16,6 +16,7 @@ from ._challenges import Draft, Progress, ProgressTable
 from ._chat_scorer import ChatScorer
 from ._feedback import write_feedback
 from ._history import History
+from ._providers import located
 from ._review import Failure, Outcome, Review, ReviewError, Usage
 from ._scorer import Job, Scorer, ScoringError
 from ._settings import Overrides, Settings, live_settings, log, provider_named, settings_path
@@ -86,7 +87,7 @@ class Engine:
         if finding.failure:
             if settings.on_error == "raise":
                 raise ReviewError(review) from finding.cause
-            _warn(review, finding.cause)
+            _warn(review)
         return review
 
     def run(
@@ -150,7 +151,7 @@ class Engine:
                 "no scorer is set: pass one, such as Reviewer(ChatScorer(...)), or set "
                 f"reviewProvider and reviewModel in {self.settings.path}"
             )
-        provider = provider_named(settings.review_provider, settings)
+        provider = located(provider_named(settings.review_provider, settings), self._credentials)
         # One that an edit has replaced may have a review in flight, so it stays until we close.
         key = msgspec.json.encode([provider, settings.review_model])
         if key not in self._configured:
@@ -218,17 +219,11 @@ def _explain(error: Exception, job: Job) -> tuple[Failure, str]:
         return "timeout", f"the scorer timed out (timeoutMs is {job.settings.timeout_ms})"
     if isinstance(error, SettingsError):
         return "not-configured", str(error)
-    # A stranger's message may hold a key, so it stays out of the history and off the page.
+    # A stranger's message may hold a key or the turn, so it is neither stored nor logged.
     return "model-error", f"the scorer raised {type(error).__name__}"
 
 
-def _warn(review: Review, cause: Exception | None) -> None:
-    is_ours = isinstance(cause, ScoringError | TimeoutError | SettingsError)
-    detail = "" if is_ours else f": {brief(str(cause))}"
+def _warn(review: Review) -> None:
     log.warning(
-        "Turn %s of session %r ends unreviewed: %s%s",
-        review.turn,
-        review.session_id,
-        review.reason,
-        detail,
+        "Turn %s of session %r ends unreviewed: %s", review.turn, review.session_id, review.reason
     )
