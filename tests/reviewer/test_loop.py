@@ -160,7 +160,7 @@ def test_a_failing_scorer_is_neither_a_pass_nor_a_low_score(make, caplog):
     (review,) = outcome.reviews
     assert (review.error, review.reason) == ("model-error", "the scorer raised RuntimeError")
     assert not review.usage.complete
-    assert "is bad" in caplog.text
+    assert "is bad" not in caplog.text
 
 
 @pytest.mark.parametrize("answer", [None, {"score": 90}, StopIteration(), Completion("x", "many")])
