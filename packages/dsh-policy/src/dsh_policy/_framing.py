@@ -136,17 +136,20 @@ class EventStream(_Body):
         rest = data.removeprefix(b"\n") if self._after_return else data
         self._after_return = data.endswith(b"\r")
         for piece in rest.splitlines(keepends=True):
-            self._unread += piece
             if piece.endswith((b"\n", b"\r")):
-                self._end_line(gate)
+                self._end_line(piece, gate)
+            else:
+                self._unread += piece
 
     def finish(self, gate: Gate) -> None:
-        self._end_line(gate)
+        self._end_line(b"", gate)
         self._end_event(gate)
 
-    def _end_line(self, gate: Gate) -> None:
-        line = bytes(self._unread).removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n")
-        self._unread.clear()
+    def _end_line(self, line: bytes, gate: Gate) -> None:
+        if self._unread:
+            line = bytes(self._unread) + line
+            self._unread.clear()
+        line = line.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n")
         field, _, value = line.partition(b":")
         if not line:
             self._end_event(gate)
@@ -167,7 +170,7 @@ class EventStream(_Body):
             # Other dialects have an ending of their own, whatever a gateway appends.
             if gate.may_end_unmarked:
                 gate.complete()
-        elif data and (data.startswith(b"{") or not _HEARTBEAT.fullmatch(self._name or data)):
+        elif data and (data[:1] == b"{" or not _HEARTBEAT.fullmatch(self._name or data)):
             _read_json(data, gate, self._name)
         self._data, self._name = [], b""
 
@@ -178,7 +181,7 @@ def _read_json(data: bytes | bytearray, gate: Gate, name: bytes = b"") -> None:
     except (ValueError, msgspec.DecodeError, RecursionError):
         gate.garbled()
     else:
-        read_event(event, gate, name.decode(errors="replace") if name else "")
+        read_event(event, gate, name)
 
 
 def framing_for(status: int, headers: Mapping[str, str]) -> Framing:

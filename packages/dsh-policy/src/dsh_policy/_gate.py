@@ -11,7 +11,14 @@ The rules that this file keeps:
 import re
 from typing import Literal, TypeAlias
 
-from dsh_support.vendors.reasoning import LONGEST_TAG, OPENING, OPENING_TAGS, TAGS, end_of_unopened
+from dsh_support.vendors.reasoning import (
+    CLOSING_TAG,
+    LONGEST_TAG,
+    OPENING,
+    OPENING_TAGS,
+    TAGS,
+    end_of_unopened,
+)
 from dsh_support.vendors.usage import Spent
 
 from ._decision import Outcome, Usage
@@ -73,13 +80,22 @@ class Gate:
     def text(self, text: str) -> None:
         if not text:
             return
-        text = (self._thought_tail if self._awaited_tag else self.reply) + text
+        before = self._thought_tail if self._awaited_tag else self.reply
+        recent = before[-LONGEST_TAG:] + text
+        if self._awaited_tag and self._awaited_tag not in recent:
+            self._thought_tail = recent
+        elif not self._awaited_tag and len(before) > LONGEST_TAG and not CLOSING_TAG.search(recent):
+            self.reply, self._text_is_new = before + text, True
+        else:
+            self._read_tags(before + text)
+
+    def _read_tags(self, text: str) -> None:
         if start := self._end_of_thoughts(text):
             self.reply, self.rule, self._examined, self._is_refusal_so_far = "", None, 0, False
             self._is_answer = False
             self.reasoning()
         if self._awaited_tag:
-            self._thought_tail = text[start:][-LONGEST_TAG:]
+            self._thought_tail = text[start:]
         elif (reply := text[start:].lstrip().lstrip("\ufeff")) != self.reply:
             self.reply, self._text_is_new = reply, True
 

@@ -15,7 +15,7 @@ from ._signs import read_ending, read_error, read_stranger
 _UNFINISHED = (None, "queued", "in_progress")
 
 
-def read_event(event: Any, gate: Gate, name: str = "") -> None:
+def read_event(event: Any, gate: Gate, name: bytes = b"") -> None:
     """Read decoded JSON of any dialect. `name` is what the stream's framing calls the event."""
     try:
         kind = event.get("type") or event.get("event_type") or ""
@@ -29,7 +29,7 @@ def read_event(event: Any, gate: Gate, name: str = "") -> None:
             _read_responses(kind, event, gate)
         elif kind.startswith(("message", "content_block_")):
             _read_messages(kind, event, gate)
-        elif event.keys() & {"candidates", "promptFeedback", "usageMetadata"}:
+        elif "candidates" in event or "promptFeedback" in event or "usageMetadata" in event:
             _read_gemini(event, gate)
         elif kind.startswith(("interaction.", "step.")):
             _read_interaction_event(kind, event, gate)
@@ -39,7 +39,7 @@ def read_event(event: Any, gate: Gate, name: str = "") -> None:
             read_event(event["raw"], gate)
         else:
             _read_usage(event, gate)
-            read_stranger(kind or name, event, gate)
+            read_stranger(kind or name.decode(errors="replace"), event, gate)
     except (AttributeError, KeyError, TypeError, RecursionError):
         gate.stop("unknown-shape")
 

@@ -78,9 +78,9 @@ def _reasons(part: object) -> Iterator[object]:
 
 def is_flagged(reply: object) -> bool:
     """Whether a reply or event carries a filter's verdict, which may stand beside a plain stop."""
-    if not isinstance(reply, dict):
-        return False
     # Streams ask this of each chunk, so one with no verdict costs a few look-ups.
+    if not isinstance(reply, dict) or _TELLING_KEYS.isdisjoint(reply):
+        return False
     for key in _PART_KEYS:
         if key in reply and isinstance(parts := reply[key], list) and any(map(is_flagged, parts)):
             return True
@@ -109,6 +109,7 @@ _VERDICT_KEYS = frozenset(
     | {"promptFeedback", "prompt_feedback", "safetyRatings", "safety_ratings"}
     | {"moderation", "content_filter_results", "content_filter_result", "content_filters"}
 )
+_TELLING_KEYS = _VERDICT_KEYS.union(_PART_KEYS)
 
 
 def _field(value: Any, *path: str) -> object:
