@@ -144,6 +144,7 @@ async def test_cancelling_during_the_hold_closes_the_upstream_and_reports_what_w
             group.cancel_scope.cancel()
         assert await asyncio.to_thread(model.hung_up.wait, 10)
     assert [(d.outcome, len(d.discarded)) for d in decisions] == [("cancelled", 2)]
+    await asyncio.sleep(0.01)  # asyncio closes the generators that httpcore drops in a task.
     assert asyncio.all_tasks() <= tasks
 
 
