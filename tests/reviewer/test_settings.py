@@ -55,6 +55,8 @@ def test_a_bad_value_that_the_original_forgave_warns(configure, caplog, key, val
         ("timeoutMs", "30000", "timeout_ms", 30_000),
         ("maxInputChars", "8000", "max_input_chars", 8_000),
         *(("enabled", value, "enabled", False) for value in ("false", "False", "no", "OFF", 0)),
+        ("max_challenges", 2, "max_challenges", 2),
+        ("Threshold", 85, "threshold", 85),
         ("history", "false", "history", False),
         ("toolEvidence", "true", "tool_evidence", True),
         ("onError", "Raise ", "on_error", "raise"),
@@ -69,6 +71,12 @@ def test_a_providers_switch_in_quotes_means_the_same(configure):
     configure(providers={"ollama": {"structured": "false", "protocol": "Anthropic"}})
     provider = Reviewer(scoring(90)).settings.providers["ollama"]
     assert (provider.structured, provider.protocol) == (False, "anthropic")
+
+
+@pytest.mark.parametrize("key", ["baseURL", "base_url"])
+def test_a_gateways_url_in_another_spelling_is_not_passed_over(configure, key):
+    configure(providers={"openai": {key: "https://gateway.test/v1"}})
+    assert Reviewer(scoring(90)).settings.providers["openai"].base_url == "https://gateway.test/v1"
 
 
 def test_an_unknown_key_warns_with_the_nearest(configure, caplog):

@@ -133,7 +133,23 @@ def parse_document(text: str | None) -> dict[str, Any]:
         ) from None
     if not isinstance(document, dict):
         raise ValueError('must hold one JSON object, such as {"threshold": 80}')
+    document = _respelled(document, Settings)
+    if isinstance(table := document.get("providers"), dict):
+        document["providers"] = {
+            name: _respelled(entry, Provider) if isinstance(entry, dict) else entry
+            for name, entry in table.items()
+        }
     return document
+
+
+def _respelled(given: dict[str, Any], kind: type[msgspec.Struct]) -> dict[str, Any]:
+    """`base_url` or `baseURL` as `baseUrl`. A key given twice stays, to be warned of."""
+    keys = {key.lower(): key for key in kind.__struct_encode_fields__}
+    respelled: dict[str, Any] = {}
+    for written, value in given.items():
+        key = keys.get(re.sub(r"[\s_-]", "", written).lower(), written)
+        respelled[written if key in given or key in respelled else key] = value
+    return respelled
 
 
 def resolve(document: Mapping[str, Any]) -> tuple[Settings, list[str]]:
