@@ -102,7 +102,7 @@ PRICE = {"inputPerMillionUsd": 2, "outputPerMillionUsd": 10}
         ({"preset": "typesafe", "credentialRef": ""}, {}, (400, 50, 0.0000168, True)),
         (
             {"preset": "typesafe", "credentialRef": "", "model": "jev-latest"},
-            {"model": "jev-1.16.0"},
+            {"model": "jev-1.17.0"},
             (400, 50, None, True),
         ),
     ],

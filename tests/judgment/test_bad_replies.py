@@ -109,7 +109,7 @@ def with_answers(**changes):
             "team",
             "duplicate",
         ),
-        (edited(reply(), '"0": 0.2', '"0": 0.2, "3": 0'), "distribution-complete", "mood", "'3'"),
+        (edited(reply(), '"0": 0.2', '"0": 0.2, "3": 0'), "distribution-complete", "mood", "“3”"),
         (teams(0, 0), "distribution-normalized", "team", "sum to 0"),
         (
             reply(mood={"probabilities": {"0": 0, "1": 1, "2": 0.1}}),

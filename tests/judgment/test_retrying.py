@@ -76,7 +76,9 @@ def test_pauses_double_with_jitter():
 
 
 @pytest.mark.parametrize(
-    ("made", "asked"), [({"deadline_ms": 400}, {}), ({}, {"timeout_ms": 400})], ids=str
+    ("made", "asked"),
+    [({"deadline_ms": 400}, {}), ({"deadline_ms": 400}, {"timeout_ms": 900})],
+    ids=str,
 )
 def test_the_deadline_covers_every_attempt(kit, made, asked):
     fake = kit.fake(Fails("unavailable"), Breaks("hang"))

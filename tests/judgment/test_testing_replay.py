@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -47,7 +48,9 @@ def outcome(judge):
     try:
         return judge.ask(TICKET, QUESTIONS)
     except JudgmentError as error:
-        return str(error), *(getattr(error, field) for field in JudgmentError.__annotations__)
+        return re.sub("“.*”", "[not kept]", str(error)), *(
+            getattr(error, field) for field in JudgmentError.__annotations__
+        )
 
 
 def record(path, *steps, state=TICKET):

@@ -7,7 +7,16 @@ from dsh_judgment_contract import JudgmentError
 
 from ._builders import choice, likeliest_level, noul, score
 from ._client import AsyncClient, Client
-from ._config.schema import Config, Connection, Ledger, Price, Purpose, Quota, QuotaStore
+from ._config.schema import (
+    Config,
+    Connection,
+    Ledger,
+    LongContextPrice,
+    Price,
+    Purpose,
+    Quota,
+    QuotaStore,
+)
 
 if TYPE_CHECKING:
     from ._bulk import aask_many, ask_many
@@ -52,6 +61,7 @@ __all__ = [
     "HostModelJudge",
     "JudgmentError",
     "Ledger",
+    "LongContextPrice",
     "Price",
     "Purpose",
     "Quota",

@@ -5,7 +5,6 @@ import os
 import sys
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from types import TracebackType
@@ -16,7 +15,7 @@ from dsh_support.extras import MissingExtraError
 from dsh_support.http import Post, Reply, TransportError
 from dsh_support.text import one_line
 
-from ._content import as_text
+from ._echoes import hide_in_rejection, safe_request_id, without_echoes
 from ._errors import failure
 from ._ledger.rows import BrokenRule, Dispatch, Outcome, RowUsage, Settled
 from ._ledger.writer import LedgerWriter
@@ -32,8 +31,6 @@ if TYPE_CHECKING:
     from ._telemetry import CallSpan
 
 _log = logging.getLogger("dsh_judgment")
-# A shorter state would be found inside ordinary words.
-_SHORTEST_HIDDEN_STATE = 8
 
 
 class Call:
@@ -67,6 +64,7 @@ class Call:
         self._model = self.settings.model
         self._usage: Usage | None = None
         self._request_id: str | None = None
+        self._may_be_billed = True
 
     def __enter__(self) -> Self:
         if self._counts is not None:
@@ -99,20 +97,23 @@ class Call:
         latency_ms = self._elapsed_ms()
         settings, target = self.settings, self._route.target
         if not 200 <= reply.status < 300:
-            self._request_id = read_request_id(reply, {})
-            raise server_failure(reply, settings, self._secrets())
+            self._request_id = safe_request_id(read_request_id(reply, {}), self.post)
+            self._may_be_billed = _may_have_begun(reply.status)
+            raise server_failure(reply, settings, self._hide)
+        document = {}
         try:
             document = read_document(reply, settings.protocol)
-        except JudgmentError:
-            self._request_id = read_request_id(reply, {})
-            raise
-        self._request_id = read_request_id(reply, document)
-        self._usage = read_usage(document, target.protocol.TOKEN_FIELDS, settings, latency_ms)
+        finally:
+            self._request_id = safe_request_id(read_request_id(reply, document), self.post)
+        self._usage = read_usage(document, settings, latency_ms)
         # Some gateways have sent their 200 before they learn of the failure.
         if document.get("error") and not document.get("answers"):
-            raise server_failure(reply, settings, self._secrets())
+            raise server_failure(reply, settings, self._hide)
         claims = target.protocol.claims(settings, document, self._batch)
-        self._model = check_model(document.get("model"), settings.model, settings.expect_model)
+        model = check_model(document.get("model"), settings.model, settings.expect_model)
+        # An alias or a glob lets any name through, and the name is stored.
+        if model == target.known_model or self._hide(model) == model:
+            self._model = target.known_model = model
         answers = check_answers(claims, self._batch, settings.argmax_tolerance)
         return Result(
             answers,
@@ -183,10 +184,16 @@ class Call:
 
     def _as_judgment_error(self, raised: Exception) -> JudgmentError:
         if isinstance(raised, JudgmentError):
+            if raised.phase == "validate-response":
+                hide_in_rejection(raised, self.post, self._state, self._batch)
+            elif raised.code == "not-configured":
+                self._may_be_billed = False
             return raised
         if isinstance(raised, TransportError):
-            return transport_failure(raised, self.settings)
+            self._may_be_billed = raised.was_sent
+            return transport_failure(raised, self.settings, self._hide)
         if isinstance(raised, MissingExtraError):
+            self._may_be_billed = False
             return failure("not-configured", "dispatch", str(raised))
         message = f"{self.settings} failed with an unexpected {type(raised).__name__}"
         return failure("internal", "dispatch", message)
@@ -233,7 +240,8 @@ class Call:
             )
 
     def _spend(self, counts: Counts, usage: Usage) -> None:
-        tokens = len(self.post.body) if usage.input_tokens is None else usage.input_tokens
+        if (tokens := usage.input_tokens) is None:
+            tokens = len(self.post.body) if self._may_be_billed else 0
         try:
             counts.spend(self._route.limits, tokens)
         except OSError as error:
@@ -242,13 +250,13 @@ class Call:
     def _elapsed_ms(self) -> float:
         return int((time.perf_counter() - self._started) * 1e6) / 1000
 
-    def _secrets(self) -> dict[str, str]:
-        secrets = {self.post.key.reveal(): "[key]"} if self.post.key else {}
-        # The caller may have edited the state since it was checked.
-        with suppress(Exception):
-            if len(state := as_text(self._state)) >= _SHORTEST_HIDDEN_STATE:
-                secrets[state] = "[state]"
-        return secrets
+    def _hide(self, said: str) -> str:
+        return without_echoes(said, self.post, self._state, self._batch)
+
+
+def _may_have_begun(status: int) -> bool:
+    """Whether a server may have read the state before it failed, and not just turned it away."""
+    return status == 408 or (status >= 500 and status not in (501, 503, 529))
 
 
 def _start_span(row: Dispatch) -> "CallSpan | None":

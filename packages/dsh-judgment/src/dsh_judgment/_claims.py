@@ -10,7 +10,7 @@ import msgspec
 
 from dsh_judgment_contract import JudgmentError
 
-from ._errors import bad_reply, excerpt
+from ._errors import bad_reply, excerpt, quoted
 from ._strict_json import Repeated
 
 Probability: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -91,9 +91,9 @@ def describe(value: object) -> str:
         case bool():
             return f"the boolean {str(value).lower()}"
         case str():
-            return f"the string {excerpt(value)!r}"
+            return f"the string {quoted(value)}"
         case float() | int():
             return "NaN" if value != value else excerpt(str(value))
         case Repeated():
-            return f"an object with the duplicate key {excerpt(value.key)!r}"
+            return f"an object with the duplicate key {quoted(value.key)}"
     return "a list" if isinstance(value, list) else "an object"

@@ -27,7 +27,7 @@ class Overrides(TypedDict, total=False):
     argmax_tolerance: float
     expect_model: str
     allow_insecure_http: bool
-    price: Price | Mapping[str, float]
+    price: Price | Mapping[str, float | Mapping[str, float]]
     quota: Quota | Mapping[str, int]
     transport: Transport
 

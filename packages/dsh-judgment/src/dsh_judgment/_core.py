@@ -61,6 +61,7 @@ class Core:
                 target.settings.model,
                 self._router.key_is_present(target.settings.credential_ref),
                 target.verified_at,
+                target.settings.endpoint or None,
             )
             for name, target in routes.targets.items()
         }

@@ -4,6 +4,7 @@ from typing import Any, assert_never
 
 from dsh_judgment_contract import Answer, Health, JudgmentError, Result, Status, Usage
 
+from ._errors import own_words
 from ._questions import option_text
 
 
@@ -69,6 +70,17 @@ def error_document(error: JudgmentError) -> dict[str, Any]:
     }
 
 
+def stored_error_document(error: JudgmentError) -> dict[str, Any]:
+    """`error_document` for a file, which gets none of a server's words."""
+    document = error_document(error)
+    document["message"] = own_words(str(error))
+    if broken := document["validation"]:
+        broken["detail"] = own_words(broken["detail"])
+        if str(error).startswith("question “"):
+            broken["questionId"] = None
+    return document
+
+
 def status_document(status: Status) -> dict[str, Any]:
     return {
         "configured": status.configured,
@@ -76,6 +88,8 @@ def status_document(status: Status) -> dict[str, Any]:
             name: {
                 "protocol": connection.protocol,
                 "model": connection.model,
+                # The contract does not ask another's judge for it.
+                "endpoint": getattr(connection, "endpoint", None),
                 "credentialPresent": connection.credential_present,
                 "verifiedAt": connection.verified_at,
             }

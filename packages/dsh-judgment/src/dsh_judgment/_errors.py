@@ -1,5 +1,8 @@
 """Making the contract's one exception, which has no constructor of its own."""
 
+import re
+from collections.abc import Callable
+
 import msgspec
 
 from dsh_judgment_contract import ErrorCode, JudgmentError, Phase, Rule
@@ -7,6 +10,7 @@ from dsh_support.text import one_line
 
 _RETRYABLE = frozenset({"rate-limited", "timeout", "unavailable"})
 _SHARED = frozenset({"unauthorized", "payment-required", "quota-exceeded", "not-configured"})
+_QUOTE = re.compile("“([^”]*)”")
 
 
 class Validation(msgspec.Struct, frozen=True, rename="camel"):
@@ -66,5 +70,19 @@ def fails_every_ask(error: JudgmentError) -> bool:
 
 
 def excerpt(text: str, limit: int = 80) -> str:
-    """A server's text as one short line."""
+    """The text as one short line."""
     return one_line(text[:limit]) + ("…" if len(text) > limit else "")
+
+
+def quoted(said: str, limit: int = 80) -> str:
+    """A server's text in a message. Nothing else has these marks, so it can be taken out again."""
+    return "“" + excerpt(said, limit).replace("”", '"') + "”"
+
+
+def reword_quotes(message: str, reword: Callable[[str], str]) -> str:
+    return _QUOTE.sub(lambda quote: quoted(reword(quote[1]), len(message)), message)
+
+
+def own_words(message: str) -> str:
+    """The message without a server's text, which may echo the request beyond recognition."""
+    return _QUOTE.sub("[not kept]", message)

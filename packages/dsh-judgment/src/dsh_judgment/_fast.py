@@ -145,9 +145,12 @@ class _Transfer:
         code, detail = int(error.args[0]), str(error.args[-1])
         if tunnel_status == 407:
             return TransportError("bad-proxy", detail)
+        was_sent = self._received.body is not None
         if code == pycurl.E_OPERATION_TIMEDOUT:
-            return post.timed_out()
-        return self._received.abort or TransportError(_FAULTS.get(code, "broken"), detail)
+            return post.timed_out(was_sent=was_sent)
+        failure = self._received.abort or TransportError(_FAULTS.get(code, "broken"), detail)
+        failure.was_sent = was_sent
+        return failure
 
 
 def _proxy_options(url: str) -> dict[int, object]:

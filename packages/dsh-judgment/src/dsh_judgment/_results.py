@@ -97,6 +97,8 @@ class ConnectionStatus(Struct, frozen=True):
     model: str
     credential_present: bool
     verified_at: datetime | None
+    endpoint: str | None = None
+    """Where requests go, without the query. None if they go nowhere."""
 
 
 class PurposeStatus(Struct, frozen=True):

@@ -17,6 +17,7 @@ from dsh_support.keys import suggestion
 from dsh_support.live import LiveFile, SettingsError
 
 from ._config.checks import CheckedConfig, check_config
+from ._config.environment import Variables, with_environment
 from ._config.schema import Config, Quota, Settings
 from ._errors import failure
 from ._formats import parse_document, parser_for
@@ -37,6 +38,8 @@ class Target:
         self.settings = settings
         self.protocol = PROTOCOLS[settings.protocol]
         self.verified_at: datetime | None = None
+        self.known_model = settings.model
+        """The last name in a reply that was found to be no echo."""
         identity = [settings.name, settings.protocol, settings.base_url, settings.model]
         self._identity = hashlib.sha256(msgspec.json.encode([_FINGERPRINT_RECIPE, *identity]))
 
@@ -58,6 +61,9 @@ class Routes:
 
     def __init__(self, checked: CheckedConfig, earlier: "Routes | None" = None) -> None:
         self.config = config = checked.config
+        self._checked = checked
+        self._variables = Variables(checked.connections.values())
+        self._followed: tuple[object, Routes | None] = (None, None)
         kept = earlier.targets if earlier else {}
         self.targets: dict[str, Target] = {
             name: kept[name] if name in kept and kept[name].settings == new else Target(new)
@@ -74,6 +80,21 @@ class Routes:
         if config.default_connection or len(self.targets) == 1:
             default = config.default_connection or next(iter(self.targets))
             self._routes[None, None] = self._routes[None, default]
+
+    def followed(self, credentials: Credentials) -> "Routes":
+        """These routes, as the variables beside the vendors' keys now have them."""
+        if not self._variables.keys:
+            return self
+        stamp, (last_stamp, routes) = self._variables.stamp(), self._followed
+        if stamp != last_stamp:
+            given = self._checked.connections
+            now = {name: with_environment(each, credentials) for name, each in given.items()}
+            if now == given:
+                routes = None
+            elif routes is None or now != routes._checked.connections:
+                routes = Routes(CheckedConfig(self.config, now), routes or self)
+            self._followed = stamp, routes
+        return routes or self
 
     def resolve(self, purpose: str | None, connection: str | None) -> Route:
         try:
@@ -141,11 +162,11 @@ class Router:
 
     def routes(self) -> Routes:
         if routes := self._last if self._file is None else self._file.get():
-            return routes
+            return routes.followed(self.credentials)
         if self.key_is_present(_STARTER_KEY):
             if self._from_key is None:
                 self._from_key = Routes(check_config(preset_document("typesafe", {})))
-            return self._from_key
+            return self._from_key.followed(self.credentials)
         return Routes(check_config({}))
 
     def resolve(self, purpose: str | None, connection: str | None) -> Route:
@@ -159,6 +180,8 @@ class Router:
     def key(self, settings: Settings) -> Key | None:
         if (reference := settings.credential_ref) is None:
             return None
+        if settings.problem is not None:
+            raise failure("not-configured", "resolve", settings.problem)
         try:
             if key := self.credentials.find(reference):
                 return key

@@ -1,42 +1,16 @@
 """Turning a server's error, or the lack of any reply, into the right `JudgmentError`."""
 
-import re
-from typing import Any
-
-import msgspec
+from collections.abc import Callable
 
 from dsh_judgment_contract import ErrorCode, JudgmentError
 from dsh_support.http import Fault, Reply, TransportError
+from dsh_support.vendors.errors import Cause, read_error
 
 from ._config.schema import Settings
-from ._errors import excerpt, failure
+from ._errors import excerpt, failure, quoted
 
-_BY_STATUS: dict[int, ErrorCode] = {
-    401: "unauthorized",
-    402: "payment-required",
-    403: "unauthorized",
-    404: "not-configured",
-    405: "not-configured",
-    407: "not-configured",
-    408: "timeout",
-    409: "unavailable",
-    413: "too-large",
-    429: "rate-limited",
-    501: "not-configured",
-    504: "timeout",
-}
-# These say more than the status that carries them.
-_BY_ERROR_NAME: dict[str, ErrorCode] = {
-    "max_tokens_exceeded": "too-large",
-    "context_length_exceeded": "too-large",
-    "exceed_context_size_error": "too-large",
-    "billing_error": "payment-required",
-    "insufficient_quota": "payment-required",
-}
-# OpenRouter fails a whole call with a 502 when one question is refused, and does so every time.
-_REFUSED_QUESTION = re.compile("refused to answer", re.IGNORECASE)
-
-_REMEDIES: dict[ErrorCode, str] = {
+_REMEDIES: dict[Cause | None, str] = {
+    "safety": "its safety filter refused this request",
     "unauthorized": "check the key that credentialRef names",
     "payment-required": "add credit to the account",
     "not-configured": "check the connection's baseUrl and model",
@@ -57,90 +31,31 @@ _BY_FAULT: dict[Fault, tuple[ErrorCode, str]] = {
     "oversized": ("invalid-response", "sent too much: {}"),
     "garbled": ("invalid-response", "sent an unreadable reply: {}"),
 }
+_LONGEST_SAID = 600
 
 
-def transport_failure(error: TransportError, settings: Settings) -> JudgmentError:
+def transport_failure(
+    error: TransportError, settings: Settings, hide: Callable[[str], str]
+) -> JudgmentError:
     code, template = _BY_FAULT[error.fault]
-    return failure(code, "dispatch", f"{settings} {template.format(excerpt(error.detail, 300))}")
+    # An HTTP parser quotes the bytes that it could not read.
+    is_quoting = error.fault == "broken"
+    detail = quoted(hide(error.detail), 300) if is_quoting else excerpt(error.detail, 300)
+    return failure(code, "dispatch", f"{settings} {template.format(detail)}")
 
 
-def server_failure(reply: Reply, settings: Settings, secrets: dict[str, str]) -> JudgmentError:
-    """`secrets` maps text that a server may echo to what the message shows in its place."""
-    document = _decode(reply.body)
-    status = reply.status
-    match document:
-        case {"error": {"code": int(inner)}} if status < 300 and 400 <= inner < 600:
-            status = inner
-    names = _error_names(document)
-    said = _message(document) or ", ".join(names)
-    for secret, stand_in in secrets.items():
-        said = said.replace(secret, stand_in)
-    code = next((_BY_ERROR_NAME[name] for name in names if name in _BY_ERROR_NAME), None)
-    code = code or _code_of(status)
-    remedy = _REMEDIES.get(code)
-    if status == 502 and _REFUSED_QUESTION.search(said):
-        code, remedy = "invalid-request", "ask again without that question"
+def server_failure(reply: Reply, settings: Settings, hide: Callable[[str], str]) -> JudgmentError:
+    """`hide` takes what the server echoes out of its words."""
+    found = read_error(reply.body, reply.status, reply.headers)
+    status, cause, passes = found.status or reply.status, found.cause, found.passes
+    remedy = _REMEDIES.get(cause)
+    # OpenRouter fails a whole call with a 502 when one question is refused, and does so every time.
+    if status == 502 and "refused to answer" in found.said.lower():
+        cause, passes, remedy = "invalid-request", False, "ask again without that question"
     elif 300 <= status < 400:
         remedy = "redirects are not followed, so set baseUrl to the final address"
-    message = f"{settings} answered {status}: {excerpt(said, 500) or 'no message'}"
-    error = failure(code, "dispatch", f"{message} ({remedy})" if remedy else message)
-    error.retry_after_ms = reply.retry_after_ms()
-    if reply.headers.get("x-should-retry") in ("true", "false"):
-        error.retryable = reply.headers["x-should-retry"] == "true"
-    return error
-
-
-def _code_of(status: int) -> ErrorCode:
-    if status in _BY_STATUS:
-        return _BY_STATUS[status]
-    if status >= 500:
-        return "unavailable"
-    if status >= 400:
-        return "invalid-request"
-    return "not-configured" if status >= 300 else "invalid-response"
-
-
-def _decode(body: bytes) -> Any:
-    try:
-        document = msgspec.json.decode(body)
-    except (ValueError, RecursionError):
-        return body.decode(errors="replace").strip()
-    # Gemini's chat endpoint puts its error in a list.
-    return document[0] if isinstance(document, list) and document else document
-
-
-def _error_names(document: Any) -> list[str]:
-    if not isinstance(document, dict):
-        return []
-    places = [document.get("detail"), document.get("error"), document]
-    names = (
-        place.get(field)
-        for place in places
-        if isinstance(place, dict)
-        for field in ("error_type", "code", "type")
-    )
-    return [name for name in names if isinstance(name, str)]
-
-
-def _message(document: Any) -> str:
-    match document:
-        case (
-            str(message)
-            | {"error": str(message) | {"message": str(message)}}
-            | {"message": str(message)}
-            | {"detail": str(message) | {"message": str(message)}}
-        ):
-            return message
-        case {"detail": list(violations)}:
-            return "; ".join(filter(None, map(_violation, violations[:20])))
-    return ""
-
-
-def _violation(entry: Any) -> str:
-    """One entry of a 422, without its `input`, which repeats the caller's data."""
-    match entry:
-        case {"loc": list(location), "msg": str(message)}:
-            return f"{'.'.join(map(str, location))}: {message}"
-        case {"msg": str(message)} | str(message):
-            return message
-    return ""
+    code: ErrorCode = "invalid-request" if cause == "safety" else cause or "invalid-response"
+    said = quoted(hide(found.said), _LONGEST_SAID) if found.said else "no message"
+    message = f"{settings} answered {status}: {said}" + (f" ({remedy})" if remedy else "")
+    wait_ms = reply.retry_after_ms()
+    return failure(code, "dispatch", message, retryable=passes, retry_after_ms=wait_ms)

@@ -21,7 +21,7 @@ from dsh_judgment_contract import (
 )
 
 from ._claims import ChoiceClaim, NoulClaim, ScoreClaim, as_claim, describe
-from ._errors import bad_reply, excerpt
+from ._errors import bad_reply, excerpt, quoted
 from ._questions import Batch, CheckedChoice, CheckedNoul, CheckedScore
 from ._results import Abstain, ChoiceAnswer, NoulAnswer, ScoreAnswer
 from ._strict_json import Repeated
@@ -52,7 +52,7 @@ def check_model(named: object, configured: str, expected: str | None) -> str:
     ):
         return named
     detail = (
-        f"the reply is from model {excerpt(named)!r}, not {expected or configured!r}; if that is "
+        f"the reply is from model {quoted(named)}, not {expected or configured!r}; if that is "
         "right, set the connection's expectModel"
     )
     raise bad_reply("model-name", None, detail)
@@ -165,7 +165,7 @@ def wrong_set(claims: object, names: Collection[str]) -> JudgmentError:
 
 def _incomplete(name: str, sent: Collection[str], keys: Collection[str]) -> JudgmentError:
     if missing := [key for key in keys if key not in sent]:
-        detail = f"the distribution has no entry for {describe(missing[0])}"
+        detail = f"the distribution has no entry for the string {excerpt(missing[0])!r}"
     else:
         extra = next(key for key in sent if key not in keys)
         detail = f"the distribution has an entry for {describe(extra)}, which was not offered"

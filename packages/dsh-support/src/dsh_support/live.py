@@ -26,7 +26,8 @@ class LiveFile(Generic[T]):
 
     `parse` gets the text, or None when there is no file, and raises `ValueError` to reject it.
     A file that is broken at first raises `SettingsError`. A broken edit keeps the last good value
-    and is logged once.
+    and is logged once. An editor that saves in place empties the file first, so a file that was
+    emptied keeps its last value for two seconds, and is parsed as empty after that.
     """
 
     def __init__(self, path: Path, parse: Callable[[str | None], T], log: logging.Logger) -> None:

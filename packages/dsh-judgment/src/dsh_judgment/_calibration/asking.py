@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from dsh_judgment_contract import Judge, JudgmentError, Result
 
-from .._errors import fails_every_ask
+from .._errors import fails_every_ask, own_words
 from .examples import Example
 
 QUESTION_NAME = "question"
@@ -42,7 +42,7 @@ class Run:
             self.outcomes[example.line] = error.with_traceback(None)
             self._outages = self._outages + 1 if error.retryable else 0
             if fails_every_ask(error) or self._outages >= _MAX_OUTAGES_IN_A_ROW:
-                self.stopped = self.stopped or f"{error.code}: {error}"
+                self.stopped = self.stopped or f"{error.code}: {own_words(str(error))}"
 
 
 def ask_all(

@@ -15,7 +15,7 @@ import msgspec
 from dsh_judgment_contract import JudgmentError, State
 
 from .._bulk.run import Finished
-from .._documents import error_document, result_document
+from .._documents import result_document, stored_error_document
 from .._wrappers.backoff import is_passing
 from .batch_input import Input
 from .batch_output import JsonLines, Table
@@ -103,7 +103,7 @@ class Batch:
 
     def record(self, finished: Finished) -> None:
         self._progress.save(
-            (index, is_passing(outcome), {"error": error_document(outcome)})
+            (index, is_passing(outcome), {"error": stored_error_document(outcome)})
             if isinstance(outcome, JudgmentError)
             else (index, False, result_document(outcome))
             for index, outcome in finished

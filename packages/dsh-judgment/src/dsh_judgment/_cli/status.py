@@ -6,6 +6,7 @@ from dsh_judgment_contract import ConnectionStatus
 from dsh_support.terminal import print_json, print_table
 
 from .._client import Client
+from .._config.schema import Settings
 from .._documents import health_document, status_document
 from .._routes import ConfigSource
 from .options import config_options, json_option, route_options
@@ -25,9 +26,9 @@ def status(config: ConfigSource, as_json: bool) -> None:
         return click.echo(judge.health().error)
     targets = judge._router.routes().targets
     print_table(
-        ["connection", "protocol", "model", "key"],
+        ["connection", "protocol", "model", "endpoint", "key"],
         [
-            [name, each.protocol, each.model, _key(each, targets[name].settings.credential_ref)]
+            [name, each.protocol, each.model, *_access(each, targets[name].settings)]
             for name, each in report.connections.items()
         ],
     )
@@ -43,10 +44,10 @@ def status(config: ConfigSource, as_json: bool) -> None:
     return None
 
 
-def _key(connection: ConnectionStatus, reference: str | None) -> str:
-    if reference is None:
-        return "not needed"
-    return f"{reference}: {'found' if connection.credential_present else 'missing'}"
+def _access(connection: ConnectionStatus, settings: Settings) -> tuple[str, str]:
+    found = "found" if connection.credential_present else "missing"
+    key = f"{settings.credential_ref}: {found}" if settings.credential_ref else "not needed"
+    return settings.problem or settings.endpoint or "this process", key
 
 
 @click.command()

@@ -6,17 +6,29 @@ Every function raises `ValueError`. No message repeats a value that could be a k
 import re
 from collections.abc import Mapping
 from typing import Any, TypeVar, get_args
-from urllib.parse import urlsplit
 
 import msgspec
 
 from dsh_judgment_contract import ARGMAX_TOLERANCE
-from dsh_support.credentials import check_reference, travels_in_clear
+from dsh_support.credentials import check_reference
 from dsh_support.keys import suggestion, unknown_keys
+from dsh_support.vendors.urls import check_url, shown_url
 
 from .._content import NotJsonError, check_content
-from .presets import LIST_PRICES, PRESETS
-from .schema import Config, Connection, Probabilities, ProtocolName, Purpose, Settings, Transport
+from .presets import MODEL_VARIABLES, PRESETS
+from .prices import LIST_PRICES
+from .schema import (
+    Config,
+    Connection,
+    Follows,
+    PresetName,
+    Price,
+    Probabilities,
+    ProtocolName,
+    Purpose,
+    Settings,
+    Transport,
+)
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -33,7 +45,6 @@ _WORDS = {
     "probabilities": get_args(Probabilities),
 }
 _KEY_LIKE = re.compile(r"api_?key|key|token|secret", re.IGNORECASE)
-_HOST = re.compile(r"[\w.:-]+")
 
 
 class CheckedConfig(msgspec.Struct, frozen=True):
@@ -146,45 +157,50 @@ def _settle(name: str, given: Connection) -> Settings:
     except NotJsonError as error:
         raise ValueError(f"extraBody {error}") from None
     if protocol != "local":
-        _check_url(connection)
+        check_url(
+            connection.base_url or "",
+            carries_key=bool(connection.credential_ref),
+            allow_insecure_http=connection.allow_insecure_http,
+        )
     elif connection.base_url or connection.credential_ref:
         raise ValueError("the local protocol takes no baseUrl or credentialRef; remove them")
     base_url = connection.base_url or ""
-    list_prices = LIST_PRICES.get(given.preset, {}) if given.preset else {}
     tolerance = connection.argmax_tolerance
     return Settings(
         name=name,
         protocol=protocol,
         base_url=base_url,
-        endpoint=base_url.partition("?")[0],
+        endpoint=shown_url(base_url),
         model=model,
         credential_ref=connection.credential_ref or None,
         timeout_ms=connection.timeout_ms or _DEFAULT_TIMEOUT_MS[protocol],
         argmax_tolerance=ARGMAX_TOLERANCE if tolerance is None else tolerance,
         expect_model=connection.expect_model,
-        prices={"": connection.price} if connection.price else list_prices,
+        price=connection.price,
+        list_prices=_list_prices(given.preset, protocol),
         quota=connection.quota,
         transport=connection.transport,
         probabilities=connection.probabilities,
         extra_body=connection.extra_body,
+        follows=_follows(given),
     )
 
 
-def _check_url(connection: Connection) -> None:
-    url = connection.base_url or ""
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.port != 0
-        usable = usable and bool(_HOST.fullmatch(parts.hostname or "")) and " " not in url
-        (parts.hostname or "").encode("idna")
-    except ValueError:
-        usable = False
-    if not (usable and url.isprintable()):
-        raise ValueError("baseUrl must be the whole endpoint, starting with https:// or http://")
-    if "@" in parts.netloc:
-        raise ValueError("baseUrl must not hold a user or password; use credentialRef")
-    if connection.credential_ref and travels_in_clear(url) and not connection.allow_insecure_http:
-        raise ValueError(
-            "its key would cross the network unencrypted; use an https:// baseUrl, or set "
-            "allowInsecureHttp = true"
-        )
+def _list_prices(preset: PresetName | None, protocol: ProtocolName) -> dict[str, Price]:
+    """A vendor prices the same model differently on another of its APIs."""
+    return LIST_PRICES.get(preset, {}) if preset and protocol == PRESETS[preset].protocol else {}
+
+
+def _follows(given: Connection) -> Follows | None:
+    """Only a vendor's usual key is followed: any other was given for the endpoint on show."""
+    if given.preset is None or not (preset := PRESETS[given.preset]).credential_ref:
+        return None
+    if given.credential_ref not in (None, preset.credential_ref):
+        return None
+    path = None if given.base_url else (preset.base_url or "").rpartition("/v1")[2]
+    variable = None if given.model else MODEL_VARIABLES.get(given.preset)
+    if not (path or variable):
+        return None
+    return Follows(
+        path=path, model_variable=variable, allow_insecure_http=given.allow_insecure_http
+    )

@@ -1,6 +1,6 @@
-"""Ready-made connections, and the vendors' list prices."""
+"""Ready-made connections."""
 
-from .schema import Connection, PresetName, Price
+from .schema import Connection, PresetName
 
 # Jev rounds to two decimals, so its chosen option can sit 0.01 below the largest value.
 _JEV_ROUNDING = 0.01
@@ -46,10 +46,4 @@ PRESETS: dict[PresetName, Connection] = {
     "local": Connection(protocol="local", model="google/flan-t5-base"),
 }
 
-_JEV = Price(input_per_million_usd=0.042)
-
-# By the start of the reply's model name, so that an alias never gets an older model's price.
-LIST_PRICES: dict[PresetName, dict[str, Price]] = {
-    "typesafe": {"jev-1.13.": _JEV, "jev-1.14.": _JEV},
-    "openai": {"gpt-6-luna": Price(input_per_million_usd=0.10)},
-}
+MODEL_VARIABLES: dict[PresetName, str] = {"typesafe": "TYPESAFE_DEFAULT_MODEL"}

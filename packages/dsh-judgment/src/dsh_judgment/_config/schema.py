@@ -36,11 +36,25 @@ class QuotaStore(_Section, frozen=True, kw_only=True):
     """Clients share a quota if they share this and the connection's or purpose's name."""
 
 
-class Price(_Section, frozen=True, kw_only=True):
-    """Used for a call's cost when the server reports none."""
-
+class Rates(_Section, frozen=True, kw_only=True):
     input_per_million_usd: _Dollars
     output_per_million_usd: _Dollars = 0.0
+    cached_input_per_million_usd: _Dollars | None = None
+    """For input that is read from the vendor's cache. None is the rate of other input."""
+    cache_write_per_million_usd: _Dollars | None = None
+    """For input that is written to the vendor's cache. None is the rate of other input."""
+
+
+class LongContextPrice(Rates, frozen=True, kw_only=True):
+    """The rates for the whole of a call that has more than so many input tokens."""
+
+    above_input_tokens: _Count
+
+
+class Price(Rates, frozen=True, kw_only=True):
+    """Used for a call's cost when the server reports none."""
+
+    long_context: LongContextPrice | None = None
 
 
 class Connection(_Section, frozen=True, kw_only=True):
@@ -87,6 +101,15 @@ class Config(_Section, frozen=True, kw_only=True):
     quota_store: QuotaStore | None = None
 
 
+class Follows(Struct, frozen=True, kw_only=True):
+    """What a preset leaves to the variables beside its vendor's key."""
+
+    path: str | None
+    """To follow the vendor's base URL, unless the connection names its own endpoint."""
+    model_variable: str | None
+    allow_insecure_http: bool
+
+
 class Settings(Struct, frozen=True, kw_only=True):
     """A checked connection, with its preset and the defaults filled in."""
 
@@ -100,19 +123,15 @@ class Settings(Struct, frozen=True, kw_only=True):
     timeout_ms: int
     argmax_tolerance: float
     expect_model: str | None
-    prices: dict[str, Price]
-    """By how the model's name starts."""
+    price: Price | None
+    list_prices: dict[str, Price]
     quota: Quota
     transport: Transport
     probabilities: Probabilities | None
     extra_body: dict[str, object] = {}
-
-    def price_of(self, model: object) -> Price | None:
-        name = model if isinstance(model, str) else self.model
-        for start, price in self.prices.items():
-            if name.startswith(start):
-                return price
-        return None
+    follows: Follows | None = None
+    problem: str | None = None
+    """Why those variables cannot be followed, so that nothing may be sent."""
 
     def __str__(self) -> str:
         return f"connection {self.name!r} ({self.endpoint or self.model})"

@@ -11,7 +11,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Mount, Route
 
-from dsh_support.credentials import Credentials
 from dsh_support.live import SettingsError
 from dsh_support.loopback import App, Token
 from dsh_support.pages import json_response, page_app
@@ -86,15 +85,11 @@ async def _self_check(path: Path, home: Path, name: str) -> dict[str, Any]:
     checked = SettingsFile(path).checked
     if name not in checked.connections:
         raise ChangeError(f"the connections include no {name!r}", "name", 404)
-    reference = checked.connections[name].credential_ref
-    key = Credentials(home).find(reference) if reference else None
     async with AsyncClient(checked.config, home=home) as judge:
         health = await judge.health(connection=name)
-    # These two quote the server, which may echo the key anywhere in its reply.
-    hide = key.redact if key else str
     return {
         "ok": health.ok,
         "latencyMs": health.latency_ms,
-        "model": health.model and hide(health.model),
-        "error": health.error and hide(f"{health.error.code}: {health.error}"),
+        "model": health.model,
+        "error": health.error and f"{health.error.code}: {health.error}",
     }

@@ -5,6 +5,7 @@ from typing import Any
 
 from dsh_support.credentials import Credentials
 
+from .._config.environment import with_environment
 from .._config.presets import PRESETS
 from .._config.schema import Connection, Settings
 from .file import SettingsFile
@@ -17,6 +18,7 @@ HIDDEN_QUERY = "?…"
 def settings_view(path: Path, home: Path) -> dict[str, Any]:
     file, credentials = SettingsFile(path), Credentials(home)
     config, settled = file.checked.config, file.checked.connections
+    followed = {name: with_environment(each, credentials) for name, each in settled.items()}
     default = config.default_connection or (next(iter(settled)) if len(settled) == 1 else None)
     fallback = source_of(credentials, PRESETS["typesafe"].credential_ref)
     return {
@@ -29,8 +31,8 @@ def settings_view(path: Path, home: Path) -> dict[str, Any]:
                 "name": name,
                 "isDefault": name == default,
                 "protocol": settings.protocol,
-                "endpoint": settings.endpoint,
-                "model": settings.model,
+                "endpoint": followed[name].endpoint,
+                "model": followed[name].model,
                 "reference": settings.credential_ref,
                 "keySource": source_of(credentials, settings.credential_ref),
                 "form": _form(config.connections[name], settings),

@@ -10,9 +10,6 @@ from . import host_model, openai_decisions, system_one
 
 
 class WireProtocol(Protocol):
-    TOKEN_FIELDS: tuple[str, str]
-    """The names of the input and output counts in the reply's `usage`."""
-
     def request(self, settings: Settings, state: State, batch: Batch) -> object:
         """The body to encode."""
 

@@ -8,12 +8,10 @@ from dsh_judgment_contract import State
 
 from .._config.schema import Settings
 from .._content import as_text
-from .._errors import bad_reply, excerpt
+from .._errors import bad_reply, quoted
 from .._questions import Batch, Checked, CheckedChoice, CheckedNoul
 from .._results import Abstain
 from .._strict_json import unless_repeated
-
-TOKEN_FIELDS = ("input_tokens", "output_tokens")
 
 _REFUSAL = Abstain("refusal")
 _SIDES = {"true": "Yes", "false": "No"}
@@ -69,7 +67,7 @@ def claims(settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
     try:
         answers = msgspec.convert(reply.get("answers"), list[WireAnswer])
     except (msgspec.ValidationError, UnicodeError) as error:
-        problem = excerpt(str(error).replace("`Repeated`", "a duplicate key"), 200)
+        problem = quoted(str(error).replace("`Repeated`", "a duplicate key"), 200)
         raise bad_reply("answer-shape", None, f"the answers are misshapen: {problem}") from None
     return unless_repeated([(answer.name, _claim(answer)) for answer in answers])
 

@@ -8,8 +8,6 @@ from .._config.schema import Settings
 from .._errors import failure
 from .._questions import Batch
 
-TOKEN_FIELDS = ("input_tokens", "output_tokens")
-
 
 def request(settings: Settings, state: State, batch: Batch) -> object:
     return {"model": settings.model, "state": state, "questions": batch.encode_once(_questions)}

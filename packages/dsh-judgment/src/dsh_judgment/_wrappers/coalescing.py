@@ -13,7 +13,7 @@ from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Question, Re
 
 from .._content import check_state, encode
 from .._documents import result_document
-from .._errors import Validation
+from .._errors import Validation, own_words
 from .._questions import check_questions
 from .base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper, check_positive
 from .sharing import Flights, own_error, own_result
@@ -155,16 +155,22 @@ def _blames_the_request(outcome: object) -> bool:
 
 
 def _named(error: Exception, member: _Member) -> Exception:
-    """The error, with the broken question under this member's name for it, or under none."""
-    if isinstance(error, JudgmentError) and (broken := error.validation) and member.sent_as:
+    """The error under this member's names, with nothing of another's questions in it."""
+    if not (isinstance(error, JudgmentError) and member.sent_as):
+        return error
+    # Whatever the server wrote may be about any member's question.
+    message = own_words(str(error))
+    if broken := error.validation:
         own_names = {sent: name for name, sent in member.sent_as.items()}
-        name = own_names.get(broken.question_id or "")
-        numbers = (broken.option_count, broken.sum, broken.tolerance)
-        error.validation = Validation(broken.rule, name, broken.detail, *numbers)
+        name, detail = own_names.get(broken.question_id or ""), own_words(broken.detail)
         if name is None and broken.question_id is not None:
-            error.args = (f"a merged request failed on another caller's question ({broken.rule})",)
+            detail = "a merged request failed on another caller's question"
+            message = f"{detail} ({broken.rule})"
         elif name != broken.question_id:
-            error.args = (str(error).replace(repr(broken.question_id), repr(name), 1),)
+            message = message.replace(repr(broken.question_id), repr(name), 1)
+        numbers = (broken.option_count, broken.sum, broken.tolerance)
+        error.validation = Validation(broken.rule, name, detail, *numbers)
+    error.args = (message,)
     return error
 
 

@@ -6,14 +6,16 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import FileLock
 
 from dsh_support.files import make_private_folder
 from dsh_support.forks import reset_after_fork
 
-_PATIENCE_S = 2
+_PATIENCE_S = 0.25
+# After a wait in vain calls fail at once for this long, so that they do not queue for the lock.
+_REST_S = 2
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
@@ -35,6 +37,8 @@ class DiskStore:
         self._max_entries = max_entries
         self._lock = threading.Lock()
         self._database: sqlite3.Connection | None = None
+        # Apart, since a file that another process is writing can still be read.
+        self._resting_until = {"read": 0.0, "write": 0.0}
         reset_after_fork(self)
 
     def reset(self) -> None:
@@ -44,14 +48,14 @@ class DiskStore:
         self.close()
 
     def get(self, fingerprint: str) -> bytes | None:
-        with self._opened() as database:
+        with self._opened("read") as database:
             query = "SELECT CAST(entry AS BLOB) FROM entries WHERE fingerprint = ?"
             rows = database.execute(query, (fingerprint,)).fetchall()
         return rows[0][0] if rows else None
 
     def put(self, fingerprint: str, entry: bytes) -> None:
         now = time.time()
-        with self._opened() as database, database:
+        with self._opened("write") as database, database:
             row = (fingerprint, now + self._ttl_s, entry)
             newest = database.execute("REPLACE INTO entries VALUES (NULL, ?, ?, ?)", row).lastrowid
             database.execute("DELETE FROM entries WHERE id <= ? - ?", (newest, self._max_entries))
@@ -67,12 +71,19 @@ class DiskStore:
         return type(self), (self._path.parent, self._ttl_s, self._max_entries)
 
     @contextmanager
-    def _opened(self) -> Iterator[sqlite3.Connection]:
+    def _opened(self, use: Literal["read", "write"]) -> Iterator[sqlite3.Connection]:
+        locked = f"{self._path} is locked by another process"
         with self._lock:
+            if time.monotonic() < max(self._resting_until["read"], self._resting_until[use]):
+                raise TimeoutError(locked)
             try:
                 self._database = self._database or self._connect()
                 yield self._database
-            except sqlite3.Error as error:
+            except (sqlite3.Error, TimeoutError) as error:
+                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                if isinstance(error, TimeoutError) or code == sqlite3.SQLITE_BUSY:
+                    self._resting_until[use] = time.monotonic() + _REST_S
+                    raise TimeoutError(locked) from error
                 raise OSError(f"{self._path}: {error}; if it is damaged, delete it") from error
 
     def _connect(self) -> sqlite3.Connection:

@@ -29,10 +29,8 @@ class _Retrying(Wrapper[J]):
     def _answer(self, ask: Ask) -> Flow[Result]:
         started = time.monotonic()
         budget_ms, attempt = self._deadline_ms, ask
-        if ask.timeout_ms is not None and ask.is_well_formed():
-            budget_ms = min(ask.timeout_ms, budget_ms or ask.timeout_ms)
-        if self._deadline_ms and ask.is_well_formed():
-            attempt = self._within(ask, self._deadline_ms)
+        if budget_ms and ask.is_well_formed():
+            attempt = self._within(ask, budget_ms)
         deadline = started + (budget_ms or _PATIENCE_MS) / 1000
         backoff = None
         while True:
@@ -65,8 +63,8 @@ class Retrying(_Retrying[Judge], SyncWrapper):
     """Asks again after a rate limit, a timeout or an outage, and never after an invalid reply.
 
     `attempts` includes the first. Pauses start at `backoff_ms` and double, with jitter, and are
-    never shorter than the server asks. `deadline_ms`, or a call's `timeout_ms`, bounds all attempts
-    and pauses together; with neither, no attempt starts after 60 s. The last error is raised.
+    never shorter than the server asks. A call's `timeout_ms` bounds each attempt, and `deadline_ms`
+    all attempts and pauses together; without it, none starts after 60 s. The last error is raised.
     """
 
 

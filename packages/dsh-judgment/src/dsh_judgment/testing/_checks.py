@@ -28,6 +28,7 @@ from .._builders import choice, noul, score
 from .._documents import answer_document
 from .._wrappers.waiting import Flow
 from ._promises import BrokenPromiseError, expect, verify_error, verify_result
+from ._script import NOWHERE
 from ._subject import Subject
 
 Check: TypeAlias = Callable[[Subject], Flow[None] | None]
@@ -38,7 +39,6 @@ _STATES = (
     "The invoice is overdue, so a fee has been added.",
     "Two herons are nesting by the pond.",
 )
-_NOWHERE = "conformance.nowhere"
 _GRACE_S = 5.0
 
 
@@ -218,9 +218,9 @@ def _refuses(rule: Rule, requests: list[tuple[Any, Any]], subject: Subject) -> F
 def _routing(subject: Subject) -> Flow[None]:
     known = next(iter(subject.judge.status().connections))
     cases: list[tuple[str | None, str | None, ErrorCode, str]] = [
-        (_NOWHERE, None, "unknown-purpose", "an unknown purpose"),
-        (None, _NOWHERE, "unknown-connection", "an unknown connection"),
-        (_NOWHERE, known, "invalid-request", "a purpose with a connection"),
+        (NOWHERE, None, "unknown-purpose", "an unknown purpose"),
+        (None, NOWHERE, "unknown-connection", "an unknown connection"),
+        (NOWHERE, known, "invalid-request", "a purpose with a connection"),
     ]
     for purpose, connection, code, what in cases:
         asking = subject.ask(_STATES[0], {"q": _NOUL}, purpose=purpose, connection=connection)
@@ -249,7 +249,7 @@ def _cancellation(subject: Subject) -> Flow[None]:
 
 
 def _health(subject: Subject) -> Flow[None]:
-    lost = yield from subject.health(purpose=None, connection=_NOWHERE)
+    lost = yield from subject.health(purpose=None, connection=NOWHERE)
     expect(lost.ok is False and lost.error, "a probe of an unknown connection does not fail")
     health = yield from subject.health()
     expect(health.ok is (health.error is None), "health.ok contradicts health.error")

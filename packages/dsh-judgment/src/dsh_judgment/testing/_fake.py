@@ -16,14 +16,14 @@ from .._errors import failure
 from .._protocols import system_one
 from .._questions import Batch
 from .._results import Abstain
-from ._script import Ask, Breaks, Fails, Script, Step
+from .._routes import Route, Router
+from ._script import NOWHERE, Ask, Breaks, Fails, Script, ScriptError, Step
 from ._wire import answering, encode_reply, scripted_claims
 
 
 class _Abstaining:
     """`system-one`, with a way to abstain."""
 
-    TOKEN_FIELDS = system_one.TOKEN_FIELDS
     request = staticmethod(system_one.request)
 
     def claims(self, settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
@@ -36,17 +36,39 @@ class _Abstaining:
         return claims
 
 
+class _Unlisted(Router):
+    """For a test that lists no purposes, and so has not meant any name to be unknown."""
+
+    def resolve(self, purpose: str | None, connection: str | None) -> Route:
+        try:
+            return super().resolve(purpose, connection)
+        except JudgmentError as error:
+            if NOWHERE in (purpose, connection):
+                raise
+            if error.code == "unknown-purpose":
+                remedy = f"was asked for the purpose {purpose!r}; give it purposes=[{purpose!r}]"
+            elif error.code == "unknown-connection":
+                remedy = f"was asked for the connection {connection!r}, and has only 'fake'"
+            else:
+                raise
+        raise ScriptError(f"the fake judge {remedy}. To test an unknown name, give purposes=[]")
+
+
 class _Fake(Core):
     """Each flow yields the seconds that it needs to wait."""
 
-    def __init__(self, *steps: Step, purposes: Iterable[str] = (), model: str = "fake") -> None:
-        names = [purposes] if isinstance(purposes, str) else purposes
+    def __init__(
+        self, *steps: Step, purposes: Iterable[str] | None = None, model: str = "fake"
+    ) -> None:
+        names = [purposes] if isinstance(purposes, str) else purposes or ()
         config = {
             "connections": {"fake": {"protocol": "local", "model": model, "timeoutMs": 10_000}},
             "purposes": {name: {"connection": "fake"} for name in names},
             "ledger": {"enabled": False},
         }
         super().__init__(config, None)
+        if purposes is None:
+            self._router = _Unlisted(config, self._home)
         self._router.resolve(None, None).target.protocol = _Abstaining()
         self._script = Script(steps)
 
@@ -96,8 +118,8 @@ class _Fake(Core):
 class FakeJudge(_Fake):
     """A `Judge` that takes one step for each ask, and then repeats the last.
 
-    With no steps it answers everything at even odds. It has one connection, `fake`, knows only
-    the given `purposes`, and touches no file.
+    With no steps it answers everything at even odds. It has one connection, `fake`, and touches no
+    file. It knows only the given `purposes`; if none are given, an unknown name is a `ScriptError`.
     """
 
     def ask(

@@ -13,7 +13,7 @@ from dsh_support.journal import Journal
 from dsh_support.rows import RowError, read_rows
 
 from .. import _results
-from .._documents import error_document, health_document, result_document
+from .._documents import health_document, result_document, stored_error_document
 from .._errors import Validation, failure
 from .._restore import StoredUsage, restore_result
 from ._script import ScriptError
@@ -77,10 +77,11 @@ class Take:
 
     def note_error(self, fingerprint: str, error: JudgmentError) -> None:
         if was_sent(error):
-            self._write(fingerprint, error=error_document(error))
+            self._write(fingerprint, error=stored_error_document(error))
 
     def note_health(self, fingerprint: str, health: Health) -> None:
-        self._write(fingerprint, health=health_document(health))
+        error = health.error and stored_error_document(health.error)
+        self._write(fingerprint, health=health_document(health) | {"error": error})
 
     def close(self) -> None:
         self._journal.close()

@@ -11,6 +11,9 @@ from dsh_support.keys import suggestion
 
 Breakage: TypeAlias = Literal["hang", "drip", "disconnect", "cut-off"]
 
+NOWHERE = "conformance.nowhere"
+"""The name that the conformance suite asks for in order to be refused."""
+
 
 class ScriptError(AssertionError):
     """A script or a recording cannot answer a request.

@@ -27,6 +27,8 @@ class TransportError(Exception):
         super().__init__(fault, detail)
         self.fault = fault
         self.detail = detail
+        self.was_sent = fault not in ("unreachable", "bad-proxy", "untrusted")
+        """False only if the request cannot have reached the server."""
 
     def __str__(self) -> str:
         return self.detail
@@ -54,8 +56,11 @@ class Post(msgspec.Struct, frozen=True):
             headers[self.key_header] = scheme + self.key.reveal()
         return headers
 
-    def timed_out(self) -> TransportError:
-        return TransportError("timeout", f"no whole reply within {self.timeout_s * 1000:.0f} ms")
+    def timed_out(self, *, was_sent: bool = True) -> TransportError:
+        lacking = "whole reply" if was_sent else "connection"
+        error = TransportError("timeout", f"no {lacking} within {self.timeout_s * 1000:.0f} ms")
+        error.was_sent = was_sent
+        return error
 
 
 class Reply(msgspec.Struct, frozen=True):

@@ -18,16 +18,17 @@ FAILURES = (
     OSError,
 )
 _TIMEOUTS = (httpx.TimeoutException, httpcore.TimeoutException, TimeoutError)
+_EARLY_TIMEOUTS = (httpx.ConnectTimeout, httpx.PoolTimeout, httpcore.ConnectTimeout)
 _UNREACHABLE = (httpx.ConnectError, httpx.ProxyError, httpcore.ConnectError, httpcore.ProxyError)
 
 
-def translate(error: Exception, post: Post) -> TransportError:
+def translate(error: Exception, post: Post, *, connecting: bool = False) -> TransportError:
     if isinstance(error, _TIMEOUTS):
-        return post.timed_out()
+        return post.timed_out(was_sent=not (connecting or isinstance(error, _EARLY_TIMEOUTS)))
     detail = str(error) or type(error).__name__
     if post.key is not None:
         detail = post.key.redact(detail)
-    fault: Fault = "unreachable" if isinstance(error, _UNREACHABLE) else "broken"
+    fault: Fault = "unreachable" if connecting or isinstance(error, _UNREACHABLE) else "broken"
     if _caused_by_certificate(error):
         fault = "untrusted"
     elif isinstance(error, httpx.ProxyError | httpcore.ProxyError) and detail.startswith("407"):

@@ -45,8 +45,8 @@ class _Route:
             return httpcore.ConnectionPool(proxy=self._proxy, **options)
         return httpcore.HTTPConnection(self._url.origin, **options)
 
-    def async_line(self) -> _AsyncLine:
-        options: dict[str, Any] = {**self._options, "network_backend": AsyncioBackend()}
+    def async_line(self, backend: AsyncioBackend) -> _AsyncLine:
+        options: dict[str, Any] = {**self._options, "network_backend": backend}
         if self._proxy:
             return httpcore.AsyncConnectionPool(proxy=self._proxy, **options)
         return httpcore.AsyncHTTPConnection(self._url.origin, **options)
@@ -148,12 +148,12 @@ class AsyncPooledSender:
 
     async def send(self, post: Post) -> Reply:
         idle = self._stack(post.url)
-        body = Body()
+        body, backend = Body(), AsyncioBackend()
         try:
             route = self._routes[post.url]
             while idle and _is_stale(idle[-1]):
                 await idle.pop().aclose()
-            line = idle.pop() if idle else route.async_line()
+            line = idle.pop() if idle else route.async_line(backend)
             try:
                 async with asyncio.timeout(post.timeout_s):
                     response = await line.handle_async_request(route.request(post))
@@ -165,7 +165,7 @@ class AsyncPooledSender:
                 await line.aclose()
                 raise
         except FAILURES as error:
-            raise translate(error, post) from error
+            raise translate(error, post, connecting=backend.connecting) from error
         idle.append(line)
         return _reply(response, body)
 

@@ -37,7 +37,10 @@ class DeadlineBackend(httpcore.SyncBackend):
         # No socket timeout covers looking a name up, or trying its addresses in turn.
         timeout_s = self.remaining_s()
         connect = partial(super().connect_tcp, host, port, timeout_s)
-        return _Stream(call_within(timeout_s, connect), self)
+        try:
+            return _Stream(call_within(timeout_s, connect), self)
+        except TimeoutError as error:
+            raise httpcore.ConnectTimeout from error
 
 
 class _Stream(httpcore.NetworkStream):

@@ -19,6 +19,9 @@ _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class AsyncioBackend(httpcore.AsyncNetworkBackend):
+    connecting = False
+    """From the start of a connection until its first bytes of HTTP leave."""
+
     async def connect_tcp(
         self,
         host: str,
@@ -27,19 +30,23 @@ class AsyncioBackend(httpcore.AsyncNetworkBackend):
         local_address: str | None = None,
         socket_options: Iterable[httpcore.SOCKET_OPTION] | None = None,
     ) -> httpcore.AsyncNetworkStream:
+        self.connecting = True
         try:
             opened = await asyncio.open_connection(
                 host, port, limit=_BUFFER_BYTES, happy_eyeballs_delay=0.25
             )
         except OSError as error:
             raise httpcore.ConnectError(str(error)) from error
-        return _Stream(*opened)
+        return _Stream(*opened, self)
 
 
 class _Stream(httpcore.AsyncNetworkStream):
     """Holds writes until the next read, so that a request's head and body leave together."""
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, backend: AsyncioBackend
+    ) -> None:
+        self._backend = backend
         self._reader = reader
         self._writer = writer
         self._unsent: list[bytes] = []
@@ -49,6 +56,7 @@ class _Stream(httpcore.AsyncNetworkStream):
 
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         if self._unsent:
+            self._backend.connecting = False
             self._writer.write(b"".join(self._unsent))
             self._unsent.clear()
         return await self._reader.read(max_bytes)

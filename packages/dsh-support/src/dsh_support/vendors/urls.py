@@ -69,6 +69,11 @@ def with_path(url: str, path: str) -> str:
     return parts._replace(path=parts.path.rstrip("/").removesuffix(path) + path).geturl()
 
 
+def url_variable(reference: str) -> str | None:
+    """The name of the variable that `url_beside_key` reads for a key of this name."""
+    return _URL_VARIABLES[reference][0] if reference in _URL_VARIABLES else None
+
+
 def url_beside_key(
     reference: str, key: Key | None, credentials: Credentials, *, allow_insecure_http: bool = False
 ) -> str | None:

@@ -1,0 +1,48 @@
+"""A preset that takes a vendor's key takes its URL and model from where the vendor's SDK would."""
+
+import os
+import time
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from dsh_support.credentials import Credentials
+from dsh_support.live import SettingsError
+from dsh_support.vendors.urls import shown_url, url_beside_key, url_variable, with_path
+
+from .schema import Settings
+
+
+def with_environment(settings: Settings, credentials: Credentials) -> Settings:
+    """The connection as the variables beside its key now have it."""
+    follows, reference = settings.follows, settings.credential_ref
+    if follows is None or reference is None:
+        return settings
+    try:
+        if follows.model_variable and (model := credentials.find(follows.model_variable)):
+            settings = replace(settings, model=model.reveal())
+        if follows.path:
+            key, insecure = credentials.find(reference), follows.allow_insecure_http
+            if root := url_beside_key(reference, key, credentials, allow_insecure_http=insecure):
+                url = with_path(root, follows.path)
+                settings = replace(settings, base_url=url, endpoint=shown_url(url))
+    except SettingsError as error:
+        return replace(settings, endpoint="", problem=str(error))
+    return settings
+
+
+class Variables:
+    """Tells cheaply whether `with_environment` could give another result than it last did."""
+
+    def __init__(self, connections: Iterable[Settings]) -> None:
+        followed = [(s.credential_ref or "", s.follows) for s in connections if s.follows]
+        self.keys = list({reference for reference, _ in followed})
+        others = [*map(url_variable, self.keys), *(each.model_variable for _, each in followed)]
+        self._others = list(set(filter(None, others)))
+
+    def stamp(self) -> object:
+        """Files are looked at on each call if a key may be in one, and otherwise once a second."""
+        keys = list(map(os.environ.get, self.keys))
+        if not all(keys):
+            return object()
+        return keys, list(map(os.environ.get, self._others)), int(time.monotonic())

@@ -1,0 +1,50 @@
+"""What a call costs when the server does not say: the connection's price, or the vendor's."""
+
+from dsh_support.vendors.usage import Spent
+
+from .schema import LongContextPrice, PresetName, Price, Rates, Settings
+
+_JEV = Price(input_per_million_usd=0.042)
+_LUNA = Price(
+    input_per_million_usd=0.10,
+    cached_input_per_million_usd=0.01,
+    cache_write_per_million_usd=0.125,
+    long_context=LongContextPrice(
+        above_input_tokens=272_000,
+        input_per_million_usd=0.20,
+        cached_input_per_million_usd=0.02,
+        cache_write_per_million_usd=0.25,
+    ),
+)
+
+# By the reply's whole model name, since a longer name may be another model with another price.
+LIST_PRICES: dict[PresetName, dict[str, Price]] = {
+    "typesafe": {"jev-1.13.0": _JEV, "jev-1.14.0": _JEV, "jev-1.16.0": _JEV},
+    "openai": {"gpt-6-luna": _LUNA},
+}
+# OpenAI's regional hosts add a surcharge.
+_REGIONAL = ".api.openai.com"
+
+
+def cost_usd(spent: Spent, settings: Settings, model: object) -> float | None:
+    """The server's figure, else the tokens at a known price, else None."""
+    tokens_in, tokens_out = spent.input_tokens, spent.output_tokens
+    if spent.cost_usd is not None or spent.cost_is_hidden or tokens_in is None:
+        return spent.cost_usd
+    price = settings.price
+    if price is None and _REGIONAL not in settings.endpoint:
+        price = settings.list_prices.get(model if type(model) is str else settings.model)
+    if price is None:
+        return None
+    long = price.long_context
+    rates: Rates = long if long and tokens_in > long.above_input_tokens else price
+    if tokens_out is None and rates.output_per_million_usd:
+        return None
+    micro_usd = (tokens_out or 0) * rates.output_per_million_usd
+    if spent.cached_tokens and rates.cached_input_per_million_usd is not None:
+        micro_usd += spent.cached_tokens * rates.cached_input_per_million_usd
+        tokens_in -= spent.cached_tokens
+    if spent.cache_write_tokens and rates.cache_write_per_million_usd is not None:
+        micro_usd += spent.cache_write_tokens * rates.cache_write_per_million_usd
+        tokens_in -= spent.cache_write_tokens
+    return None if tokens_in < 0 else (micro_usd + tokens_in * rates.input_per_million_usd) / 1e6
