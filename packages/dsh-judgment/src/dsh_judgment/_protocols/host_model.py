@@ -18,8 +18,6 @@ from .._validator import check_distribution, wrong_set
 from .host_model_logprobs import TOP_LOGPROBS, Tokens
 from .host_model_prompt import Message, Numbered, labels, messages, numbered, reply_schema
 
-TOKEN_FIELDS = ("prompt_tokens", "completion_tokens")
-
 _REFUSAL = Abstain("refusal")
 _NO_ANSWER = Abstain("no-answer")
 _DISCARDED = {
