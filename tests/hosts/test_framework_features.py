@@ -60,8 +60,8 @@ async def test_pydantic_ai_takes_only_the_users_words_for_prompts(model):
 async def test_pydantic_ai_revisions_obey_the_usage_limits(model):
     scripted = model([WEAK, WEAKER, GOOD], [40])
     limits = pydantic_ai.UsageLimits(request_limit=2)
-    with pytest.raises(pydantic_ai.UsageLimitExceeded):
-        await PydanticAI(scripted.url).agent.run(QUESTION, usage_limits=limits)
+    result = await PydanticAI(scripted.url).agent.run(QUESTION, usage_limits=limits)
+    assert (result.output, result.usage.requests, result.usage.total_tokens) == (WEAKER, 2, 30)
     assert len(scripted.asked) == 2
 
 

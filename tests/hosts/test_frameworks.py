@@ -69,7 +69,7 @@ async def test_the_cap_returns_the_last_answer(framework, mode, model):
 
 @waiting_modes
 async def test_the_best_draft_can_be_kept(framework, mode, model):
-    scripted = model(["Fair.", Call("look_up"), WEAK], [70, 20])
+    scripted = model([Call("look_up"), "Fair.", WEAK], [70, 20])
     host = framework(scripted.url, mode=mode, max_challenges=1, keep="best")
     assert await host.ask(QUESTION) == "Fair."
     assert "Fair." in await host.saved()

@@ -223,12 +223,17 @@ def test_a_shim_that_did_not_load_is_an_error(harness, reviewer, model):
         reviewer.start(agent, timeout_s=0.5)
 
 
-def test_a_reviewer_that_has_gone_fails_the_turn(harness, reviewer, model):
+def warnings_of(agent):
+    wait_until(lambda: any("ends unreviewed" in line for line in agent.client._stderr_lines))
+    return "\n".join(agent.client._stderr_lines)
+
+
+def test_a_reviewer_that_has_gone_costs_only_the_review(harness, reviewer, model):
     agent = reviewer.start(harness(model([GOOD]).url))
     reviewer.close()
     result = agent.run(QUESTION)
-    assert (result.finish_reason, result.final_response) == ("error", GOOD)
-    assert "cannot be reached" in json.dumps(events(result, "turn/end"))
+    assert (result.finish_reason, result.final_response) == ("completed", GOOD)
+    assert "cannot be reached" in warnings_of(agent)
 
 
 def test_a_harness_can_be_started_again_under_a_new_reviewer(harness, reviews, model):
@@ -262,12 +267,18 @@ def test_a_profile_starts_and_stops_a_reviewer_of_its_own(harness, model, home, 
     wait_until(has_stopped)
 
 
-def test_a_profiles_reviewer_that_cannot_start_fails_turns_until_mended(harness, model, home):
-    (home / "answer-reviewer.json").write_text("{threshold")
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [("{threshold", "is not JSON"), ('{"reviewProvider": "x", "reviewModel": "m"}', "'x'")],
+)
+def test_a_profiles_reviewer_that_cannot_start_warns_until_mended(
+    harness, model, home, settings, cause
+):
+    (home / "answer-reviewer.json").write_text(settings)
     agent = harness(model([GOOD]).url, profile_patch())
-    failed = agent.run(QUESTION)
-    assert failed.finish_reason == "error"
-    assert "is not JSON" in json.dumps(events(failed, "turn/end"))
+    result = agent.run(QUESTION)
+    assert (result.finish_reason, result.final_response) == ("completed", GOOD)
+    assert cause in warnings_of(agent)
     configure(home)
     assert agent.run(QUESTION).finish_reason == "completed"
     assert decisions(read_history()) == ["pass"]

@@ -6,13 +6,11 @@ from typing import Unpack
 
 from dsh_support.files import StrPath
 
-from ._challenges import Progress
 from ._engine import Engine
 from ._review import Review
 from ._scorer import Scorer
-from ._settings import Overrides, Settings
+from ._settings import Overrides, Settings, log
 from ._steps import Flow
-from ._turn import Turn
 
 
 class AdapterOptions(Overrides, total=False):
@@ -48,8 +46,13 @@ class Adapter:
         settings = self.settings
         return settings.enabled and settings.max_challenges > 0
 
-    def _review(self, turn: Turn, own_model: Scorer, progress: Progress | None) -> Flow[Review]:
-        review = yield from self._engine.review(turn, own_model, progress)
+    def _reported(self, reviewing: Flow[Review]) -> Flow[Review]:
+        review = yield from reviewing
         if self._on_review is not None:
-            self._on_review(review)
+            try:
+                self._on_review(review)
+            except Exception:
+                if self.settings.on_error == "raise":
+                    raise
+                log.exception("on_review failed, and the turn goes on")
         return review

@@ -1,27 +1,55 @@
-"""Counting how often each turn has been sent back, in bounded memory."""
+"""The rules of the loop, for every entry point, with no I/O.
+
+- A turn is sent back at most `maxChallenges` times.
+- A reply is never sent back if it declines, was stopped, or would take an action with it.
+- The answer is the best draft since the last tool call. One from before that call describes a
+  state that has changed, so it is delivered only when nothing usable came after it.
+- A revision that fails, or is empty or stopped, costs nothing: the kept draft is delivered.
+- A draft answers the prompts that it was written for, and no others.
+"""
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
 import msgspec
 
 from dsh_support.forks import reset_after_fork
 
+from ._feedback import without_feedback
 from ._review import Decision
 from ._settings import Settings
+from ._turn import Turn
 
 MAX_OPEN_TURNS = 10_000
 MAX_ENDED_TURNS = 1_000
 
 
-class Draft(msgspec.Struct, frozen=True):
+class Draft(msgspec.Struct, frozen=True, kw_only=True):
     text: str
+    digest: int
+    """A hash of its words, without reasoning."""
     attempt: int
     score: int | None
     is_whole: bool
     """Neither empty nor interrupted."""
+    declines: bool
+    acts: bool
+    """It holds an action, which dropping it would lose and asking again would repeat."""
+
+
+class _Question(msgspec.Struct, frozen=True):
+    """A turn's prompts, in constant space."""
+
+    count: int
+    digest: int
+    latest: int
+
+    def is_asked_in(self, later: "_Question") -> bool:
+        """Hosts trim the start of a history, which changes no question."""
+        return later == self or (later.latest == self.latest and later.count < self.count)
 
 
 class Progress(msgspec.Struct):
@@ -29,28 +57,64 @@ class Progress(msgspec.Struct):
 
     challenges: int = 0
     rejected: tuple[int, ...] = ()
-    """A hash of each draft that was sent back."""
+    """The digest of each draft that was sent back."""
     fallback: Draft | None = None
     """The rejected draft to deliver if nothing better comes. None once the turn has ended."""
+    is_outdated: bool = False
+    """Whether a tool has been called since `fallback` was written."""
+    question: _Question | None = None
+    tools: tuple[int, int] | None = None
+
+    def note_action(self) -> None:
+        self.is_outdated = True
+
+    def note_prompts(self, prompts: Sequence[str]) -> bool:
+        """Drop the draft if these ask something else, and say whether they do."""
+        digests = tuple(map(hash, prompts))
+        earlier = self.question
+        self.question = _Question(len(digests), hash(digests), digests[-1] if digests else 0)
+        if earlier is None or earlier.is_asked_in(self.question):
+            return False
+        self.fallback, self.rejected = None, ()
+        return True
+
+    def follow(self, turn: Turn) -> None:
+        """Work out what a host with its own loop has done since it last asked."""
+        prompts = [asked for asked in map(without_feedback, turn.prompts) if asked]
+        awaited = self.question.latest if self.question and self.fallback else None
+        # Whatever is added while a revision is awaited may be the host's, and renews no cap.
+        if self.note_prompts(prompts) and awaited not in {*map(hash, prompts)}:
+            self.challenges = 0
+        self.challenges = max(self.challenges, turn.challenges)
+        results, earlier = [*turn.tool_results], self.tools
+        self.tools = (len(results), hash(repr(results[-1]))) if results else None
+        self.is_outdated |= self.tools not in (None, earlier)
+
+    def survives(self, error: Exception, settings: Settings) -> bool:
+        """Whether the turn can end well although the agent has raised this."""
+        is_forgiven = settings.on_error == "warn" and not isinstance(error, CancelledError)
+        return is_forgiven and self.fallback is not None
 
     def advance(
         self, draft: Draft, unscored: Decision, settings: Settings
     ) -> tuple[Decision, Draft]:
         """Decide about a draft, and name the one that the user should get."""
         earlier, self.fallback = self.fallback, None
+        is_outdated, self.is_outdated = self.is_outdated, False
         if draft.score is None:
             # An unknown score is not a low one, but half a revision is worse than a whole draft.
-            return unscored, draft if draft.is_whole else earlier or draft
+            return unscored, draft if draft.is_whole or draft.acts else earlier or draft
         if draft.score >= settings.threshold:
             return "pass", draft
+        if draft.declines or draft.acts:
+            return "capped", draft
         kept = draft
-        if settings.keep == "best" and earlier and (earlier.score or 0) > draft.score:
-            kept = earlier
-        digest = hash(" ".join(draft.text.split()))
-        if self.challenges >= settings.max_challenges or digest in self.rejected:
+        if settings.keep == "best" and earlier and not is_outdated:
+            kept = max(draft, earlier, key=lambda each: each.score or 0)
+        if self.challenges >= settings.max_challenges or draft.digest in self.rejected:
             return "capped", kept
         self.challenges += 1
-        self.rejected += (digest,)
+        self.rejected += (draft.digest,)
         self.fallback = kept
         return "steer", kept
 

@@ -1,26 +1,24 @@
-"""The review and the loop around it, written once as flows that do no waiting of their own."""
+"""One review, written once as a flow that does no waiting of its own."""
 
-import secrets
-from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
-from functools import partial
-from typing import Any
 
 import msgspec
 
 from dsh_support.credentials import Credentials
 from dsh_support.files import StrPath, home_folder
 from dsh_support.live import SettingsError
+from dsh_support.vendors.reasoning import without_reasoning
 
 from ._challenges import Draft, Progress, ProgressTable
 from ._chat_scorer import ChatScorer
 from ._feedback import write_feedback
 from ._history import History
 from ._providers import located
-from ._review import Failure, Outcome, Review, ReviewError, Usage
+from ._reply import Reply
+from ._review import Decision, Failure, Review, ReviewError, Usage
 from ._scorer import Job, Scorer, ScoringError
 from ._settings import Overrides, Settings, live_settings, log, provider_named, settings_path
-from ._steps import AgentCall, Flow
+from ._steps import Flow
 from ._submission import submit
 from ._text import brief
 from ._turn import Turn
@@ -35,13 +33,14 @@ class _Finding(msgspec.Struct, frozen=True):
     shortened: bool = False
     failure: Failure | None = None
     cause: Exception | None = None
+    declines: bool = False
 
 
 class Engine:
     def __init__(
         self, scorer: Scorer | None, home: StrPath | None, overrides: Overrides, required: bool
     ) -> None:
-        _check_scorer(scorer)
+        check_scorer(scorer)
         folder = home_folder(home)
         self.settings = live_settings(settings_path(folder), overrides)
         self.history = History(folder)
@@ -65,23 +64,54 @@ class Engine:
     def _scorers(self) -> list[Scorer]:
         return [self._given] if self._given else list(self._configured.values())
 
-    def review(
-        self, turn: Turn, fallback: Scorer | None, progress: Progress | None = None
-    ) -> Flow[Review]:
+    def review(self, turn: Turn, fallback: Scorer | None) -> Flow[Review]:
+        """For a host with its own loop, whose turns are followed from one call to the next."""
         if not isinstance(turn, Turn):
             raise TypeError("review takes a Turn; for a list of messages use Turn.from_messages")
-        _check_scorer(fallback)
+        check_scorer(fallback)
+        # A subagent may share its parent's ids, and must not end its parent's turn.
+        progress = Progress() if turn.subagent else None
+        return (yield from self._review(turn, fallback, progress))
+
+    def review_reply(
+        self, so_far: Turn, reply: Reply, fallback: Scorer | None, progress: Progress
+    ) -> Flow[Review]:
+        """For a loop of ours, which knows what has happened in its turn."""
+        return self._review(reply.closing(so_far), fallback, progress, reply.acts, reply.failure)
+
+    def _review(
+        self,
+        turn: Turn,
+        fallback: Scorer | None,
+        progress: Progress | None,
+        acts: bool = False,
+        failure: Exception | None = None,
+    ) -> Flow[Review]:
         settings = self.settings.get()
-        if reason := _reason_to_skip(turn, settings):
-            finding = _Finding(reason)
+        said = without_reasoning(turn.reply)
+        if failure is not None:
+            reason = f"the revision failed with {type(failure).__name__}"
+            finding = _Finding(reason, failure="revision-failed", cause=failure)
+        elif skipped := _reason_to_skip(turn, said, settings):
+            finding = _Finding(skipped)
         else:
-            finding = yield from self._score(turn, settings, fallback)
+            shown = turn if said is turn.reply else msgspec.structs.replace(turn, reply=said)
+            finding = yield from self._score(shown, settings, fallback)
         # Nothing has changed up to here, so a cancelled review leaves the turn as it was.
         table = self._progress.editing(turn.session_id, turn.turn)
-        # A subagent may share its parent's ids, and must not end its parent's turn.
-        own = Progress() if turn.subagent else progress
-        with table if own is None else nullcontext(own) as current:
-            review = _decide(turn, finding, current, settings)
+        with table if progress is None else nullcontext(progress) as current:
+            if progress is None:
+                current.follow(turn)
+            draft = Draft(
+                text=turn.reply,
+                digest=hash(" ".join(said.split())),
+                attempt=current.challenges + 1,
+                score=finding.score,
+                is_whole=bool(said.strip()) and not turn.interrupted,
+                declines=finding.declines,
+                acts=acts,
+            )
+            review = _decide(turn, draft, finding, current, settings)
         if settings.history and not turn.subagent:
             self.history.record(review)
         if finding.failure:
@@ -89,41 +119,6 @@ class Engine:
                 raise ReviewError(review) from finding.cause
             _warn(review)
         return review
-
-    def run(
-        self,
-        agent: Callable[[list[Any]], object],
-        prompt: str | Sequence[object],
-        session_id: str | None,
-        fallback: Scorer | None,
-    ) -> Flow[Outcome]:
-        if not callable(agent) or not isinstance(prompt, Iterable):
-            raise TypeError("run takes the agent, a callable, then a text or a list of messages")
-        _check_scorer(fallback)
-        given = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
-        asked = Turn.from_messages(given, session_id=session_id or secrets.token_hex(8))
-        working, progress = list(given), Progress()
-        reviews: list[Review] = []
-        while True:
-            # The agent gets a copy, since many append to its list or merge its messages in place.
-            reply = yield AgentCall(partial(agent, _copied(working)))
-            if not isinstance(reply, str):
-                raise TypeError(f"the agent must return text, not {type(reply).__name__}")
-            turn = msgspec.structs.replace(
-                asked, reply=reply, message_id=secrets.token_hex(8), challenges=0
-            )
-            review = yield from self.review(turn, fallback, progress)
-            reviews.append(review)
-            if review.decision != "steer":
-                return Outcome(
-                    answer=review.answer,
-                    decision=review.decision,
-                    score=reviews[review.answer_attempt - 1].score,
-                    reviews=reviews,
-                    messages=[*given, {"role": "assistant", "content": review.answer}],
-                )
-            working.append({"role": "assistant", "content": reply})
-            working.append({"role": "user", "content": review.feedback})
 
     def _score(self, turn: Turn, settings: Settings, fallback: Scorer | None) -> Flow[_Finding]:
         try:
@@ -138,7 +133,9 @@ class Engine:
         except Exception as error:
             failure, reason = _explain(error, job)
             return _Finding(brief(reason), None, job.usage(), shown.shortened, failure, error)
-        return _Finding(verdict.reason, verdict.score, job.usage(), shown.shortened)
+        return _Finding(
+            verdict.reason, verdict.score, job.usage(), shown.shortened, declines=verdict.declines
+        )
 
     def _scorer(self, settings: Settings, fallback: Scorer | None) -> Scorer:
         """The scorer given in code, else the settings' model, else the host's."""
@@ -160,7 +157,7 @@ class Engine:
         return self._configured[key]
 
 
-def _check_scorer(scorer: object) -> None:
+def check_scorer(scorer: object) -> None:
     if scorer is not None and not isinstance(scorer, Scorer):
         raise TypeError(
             "the scorer must be a ChatScorer, a FunctionScorer or a JudgeScorer; wrap a "
@@ -168,28 +165,21 @@ def _check_scorer(scorer: object) -> None:
         )
 
 
-def _copied(value: Any) -> Any:
-    """New lists and dicts around the same leaves, which may be large or impossible to copy."""
-    if type(value) is dict:
-        return {key: _copied(item) for key, item in value.items()}
-    return [_copied(item) for item in value] if type(value) is list else value
-
-
-def _reason_to_skip(turn: Turn, settings: Settings) -> str | None:
+def _reason_to_skip(turn: Turn, said: str, settings: Settings) -> str | None:
     if not settings.enabled:
         return "the reviewer is disabled"
     if turn.subagent:
         return "the reply is a subagent's"
     if turn.interrupted:
         return "the reply was interrupted"
-    return None if turn.reply.strip() else "the reply is empty"
+    return None if said.strip() else "the reply is empty"
 
 
-def _decide(turn: Turn, finding: _Finding, progress: Progress, settings: Settings) -> Review:
-    progress.challenges = max(progress.challenges, turn.challenges)
-    is_whole = bool(turn.reply.strip()) and not turn.interrupted
-    draft = Draft(turn.reply, progress.challenges + 1, finding.score, is_whole)
-    decision, kept = progress.advance(draft, "unscored" if finding.failure else "skipped", settings)
+def _decide(
+    turn: Turn, draft: Draft, finding: _Finding, progress: Progress, settings: Settings
+) -> Review:
+    unscored: Decision = "skipped" if finding.failure in (None, "revision-failed") else "unscored"
+    decision, kept = progress.advance(draft, unscored, settings)
     feedback = None
     if decision == "steer" and finding.score is not None:
         limit = settings.max_challenges
@@ -224,6 +214,7 @@ def _explain(error: Exception, job: Job) -> tuple[Failure, str]:
 
 
 def _warn(review: Review) -> None:
+    how = "with an earlier draft" if review.error == "revision-failed" else "unreviewed"
     log.warning(
-        "Turn %s of session %r ends unreviewed: %s", review.turn, review.session_id, review.reason
+        "Turn %s of session %r ends %s: %s", review.turn, review.session_id, how, review.reason
     )

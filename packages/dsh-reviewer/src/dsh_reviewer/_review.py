@@ -7,7 +7,7 @@ import msgspec
 
 Decision: TypeAlias = Literal["pass", "steer", "capped", "unscored", "skipped"]
 Failure: TypeAlias = Literal[
-    "timeout", "model-error", "invalid-verdict", "abstained", "not-configured"
+    "timeout", "model-error", "invalid-verdict", "abstained", "not-configured", "revision-failed"
 ]
 
 Number = TypeVar("Number", int, float)
@@ -79,7 +79,14 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     """The score of `answer`."""
     reviews: Sequence[Review]
     messages: list[Any]
-    """The messages that were given, then the answer: no rejected draft and no feedback."""
+    """The messages that were given, the agent's tool calls and their results, then the answer.
+
+    It holds no rejected draft and no feedback.
+    """
+    response: Any = None
+    """What the agent returned when it wrote `answer`."""
+    error: Exception | None = None
+    """What the agent raised during a revision, which left an earlier draft as the answer."""
 
     @property
     def usage(self) -> Usage:

@@ -1,12 +1,13 @@
 """The two reviewers, which differ only in how they wait."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self, Unpack
 
 from dsh_support.files import StrPath
 
 from ._engine import Engine
 from ._review import Outcome, Review
+from ._run import run_agent
 from ._scorer import Scorer
 from ._settings import Overrides, Settings
 from ._steps import arun, run
@@ -49,7 +50,7 @@ class Reviewer(_Base):
 
     def run(
         self,
-        agent: Callable[[list[Any]], str],
+        agent: Callable[[list[Any]], object],
         prompt: str | Sequence[object],
         *,
         session_id: str | None = None,
@@ -57,10 +58,11 @@ class Reviewer(_Base):
     ) -> Outcome:
         """Call `agent(messages)` until its answer passes or the challenges run out.
 
-        `prompt` is a text or a list of messages, which is left as it was. The agent's own
-        exceptions propagate.
+        `prompt` is a text or a list of messages, which is left as it was. The agent returns
+        text, messages or an SDK's response, and the tool calls that it adds are kept. Its
+        exceptions propagate until there is a draft to deliver.
         """
-        return run(self._engine.run(agent, prompt, session_id, fallback))
+        return run(run_agent(self._engine, agent, prompt, session_id, fallback))
 
     def close(self) -> None:
         """Release the history file and idle connections."""
@@ -82,14 +84,14 @@ class AsyncReviewer(_Base):
 
     async def run(
         self,
-        agent: Callable[[list[Any]], Awaitable[str] | str],
+        agent: Callable[[list[Any]], object],
         prompt: str | Sequence[object],
         *,
         session_id: str | None = None,
         fallback: Scorer | None = None,
     ) -> Outcome:
         """As `Reviewer.run`. A sync agent runs in a thread."""
-        return await arun(self._engine.run(agent, prompt, session_id, fallback))
+        return await arun(run_agent(self._engine, agent, prompt, session_id, fallback))
 
     async def aclose(self) -> None:
         """As `Reviewer.close`."""

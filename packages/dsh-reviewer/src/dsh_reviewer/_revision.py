@@ -16,48 +16,15 @@ import msgspec
 from dsh_support.forks import reset_after_fork
 
 from ._adapter import Adapter
-from ._challenges import MAX_OPEN_TURNS, Draft, Progress
-from ._review import Decision, Review
+from ._challenges import MAX_OPEN_TURNS, Progress
+from ._reply import Reply
+from ._review import Review
 from ._scorer import Scorer
-from ._settings import Settings
 from ._steps import Flow
-from ._transcript import ToolResult
 from ._turn import Turn
 
 Message = TypeVar("Message")
 Response = TypeVar("Response")
-
-# The providers' own tools that change nothing outside the response that they are part of.
-_REPEATABLE_TOOLS = frozenset(
-    {"file_search", "image_generation", "tool_search", "web_fetch", "web_search", "x_search"}
-)
-
-
-class Reply(msgspec.Struct, frozen=True):
-    """A response that would end the turn."""
-
-    text: str
-    message_id: str | None
-    interrupted: bool = False
-    """Ended by the token limit or by the provider, which asking again would not mend."""
-    hosted_results: Sequence[ToolResult] = ()
-    """Of the tools that the provider ran while it wrote this response."""
-    calls_tools: bool = False
-    """Structured output may come with other tool calls, which the framework has yet to run."""
-
-    @property
-    def acts(self) -> bool:
-        names = {result.name for result in self.hosted_results}
-        return self.calls_tools or not names <= _REPEATABLE_TOOLS
-
-
-class _LastChance(Progress):
-    """For a response that acts: dropping it would lose the act, and asking again repeat it."""
-
-    def advance(
-        self, draft: Draft, unscored: Decision, settings: Settings
-    ) -> tuple[Decision, Draft]:
-        return super().advance(draft, unscored, msgspec.structs.replace(settings, max_challenges=0))
 
 
 class Dialect(msgspec.Struct, Generic[Message, Response], frozen=True):
@@ -70,6 +37,10 @@ class Dialect(msgspec.Struct, Generic[Message, Response], frozen=True):
     is_by_model: Callable[[Message], bool]
     exchange: Callable[[str, str], list[Message]]
     """A rejected draft and the feedback on it, as messages."""
+    signals: tuple[type[Exception], ...] = ()
+    """Exceptions by which the framework pauses or cancels a run, and which are no failures."""
+    hears_user: bool = True
+    """Whether a user can speak during a run. If not, what is added there is the host's."""
 
 
 class _Rejection(msgspec.Struct, Generic[Message, Response]):
@@ -100,6 +71,11 @@ class Revision(Generic[Message, Response]):
         self._session_id = session_id or secrets.token_hex(8)
         self._progress = Progress()
         self._rejections: list[_Rejection[Message, Response]] = []
+        self._asked: Turn | None = None
+
+    @property
+    def has_steered(self) -> bool:
+        return self._progress.challenges > 0
 
     @property
     def is_open(self) -> bool:
@@ -110,31 +86,56 @@ class Revision(Generic[Message, Response]):
     ) -> Flow[Response]:
         """Call `ask` until it gives a response that the framework may have."""
         while True:
-            response: Response = yield _ModelCall(partial(ask, self._with_rejections(history)))
+            try:
+                response: Response = yield _ModelCall(partial(ask, self._with_rejections(history)))
+            except Exception as error:
+                if not self._survives(error, history):
+                    raise
+                failed = Reply("", None, failure=error)
+                return self._end((yield from self.review(history, failed, own_model)), [])
             if (reply := self._dialect.reply_in(response)) is None:
+                self._progress.note_action()
                 for rejection in self._rejections:
                     rejection.responses_since += 1
                 return response
             review = yield from self.review(history, reply, own_model)
             if review.feedback is None:
-                drafts = [*(rejection.response for rejection in self._rejections), response]
-                self._progress, self._rejections = Progress(), []
-                return drafts[review.answer_attempt - 1]
+                return self._end(review, [response])
             exchange = self._dialect.exchange(reply.text, review.feedback)
             self._rejections.append(_Rejection(response, exchange))
 
     def review(self, history: Sequence[Message], reply: Reply, own_model: Scorer) -> Flow[Review]:
-        so_far = Turn.from_messages(self._dialect.as_chat(history), session_id=self._session_id)
-        turn = msgspec.structs.replace(
-            so_far,
-            reply=reply.text,
-            tool_results=[*so_far.tool_results, *reply.hosted_results],
-            message_id=reply.message_id,
-            interrupted=reply.interrupted,
-            challenges=0,
+        engine, so_far = self._adapter._engine, self._follow(history)
+        return self._adapter._reported(
+            engine.review_reply(so_far, reply, own_model, self._progress)
         )
-        progress = _LastChance(self._progress.challenges) if reply.acts else self._progress
-        return self._adapter._review(turn, own_model, progress)
+
+    def _follow(self, history: Sequence[Message]) -> Turn:
+        """The turn so far. Nothing that is added during a run renews its cap."""
+        so_far = Turn.from_messages(self._dialect.as_chat(history), session_id=self._session_id)
+        asked = self._asked or so_far
+        prompts = asked.prompts if self.is_open and not self._dialect.hears_user else so_far.prompts
+        self._progress.note_prompts(prompts)
+        self._asked = msgspec.structs.replace(so_far, turn=asked.turn, prompts=prompts)
+        return self._asked
+
+    def _survives(self, error: Exception, history: Sequence[Message]) -> bool:
+        if not self.is_open or isinstance(error, self._dialect.signals):
+            return False
+        self._follow(history)
+        return self._progress.survives(error, self._adapter.settings)
+
+    def _end(self, review: Review, latest: list[Response]) -> Response:
+        """The count stays, for a validator or a middleware that sends the answer back itself."""
+        if latest and review.answer_attempt == review.attempt:
+            kept = latest[0]
+        else:
+            kept = self._rejections[review.answer_attempt - review.attempt].response
+        self._rejections = []
+        self._asked = self._asked and msgspec.structs.replace(
+            self._asked, prompts=(), reply="", tool_results=()
+        )
+        return kept
 
     def _with_rejections(self, history: Sequence[Message]) -> list[Message]:
         messages = list(history)
@@ -152,33 +153,39 @@ class Revision(Generic[Message, Response]):
 
 
 class Waiting(Generic[Message, Response]):
-    """Revisions that wait for a tool, for frameworks that give a model call no state of its run.
+    """Revisions between model calls, for frameworks that give a model call no state of its run.
 
-    Each is kept under its run and its tool call, and the oldest are dropped, since a run may fail
-    in its tool and never come back.
+    Each is kept under its run, and under its tool call for a run that is paused and resumed. The
+    oldest are dropped, since a run may fail in its tool and never come back.
     """
 
     def __init__(self) -> None:
-        self._revisions: OrderedDict[Hashable, Revision[Message, Response]] = OrderedDict()
+        self._kept: OrderedDict[Hashable, tuple[Revision[Message, Response], list[Hashable]]]
+        self._kept = OrderedDict()
         self.reset()
         reset_after_fork(self)
 
     def reset(self) -> None:
         self._lock = threading.Lock()
 
-    def keep(
-        self, run: Hashable, call_ids: Sequence[object], revision: Revision[Message, Response]
-    ) -> None:
-        if revision.is_open and call_ids:
-            with self._lock:
-                self._revisions[run, call_ids[-1]] = revision
-                if len(self._revisions) > MAX_OPEN_TURNS:
-                    self._revisions.popitem(last=False)
+    def keep(self, keys: list[Hashable], revision: Revision[Message, Response]) -> None:
+        with self._lock:
+            self._kept.update(dict.fromkeys(keys, (revision, keys)))
+            while len(self._kept) > 2 * MAX_OPEN_TURNS:
+                self._kept.popitem(last=False)
 
-    def take(self, run: Hashable, call_ids: Iterable[object]) -> Revision[Message, Response] | None:
-        if self._revisions:
-            with self._lock:
-                for call_id in call_ids:
-                    if revision := self._revisions.pop((run, call_id), None):
-                        return revision
-        return None
+    def take(self, keys: Iterable[Hashable]) -> Revision[Message, Response] | None:
+        if not self._kept:
+            return None
+        with self._lock:
+            if not (entry := next(filter(None, map(self._kept.get, keys)), None)):
+                return None
+            revision, all_keys = entry
+            for key in all_keys:
+                if self._kept.get(key) is entry:
+                    del self._kept[key]
+            return revision
+
+    def forget(self, key: Hashable) -> None:
+        with self._lock:
+            self._kept.pop(key, None)

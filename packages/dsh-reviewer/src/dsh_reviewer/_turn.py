@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import msgspec
 
-from ._transcript import ToolResult, Work, split
+from ._prompts import Prompts
+from ._transcript import ToolResult, Work
 
 
 class Turn(msgspec.Struct, frozen=True, kw_only=True):
@@ -55,21 +56,23 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
 
         System messages, injected context and earlier feedback are left out; `injected` picks
         further messages to leave out. The reply is the closing assistant message, and is empty if
-        that one calls a tool. `turn` defaults to the number of prompts, so pass it if you trim
-        the history.
+        that one calls a tool. It is interrupted if it says that the provider stopped it. `turn`
+        defaults to the number of turns, so pass it if you trim the history.
         """
-        prompts, latest = split(messages, injected)
-        work = Work(latest)
+        kept = [each for each in messages if not injected(each)] if injected else list(messages)
+        prompts = Prompts(kept)
+        opening = prompts.opening
+        work = Work(kept[opening.index + bool(opening.number) :])
         return cls(
             session_id=session_id,
-            turn=len(prompts) if turn is None else turn,
-            prompts=prompts,
+            turn=opening.number if turn is None else turn,
+            prompts=prompts.texts,
             reply=work.reply,
             message_id=message_id or work.message_id,
             tool_results=work.tool_results,
             rubric=rubric,
             subagent=subagent,
-            interrupted=interrupted,
+            interrupted=interrupted or work.was_stopped,
             challenges=work.challenges,
         )
 

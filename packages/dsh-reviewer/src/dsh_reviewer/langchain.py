@@ -1,18 +1,20 @@
 """The reviewer as a middleware of LangChain's `create_agent`."""
 
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, Unpack
 
 from dsh_support.extras import needs
+from dsh_support.vendors.endings import reply_ending
 
 from ._adapter import Adapter, AdapterOptions
 from ._function_scorer import FunctionScorer
-from ._revision import Dialect, Reply, Revision, Waiting
+from ._reply import Reply
+from ._revision import Dialect, Revision, Waiting
 from ._scorer import Completion, Scorer
 from ._steps import Flow, arun, run
-from ._transcript import ToolResult
+from ._transcript import ToolResult, Work, is_stopped
 
 with needs("dsh_reviewer.langchain", "langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -20,13 +22,9 @@ with needs("dsh_reviewer.langchain", "langchain"):
     from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
     from langchain_core.runnables import RunnableConfig, RunnableLambda
     from langgraph.constants import TAG_NOSTREAM
+    from langgraph.errors import GraphBubbleUp
 
 __all__ = ["ReviewMiddleware"]
-
-# Each provider's integration passes on the provider's own word.
-_STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
-_CUT_OFF = {"length", "max_tokens", "incomplete"}
-_BLOCKED = {"content_filter", "content_filtered", "guardrail_intervened", "refusal", "safety"}
 
 _as_json = partial(json.dumps, ensure_ascii=False, default=str)
 
@@ -74,15 +72,22 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
 
         execution = request.runtime.execution_info
         thread = execution.thread_id if execution else None
-        waiting = self._waiting.take(thread, _open_calls(request.state["messages"]))
-        revision = waiting or Revision(self, _DIALECT, thread)
+        # A subgraph shares its parent's control, and a caller may give many runs the same one.
+        parent = execution.checkpoint_ns.rpartition("|")[0] if execution else None
+        run = request.runtime.control, request.runtime.stream_writer, thread, parent
+        keys = [run, *_open_calls(thread, request.state["messages"])]
+        revision = self._waiting.take(keys) or Revision(self, _DIALECT, thread)
         own_model = FunctionScorer(partial(score, request.model), own_model=True)
-        response = yield from revision.settle(request.messages, ask, own_model)
-        self._waiting.keep(thread, _open_calls(response.result), revision)
+        try:
+            response = yield from revision.settle(request.messages, ask, own_model)
+            keys = [run, *(_open_calls(thread, response.result) if revision.is_open else ())]
+        finally:  # Also after an error, since the node may be tried again.
+            if revision.has_steered:
+                self._waiting.keep(keys, revision)
         return response
 
 
-def _open_calls(messages: Sequence[object]) -> list[object]:
+def _open_calls(thread: str | None, messages: Sequence[object]) -> list[Hashable]:
     """The latest response's tool calls, unless a new turn has begun.
 
     Some providers number their calls from 0 in each conversation, so each is named by its message
@@ -93,7 +98,7 @@ def _open_calls(messages: Sequence[object]) -> list[object]:
             break
         if isinstance(message, AIMessage):
             calls = (*message.tool_calls, *message.invalid_tool_calls)
-            return [(message.id, call["id"]) for call in calls]
+            return [(thread, message.id, call["id"]) for call in calls]
     return []
 
 
@@ -118,7 +123,8 @@ def _reply_in(response: ModelResponse[Any]) -> Reply | None:
     if message is None or message.invalid_tool_calls:
         return None
     if not message.tool_calls:
-        stopped = _stopped_by(message, _CUT_OFF | _BLOCKED)
+        refused = message.additional_kwargs.get("refusal")
+        stopped = bool(refused) or Work([message]).was_stopped
         return Reply(str(message.text), message.id, stopped, _hosted_results(message))
     # Structured output may come as a call to a tool that the model node answers itself.
     answered = {each.tool_call_id for each in response.result if isinstance(each, ToolMessage)}
@@ -128,6 +134,7 @@ def _reply_in(response: ModelResponse[Any]) -> Reply | None:
     return Reply(
         _as_json(output["args"]),
         message.id,
+        is_stopped(reply_ending(message.response_metadata)),
         hosted_results=_hosted_results(message),
         calls_tools=len(message.tool_calls) > 1,
     )
@@ -147,15 +154,13 @@ def _hosted_results(message: AIMessage) -> list[ToolResult]:
     ]
 
 
-def _stopped_by(message: AIMessage, reasons: set[str]) -> bool:
-    return any(str(message.response_metadata.get(key)).lower() in reasons for key in _STOP_KEYS)
-
-
 _DIALECT: Dialect[AnyMessage, ModelResponse[Any]] = Dialect(
     as_chat=_as_chat,
     reply_in=_reply_in,
     is_by_model=lambda message: isinstance(message, AIMessage),
     exchange=lambda draft, feedback: [AIMessage(draft), HumanMessage(feedback)],
+    signals=(GraphBubbleUp,),
+    hears_user=False,
 )
 
 
@@ -178,5 +183,5 @@ def _completion(message: AIMessage) -> Completion:
         str(message.text),
         usage["input_tokens"] if usage else None,
         usage["output_tokens"] if usage else None,
-        cut_off=_stopped_by(message, _CUT_OFF),
+        cut_off=reply_ending(message.response_metadata) == "cut-off",
     )

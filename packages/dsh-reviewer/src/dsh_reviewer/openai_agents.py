@@ -1,19 +1,22 @@
 """The reviewer as a model of the OpenAI Agents SDK."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any, Unpack
 
 import msgspec
 
 from dsh_support.extras import needs
+from dsh_support.vendors.endings import is_flagged
 
 from ._adapter import Adapter, AdapterOptions
 from ._function_scorer import FunctionScorer
-from ._revision import Dialect, Reply, Revision, Waiting
+from ._reply import Reply
+from ._revision import Dialect, Revision, Waiting
 from ._scorer import Completion, Scorer
 from ._steps import arun
-from ._transcript import ToolResult
+from ._transcript import HOSTED_CALLS, ToolResult, Work
 
 with needs("dsh_reviewer.openai_agents", "openai-agents"):
     from agents import (
@@ -28,19 +31,13 @@ with needs("dsh_reviewer.openai_agents", "openai-agents"):
         get_current_trace,
     )
     from agents.items import TResponseInputItem, TResponseStreamEvent
+    from agents.models._run_context import get_model_run_owner
     from agents.models.fake_id import FAKE_RESPONSES_ID
     from openai.types.responses import Response, ResponseOutputMessage, ResponseUsage
 
 __all__ = ["ReviewedModel"]
 
-# Tools that the provider runs, and whose result is part of the call's own item.
-_HOSTED_CALLS = (
-    "code_interpreter_call",
-    "file_search_call",
-    "image_generation_call",
-    "mcp_call",
-    "web_search_call",
-)
+_CLOSING_EVENTS = ("response.completed", "response.incomplete")
 
 
 class _Answer(msgspec.Struct):
@@ -74,6 +71,11 @@ class ReviewedModel(Adapter, Model):
         """A name is resolved at the first run, as the SDK does, when the key has been set."""
         given = self._given
         return MultiProvider().get_model(given) if isinstance(given, str) else given
+
+    @property
+    def model(self) -> Any:
+        """The name of the model inside, from which the SDK learns its context window."""
+        return self._given if isinstance(self._given, str) else getattr(self._given, "model", None)
 
     async def get_response(
         self,
@@ -136,17 +138,26 @@ class ReviewedModel(Adapter, Model):
             usage.add(answer.response.usage)
             return answer
 
-        # Each run has a trace, even with tracing off. Runs may share one, and some providers number
-        # their calls from 0 in each conversation, so the prompt is part of the key.
+        owner = get_model_run_owner()
+        run: list[Hashable] = [] if owner is None else [owner]
+        # A resumed run is known by its tool call. Runs may share a trace, and some providers number
+        # their calls from 0 in each conversation, so the prompt is part of that key.
         prompt = next((item for item in reversed(history) if item.get("role") == "user"), None)
-        run = get_current_trace(), hash(str(prompt))
-        call_ids = (item.get("call_id") or item.get("id") for item in reversed(history))
-        revision = self._waiting.take(run, call_ids) or self._new_revision()
-        kept = await arun(revision.settle(history, ask_and_bill, self._scorer(settings)))
+        turn = get_current_trace(), hash(str(prompt))
+        calls = ((turn, item.get("call_id") or item.get("id")) for item in reversed(history))
+        revision = self._waiting.take(chain(run, calls)) or self._new_revision()
+        try:
+            kept = await arun(revision.settle(history, ask_and_bill, self._scorer(settings)))
+        except BaseException:
+            if revision.is_open:  # The runner may try the call again.
+                self._waiting.keep(run, revision)
+            raise
         # After a handoff another agent answers, and this one's drafts are not its own.
         handoffs = {handoff.tool_name for handoff in options.get("handoffs", ())}
-        if not any(getattr(item, "name", None) in handoffs for item in kept.response.output):
-            self._waiting.keep(run, list(_pending_calls(kept.response)), revision)
+        hands_off = any(getattr(item, "name", None) in handoffs for item in kept.response.output)
+        if revision.is_open and not hands_off:
+            pending = [(turn, call_id) for call_id in _pending_calls(kept.response)]
+            self._waiting.keep([*run, *pending[-1:]], revision)
         return kept, usage
 
     def _new_revision(self) -> Revision[TResponseInputItem, _Answer]:
@@ -179,6 +190,7 @@ class ReviewedModel(Adapter, Model):
         return bool(getattr(self.wrapped, "_supports_default_prompt_cache_key", bool)())
 
     async def _cleanup_on_run_end(self, owner: object) -> None:
+        self._waiting.forget(owner)
         await self.wrapped._cleanup_on_run_end(owner)
 
     async def close(self) -> None:
@@ -199,23 +211,29 @@ def _history(
 
 
 def _gather(events: Sequence[TResponseStreamEvent]) -> _Answer:
-    """A stream as one response. One that did not complete is the runner's to report."""
-    completed = next((e.response for e in events if e.type == "response.completed"), None)
-    if completed is None:
-        return _Answer(ModelResponse([], Usage(), None, end_turn=False), events)
+    """A stream as one response. One that did not complete is empty, for the runner to report."""
+    closing = next((e for e in events if e.type in _CLOSING_EVENTS), None)
+    # The runner takes these from a mark that the model puts on the event, and not from the wire.
+    control = getattr(closing, "_agents_control", None)
+    decision: dict[str, Any] = {
+        name: getattr(control, name, None) for name in ("end_turn", "checkpoint_reason")
+    }
+    if closing is None or closing.type != "response.completed":
+        return _Answer(ModelResponse([], Usage(), None, **decision), events)
+    completed = closing.response
     output = completed.output or [e.item for e in events if e.type == "response.output_item.done"]
     counts: dict[str, Any] = {
         name: getattr(completed.usage, name, 0) for name in ResponseUsage.model_fields
     }
     usage = Usage(requests=1, **counts) if completed.usage else Usage(requests=1)
-    return _Answer(ModelResponse(list(output), usage, completed.id), events, completed)
+    return _Answer(ModelResponse(list(output), usage, completed.id, **decision), events, completed)
 
 
 def _pending_calls(response: ModelResponse) -> Iterator[str | None]:
     results = [item for item in response.output if item.type.endswith("_output")]
     answered = {getattr(item, "call_id", None) for item in results}
     for item in response.output:
-        if item.type.endswith(("_call", "_request")) and item.type not in _HOSTED_CALLS:
+        if item.type.endswith(("_call", "_request")) and item.type not in HOSTED_CALLS:
             call_id = getattr(item, "call_id", None)
             # A request for approval has no call id, and nor has a hosted tool search's result.
             if item.type.endswith("_request") or call_id not in answered:
@@ -238,8 +256,14 @@ def _reply_in(answer: _Answer) -> Reply | None:
         getattr(last, "provider_data", {}).get("response_id")
         if last.id == FAKE_RESPONSES_ID
         else last.id,
-        last.status == "incomplete" or any(part.type == "refusal" for part in last.content),
+        Work([last]).was_stopped or _is_flagged(answer.completed),
         _hosted_results(response),
+    )
+
+
+def _is_flagged(response: Response | None) -> bool:
+    return response is not None and is_flagged(
+        response.model_dump(include={"moderation"}, warnings=False)
     )
 
 

@@ -8,19 +8,22 @@ from functools import partial
 from typing import Any, cast
 
 from dsh_support.extras import needs
+from dsh_support.vendors.endings import ending_of, reply_ending
 
 from ._adapter import Adapter
 from ._function_scorer import FunctionScorer
-from ._revision import Dialect, Reply, Revision
+from ._reply import Reply
+from ._revision import Dialect, Revision
 from ._scorer import Completion
 from ._steps import arun
-from ._transcript import ToolResult
+from ._transcript import ToolResult, is_stopped
 
 with needs("dsh_reviewer.pydantic_ai", "pydantic-ai-slim"):
     from pydantic_ai import RunContext
     from pydantic_ai import messages as ai
     from pydantic_ai.capabilities import AbstractCapability
     from pydantic_ai.direct import model_request
+    from pydantic_ai.exceptions import RunCancelled
     from pydantic_ai.models import (
         CompletedStreamedResponse,
         Model,
@@ -30,6 +33,7 @@ with needs("dsh_reviewer.pydantic_ai", "pydantic-ai-slim"):
     )
     from pydantic_ai.models.wrapper import WrapperModel
     from pydantic_ai.settings import ModelSettings
+    from pydantic_ai.usage import RequestUsage
 
 __all__ = ["ReviewCapability"]
 
@@ -71,7 +75,7 @@ class _ReviewedRun(AbstractCapability[Any]):
     def __init__(self, adapter: Adapter, ctx: RunContext[Any]) -> None:
         self.adapter = adapter
         self.ctx = ctx
-        dialect = Dialect(self._as_chat, _reply_in, _is_by_model, _exchange)
+        dialect = Dialect(self._as_chat, _reply_in, _is_by_model, _exchange, (RunCancelled,))
         self.revision = Revision(adapter, dialect, ctx.conversation_id)
 
     async def prepare_model_request(
@@ -187,6 +191,10 @@ class _ReviewedModel(WrapperModel):
             if unbilled:
                 self._run.bill(unbilled.pop())
             raise
+        if not unbilled:
+            # The revision failed. The run will count the draft that it is given as a new request.
+            self._run.ctx.usage.requests -= 1
+            return replace(kept, usage=RequestUsage())
         # The run bills what it is given, and only the last response has not been billed.
         return kept if kept is unbilled[0] else replace(kept, usage=unbilled[0].usage)
 
@@ -235,7 +243,10 @@ def _reply_in(answer: _Answer) -> Reply | None:
     outputs = [call for call in calls if call.tool_name in output_tools]
     if calls and not outputs:
         return None
-    stopped = response.finish_reason in ("length", "content_filter", "error")
+    # The provider's own word is kept aside, and may be one that Pydantic AI does not know.
+    details = response.provider_details or {}
+    endings = ending_of(response.finish_reason), reply_ending(details)
+    stopped = any(map(is_stopped, endings)) or bool(details.get("refusal"))
     return Reply(
         outputs[0].args_as_json_str() if outputs else response.text or "",
         response.provider_response_id,

@@ -1,8 +1,8 @@
 """The endpoints that the shim calls.
 
 `POST /review` answers with lines of JSON: a `complete` for each call that the agent's own model is
-to make, whose answer the shim posts to `/completion`, and then `decided` or `failed`. Hanging up
-cancels the review.
+to make, whose answer the shim posts to `/completion`, and then `decided`, `unreviewed` (a
+warning) or `failed` (the turn's error). Hanging up cancels the review.
 """
 
 import asyncio
@@ -92,12 +92,14 @@ class Bridge:
         complete: Callable[..., Any] = partial(self._complete, tell)
         own_model = FunctionScorer(complete, own_model=True)
         try:
-            review = await arun(self._adapter._review(turn, own_model, None))
+            reviewing = self._adapter._engine.review(turn, own_model)
+            review = await arun(self._adapter._reported(reviewing))
         except ReviewError as error:
             await tell({"type": "failed", "error": str(error)})
         except Exception as error:
             log.exception("The review of turn %s failed", turn.turn)
-            await tell({"type": "failed", "error": f"the review raised {type(error).__name__}"})
+            kind = "failed" if self._adapter.settings.on_error == "raise" else "unreviewed"
+            await tell({"type": kind, "error": f"the review raised {type(error).__name__}"})
         else:
             await tell({"type": "decided", "feedback": review.feedback})
 

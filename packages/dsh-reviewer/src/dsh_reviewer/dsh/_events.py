@@ -4,6 +4,9 @@ from typing import Any
 
 import msgspec
 
+from dsh_support.vendors.endings import ending_of
+
+from .._transcript import is_stopped
 from .._turn import Turn
 
 PLUGIN = "dsh-reviewer"
@@ -39,9 +42,8 @@ class Stop(msgspec.Struct, rename="camel"):
                     challenges += 1
                 case "assistant/message":
                     chat.append(data["message"])
-                    interrupted = (
-                        bool(data.get("interrupted")) or data.get("finish") == "max-tokens"
-                    )
+                    ending = ending_of(str(data.get("finish")).replace("-", "_"))
+                    interrupted = bool(data.get("interrupted")) or is_stopped(ending)
                 case "tool/call":
                     chat.append({**data, "type": "function_call", "call_id": data["callId"]})
                 case "tool/result":

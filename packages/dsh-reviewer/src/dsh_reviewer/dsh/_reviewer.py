@@ -89,7 +89,7 @@ class HarnessReviewer(Adapter):
             )
 
     def close(self) -> None:
-        """Stop serving. A harness that is still running then ends each turn with an error."""
+        """Stop serving. A harness that is still running then warns that each turn is unreviewed."""
         self._resources.close()
 
     def __enter__(self) -> Self:

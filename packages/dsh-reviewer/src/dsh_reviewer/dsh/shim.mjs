@@ -14,18 +14,21 @@ export const inject = ['llm']
 
 // Beyond the longest review that the settings allow.
 const SILENCE_MS = 660_000
+const START_MS = 60_000
 
 export async function apply(ctx, config) {
   const locate = config.command ? launcher(ctx, config.command) : async () => config
 
   ctx.on('agent/turn-stopping', async ({ agent, turn, signal }) => {
     if (agent.session.header.origin === 'subagent') return
+    let failure
     try {
-      await review(ctx, await locate(), agent, turn, signal)
+      failure = await review(ctx, await locate(), agent, turn, signal)
     } catch (error) {
-      // This ends the turn with an error. A scorer's outage is no error, and does not come here.
-      if (!signal.aborted) throw new Error(`${name}: ${error.message}`)
+      if (!signal.aborted) console.error(`${name}: turn ${turn} ends unreviewed: ${error.message}`)
     }
+    // Only under onError: "raise". This ends the turn with an error.
+    if (failure) throw new Error(`${name}: ${failure}`)
   })
 
   try {
@@ -45,7 +48,8 @@ async function review(ctx, reviewer, agent, turn, cancelled) {
     const response = await post(reviewer, '/review', stop, signal)
     for await (const line of createInterface({ input: response, signal })) {
       const order = JSON.parse(line)
-      if (order.type === 'failed') throw new Error(order.error)
+      if (order.type === 'failed') return order.error
+      if (order.type === 'unreviewed') throw new Error(order.error)
       if (order.type === 'decided') {
         if (order.feedback) agent.steer(userMessage(order.feedback))
         return
@@ -142,6 +146,11 @@ function launcher(ctx, [program, ...args]) {
         lastWords = line
         console.error(`${name}: ${line}`)
       })
-      createInterface({ input: child.stdout }).once('line', resolve)
+      const started = child
+      const deadline = setTimeout(() => started.kill(), START_MS).unref()
+      createInterface({ input: child.stdout }).once('line', (line) => {
+        clearTimeout(deadline)
+        resolve(line)
+      })
     }).then(JSON.parse))
 }

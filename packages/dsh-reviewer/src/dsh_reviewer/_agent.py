@@ -1,0 +1,167 @@
+"""What the agent given to `run` did and said, from what it returned and added to its messages."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from dsh_support.vendors.endings import reply_ending
+
+from ._feedback import is_feedback
+from ._messages import get, role_of, text_of
+from ._reply import Reply
+from ._transcript import Work, is_stopped, may_have_acted
+
+_NOTES = ("user", "system", "developer")
+
+
+class Attempt(msgspec.Struct, frozen=True):
+    reply: Reply
+    work: list[Any]
+    """Its tool calls, their results, and whatever else led to the reply."""
+    closing: list[Any] | None = None
+    """The reply as the provider wrote it, if that holds a call which text alone would lose."""
+
+
+class Handover:
+    """A copy of the messages for one call, since many agents append to them or merge them."""
+
+    def __init__(self, messages: Sequence[object]) -> None:
+        self.messages: list[Any] = [_copied(message) for message in messages]
+        self._last = messages[-1] if messages else None
+        # Held, so that no new message can be given the id of one that the agent dropped.
+        self._given = {id(each): each for each in self.messages if type(each) is dict}
+
+    def work(self) -> list[Any]:
+        """What an agent that failed had done by then."""
+        return _split(self._added(self.messages))[0]
+
+    def read(self, returned: object) -> Attempt:
+        """Raises `TypeError` if there is no reply to be found."""
+        work, closing = _split(self._added(self.messages))
+        if isinstance(returned, str):
+            return _attempt(work, closing, text=returned)
+        if returned is None and closing:
+            return _attempt(work, closing)
+        if (history := _history_in(returned)) is not None:
+            more, closing = _split(self._added(history))
+            return _attempt(work + [each for each in more if each not in work], closing)
+        response = _as_json(returned)
+        if (said := _said_in(response)) is None:
+            raise TypeError(
+                f"the agent must return text, not {type(returned).__name__}; a list of messages, "
+                "or an OpenAI, Anthropic or Gemini response that is not streamed, will also do"
+            )
+        # An agent may append the response that it also returns.
+        while work and _as_json(work[-1]) in said:
+            work.pop()
+        stopped = is_stopped(reply_ending(response))
+        return _attempt(work, said, stopped=stopped, message_id=get(response, "id", "response_id"))
+
+    def _added(self, messages: Sequence[object]) -> list[Any]:
+        """Those after the last one that was given, however the earlier ones have been changed."""
+        start = len(messages)
+        while start and not self._was_given(messages[start - 1]):
+            start -= 1
+        while not start and messages and role_of(messages[0]) in _NOTES:
+            messages = messages[1:]
+        return [each for each in messages[start:] if not _is_our_note(each)]
+
+    def _was_given(self, message: object) -> bool:
+        if id(message) in self._given or message is self._last:
+            return True
+        text = text_of(message)
+        is_alike = role_of(message) == role_of(self._last) and text == text_of(self._last)
+        return is_alike and (bool(text) or message == self._last)
+
+
+def _attempt(
+    work: list[Any],
+    closing: list[Any],
+    *,
+    text: str | None = None,
+    stopped: bool = False,
+    message_id: str | None = None,
+) -> Attempt:
+    said = Work(closing)
+    # An MCP server's tool may have any name, so the kind of call counts too.
+    by_mcp = any(role_of(call).startswith("mcp") for call in said.calls.values())
+    reply = Reply(
+        said.reply if text is None else text,
+        message_id or said.message_id,
+        stopped or said.was_stopped,
+        said.tool_results,
+        calls_tools=by_mcp and bool(said.tool_results),
+    )
+    is_pending = len(said.calls) > len(said.tool_results)
+    return Attempt(reply, work, closing if reply.acts or is_pending else None)
+
+
+def _split(added: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The work, and the messages at the end that are only the reply."""
+    end = len(added)
+    while end and _is_reply(added[end - 1]):
+        end -= 1
+    return added[:end], added[end:]
+
+
+def _is_reply(message: object) -> bool:
+    if (role := role_of(message)) != "assistant":
+        return role in ("reasoning", "thought")
+    said = Work([message])
+    return len(said.calls) == len(said.tool_results) and (
+        bool(said.reply) or not may_have_acted(said.tool_results)
+    )
+
+
+def is_action(message: object) -> bool:
+    return role_of(message) not in _NOTES or bool(Work([message]).tool_results)
+
+
+def _is_our_note(message: object) -> bool:
+    return role_of(message) in _NOTES and is_feedback(text_of(message))
+
+
+def _history_in(returned: object) -> Sequence[object] | None:
+    """A list of messages, a graph's state, or the result of an OpenAI Agents run."""
+    if callable(as_list := getattr(returned, "to_input_list", None)):
+        returned = as_list()
+    messages = get(returned, "messages") or returned
+    if isinstance(messages, list | tuple) and all(map(role_of, messages)):
+        return messages
+    return None
+
+
+def _as_json(value: object) -> object:
+    """The SDKs' objects are Pydantic models. Some hold bytes, so JSON mode would not do."""
+    dump = getattr(value, "model_dump", None)
+    return dump(exclude_none=True, warnings=False) if callable(dump) else value
+
+
+def _said_in(response: object) -> list[Any] | None:
+    """The messages or items in a vendor's response. None if it is not one."""
+    if isinstance(choices := get(response, "choices", "candidates"), list):
+        said = [get(choice, "message", "content") for choice in choices[:1]]
+        return [_by_assistant(message) for message in said if message]
+    if isinstance(items := get(response, "output", "steps"), list):
+        return items
+    # A choice, or Ollama's or Bedrock's response.
+    if message := get(response, "message") or get(get(response, "output"), "message"):
+        return None if isinstance(message, str) else [_by_assistant(message)]
+    if role_of(response) == "assistant" or isinstance(get(response, "content"), list):
+        return [_by_assistant(response)]
+    # Gemini gives no candidate for a prompt that it blocks.
+    return [] if is_stopped(reply_ending(response)) else None
+
+
+def _by_assistant(message: object) -> object:
+    if isinstance(message, dict) and role_of(message) != "assistant":
+        return {**message, "role": "assistant"}
+    return message
+
+
+def _copied(value: Any) -> Any:
+    """New lists and dicts around the same leaves, which may be large or impossible to copy."""
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if type(value) is list else value

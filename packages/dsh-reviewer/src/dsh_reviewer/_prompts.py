@@ -1,0 +1,122 @@
+"""Telling the user's prompts from all else that hosts send in the user's role."""
+
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+from ._feedback import find_feedback
+from ._messages import block_text, blocks_of, get, is_attachment, role_of
+
+_ROLES = ("user", "assistant", "tool", "function", "system", "developer")
+# Coding agents wrap what they add in these, from a new line. Users write tags of their own too.
+_HOST_TAGS = (
+    r"system[-_][\w-]+|\w+[-_](?:notification|reminder)s?|(?:\w+[-_]){0,4}hook[-_]?[\w-]*"
+    r"|environment_(?:context|details)|local-command-\w+|ide_\w+|teammate-message|turn_aborted"
+)
+_INJECTED = re.compile(
+    rf"^[ \t]*<({_HOST_TAGS})(?:\s[^<>]*)?>(?:(?!\n[ \t]*<\1[\s>]).)*?</\1>",
+    re.DOTALL | re.MULTILINE,
+)
+_ENCLOSED = re.compile(r"<([\w-]++)[^<>]*>.*</\1>|\[[^\[\]]*\]", re.DOTALL)
+_DIGITS = re.compile(r"\d+")
+
+
+class Opening(msgspec.Struct):
+    """Where the latest turn begins."""
+
+    number: int = 0
+    index: int = 0
+    prompts: int = 0
+    """How many prompts there were by then."""
+
+
+class Prompts:
+    """The user's prompts in a history, and the turn that they open.
+
+    A prompt is doubtful if it quotes whole feedback, or cuts in while a revision is awaited. One
+    such opens a turn, as any prompt does. Two in a row are a host's habit, and would renew the
+    cap for ever, so both are then taken as part of the turn before.
+    """
+
+    def __init__(self, messages: Sequence[object]) -> None:
+        self.texts: list[str] = []
+        self.opening = Opening()
+        self._before_doubt: Opening | None = None
+        self._doubt: str | None = None
+        self._awaits_revision = self._was_steered = self._follows_tool = False
+        for index, message in enumerate(messages):
+            role = get(message, "role")
+            if role == "user":
+                self._read_user(index, message)
+            elif role not in _ROLES:
+                _check_is_item(index, message)
+                self._follows_tool |= role_of(message).endswith("_output")
+                # In Responses, words that announce a call are a message apart from it.
+                self._awaits_revision |= self._was_steered and role_of(message).endswith("_call")
+            elif role == "assistant":
+                self._follows_tool = False
+                self._awaits_revision = self._awaits_revision and _calls_tools(message)
+            elif role in ("tool", "function"):
+                self._follows_tool = True
+
+    def _read_user(self, index: int, message: object) -> None:
+        # DeepSeek Harness names each message's producer, and only `user` is a person.
+        if (source := get(message, "source")) and get(source, "kind") not in (None, "user"):
+            return
+        typed, doubt, attachments = [], None, 0
+        for block in blocks_of(message):
+            if not isinstance(block, str):
+                self._follows_tool |= get(block, "type") == "tool_result"
+                attachments += is_attachment(block)
+            text = block_text(block)
+            if found := find_feedback(text):
+                if not found.is_quoted and (self.texts or not found.wrapping):
+                    self._awaits_revision = self._was_steered = True
+                    self._follows_tool = False
+                    continue
+                doubt = _DIGITS.sub("", found.wrapping)
+            if text := (_INJECTED.sub("", text) if "</" in text else text).strip():
+                typed.append(text)
+        # A tool's result can hold no picture in most APIs, so hosts send it in a message after.
+        is_captioned = len(typed) > attachments
+        if attachments and self._follows_tool and (self._awaits_revision or not is_captioned):
+            return
+        if prompt := "\n".join(typed):
+            self._add(index, prompt, doubt)
+
+    def _add(self, index: int, prompt: str, doubt: str | None) -> None:
+        if self._awaits_revision and doubt is None:
+            doubt = ""
+            if self.texts and _ENCLOSED.fullmatch(prompt) and prompt[0] != self.texts[-1][0]:
+                return
+        if doubt and doubt == self._doubt and self._before_doubt and self._before_doubt.number:
+            self.opening = self._before_doubt
+            del self.texts[self.opening.prompts :]
+            return
+        self.texts.append(prompt)
+        if self._awaits_revision and self._follows_tool:
+            return
+        if doubt == self._doubt == "" and self._before_doubt:
+            self.opening = self._before_doubt
+            return
+        self._before_doubt, self._doubt = self.opening, doubt
+        self.opening = Opening(self.opening.number + 1, index, len(self.texts))
+        self._awaits_revision = self._was_steered = self._follows_tool = False
+
+
+def _calls_tools(message: object) -> bool:
+    kinds = (str(get(block, "type")) for block in blocks_of(message))
+    return bool(get(message, "tool_calls") or get(message, "function_call")) or "tool_use" in kinds
+
+
+def _check_is_item(index: int, message: object) -> None:
+    """Responses has items, such as tool calls, with a type in place of a role."""
+    role, kind = get(message, "role"), get(message, "type")
+    if kind in ("human", "ai"):
+        raise TypeError("convert LangChain messages with convert_to_openai_messages")
+    if role is not None or not kind:
+        raise TypeError(
+            f"message {index} has the role {role!r}; each must be a message such as "
+            "{'role': 'user', 'content': '...'}, from user, assistant, tool or system"
+        )
