@@ -48,7 +48,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     timeout_ms: int = 60_000
     review_provider: str | None = None
     review_model: str | None = None
-    keep: Literal["last", "best"] = "last"
+    keep: Literal["last", "best"] = "best"
     on_error: Literal["warn", "raise"] = "warn"
     tool_evidence: bool | None = None
     """None shows tool results only to the agent's own model."""
