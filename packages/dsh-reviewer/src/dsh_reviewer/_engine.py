@@ -7,6 +7,7 @@ import msgspec
 from dsh_support.credentials import Credentials
 from dsh_support.files import StrPath, home_folder
 from dsh_support.live import SettingsError
+from dsh_support.vendors.errors import read_exception
 from dsh_support.vendors.reasoning import without_reasoning
 
 from ._challenges import Draft, Progress, ProgressTable
@@ -90,7 +91,9 @@ class Engine:
         settings = self.settings.get()
         said = without_reasoning(turn.reply)
         if failure is not None:
+            status = read_exception(failure).status
             reason = f"the revision failed with {type(failure).__name__}"
+            reason += f" (HTTP {status})" if status else ""
             finding = _Finding(reason, failure="revision-failed", cause=failure)
         elif skipped := _reason_to_skip(turn, said, settings):
             finding = _Finding(skipped)
