@@ -15,6 +15,10 @@ from dsh_support.vendors.usage import Spent, read_spent
 CHAT = {"prompt_tokens": 100, "completion_tokens": 10}
 PLAIN = {"input_tokens": 100, "output_tokens": 10}
 UPSTREAM = {"cost_details": {"upstream_inference_cost": 0.004}}
+DETAILS = {
+    "input_tokens_details": {"cached_tokens": 7, "cache_write_tokens": 0},
+    "output_tokens_details": {"reasoning_tokens": 4},
+}
 GEMINI = {"promptTokenCount": 100, "candidatesTokenCount": 10, "thoughtsTokenCount": 900}
 
 
@@ -48,6 +52,8 @@ def reasoning(count):
             {"total_input_tokens": 5, "total_output_tokens": 1, "total_thought_tokens": 2},
             Spent(5, 3),
         ),
+        (PLAIN | DETAILS | {"total_tokens": 110}, Spent(100, 10, None, 7, 0)),
+        (PLAIN | DETAILS | {"total_tokens": 114}, Spent(100, 14, None, 7, 0)),
         ({"input_tokens": True, "output_tokens": -1, "cost": "nan"}, Spent()),
         ([], Spent()),
     ],

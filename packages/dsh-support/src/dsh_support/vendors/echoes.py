@@ -22,7 +22,7 @@ _SHORTEST_TEXT = 8
 _SHORTEST_QUERY_SECRET = 4
 # Read this far past the limit, so that an echo is not cut before it is recognised.
 _MARGIN = 4000
-_ESCAPE = re.compile(r"(?<!\\)\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|([nrtbf])|(?=[\"'/]))")
+_ESCAPE = re.compile(r"\\(?<!\\\\)\\*(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|([nrtbf])|(?=[\"'/]))")
 # Scripts that are written without spaces count each character as a word.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
@@ -67,7 +67,10 @@ def _secrets(key: Key | None, url: str) -> Iterator[str]:
 
 def _unescaped(text: str) -> str:
     """Without the escapes of JSON, Python, URLs and HTML, so that any spelling compares equal."""
-    text = _ESCAPE.sub(_character, html.unescape(unquote(text)))
+    text = html.unescape(unquote(text))
+    if "\\" not in text:
+        return text
+    text = _ESCAPE.sub(_character, text)
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
@@ -89,14 +92,18 @@ def _key_echoes(said: str, secret: str) -> Iterator[_Span]:
 def _text_echoes(said: str, private: str) -> Iterator[_Span]:
     """Three words in a row, an identifier, a whole line or a quotation from the private text."""
     private = private.casefold()
-    theirs = _WORD.findall(private)
     found = list(_WORD.finditer(said))
     words = [word[0].casefold() for word in found]
-    shared_runs = set(_runs(words)).intersection(_runs(theirs))
+    # Splitting a large text into words is slow, and most errors echo nothing.
+    present = {word for word in set(words) if word in private}
+    runs = set(filter(present.issuperset, _runs(words)))
+    identifiers = set(filter(_IDENTIFIER.fullmatch, present))
+    theirs = _WORD.findall(private) if runs or identifiers else []
+    shared_runs = runs.intersection(_runs(theirs))
     for at, run in enumerate(_runs(words)):
         if run in shared_runs:
             yield found[at].start(), found[at + _WORD_RUN - 1].end()
-    identifiers = set(filter(_IDENTIFIER.fullmatch, words)).intersection(theirs)
+    identifiers.intersection_update(theirs)
     yield from (word.span() for word in found if word[0].casefold() in identifiers)
     for quoted in _QUOTED.finditer(said):
         if quoted[2].casefold().rstrip(".…") in private:

@@ -9,6 +9,7 @@ _MAX_COUNT = 2**53
 _XAI_TICKS_PER_USD = 10**10
 _CHAT_NAMES = ("prompt_tokens", "completion_tokens")
 _OTHER_NAMES = ("input_tokens", "output_tokens")
+_DECISIONS_KEYS = {*_OTHER_NAMES, "input_tokens_details", "output_tokens_details", "total_tokens"}
 
 
 class Spent(msgspec.Struct, frozen=True, gc=False):
@@ -41,10 +42,18 @@ def read_spent(reply: object) -> Spent:
             if type(inner := reply.get(wrapper)) is dict:
                 return read_spent({k: inner.get(k) for k in ("usage", "usageMetadata")})
         usage = {}
-    elif len(usage) == 2 and "provider_metadata" not in reply and "providerMetadata" not in reply:
-        tokens_in, tokens_out = usage.get("input_tokens"), usage.get("output_tokens")
-        if tokens_in is not None and tokens_out is not None:
+    tokens_in, tokens_out = usage.get("input_tokens"), usage.get("output_tokens")
+    is_bare = "provider_metadata" not in reply and "providerMetadata" not in reply
+    # The two shapes that every ask meets are read without the rules for all the others.
+    if is_bare and type(tokens_in) is int and type(tokens_out) is int:
+        if len(usage) == 2:
             return Spent(_count(tokens_in), _count(tokens_out))
+        if usage.keys() == _DECISIONS_KEYS and usage["total_tokens"] == tokens_in + tokens_out:
+            details = _table(usage["input_tokens_details"])
+            cached, written = details.get("cached_tokens"), details.get("cache_write_tokens")
+            return Spent(
+                _count(tokens_in), _count(tokens_out), None, _count(cached), _count(written)
+            )
     tokens_in, tokens_out, cached, written = _tokens(usage)
     cost, is_hidden = _cost(reply, usage)
     return Spent(tokens_in, tokens_out, cost, cached, written, is_hidden)
