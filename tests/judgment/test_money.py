@@ -120,6 +120,12 @@ def test_only_a_request_that_may_have_been_read_spends_tokens(respx_mock, status
         assert (code_of(judge) == "quota-exceeded") == is_spent
 
 
+def test_a_rate_limit_inside_a_200_spends_no_tokens(respx_mock):
+    respx_mock.post(URL).respond(json={"error": {"code": 429}})
+    with Client(settings(quota={"inputTokensPerHour": 10})) as judge:
+        assert [code_of(judge), code_of(judge)] == ["rate-limited"] * 2
+
+
 @pytest.mark.parametrize(
     ("preset", "base", "endpoint"),
     [

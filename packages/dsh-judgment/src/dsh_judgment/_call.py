@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from ._telemetry import CallSpan
 
 _log = logging.getLogger("dsh_judgment")
+_TURNED_AWAY = ("not-configured", "unauthorized", "payment-required", "rate-limited")
 
 
 class Call:
@@ -186,7 +187,7 @@ class Call:
         if isinstance(raised, JudgmentError):
             if raised.phase == "validate-response":
                 hide_in_rejection(raised, self.post, self._state, self._batch)
-            elif raised.code == "not-configured":
+            elif raised.code in _TURNED_AWAY:
                 self._may_be_billed = False
             return raised
         if isinstance(raised, TransportError):
