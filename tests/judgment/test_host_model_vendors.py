@@ -5,7 +5,7 @@ import openai
 import pytest
 from openai.types.chat import ChatCompletion
 
-from dsh_judgment import HostModelJudge, JudgmentError
+from dsh_judgment import HostModelJudge, JudgmentError, noul
 from tests.judgment.samples import QUESTIONS, TICKET
 from tests.judgment.test_host_model import TEXT, chat_settings, completion
 
@@ -94,3 +94,30 @@ def test_an_sdks_error_keeps_its_meaning_and_not_its_words(status, name, headers
     error = caught.value
     assert (error.code, error.retryable, error.retry_after_ms) == expected
     assert TICKET not in str(error)
+
+
+@pytest.mark.parametrize("kept", [2050, 4095, 4096, 3000])
+def test_a_state_that_the_server_cut_is_not_judged(ask, kept):
+    state = "The lift in the east wing is stuck between two floors. " * 700
+    reply = completion(TEXT) | {"usage": {"prompt_tokens": kept, "completion_tokens": 30}}
+    with pytest.raises(JudgmentError, match="OLLAMA_CONTEXT_LENGTH") as caught:
+        ask(reply, state)
+    assert (caught.value.code, caught.value.usage.input_tokens) == ("too-large", kept)
+    reply["usage"]["prompt_tokens"] = 9000
+    assert ask(reply, state).answers["urgent"].probability == 0.25
+
+
+def test_a_gateway_that_streams_by_default_is_told_not_to(serve, connect):
+    server = serve(
+        lambda exchange: exchange.reply(
+            completion(TEXT) if exchange.json.get("stream") is False else b"data: {}\n\n"
+        )
+    )
+    result = connect(chat_settings(server.url)).ask(TICKET, QUESTIONS)
+    assert result.answers["urgent"].probability == 0.25
+
+
+def test_stored_fingerprints_still_match():
+    with HostModelJudge(str) as judge:
+        found = judge.fingerprint("The lift is stuck.", {"urgent": noul("Urgent?")})
+    assert found == "f6c710b51d03494dcfc2fb92249887545a8471f952fb20bf8499c4490950726c"

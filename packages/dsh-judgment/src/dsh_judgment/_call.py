@@ -19,6 +19,7 @@ from ._echoes import hide_in_rejection, safe_request_id, without_echoes
 from ._errors import failure
 from ._ledger.rows import BrokenRule, Dispatch, Outcome, RowUsage, Settled
 from ._ledger.writer import LedgerWriter
+from ._protocols.host_model import check_read_whole
 from ._questions import Batch
 from ._quota import Counts, uncountable
 from ._replies import read_document, read_request_id, read_usage
@@ -110,6 +111,8 @@ class Call:
         # Some gateways have sent their 200 before they learn of the failure.
         if document.get("error") and not document.get("answers"):
             raise server_failure(reply, settings, self._hide)
+        if settings.protocol == "host-model":
+            check_read_whole(self.post.body, document)
         claims = target.protocol.claims(settings, document, self._batch)
         model = check_model(document.get("model"), settings.model, settings.expect_model)
         # An alias or a glob lets any name through, and the name is stored.

@@ -23,6 +23,7 @@ from ._config.checks import CheckedConfig, check_config
 from ._config.schema import Config, Connection, Ledger, Purpose, Quota
 from ._core import Core
 from ._errors import bad_reply, failure
+from ._protocols.host_model import messages_in
 
 _CONNECTION = "host"
 _Returned: TypeAlias = str | SdkResponse | None
@@ -36,13 +37,6 @@ class HostOptions(TypedDict, total=False):
     quota: Quota
     ledger: bool
     home: StrPath | None
-
-
-class _Request(msgspec.Struct):
-    messages: list[dict[str, str]]
-
-
-_decode_request = msgspec.json.Decoder(_Request).decode
 
 
 class _Hosted(Core):
@@ -81,7 +75,7 @@ class HostModelJudge(_Hosted, Client):
         self._host(function, options)
 
     def _send(self, call: Call) -> Result:
-        complete = partial(self._function, _decode_request(call.post.body).messages)
+        complete = partial(self._function, messages_in(call.post.body))
         with call, _failures(call):
             return call.read(_as_reply(call, call_within(call.post.timeout_s, complete)))
 
@@ -98,7 +92,7 @@ class AsyncHostModelJudge(_Hosted, AsyncClient):
     async def _send(self, call: Call) -> Result:
         with call, _failures(call):
             async with asyncio.timeout(call.post.timeout_s):
-                pending = self._function(_decode_request(call.post.body).messages)
+                pending = self._function(messages_in(call.post.body))
                 if not inspect.isawaitable(pending):
                     message = "this function is not async; give it to HostModelJudge"
                     raise failure("not-configured", "dispatch", message)

@@ -22,6 +22,7 @@ from ._config.schema import Config, Quota, Settings
 from ._errors import failure
 from ._formats import parse_document, parser_for
 from ._protocols import PROTOCOLS
+from ._protocols.host_model import what_is_asked
 from ._quota import Limit
 
 ConfigSource: TypeAlias = StrPath | Mapping[str, object] | Config | None
@@ -45,7 +46,7 @@ class Target:
 
     def fingerprint(self, body: bytes) -> str:
         digest = self._identity.copy()
-        digest.update(body)
+        digest.update(what_is_asked(body) if self.settings.protocol == "host-model" else body)
         return digest.hexdigest()
 
 

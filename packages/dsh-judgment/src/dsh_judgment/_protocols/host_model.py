@@ -4,6 +4,8 @@ import re
 from operator import mul
 from typing import Any
 
+import msgspec
+
 from dsh_judgment_contract import NORMALIZATION_TOLERANCE, JudgmentError, State
 from dsh_support.vendors.completions import read_completed
 from dsh_support.vendors.context import CUT_REMEDY, prompt_was_cut
@@ -24,6 +26,7 @@ _DISCARDED = {
     "cut-off": "the model was cut off; allow more tokens, or ask fewer questions",
     "unusable": "the provider marked the model's reply as faulty",
 }
+_UNSTREAMED = b',"stream":false}'
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
@@ -37,7 +40,14 @@ def request(settings: Settings, state: State, batch: Batch) -> object:
         _check_label_counts(batch)
         body |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
     body |= settings.extra_body
-    return body | {"model": settings.model, "messages": messages(state, questions, mode)}
+    body |= {"model": settings.model, "messages": messages(state, questions, mode)}
+    # Some gateways stream unless told not to.
+    return body | {"stream": False}
+
+
+def what_is_asked(body: bytes) -> bytes:
+    """The request without its closing `stream`, which changes no answer and so no fingerprint."""
+    return body.removesuffix(_UNSTREAMED) + b"}" if body.endswith(_UNSTREAMED) else body
 
 
 def _check_label_counts(batch: Batch) -> None:
@@ -78,9 +88,18 @@ def claims(settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
     return found
 
 
-def check_read_whole(messages: list[Message], reply: dict[str, Any]) -> None:
+class _Request(msgspec.Struct):
+    messages: list[Message]
+
+
+def messages_in(body: bytes) -> list[Message]:
+    return msgspec.json.decode(body, type=_Request).messages
+
+
+def check_read_whole(body: bytes, reply: dict[str, Any]) -> None:
     """Refuse an answer about a state of which the server kept only a part."""
-    if (completed := read_completed(reply)) and prompt_was_cut(messages, completed):
+    completed = read_completed(reply)
+    if completed and prompt_was_cut(messages_in(body), completed):
         message = (
             f"the server cut the request to {completed.spent.input_tokens:,} tokens, so the model "
             f"read only a part; {CUT_REMEDY}, or send a smaller state"
