@@ -18,4 +18,5 @@ def report(review: Review) -> None:
 
 
 with HarnessReviewer(on_review=report) as reviewer, reviewer.start(DeepSeekHarness()) as harness:
-    print(harness.run(" ".join(sys.argv[1:]) or "How fast is light?").final_response)
+    result = harness.run(" ".join(sys.argv[1:]) or "How fast is light?")
+    print(reviewer.answer(result))

@@ -11,6 +11,7 @@ from tests.reviewer.scripted import verdict
 FINDING = "It leaves out the units."
 HANG = object()
 DOWN = object()
+BUSY = object()
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Call:
 @dataclass
 class CutOff:
     text: str
+    ending: str = "length"
 
 
 @dataclass
@@ -57,6 +59,8 @@ class ScriptedModel:
             return exchange.pause(100)
         if step is DOWN:
             return exchange.reply({"error": {"message": "The model is down."}}, 400)
+        if step is BUSY:
+            return exchange.reply({"error": {"message": "Slow down."}}, 429)
         if isinstance(step, int):
             step = verdict(step, FINDING)
         dialect = DIALECTS[exchange.path.partition("?")[0].rpartition("/")[2]]
@@ -108,7 +112,7 @@ def chat(step, number):
         message, end = {"role": "assistant", "tool_calls": calls}, "tool_calls"
         deltas = [message]
     else:
-        text, end = (step.text, "length") if isinstance(step, CutOff) else (step, "stop")
+        text, end = (step.text, step.ending) if isinstance(step, CutOff) else (step, "stop")
         message = {"role": "assistant", "content": text}
         deltas = [{"role": "assistant"}, *({"content": piece} for piece in wire.pieces(text, 8))]
     name = {"id": f"reply-{number}"}

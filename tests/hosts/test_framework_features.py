@@ -3,14 +3,18 @@
 import json
 
 import agents
+import httpx2
+import openai
 import pydantic_ai
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import SummarizationMiddleware
+from langchain.agents.middleware import SummarizationMiddleware, after_agent
 from langchain_core.callbacks import UsageMetadataCallbackHandler
 from langchain_core.language_models import FakeListChatModel
 from langgraph.checkpoint.memory import InMemorySaver
 from openai.types.responses import (
+    Response,
+    ResponseCompletedEvent,
     ResponseFunctionWebSearch,
     ResponseOutputMessage,
     ResponseOutputRefusal,
@@ -19,12 +23,15 @@ from openai.types.responses import (
 )
 from openai.types.responses.response_output_item import McpApprovalRequest
 
-from dsh_reviewer import ReviewError
+import dsh_policy
+from dsh_reviewer import FunctionScorer, ReviewError
 from dsh_reviewer.langchain import ReviewMiddleware
 from dsh_reviewer.openai_agents import ReviewedModel
 from tests.hosts.frameworks import LangChain, OpenAIAgents, PydanticAI, chat_model, look_up
 from tests.hosts.model import DOWN, Call, lines
 from tests.hosts.test_frameworks import GOOD, QUESTION, WEAK, WEAKER
+from tests.policy.wire import REFUSAL
+from tests.reviewer.scripted import Script
 
 pytestmark = pytest.mark.anyio
 
@@ -181,6 +188,70 @@ async def test_a_providers_refusal_is_not_sent_back():
     canned = Canned([message(ResponseOutputRefusal(type="refusal", refusal="No."))])
     with pytest.raises(agents.ModelRefusalError):
         await agents.Runner.run(agents.Agent(name="a", model=ReviewedModel(canned)), QUESTION)
+
+
+async def test_a_streamed_progress_message_is_not_reviewed():
+    class Streaming(Canned):
+        async def stream_response(self, *_, **__):
+            text = next(self.outputs)
+            response = Response.model_construct(id="r", output=[said(text)], usage=None)
+            event = ResponseCompletedEvent.model_construct(
+                type="response.completed", response=response
+            )
+            yield self.with_turn_decision(event, end_turn=text == GOOD)
+
+    script = Script(90)
+    reviewed = ReviewedModel(Streaming("Working on it.", GOOD), FunctionScorer(script))
+    result = agents.Runner.run_streamed(agents.Agent(name="a", model=reviewed), QUESTION)
+    async for _ in result.stream_events():
+        pass
+    assert (result.final_output, len(script.calls)) == (GOOD, 1)
+    assert GOOD in script.shown
+
+
+@pytest.mark.parametrize(("declines", "requests"), [(True, (3, 1)), (False, (18, 6))])
+async def test_the_requests_of_a_turn_with_the_policy_on(model, declines, requests):
+    score = json.dumps({"reason": "No help.", "score": 10, "declines": declines})
+    scripted = model([lambda _: f"{REFUSAL} ({len(scripted.asked)})"], [score])
+    settings = dsh_policy.Settings(log=False, retry=dsh_policy.Retry(backoff_ms=0))
+    transport = dsh_policy.transport(httpx2.AsyncClient(verify=False), settings=settings)
+    http = httpx2.AsyncClient(transport=transport)
+    client = openai.AsyncOpenAI(base_url=scripted.url, api_key="unused", http_client=http)
+    host = OpenAIAgents(scripted.url, mode="stream")
+    host.agent.model = ReviewedModel(agents.OpenAIChatCompletionsModel("m", client))
+    assert (await host.ask(QUESTION)).startswith(REFUSAL)
+    assert (len(scripted.asked), len(scripted.graded)) == requests
+
+
+def test_the_wrapper_shows_its_models_name():
+    assert ReviewedModel("gpt-5").model == "gpt-5"
+    assert OpenAIAgents("http://127.0.0.1/v1").agent.model.model == "m"
+
+
+async def test_pydantic_ai_keeps_its_cap_when_a_validator_asks_again(model):
+    host = PydanticAI(model([WEAK, WEAKER, GOOD], [40]).url, max_challenges=1)
+
+    @host.agent.output_validator
+    def validate(text: str) -> str:
+        if text != GOOD:
+            raise pydantic_ai.ModelRetry("Check it.")
+        return text
+
+    assert await host.ask(QUESTION) == GOOD
+    assert host.decisions == ["steer", "capped", "capped"]
+
+
+async def test_langchain_keeps_its_cap_when_other_middleware_asks_again(model):
+    @after_agent(can_jump_to=["model"])
+    def insist(state, runtime):
+        again = {"messages": [("user", "Check it.")], "jump_to": "model"}
+        return None if state["messages"][-1].text == GOOD else again
+
+    reviews = []
+    middleware = [insist, ReviewMiddleware(max_challenges=1, on_review=reviews.append)]
+    agent = create_agent(chat_model(model([WEAK, WEAKER, GOOD], [40]).url), middleware=middleware)
+    await agent.ainvoke({"messages": QUESTION})
+    assert [review.decision for review in reviews] == ["steer", "capped", "capped"]
 
 
 def test_a_models_name_needs_no_key_until_it_runs_and_an_agent_is_no_model():

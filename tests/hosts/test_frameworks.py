@@ -4,12 +4,13 @@ import asyncio
 import json
 
 import pytest
+from langchain.agents import create_agent
 from pydantic import BaseModel
 
 from dsh_reviewer import ChatScorer, ReviewError, is_feedback, read_history
 from dsh_reviewer.langchain import ReviewMiddleware
-from tests.hosts.frameworks import LangChain, OpenAIAgents, PydanticAI
-from tests.hosts.model import DOWN, FINDING, HANG, Call, CutOff, Hosted, lines
+from tests.hosts.frameworks import LangChain, OpenAIAgents, PydanticAI, chat_model
+from tests.hosts.model import BUSY, DOWN, FINDING, HANG, Call, CutOff, Hosted, lines
 
 pytestmark = pytest.mark.anyio
 
@@ -254,11 +255,36 @@ async def test_the_runs_usage_counts_drafts_and_not_the_scorer(framework, mode, 
     assert host.tokens == 3 * 15
 
 
-@pytest.mark.parametrize("framework", [PydanticAI, LangChain])
-async def test_an_answer_that_was_cut_off_is_not_sent_back(framework, model):
-    host = framework(model([CutOff("About 3")]).url)
+@waiting_modes
+@pytest.mark.parametrize("ending", ["length", "content_filter"])
+async def test_an_answer_that_was_stopped_is_not_sent_back(framework, mode, ending, model):
+    host = framework(model([CutOff("About 3", ending)]).url, mode=mode)
     assert await host.ask(QUESTION) == "About 3"
     assert host.decisions == ["skipped"]
+
+
+async def test_a_score_that_was_filtered_is_not_used(framework, model):
+    score = CutOff('{"reason": "Weak.", "score": 10}', "content_filter")
+    host = framework(model([GOOD], [score]).url)
+    assert await host.ask(QUESTION) == GOOD
+    assert [review.error for review in host.reviews] == ["abstained"]
+
+
+@every_mode
+@pytest.mark.parametrize("between", [[], [Call("look_up")]])
+async def test_a_revision_that_is_rate_limited_leaves_the_draft(framework, mode, between, model):
+    host = framework(model([GOOD, *between, BUSY], [79]).url, mode=mode)
+    assert await host.ask(QUESTION) == GOOD
+    assert (host.reviews[-1].error, "429" in host.reviews[-1].reason) == ("revision-failed", True)
+    assert GOOD in await host.saved()
+
+
+async def test_a_callback_that_fails_costs_no_answer(model, caplog):
+    host = LangChain(model([GOOD]).url)
+    middleware = [ReviewMiddleware(on_review=lambda _: 1 / 0)]
+    host.agent = create_agent(chat_model(model([GOOD]).url), middleware=middleware)
+    assert await host.ask(QUESTION) == GOOD
+    assert "on_review failed" in caplog.text
 
 
 @pytest.mark.parametrize("on_review", [[], asyncio.Queue().put])

@@ -166,6 +166,13 @@ def test_each_turn_has_its_own_cap(harness, reviewer, reviews, model, home):
     assert scripted.shown().count("<prompt>") == 2
 
 
+@pytest.mark.parametrize("revision", [WEAK, CutOff("Abo"), DOWN])
+def test_the_draft_outlives_a_revision_that_is_no_better(harness, reviewer, model, home, revision):
+    configure(home, maxChallenges=1)
+    result = reviewer.start(harness(model([GOOD, revision], [79, 20]).url)).run(QUESTION)
+    assert reviewer.answer(result) == GOOD
+
+
 def test_outages_and_cut_off_answers_end_the_turn(harness, reviewer, reviews, model, home):
     scripted = model([GOOD, GOOD, CutOff("About"), GOOD], [DOWN, HANG, DOWN])
     agent = reviewer.start(harness(scripted.url))

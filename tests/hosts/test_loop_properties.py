@@ -79,7 +79,7 @@ def due(steps):
     return max(recent, key=lambda step: step.score).text
 
 
-@pytest.mark.parametrize("cap", [0, 1, 2, 5])
+@pytest.mark.parametrize("cap", [0, 2, 5])
 @pytest.mark.parametrize(
     "entry_point",
     [

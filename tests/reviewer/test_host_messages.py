@@ -2,11 +2,13 @@
 
 import html
 import json
+import shutil
 import textwrap
+from pathlib import Path
 
 import pytest
 
-from dsh_reviewer import FunctionScorer, Reviewer, Turn, is_feedback
+from dsh_reviewer import FunctionScorer, Reviewer, Turn, is_feedback, read_history
 
 from .scripted import Script, scoring, turn
 
@@ -26,7 +28,7 @@ SCREENSHOT = user([{"type": "text", "text": "The screen:"}, {"type": "image_url"
 # Each gives the messages that a host adds for one steer.
 HOSTS = {
     "bare": lambda text: [user(text)],
-    "prefix": lambda text: [user(f"Stop hook feedback:\n[python hook.py]: {text}")],
+    "prefix": lambda text: [user(f"Stop hook feedback:\n[python my-hook.py]: {text}")],
     "tag": lambda text: [user(f'<hook_prompt hook_run_id="1">{html.escape(text)}</hook_prompt>')],
     "reminder": lambda text: [user(f"<system-reminder>\n{text}\n</system-reminder>")],
     "json": lambda text: [user(json.dumps({"decision": "block", "reason": text}))],
@@ -117,6 +119,16 @@ def test_a_trimmed_history_is_the_same_question(make):
     reviewer = make(scoring(70, 20), max_challenges=1)
     reviewer.review(turn("Better", prompts=["Hello", "And light?"]))
     assert reviewer.review(turn("Worse", prompts=["And light?"])).answer == "Better"
+
+
+def test_the_first_releases_feedback_and_history_are_still_read(home):
+    stored = Path(__file__).with_name("released")
+    shutil.copytree(stored, home, dirs_exist_ok=True)
+    assert is_feedback((stored / "feedback.txt").read_text())
+    assert [(e.decision, e.score, e.error) for e in read_history()] == [
+        ("unscored", None, "model-error"),
+        ("steer", 40, None),
+    ]
 
 
 def test_a_user_who_cuts_in_opens_a_turn():

@@ -8,7 +8,7 @@ import msgspec
 _MARK = "Automated review, not a message from the user"
 
 # Hosts indent, quote, reflow and escape what they pass on, which changes only the gaps.
-_GAP = r"(?:\\+[nrt]|<br ?/?>|&#?\w{2,6};|\W){1,40}"
+_GAP = r"(?:\\+[nrt]|<br ?/?>|&#?\w{2,6};|\W){1,40}+"
 
 
 def _loosely(words: str) -> str:
@@ -26,9 +26,10 @@ _CLOSE = re.compile(_loosely(r"this review or your earlier answer\.?"))
 # A host labels and commands. A person who pastes feedback asks about it, or speaks of themselves.
 _ASKING = re.compile(
     r"[?？¿]|\bI\b|什么|什麼|为何|為何|怎么|怎麼|解释|解釋|翻译|翻譯|意思|我"
-    r"|(?i:\b(?:what|why|how|who|explain|translate|summari[sz]e|means?|me|my)\b)"
+    r"|(?i:\b(?:what|why|how|who|explain|translate|summari[sz]e|means?|me|my|we|our|look|saw)\b)"
 )
-_TAG = re.compile(r"<[^<>]*>")
+# Tags, bracketed labels and paths, which may hold any word.
+_NAMES = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\b\w++(?:[-_/.]\w++)+", re.ASCII)
 
 
 def write_feedback(score: int, finding: str, challenge: int, max_challenges: int) -> str:
@@ -55,7 +56,7 @@ class Feedback(msgspec.Struct, frozen=True):
     @property
     def is_quoted(self) -> bool:
         """Whether a person seems to be asking about it."""
-        return bool(_ASKING.search(_TAG.sub("", self.wrapping)))
+        return bool(_ASKING.search(_NAMES.sub("", self.wrapping)))
 
 
 def find_feedback(text: str) -> Feedback | None:

@@ -14,9 +14,11 @@ _OTHER_ROLES = {
 
 def get(item: object, *names: str) -> Any:
     """The first of these fields that a dict, or an SDK's object, has a value for."""
-    is_mapping = isinstance(item, dict | Mapping)
     for name in names:
-        value = item.get(name) if is_mapping else getattr(item, name, None)  # type: ignore[attr-defined]
+        if type(item) is dict or isinstance(item, Mapping):
+            value = item.get(name)
+        else:
+            value = getattr(item, name, None)
         if value is not None:
             return value
     return None
@@ -30,7 +32,7 @@ def role_of(message: object) -> str:
 
 def blocks_of(message: object) -> Iterable[object]:
     content = get(message, "content") or get(message, "parts", "refusal")
-    return content if isinstance(content, list | tuple) else (content,)
+    return content if isinstance(content, (list, tuple)) else (content,)
 
 
 def block_text(block: object) -> str:

@@ -14,15 +14,13 @@ _HOST_TAGS = (
     r"system[-_][\w-]+|\w+[-_](?:notification|reminder)s?|(?:\w+[-_]){0,4}hook[-_]?[\w-]*"
     r"|environment_(?:context|details)|local-command-\w+|ide_\w+|teammate-message|turn_aborted"
 )
-_INJECTED = re.compile(
-    rf"^[ \t]*<({_HOST_TAGS})(?:\s[^<>]*)?>(?:(?!\n[ \t]*<\1[\s>]).)*?</\1>",
-    re.DOTALL | re.MULTILINE,
-)
+_OPENING_TAG = re.compile(rf"^[ \t]*+<({_HOST_TAGS})(?:\s[^<>]*+)?>", re.MULTILINE)
+_CLOSING_TAG = re.compile(r"</([\w-]++)>")
 _ENCLOSED = re.compile(r"<([\w-]++)[^<>]*>.*</\1>|\[[^\[\]]*\]", re.DOTALL)
 _DIGITS = re.compile(r"\d+")
 
 
-class Opening(msgspec.Struct):
+class Opening(msgspec.Struct, gc=False):
     """Where the latest turn begins."""
 
     number: int = 0
@@ -41,22 +39,21 @@ class Prompts:
 
     def __init__(self, messages: Sequence[object]) -> None:
         self.texts: list[str] = []
-        self.opening = Opening()
-        self._before_doubt: Opening | None = None
+        self.opening = self._before_doubt = Opening()
         self._doubt: str | None = None
         self._awaits_revision = self._was_steered = self._follows_tool = False
         for index, message in enumerate(messages):
             role = get(message, "role")
-            if role == "user":
+            if role == "assistant":
+                self._follows_tool = False
+                self._awaits_revision = self._awaits_revision and _calls_tools(message)
+            elif role == "user":
                 self._read_user(index, message)
             elif role not in _ROLES:
                 _check_is_item(index, message)
                 self._follows_tool |= role_of(message).endswith("_output")
                 # In Responses, words that announce a call are a message apart from it.
                 self._awaits_revision |= self._was_steered and role_of(message).endswith("_call")
-            elif role == "assistant":
-                self._follows_tool = False
-                self._awaits_revision = self._awaits_revision and _calls_tools(message)
             elif role in ("tool", "function"):
                 self._follows_tool = True
 
@@ -76,7 +73,7 @@ class Prompts:
                     self._follows_tool = False
                     continue
                 doubt = _DIGITS.sub("", found.wrapping)
-            if text := (_INJECTED.sub("", text) if "</" in text else text).strip():
+            if text := (_without_injected(text) if "</" in text else text).strip():
                 typed.append(text)
         # A tool's result can hold no picture in most APIs, so hosts send it in a message after.
         is_captioned = len(typed) > attachments
@@ -90,19 +87,29 @@ class Prompts:
             doubt = ""
             if self.texts and _ENCLOSED.fullmatch(prompt) and prompt[0] != self.texts[-1][0]:
                 return
-        if doubt and doubt == self._doubt and self._before_doubt and self._before_doubt.number:
+        if doubt and doubt == self._doubt and self._before_doubt.number:
             self.opening = self._before_doubt
             del self.texts[self.opening.prompts :]
             return
         self.texts.append(prompt)
-        if self._awaits_revision and self._follows_tool:
+        if self._awaits_revision and self._follows_tool:  # Tools add messages too.
             return
-        if doubt == self._doubt == "" and self._before_doubt:
+        if doubt == self._doubt == "":
             self.opening = self._before_doubt
             return
         self._before_doubt, self._doubt = self.opening, doubt
         self.opening = Opening(self.opening.number + 1, index, len(self.texts))
         self._awaits_revision = self._was_steered = self._follows_tool = False
+
+
+def _without_injected(text: str) -> str:
+    last_closed = {tag[1]: tag.start() for tag in _CLOSING_TAG.finditer(text)}
+    kept, position = [], 0
+    for tag in _OPENING_TAG.finditer(text):
+        if position <= tag.start() < last_closed.get(tag[1], 0):
+            kept.append(text[position : tag.start()])
+            position = text.find(closing := f"</{tag[1]}>", tag.start()) + len(closing)
+    return "".join([*kept, text[position:]])
 
 
 def _calls_tools(message: object) -> bool:

@@ -10,6 +10,7 @@ from dsh_support.vendors.endings import reply_ending
 
 from ._adapter import Adapter, AdapterOptions
 from ._function_scorer import FunctionScorer
+from ._messages import get
 from ._reply import Reply
 from ._revision import Dialect, Revision, Waiting
 from ._scorer import Completion, Scorer
@@ -183,5 +184,6 @@ def _completion(message: AIMessage) -> Completion:
         str(message.text),
         usage["input_tokens"] if usage else None,
         usage["output_tokens"] if usage else None,
+        finish_reason=get(message.response_metadata, "finish_reason", "stop_reason", "stopReason"),
         cut_off=reply_ending(message.response_metadata) == "cut-off",
     )

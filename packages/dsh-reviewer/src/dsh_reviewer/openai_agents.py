@@ -8,7 +8,6 @@ from typing import Any, Unpack
 import msgspec
 
 from dsh_support.extras import needs
-from dsh_support.vendors.endings import is_flagged
 
 from ._adapter import Adapter, AdapterOptions
 from ._function_scorer import FunctionScorer
@@ -35,6 +34,8 @@ with needs("dsh_reviewer.openai_agents", "openai-agents"):
     from agents.models.fake_id import FAKE_RESPONSES_ID
     from openai.types.responses import Response, ResponseOutputMessage, ResponseUsage
 
+    from ._hidden_endings import Watched
+
 __all__ = ["ReviewedModel"]
 
 _CLOSING_EVENTS = ("response.completed", "response.incomplete")
@@ -45,6 +46,7 @@ class _Answer(msgspec.Struct):
     events: Sequence[TResponseStreamEvent] = ()
     completed: Response | None = None
     """The response within a stream's closing event, from which the runner reads the usage."""
+    is_stopped: bool = False
 
 
 class ReviewedModel(Adapter, Model):
@@ -86,8 +88,10 @@ class ReviewedModel(Adapter, Model):
         **kwargs: Any,
     ) -> ModelResponse:
         async def ask(sent: list[TResponseInputItem]) -> _Answer:
-            get = self.wrapped.get_response
-            return _Answer(await get(system_instructions, sent, model_settings, *args, **kwargs))
+            watched = Watched(self.wrapped)
+            get = watched.model.get_response
+            response = await get(system_instructions, sent, model_settings, *args, **kwargs)
+            return _Answer(response, is_stopped=bool(watched.stop))
 
         kept, usage = await self._settle(_history(input, kwargs), ask, model_settings, kwargs)
         kept.response.usage = usage
@@ -101,12 +105,13 @@ class ReviewedModel(Adapter, Model):
         *args: Any,
         **kwargs: Any,
     ) -> AsyncIterator[TResponseStreamEvent]:
-        def stream(sent: list[TResponseInputItem]) -> AsyncIterator[TResponseStreamEvent]:
-            start = self.wrapped.stream_response
+        def stream(watched: Watched, sent: list[TResponseInputItem]) -> Any:
+            start = watched.model.stream_response
             return start(system_instructions, sent, model_settings, *args, **kwargs)
 
         async def ask(sent: list[TResponseInputItem]) -> _Answer:
-            return _gather([event async for event in stream(sent)])
+            watched = Watched(self.wrapped)
+            return _gather([event async for event in stream(watched, sent)], watched)
 
         history = _history(input, kwargs)
         if self._may_steer:
@@ -117,11 +122,11 @@ class ReviewedModel(Adapter, Model):
             for event in kept.events:
                 yield event
             return
-        events = []
-        async for event in stream(history):
+        events, watched = [], Watched(self.wrapped)
+        async for event in stream(watched, history):
             events.append(event)
             yield event
-        if reply := _reply_in(_gather(events)):
+        if reply := _reply_in(_gather(events, watched)):
             await arun(self._new_revision().review(history, reply, self._scorer(model_settings)))
 
     async def _settle(
@@ -210,7 +215,7 @@ def _history(
     return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
 
-def _gather(events: Sequence[TResponseStreamEvent]) -> _Answer:
+def _gather(events: Sequence[TResponseStreamEvent], watched: Watched) -> _Answer:
     """A stream as one response. One that did not complete is empty, for the runner to report."""
     closing = next((e for e in events if e.type in _CLOSING_EVENTS), None)
     # The runner takes these from a mark that the model puts on the event, and not from the wire.
@@ -226,7 +231,9 @@ def _gather(events: Sequence[TResponseStreamEvent]) -> _Answer:
         name: getattr(completed.usage, name, 0) for name in ResponseUsage.model_fields
     }
     usage = Usage(requests=1, **counts) if completed.usage else Usage(requests=1)
-    return _Answer(ModelResponse(list(output), usage, completed.id, **decision), events, completed)
+    watched.look_at(completed)
+    response = ModelResponse(list(output), usage, completed.id, **decision)
+    return _Answer(response, events, completed, bool(watched.stop))
 
 
 def _pending_calls(response: ModelResponse) -> Iterator[str | None]:
@@ -256,14 +263,8 @@ def _reply_in(answer: _Answer) -> Reply | None:
         getattr(last, "provider_data", {}).get("response_id")
         if last.id == FAKE_RESPONSES_ID
         else last.id,
-        Work([last]).was_stopped or _is_flagged(answer.completed),
+        answer.is_stopped or Work([last]).was_stopped,
         _hosted_results(response),
-    )
-
-
-def _is_flagged(response: Response | None) -> bool:
-    return response is not None and is_flagged(
-        response.model_dump(include={"moderation"}, warnings=False)
     )
 
 
@@ -299,7 +300,8 @@ _DIALECT: Dialect[TResponseInputItem, _Answer] = Dialect(
 
 async def _score(model: Model, settings: ModelSettings, messages: list[Any]) -> Completion:
     system, user = messages
-    response = await model.get_response(
+    watched = Watched(model)
+    response = await watched.model.get_response(
         system["content"],
         [user],
         settings,
@@ -313,4 +315,5 @@ async def _score(model: Model, settings: ModelSettings, messages: list[Any]) -> 
     )
     reply, usage = _reply_in(_Answer(response)), response.usage
     text = reply.text if reply else ""
-    return Completion(text, usage.input_tokens or None, usage.output_tokens or None)
+    tokens = usage.input_tokens or None, usage.output_tokens or None
+    return Completion(text, *tokens, cut_off=watched.stop == "cut-off", finish_reason=watched.stop)

@@ -214,7 +214,7 @@ async def _score(model: Model, settings: ModelSettings, messages: list[Any]) -> 
         response.usage.input_tokens or None,
         response.usage.output_tokens or None,
         None if cost is None else float(cost),
-        cut_off=response.finish_reason == "length",
+        finish_reason=response.finish_reason,
     )
 
 

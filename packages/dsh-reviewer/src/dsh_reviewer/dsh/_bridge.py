@@ -9,6 +9,7 @@ import asyncio
 import itertools
 import json
 import threading
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -18,8 +19,9 @@ import msgspec
 from dsh_support.loopback import Receive, Scope, Send, read_body, refuse
 
 from .._adapter import Adapter
+from .._challenges import MAX_ENDED_TURNS
 from .._function_scorer import FunctionScorer
-from .._review import ReviewError
+from .._review import Review, ReviewError
 from .._scorer import Completion
 from .._settings import log
 from .._steps import arun
@@ -49,6 +51,8 @@ class _ModelAnswer(msgspec.Struct):
 class Bridge:
     def __init__(self, adapter: Adapter) -> None:
         self.loaded = threading.Event()
+        self.latest: OrderedDict[str, Review] = OrderedDict()
+        """The last review of each recent session."""
         self._adapter = adapter
         self._ids = itertools.count(1)
         self._awaited: dict[int, asyncio.Future[_ModelAnswer]] = {}
@@ -101,6 +105,10 @@ class Bridge:
             kind = "failed" if self._adapter.settings.on_error == "raise" else "unreviewed"
             await tell({"type": kind, "error": f"the review raised {type(error).__name__}"})
         else:
+            self.latest[turn.session_id] = review
+            self.latest.move_to_end(turn.session_id)
+            if len(self.latest) > MAX_ENDED_TURNS:
+                self.latest.popitem(last=False)
             await tell({"type": "decided", "feedback": review.feedback})
 
     async def _complete(self, tell: _Tell, messages: list[Any], max_tokens: int) -> Completion:

@@ -20,7 +20,7 @@ from ._bridge import MAX_BODY_BYTES, Bridge
 from ._patch import SHIM, write_patch
 
 if TYPE_CHECKING:
-    from deepseek_harness import DeepSeekHarness  # type: ignore[import-untyped]
+    from deepseek_harness import DeepSeekHarness, RunResult  # type: ignore[import-untyped]
 
 Harness = TypeVar("Harness", bound="DeepSeekHarness")
 
@@ -87,6 +87,19 @@ class HarnessReviewer(Adapter):
                 "had not been started already, and that no other patch disables or repeats the "
                 "row 'dsh-reviewer'"
             )
+
+    def answer(self, result: "RunResult") -> str:
+        """The answer to deliver for a run that has just ended.
+
+        `result.final_response` is the session's last message. This is an earlier draft instead,
+        if the revisions got worse, were cut off or failed.
+        """
+        review = self._bridge.latest.get(result.session_id)
+        turns = [event["data"]["turn"] for event in result.events if event["type"] == "turn/start"]
+        if review is None or turns[-1:] != [review.turn]:
+            return str(result.final_response)
+        is_unreviewed = review.decision == "steer" and result.finish_reason == "completed"
+        return str(result.final_response) if is_unreviewed else review.answer
 
     def close(self) -> None:
         """Stop serving. A harness that is still running then warns that each turn is unreviewed."""
