@@ -99,6 +99,24 @@ def test_what_was_done_stays_done(make, style, refund):
     assert "receipt-7" in model.shown
 
 
+@pytest.mark.parametrize("style", STYLES)
+def test_a_result_like_the_last_one_given_is_still_new(make, style):
+    given = [{"role": "user", "content": "Refund both"}, *REFUNDS["chat"]]
+    call = {"role": "assistant", "tool_calls": [{"id": "d", "function": {"name": "refund"}}]}
+    work = [call, given[-1] | {"tool_call_id": "d"}]
+    outcome = make(scoring(90)).run(lambda messages: style(messages, work, "Done."), given)
+    assert outcome.messages == [*given, *work, said("Done.")]
+
+
+def test_a_prompt_that_the_agent_rewrites_is_not_its_work(make):
+    def agent(messages):
+        messages[-1] = {"role": "user", "content": f"From the archive: {messages[-1]['content']}"}
+        return f"Draft {len(messages)}"
+
+    outcome = make(scoring(40, 90)).run(agent, [SYSTEM, {"role": "user", "content": "Hi"}])
+    assert [message["content"] for message in outcome.messages] == ["Be brief.", "Hi", "Draft 4"]
+
+
 @pytest.mark.parametrize("failure", [OSError("sk-1 is over its limit"), None, 3.5])
 def test_a_failed_revision_leaves_the_draft(make, failure, caplog):
     outcome = make(scoring(79)).run(Script("Usable.", failure), "Hi")

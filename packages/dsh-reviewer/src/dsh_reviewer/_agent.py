@@ -1,6 +1,7 @@
 """What the agent given to `run` did and said, from what it returned and added to its messages."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import Any
 
 import msgspec
@@ -28,9 +29,10 @@ class Handover:
 
     def __init__(self, messages: Sequence[object]) -> None:
         self.messages: list[Any] = [_copied(message) for message in messages]
-        self._last = messages[-1] if messages else None
-        # Held, so that no new message can be given the id of one that the agent dropped.
-        self._given = {id(each): each for each in self.messages if type(each) is dict}
+        self._originals = list(messages)
+        self._copies = {id(each): at for at, each in enumerate(self.messages) if type(each) is dict}
+        # So that no new message can be given the id of one that the agent dropped.
+        self._held = list(self.messages)
 
     def work(self) -> list[Any]:
         """What an agent that failed had done by then."""
@@ -60,19 +62,28 @@ class Handover:
 
     def _added(self, messages: Sequence[object]) -> list[Any]:
         """Those after the last one that was given, however the earlier ones have been changed."""
-        start = len(messages)
-        while start and not self._was_given(messages[start - 1]):
-            start -= 1
-        while not start and messages and role_of(messages[0]) in _NOTES:
-            messages = messages[1:]
-        return [each for each in messages[start:] if not _is_our_note(each)]
+        added = (
+            each for each in messages[self._end_of_given(messages) :] if not _is_our_note(each)
+        )
+        # Notes that come before any action are a rewritten prompt, or context that is added anew.
+        return list(dropwhile(lambda each: not is_action(each), added))
 
-    def _was_given(self, message: object) -> bool:
-        if id(message) in self._given or message is self._last:
-            return True
-        text = text_of(message)
-        is_alike = role_of(message) == role_of(self._last) and text == text_of(self._last)
-        return is_alike and (bool(text) or message == self._last)
+    def _end_of_given(self, messages: Sequence[object]) -> int:
+        end = len(messages)
+        while end and id(messages[end - 1]) not in self._copies:
+            end -= 1
+        # Any that were given after that one have been dropped, or replaced with others like them.
+        rest = self._originals[self._copies[id(messages[end - 1])] + 1 if end else 0 :]
+        if not rest:
+            return end
+        alike = [at for at in range(end, len(messages)) if _is_alike(messages[at], rest[-1])]
+        given = sum(_is_alike(each, rest[-1]) for each in rest)
+        return alike[:given][-1] + 1 if alike else end
+
+
+def _is_alike(one: object, other: object) -> bool:
+    are_prompts = role_of(one) == role_of(other) == "user"
+    return one is other or one == other or (are_prompts and text_of(one) == text_of(other) != "")
 
 
 def _attempt(

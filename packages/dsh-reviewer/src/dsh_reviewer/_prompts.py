@@ -61,6 +61,15 @@ class Prompts:
         # DeepSeek Harness names each message's producer, and only `user` is a person.
         if (source := get(message, "source")) and get(source, "kind") not in (None, "user"):
             return
+        # Nearly every message of a long history is a plain text.
+        if (
+            type(text := get(message, "content")) is str
+            and "</" not in text
+            and not find_feedback(text)
+        ):
+            if text := text.strip():
+                self._add(index, text, None)
+            return
         typed, doubt, attachments = [], None, 0
         for block in blocks_of(message):
             if not isinstance(block, str):
