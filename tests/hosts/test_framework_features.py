@@ -9,9 +9,12 @@ import pydantic_ai
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware, after_agent
+from langchain.tools import ToolRuntime
 from langchain_core.callbacks import UsageMetadataCallbackHandler
 from langchain_core.language_models import FakeListChatModel
+from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, interrupt
 from openai.types.responses import (
     Response,
     ResponseCompletedEvent,
@@ -239,6 +242,23 @@ async def test_pydantic_ai_keeps_its_cap_when_a_validator_asks_again(model):
 
     assert await host.ask(QUESTION) == GOOD
     assert host.decisions == ["steer", "capped", "capped"]
+
+
+async def test_langchain_keeps_its_cap_when_an_approved_tool_adds_a_message(model):
+    def screenshot(runtime: ToolRuntime) -> Command:
+        """Show the screen."""
+        interrupt("May I?")
+        result = ToolMessage("Taken.", tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [result, ("user", "The screen.")]})
+
+    reviews, config = [], {"configurable": {"thread_id": "c"}}
+    scripted = model([WEAK, Call("screenshot"), WEAKER, GOOD], [40])
+    middleware = [ReviewMiddleware(max_challenges=1, on_review=reviews.append)]
+    options = {"middleware": middleware, "checkpointer": InMemorySaver()}
+    agent = create_agent(chat_model(scripted.url), [screenshot], **options)
+    await agent.ainvoke({"messages": QUESTION}, config)
+    await agent.ainvoke(Command(resume=True), config)
+    assert [review.decision for review in reviews] == ["steer", "capped"]
 
 
 async def test_langchain_keeps_its_cap_when_other_middleware_asks_again(model):

@@ -24,6 +24,8 @@ with needs("dsh_reviewer.langchain", "langchain"):
     from langchain_core.runnables import RunnableConfig, RunnableLambda
     from langgraph.constants import TAG_NOSTREAM
     from langgraph.errors import GraphBubbleUp
+    from langgraph.prebuilt.tool_node import ToolCallRequest
+    from langgraph.runtime import Runtime, get_runtime
 
 __all__ = ["ReviewMiddleware"]
 
@@ -54,6 +56,14 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
     ) -> ModelResponse[Any]:
         return await arun(self._settle(request, RunnableLambda(handler).ainvoke, _ascore))
 
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        self._carry_over(request)
+        return handler(request)
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        self._carry_over(request)
+        return await handler(request)
+
     def close(self) -> None:
         """Release the history file and the scorer's idle connections."""
         self._engine.close()
@@ -61,6 +71,13 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
     async def aclose(self) -> None:
         """As `close`."""
         await self._engine.aclose()
+
+    def _carry_over(self, request: ToolCallRequest) -> None:
+        """A run that resumes in a tool takes its revision over, before the tool adds a message."""
+        thread, run = _thread_and_run(get_runtime())
+        calls = _open_calls(thread, request.state["messages"])
+        if revision := self._waiting.take(calls):
+            self._waiting.keep([run, *calls], revision)
 
     def _settle(
         self, request: ModelRequest[Any], invoke: Callable[..., Any], score: Callable[..., Any]
@@ -71,11 +88,7 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
         def ask(messages: list[AnyMessage]) -> Any:
             return invoke(request.override(messages=messages), {"tags": tags, "run_name": "draft"})
 
-        execution = request.runtime.execution_info
-        thread = execution.thread_id if execution else None
-        # A subgraph shares its parent's control, and a caller may give many runs the same one.
-        parent = execution.checkpoint_ns.rpartition("|")[0] if execution else None
-        run = request.runtime.control, request.runtime.stream_writer, thread, parent
+        thread, run = _thread_and_run(request.runtime)
         keys = [run, *_open_calls(thread, request.state["messages"])]
         revision = self._waiting.take(keys) or Revision(self, _DIALECT, thread)
         own_model = FunctionScorer(partial(score, request.model), own_model=True)
@@ -86,6 +99,14 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
             if revision.has_steered:
                 self._waiting.keep(keys, revision)
         return response
+
+
+def _thread_and_run(runtime: Runtime[Any]) -> tuple[str | None, Hashable]:
+    execution = runtime.execution_info
+    thread = execution.thread_id if execution else None
+    # A subgraph shares its parent's control, and a caller may give many runs the same one.
+    parent = execution.checkpoint_ns.rpartition("|")[0] if execution else None
+    return thread, (runtime.control, runtime.stream_writer, thread, parent)
 
 
 def _open_calls(thread: str | None, messages: Sequence[object]) -> list[Hashable]:
