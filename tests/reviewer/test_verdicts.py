@@ -186,7 +186,7 @@ def test_the_scorer_is_told_to_let_a_fair_question_through():
 )
 def test_repetitive_text_takes_no_quadratic_time(unit):
     started = time.process_time()
-    text = unit * 100_000
+    text = unit * 100_000 + "."
     assert review_of(text, text).decision == "unscored"
     assert review_of(verdict(50), text).score == 50
     assert time.process_time() - started < 5
