@@ -3,6 +3,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 from hypothesis import HealthCheck, given
 from hypothesis import settings as budget
@@ -133,3 +134,17 @@ for _ in range(60):
     assert [racer.wait() for racer in racers] == [0] * 8
     assert refusal(Client(config))
     assert len(server.requests) == 100
+
+
+def test_a_call_that_is_taken_back_later_frees_no_other(clock):
+    def fail_slowly_once(request):
+        if clock[0] > START:
+            return httpx.Response(200, json=reply())
+        clock[0] += 5
+        raise httpx.ConnectError("refused")
+
+    http = httpx.Client(transport=httpx.MockTransport(fail_slowly_once))
+    with Client(settings(quota={"callsPerHour": 1}), http_client=http) as judge:
+        assert [refusal(judge), refusal(judge)] == [None, None]
+        clock[0] += 3598
+        assert refusal(judge)

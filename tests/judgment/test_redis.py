@@ -2,6 +2,7 @@ import asyncio
 import os
 import pickle
 import signal
+import socket
 import sys
 import time
 import traceback
@@ -225,3 +226,15 @@ def test_a_cache_that_is_down_is_passed_over(server, redis_server, caplog):
     redis_server.stop()
     assert [judge.ask(TICKET, QUESTIONS).source for _ in range(2)] == ["live", "live"]
     assert caplog.text.count("go uncached") == 1
+
+
+def test_a_request_that_never_left_is_taken_back(connect, server):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        judge = connect(shared(f"http://127.0.0.1:{closed.getsockname()[1]}/", callsPerHour=1))
+        for _ in range(2):
+            with pytest.raises(JudgmentError, match="cannot be reached"):
+                judge.ask(TICKET, QUESTIONS)
+    judge = connect(shared(server.url, callsPerHour=1))
+    judge.ask(TICKET, QUESTIONS)
+    assert refusal(judge).code == "quota-exceeded"

@@ -66,7 +66,7 @@ class Call:
         self._model = self.settings.model
         self._usage: Usage | None = None
         self._request_id: str | None = None
-        self._may_be_billed = True
+        self._was_sent = self._may_be_billed = True
 
     def __enter__(self) -> Self:
         if self._counts is not None:
@@ -179,7 +179,7 @@ class Call:
     def _admit(self, counts: Counts) -> None:
         try:
             try:
-                counts.admit(self._route.limits)
+                self._counted_in = counts.admit(self._route.limits)
             except OSError as cause:
                 raise uncountable(cause) from cause
         except JudgmentError as error:
@@ -194,10 +194,10 @@ class Call:
                 self._may_be_billed = False
             return raised
         if isinstance(raised, TransportError):
-            self._may_be_billed = raised.was_sent
+            self._was_sent = raised.was_sent
             return transport_failure(raised, self.settings, self._hide)
         if isinstance(raised, MissingExtraError):
-            self._may_be_billed = False
+            self._was_sent = False
             return failure("not-configured", "dispatch", str(raised))
         message = f"{self.settings} failed with an unexpected {type(raised).__name__}"
         return failure("internal", "dispatch", message)
@@ -247,7 +247,10 @@ class Call:
         if (tokens := usage.input_tokens) is None:
             tokens = len(self.post.body) if self._may_be_billed else 0
         try:
-            counts.spend(self._route.limits, tokens)
+            if self._was_sent:
+                counts.spend(self._route.limits, tokens)
+            else:
+                counts.refund(self._route.limits, self._counted_in)
         except OSError as error:
             _log.warning("A call's tokens could not be counted against its quota: %s", error)
 

@@ -25,10 +25,16 @@ class Limit(msgspec.Struct, frozen=True):
 
 
 class Counts(Protocol):
-    """Both methods raise `OSError` when the counts cannot be reached."""
+    """Every method raises `OSError` when the counts cannot be reached."""
 
-    def admit(self, limits: Sequence[Limit]) -> None:
-        """Count one call against every limit, or against none and raise `exceeded(...)`."""
+    def admit(self, limits: Sequence[Limit]) -> Sequence[int]:
+        """Count one call against every limit, or against none and raise `exceeded(...)`.
+
+        Returns the second in which each limit counted it.
+        """
+
+    def refund(self, limits: Sequence[Limit], seconds: Sequence[int]) -> None:
+        """Take back a call that `admit` counted in these seconds."""
 
     def spend(self, limits: Sequence[Limit], tokens: int) -> None: ...
 

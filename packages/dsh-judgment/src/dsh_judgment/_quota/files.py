@@ -33,7 +33,7 @@ class FileCounts:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def admit(self, limits: Sequence[Limit]) -> None:
+    def admit(self, limits: Sequence[Limit]) -> Sequence[int]:
         with ExitStack() as locks:
             # A connection always comes before a purpose, so two callers cannot deadlock.
             windows = [locks.enter_context(self._window(limit)) for limit in limits]
@@ -48,6 +48,12 @@ class FileCounts:
                 raise exceeded(limit, name, wait_s)
             for window in windows:
                 window.add(1, 0)
+            return [window.second for window in windows]
+
+    def refund(self, limits: Sequence[Limit], seconds: Sequence[int]) -> None:
+        for limit, second in zip(limits, seconds, strict=True):
+            with self._window(limit) as window:
+                window.take_back(second)
 
     def spend(self, limits: Sequence[Limit], tokens: int) -> None:
         for limit in limits:
@@ -92,15 +98,24 @@ class _Window:
         # A clock that is set back must neither free the quota nor freeze it.
         self._offset: float = max(offset, last - clock)
         self._now = max(clock + self._offset, last)
-        self._second = int(self._now)
-        if self._second > last:
-            self._fill(max(last + 1, self._second - WINDOW_S))
-        if self._second > last or self._offset > offset:
+        self.second = int(self._now)
+        if self.second > last:
+            self._fill(max(last + 1, self.second - WINDOW_S))
+        if self.second > last or self._offset > offset:
             self.add(0, 0)
 
     def add(self, calls: int, tokens: int) -> None:
         self._totals = (self._totals[0] + calls, self._totals[1] + tokens)
-        self._write(0, _HEADER.pack(_MAGIC, self._second, *self._totals, self._offset))
+        self._write(0, _HEADER.pack(_MAGIC, self.second, *self._totals, self._offset))
+
+    def take_back(self, counted_in: int) -> None:
+        """Remove a call from every total since, so that the hour slides as if it had never been."""
+        if not self._totals[0] or not 0 <= self.second - counted_in < WINDOW_S:
+            return
+        for second in range(counted_in + 1, self.second + 1):
+            calls, tokens = self._totals_at(second)
+            self._write(_position(second % _SLOTS), _SLOT.pack(calls - 1, tokens))
+        self.add(-1, 0)
 
     def wait_s(self, measure: int, allowed: int) -> float:
         """How long until use falls below what is allowed, or 0 if it is below already."""
@@ -108,11 +123,11 @@ class _Window:
         def has_room(window_start: int) -> bool:
             return self._totals[measure] - self._totals_at(window_start)[measure] < allowed
 
-        oldest = self._second - WINDOW_S
+        oldest = self.second - WINDOW_S
         if has_room(oldest):
             return 0
-        steps = bisect_left(range(oldest, self._second + 1), True, key=has_room)
-        return float(self._second + steps - self._now)
+        steps = bisect_left(range(oldest, self.second + 1), True, key=has_room)
+        return float(self.second + steps - self._now)
 
     def _totals_at(self, second: int) -> tuple[int, ...]:
         self._file.seek(_position(second % _SLOTS))
@@ -122,7 +137,7 @@ class _Window:
             raise self._damaged() from None
 
     def _fill(self, first_second: int) -> None:
-        start, count = first_second % _SLOTS, self._second - first_second + 1
+        start, count = first_second % _SLOTS, self.second - first_second + 1
         before_wrap = min(count, _SLOTS - start)
         slot = _SLOT.pack(*self._totals)
         self._write(_position(start), slot * before_wrap)

@@ -36,14 +36,19 @@ local function oldest(key)
     return first
 end
 
+local function line(at, before, calls, tokens)
+    return string.format('%.0f %.0f %.0f %.0f %.0f', at, before[1], before[2], calls, tokens)
+end
+
 local function add(key, calls, tokens)
     local last = item(key, -1) or {{at = 0, after = {{0, 0}}}}
     -- A clock that is set back adds to the last second, and so frees nothing.
     local same = last.at >= second
     local before = same and last.before or last.after
-    local text = string.format('%.0f %.0f %.0f %.0f %.0f', math.max(last.at, second),
-        before[1], before[2], last.after[1] + calls, last.after[2] + tokens)
+    local at = math.max(last.at, second)
+    local text = line(at, before, last.after[1] + calls, last.after[2] + tokens)
     if same then redis.call('LSET', key, -1, text) else redis.call('RPUSH', key, text) end
+    return at
 end
 """
 
@@ -70,9 +75,22 @@ for limit, key in ipairs(KEYS) do
     end
 end
 if longest[1] == 0 then
-    for _, key in ipairs(KEYS) do add(key, 1, 0) end
+    for _, key in ipairs(KEYS) do table.insert(longest, add(key, 1, 0)) end
 end
 return longest
+"""
+
+_REFUND = f"""{_SHARED}
+for limit, key in ipairs(KEYS) do
+    local counted_in, index, first = tonumber(ARGV[limit]), -1, oldest(key)
+    local each = first and first.at <= counted_in and item(key, index)
+    while each and each.at >= counted_in and each.after[1] > 0 do
+        if each.at > counted_in then each.before[1] = each.before[1] - 1 end
+        redis.call('LSET', key, index, line(each.at, each.before, each.after[1] - 1, each.after[2]))
+        index = index - 1
+        each = item(key, index)
+    end
+end
 """
 
 _SPEND = f"""{_SHARED}
@@ -85,11 +103,15 @@ class RedisCounts:
         self._prefix = f"dsh-judgment:quota:v1:{store.namespace}"
         self._server = RedisServer(store.redis_url_ref, credentials)
 
-    def admit(self, limits: Sequence[Limit]) -> None:
+    def admit(self, limits: Sequence[Limit]) -> Sequence[int]:
         allowed = [number for limit in limits for number in (limit.calls, limit.tokens)]
-        wait_ms, limit, measure = self._server.run(_ADMIT, self._keys(limits), allowed)
+        wait_ms, limit, measure, *seconds = self._server.run(_ADMIT, self._keys(limits), allowed)
         if wait_ms:
             raise exceeded(limits[limit], MEASURES[measure], wait_ms / 1000)
+        return list(seconds)
+
+    def refund(self, limits: Sequence[Limit], seconds: Sequence[int]) -> None:
+        self._server.run(_REFUND, self._keys(limits), list(seconds))
 
     def spend(self, limits: Sequence[Limit], tokens: int) -> None:
         self._server.run(_SPEND, self._keys(limits), [tokens])
