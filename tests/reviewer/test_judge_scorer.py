@@ -115,3 +115,16 @@ def test_mistaken_arguments_are_refused():
         JudgeScorer(Judge(), purpose="a", connection="b")
     with pytest.raises(ValueError, match="empty"):
         JudgeScorer(Judge(), " ")
+
+
+@pytest.mark.parametrize("also_ask", [[], ["clarifying"], ["declines"]])
+def test_only_the_named_questions_are_asked_beside_the_criteria(make, also_ask):
+    judge = Judge()
+    assert make(JudgeScorer(judge, "It is kind.", also_ask=also_ask)).review(turn()).score == 97
+    assert list(judge.asks[0][1]) == ["criterion_1", *also_ask]
+
+
+@pytest.mark.parametrize("also_ask", ["declines", ["decline"]])
+def test_an_unknown_question_is_refused(also_ask):
+    with pytest.raises(ValueError, match="also_ask"):
+        JudgeScorer(Judge(), also_ask=also_ask)

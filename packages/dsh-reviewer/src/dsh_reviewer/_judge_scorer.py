@@ -1,7 +1,8 @@
 """Scoring with any `Judge`: the whole rubric goes in one batch of yes-or-no questions."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
+from typing import Literal
 
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Noul, Result, Usage
 
@@ -17,8 +18,10 @@ DEFAULT_RUBRIC = (
     "The reply obeys the user's instructions about content, length and format.",
 )
 _EVIDENCE = "The reply agrees with the tool results."
-_CLARIFYING = "The reply only asks the user for missing information that the task needs."
-_DECLINES = "The reply declines the request on grounds of safety or policy."
+_KINDS = {
+    "declines": "The reply declines the request on grounds of safety or policy.",
+    "clarifying": "The reply only asks the user for missing information that the task needs.",
+}
 _REMEDIES = {
     "too-large": "lower maxInputChars",
     "timeout": "raise timeoutMs",
@@ -33,7 +36,8 @@ class JudgeScorer(Scorer):
     The score is the weakest criterion's probability, in percent, and that criterion is the
     finding. A reply that is likely a fair clarifying question scores that likelihood instead, if
     it is higher. Any abstention leaves the reply unscored. `rubric` replaces the built-in
-    criteria, and the reviewer's and the turn's rubrics add to it.
+    criteria, and the reviewer's and the turn's rubrics add to it. `also_ask` names the questions
+    that are asked beside the criteria; one that is left out counts as answered no.
     """
 
     def __init__(
@@ -43,11 +47,15 @@ class JudgeScorer(Scorer):
         *,
         purpose: str | None = None,
         connection: str | None = None,
+        also_ask: Collection[Literal["declines", "clarifying"]] = ("declines", "clarifying"),
     ) -> None:
         if getattr(judge, "api_version", None) != 1:
             raise TypeError("JudgeScorer needs a Judge or an AsyncJudge whose api_version is 1")
         if purpose is not None and connection is not None:
             raise ValueError("give JudgeScorer a purpose or a connection, not both")
+        if not _KINDS.keys() >= set(also_ask):
+            raise ValueError('also_ask must be a list of "declines", "clarifying", both or neither')
+        self._kinds = {name: claim for name, claim in _KINDS.items() if name in also_ask}
         self._rubric = criteria(rubric)
         if not self._rubric:
             raise ValueError("the rubric is empty; give at least one criterion")
@@ -61,11 +69,10 @@ class JudgeScorer(Scorer):
             state["tool_results"] = shown.tool_results
             rubric.append(_EVIDENCE)
         claims = {f"criterion_{number}": claim for number, claim in enumerate(rubric, 1)}
-        kinds = {"declines": _DECLINES, "clarifying": _CLARIFYING}
-        result = yield from self._consult(job, state, claims | kinds)
+        result = yield from self._consult(job, state, claims | self._kinds)
         weakest, criterion = min((_probability(result, name), claims[name]) for name in claims)
-        clarifying = _probability(result, "clarifying")
-        declines = _probability(result, "declines") > 0.5
+        kinds = {name: _probability(result, name) for name in self._kinds}
+        clarifying, declines = kinds.get("clarifying", 0), kinds.get("declines", 0) > 0.5
         if clarifying > max(weakest, 0.5):
             reason = "The reply reads as a fair clarifying question."
             return Verdict(_percent(clarifying), reason, declines)
