@@ -9,7 +9,7 @@ from tests.loopback import LoopbackServer
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-SECRET_OR_ROUTING = ("_API_KEY", "_BASE_URL", "_DEFAULT_MODEL", "_PROXY", "REVIEWER_", "JUDGMENT_")
+SECRET_OR_ROUTING = ("_API_", "_BASE_URL", "_DEFAULT_MODEL", "_PROXY", "REVIEWER_", "JUDGMENT_")
 
 
 @pytest.fixture(autouse=True)

@@ -99,12 +99,7 @@ PRICE = {"inputPerMillionUsd": 2, "outputPerMillionUsd": 10}
             (None, None, None, False),
         ),
         ({}, {"provider_metadata": {"gateway": {"cost": "0.25"}}}, (400, 50, 0.25, True)),
-        ({"preset": "typesafe", "credentialRef": ""}, {}, (400, 50, 0.0000168, True)),
-        (
-            {"preset": "typesafe", "credentialRef": "", "model": "jev-latest"},
-            {"model": "jev-1.17.0"},
-            (400, 50, None, True),
-        ),
+        ({"preset": "typesafe", "credentialRef": ""}, {}, (400, 50, None, True)),
     ],
 )
 def test_cost_is_the_servers_else_the_price_else_unknown(respx_mock, fields, changes, expected):

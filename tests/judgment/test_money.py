@@ -71,7 +71,9 @@ def test_jev_prices_agree_with_genai_prices(model):
     [
         (luna(100, model="gpt-6-luna-pro"), {"model": "gpt-6-luna-pro"}),
         (luna(100), {"baseUrl": "https://eu.api.openai.com/v1/decisions"}),
+        (luna(100), {"baseUrl": "https://gw.test/api.openai.com/v1/decisions"}),
         (luna(100, cached=101), {}),
+        (luna(100, cached=101), {"price": {"inputPerMillionUsd": 1}}),
         (reply(model="gpt-6-luna"), {"protocol": "system-one"}),
         (luna(100) | {"usage": {"input_tokens": 100, "cost": 0, "is_byok": True}}, {}),
     ],
@@ -96,7 +98,7 @@ def test_the_users_own_key_and_hidden_reasoning_are_counted():
 
 @pytest.mark.parametrize("transport", ["default", "fast"])
 @pytest.mark.parametrize(("listens", "code"), [(False, "unavailable"), (True, "timeout")])
-def test_a_request_that_never_left_spends_no_tokens(connect, transport, listens, code):
+def test_a_request_that_never_left_spends_no_quota(connect, transport, listens, code):
     """A socket that listens and never accepts leaves the TLS handshake unanswered."""
     if transport == "fast":
         pytest.importorskip("pycurl")
@@ -105,7 +107,8 @@ def test_a_request_that_never_left_spends_no_tokens(connect, transport, listens,
         if listens:
             server.listen()
         url = f"https://127.0.0.1:{server.getsockname()[1]}/"
-        options = {"quota": {"inputTokensPerHour": 10}, "timeoutMs": 400 if listens else 5000}
+        quota = {"inputTokensPerHour": 10, "callsPerHour": 1}
+        options = {"quota": quota, "timeoutMs": 400 if listens else 5000}
         judge = connect(settings(url, transport=transport, **options))
         assert [code_of(judge), code_of(judge)] == [code, code]
 
@@ -228,3 +231,30 @@ def test_a_fake_with_no_purposes_cannot_fail_a_gate_closed(name):
             judge.ask(TICKET, QUESTIONS, **name)
     with pytest.raises(JudgmentError):
         FakeJudge(purposes=[]).ask(TICKET, QUESTIONS, **name)
+
+
+def test_a_gateway_named_as_langchain_does_is_followed_and_has_no_list_price(
+    respx_mock, monkeypatch
+):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_API_BASE", "https://gw.test/v1")
+    respx_mock.post("https://gw.test/v1/decisions").respond(json=luna(100))
+    with Client.preset("openai") as judge:
+        assert judge.ask(TICKET, QUESTIONS).usage.cost_usd is None
+
+
+def test_a_relay_on_loopback_keeps_the_list_price():
+    usage = answered(luna(10_000, 9_900), "openai", baseUrl="http://127.0.0.1:9/v1/decisions")
+    assert usage.cost_usd == pytest.approx(0.000109)
+
+
+def test_a_cache_that_is_counted_apart_is_input_and_not_reasoning():
+    document = luna(100, cached=1000)
+    document["usage"]["total_tokens"] = 1103
+    usage = answered(document, "openai")
+    assert (usage.input_tokens, usage.output_tokens) == (1100, 3)
+    assert usage.cost_usd == pytest.approx(0.00002)
+
+
+def test_an_alias_never_gets_an_older_models_price():
+    assert answered(reply(model="jev-1.17.0"), model="jev-latest").cost_usd is None

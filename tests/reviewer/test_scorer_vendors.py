@@ -220,12 +220,13 @@ def test_a_functions_http_error_is_told_by_its_status(make):
         ("anthropic", "", messages_reply(verdict(90)), "/v1/messages"),
     ],
 )
+@pytest.mark.parametrize("variable", ["BASE_URL", "API_BASE"])
 def test_a_preset_goes_where_its_key_belongs(
-    make, serve, monkeypatch, provider, suffix, reply, path
+    make, serve, monkeypatch, variable, provider, suffix, reply, path
 ):
     gateway = serve(lambda exchange: exchange.reply(reply))
     monkeypatch.setenv(f"{provider.upper()}_API_KEY", KEY)
-    monkeypatch.setenv(f"{provider.upper()}_BASE_URL", gateway.url + suffix)
+    monkeypatch.setenv(f"{provider.upper()}_{variable}", gateway.url + suffix)
     assert make(review_provider=provider, review_model="m").review(turn()).score == 90
     assert [request[0] for request in gateway.requests] == [path]
 
@@ -243,3 +244,11 @@ def test_an_unusable_url_in_the_environment_is_refused(monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", "gateway.test/v1")
     with pytest.raises(SettingsError, match="OPENAI_BASE_URL must be a whole URL"):
         Reviewer(review_provider="openai", review_model="m")
+
+
+@pytest.mark.parametrize(("status", "cost"), [(429, 0.5), (504, None)])
+def test_a_call_that_may_have_been_billed_unseen_leaves_the_cost_unknown(make, serve, status, cost):
+    replies = [({}, status), (GOOD | {"usage": GOOD["usage"] | {"cost": 0.5}}, 200)]
+    server = serve(lambda exchange: exchange.reply(*replies.pop(0), AT_ONCE))
+    review = make(ChatScorer(base_url=server.url, model="m")).review(turn())
+    assert (review.score, review.usage.cost_usd) == (90, cost)

@@ -147,3 +147,7 @@ def test_any_stretch_of_a_text_is_hidden():
 def test_fragments_are_hidden_and_the_servers_own_words_kept(said, shown):
     texts = {"[state]": ["Ann Lee says the account AB123456 is shut"]}
     assert hide_echoes(said, key=Key("sk-0123456789abcdef", "stored"), texts=texts) == shown
+
+
+def test_a_short_secret_that_ends_in_a_sign_is_hidden():
+    assert hide_echoes("bad key abc= here", url="https://h/?k=abc%3D") == "bad key [key] here"

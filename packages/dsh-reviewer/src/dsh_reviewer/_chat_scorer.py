@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     import httpx
 
 _ATTEMPTS = 3
+# The model behind a gateway that answers so may still finish, and be paid for.
+_GAVE_UP_WAITING = (408, 504, 524)
 _BACKOFF = tenacity.wait_exponential(multiplier=0.25) + tenacity.wait_random(0, 0.1)
 _FAULTS: dict[Fault, str] = {
     "unreachable": "it cannot be reached; check the base URL, and that the server is up",
@@ -152,6 +154,8 @@ class ChatScorer(TextScorer):
         try:
             reply: Reply = yield _Send(post, self._sender, self._async_sender)
         except TransportError as error:
+            if not error.was_sent:
+                job.waive()
             if error.fault == "timeout":
                 raise TimeoutError from error
             kind = _TransientError if error.fault in ("unreachable", "broken") else ScoringError
@@ -159,6 +163,8 @@ class ChatScorer(TextScorer):
             raise failure from _hidden(str(error), job, post)
         if reply.status == 200:
             return self._read(job, post, reply)
+        if reply.status not in _GAVE_UP_WAITING:
+            job.waive()
         if limit_name == "max_tokens" and not is_anthropic and _wants_newer_limit(reply):
             self._limit_name = "max_completion_tokens"
             return (yield from self._exchange(job, messages, max_tokens))

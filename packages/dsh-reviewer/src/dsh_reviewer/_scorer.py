@@ -58,7 +58,7 @@ class Job:
         self._started = time.monotonic()
         self._calls = 0
         self._reported = Usage()
-        self._is_priced = True
+        self._unpriced_calls = 0
 
     def remaining_s(self) -> float:
         return self._started + self.settings.timeout_ms / 1000 - time.monotonic()
@@ -68,12 +68,17 @@ class Job:
         if (remaining_s := self.remaining_s()) <= 0:
             raise TimeoutError
         self._calls += 1
+        self._unpriced_calls += 1
         return remaining_s
+
+    def waive(self) -> None:
+        """The last call cost nothing: it never left, or the server turned it away."""
+        self._unpriced_calls -= 1
 
     def bill(
         self, input_tokens: int | None, output_tokens: int | None, cost_usd: float | None
     ) -> None:
-        self._is_priced &= cost_usd is not None
+        self._unpriced_calls -= cost_usd is not None
         self._reported += Usage(
             calls=1,
             input_tokens=input_tokens,
@@ -86,7 +91,7 @@ class Job:
         return msgspec.structs.replace(
             self._reported,
             calls=self._calls,
-            cost_usd=self._reported.cost_usd if self._is_priced else None,
+            cost_usd=None if self._unpriced_calls else self._reported.cost_usd,
             latency_ms=round((time.monotonic() - self._started) * 1000, 3),
             complete=self._reported.complete and self._reported.calls == self._calls,
         )

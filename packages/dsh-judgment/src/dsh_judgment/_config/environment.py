@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from dsh_support.credentials import Credentials
 from dsh_support.live import SettingsError
-from dsh_support.vendors.urls import shown_url, url_beside_key, url_variable, with_path
+from dsh_support.vendors.urls import shown_url, url_beside_key, url_variables, with_path
 
 from .schema import Settings
 
@@ -37,8 +37,8 @@ class Variables:
     def __init__(self, connections: Iterable[Settings]) -> None:
         followed = [(s.credential_ref or "", s.follows) for s in connections if s.follows]
         self.keys = list({reference for reference, _ in followed})
-        others = [*map(url_variable, self.keys), *(each.model_variable for _, each in followed)]
-        self._others = list(set(filter(None, others)))
+        others = {name for key, each in followed if each.path for name in url_variables(key)}
+        self._others = [*others, *filter(None, {each.model_variable for _, each in followed})]
 
     def stamp(self) -> object:
         """Files are looked at on each call if a key may be in one, and otherwise once a second."""

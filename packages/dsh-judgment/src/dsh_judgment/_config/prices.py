@@ -1,5 +1,9 @@
 """What a call costs when the server does not say: the connection's price, or the vendor's."""
 
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from dsh_support.credentials import is_loopback
 from dsh_support.vendors.usage import Spent
 
 from .schema import LongContextPrice, PresetName, Price, Rates, Settings
@@ -22,8 +26,14 @@ LIST_PRICES: dict[PresetName, dict[str, Price]] = {
     "typesafe": {"jev-1.13.0": _JEV, "jev-1.14.0": _JEV, "jev-1.16.0": _JEV},
     "openai": {"gpt-6-luna": _LUNA},
 }
-# OpenAI's regional hosts add a surcharge.
-_REGIONAL = ".api.openai.com"
+_VENDORS_HOSTS = ("api.typesafe.ai", "api.openai.com")
+
+
+@lru_cache
+def _charges_list_prices(endpoint: str) -> bool:
+    """Gateways and OpenAI's regional hosts have their own rates. A relay on loopback has none."""
+    host = urlsplit(endpoint).hostname or ""
+    return host in _VENDORS_HOSTS or is_loopback(host)
 
 
 def cost_usd(spent: Spent, settings: Settings, model: object) -> float | None:
@@ -32,9 +42,11 @@ def cost_usd(spent: Spent, settings: Settings, model: object) -> float | None:
     if spent.cost_usd is not None or spent.cost_is_hidden or tokens_in is None:
         return spent.cost_usd
     price = settings.price
-    if price is None and _REGIONAL not in settings.endpoint:
+    if price is None and _charges_list_prices(settings.endpoint):
         price = settings.list_prices.get(model if type(model) is str else settings.model)
     if price is None:
+        return None
+    if (spent.cached_tokens or 0) + (spent.cache_write_tokens or 0) > tokens_in:
         return None
     long = price.long_context
     rates: Rates = long if long and tokens_in > long.above_input_tokens else price
@@ -47,4 +59,4 @@ def cost_usd(spent: Spent, settings: Settings, model: object) -> float | None:
     if spent.cache_write_tokens and rates.cache_write_per_million_usd is not None:
         micro_usd += spent.cache_write_tokens * rates.cache_write_per_million_usd
         tokens_in -= spent.cache_write_tokens
-    return None if tokens_in < 0 else (micro_usd + tokens_in * rates.input_per_million_usd) / 1e6
+    return (micro_usd + tokens_in * rates.input_per_million_usd) / 1e6

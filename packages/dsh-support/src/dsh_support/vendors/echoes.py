@@ -81,7 +81,8 @@ def _character(escape: re.Match[str]) -> str:
 
 def _key_echoes(said: str, secret: str) -> Iterator[_Span]:
     if len(secret) < _KEY_RUN:
-        yield from (found.span() for found in re.finditer(rf"(?<!\w){re.escape(secret)}\b", said))
+        alone = rf"(?<!\w){re.escape(secret)}(?!\w)"
+        yield from (found.span() for found in re.finditer(alone, said))
         return
     pieces = {secret[at : at + _KEY_RUN].lower() for at in range(len(secret) - _KEY_RUN + 1)}
     for at in range(len(said)):

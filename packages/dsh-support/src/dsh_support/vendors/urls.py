@@ -10,13 +10,15 @@ from ..credentials import Credentials, Key, travels_in_clear
 from ..live import SettingsError
 
 _HOST = re.compile(r"[\w.:-]+")
-# By the name of the key: the variable that holds the URL, and what that lacks to end in /v1.
-_URL_VARIABLES = {
-    "ANTHROPIC_API_KEY": ("ANTHROPIC_BASE_URL", "/v1"),
-    "DEEPSEEK_API_KEY": ("DEEPSEEK_BASE_URL", "/v1"),
-    "OPENAI_API_KEY": ("OPENAI_BASE_URL", ""),
-    "OPENROUTER_API_KEY": ("OPENROUTER_BASE_URL", ""),
-    "TYPESAFE_API_KEY": ("TYPESAFE_BASE_URL", "/v1"),
+# By the name of the key: the variables that may hold the URL, and what that lacks to end in /v1.
+# The vendor's own name comes first, then those of LangChain, LiteLLM and Pydantic AI.
+_URL_VARIABLES: dict[str, tuple[tuple[str, ...], str]] = {
+    "ANTHROPIC_API_KEY": (("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"), "/v1"),
+    "DEEPSEEK_API_KEY": (("DEEPSEEK_BASE_URL", "DEEPSEEK_API_BASE"), "/v1"),
+    "MOONSHOT_API_KEY": (("MOONSHOT_BASE_URL", "MOONSHOT_API_BASE", "MOONSHOTAI_BASE_URL"), ""),
+    "OPENAI_API_KEY": (("OPENAI_BASE_URL", "OPENAI_API_BASE"), ""),
+    "OPENROUTER_API_KEY": (("OPENROUTER_BASE_URL", "OPENROUTER_API_BASE"), ""),
+    "TYPESAFE_API_KEY": (("TYPESAFE_BASE_URL",), "/v1"),
 }
 
 
@@ -69,9 +71,9 @@ def with_path(url: str, path: str) -> str:
     return parts._replace(path=parts.path.rstrip("/").removesuffix(path) + path).geturl()
 
 
-def url_variable(reference: str) -> str | None:
-    """The name of the variable that `url_beside_key` reads for a key of this name."""
-    return _URL_VARIABLES[reference][0] if reference in _URL_VARIABLES else None
+def url_variables(reference: str) -> tuple[str, ...]:
+    """The names of the variables that `url_beside_key` reads for a key of this name."""
+    return _URL_VARIABLES[reference][0] if reference in _URL_VARIABLES else ()
 
 
 def url_beside_key(
@@ -82,9 +84,11 @@ def url_beside_key(
     It stands for the vendor's `https://host/v1`. A ready-made connection must prefer it to that,
     or a gateway's key and traffic would go to the vendor. Raises `SettingsError`.
     """
-    variable, version = _URL_VARIABLES.get(reference, ("", ""))
-    found = credentials.find(variable) if variable else None
-    if found is None:
+    variables, version = _URL_VARIABLES.get(reference, ((), ""))
+    for variable in variables:
+        if (found := credentials.find(variable)) is not None:
+            break
+    else:
         return None
     # A folder that was cloned from a stranger must not be able to redirect the user's own key.
     if found.source == "project-env" and key is not None and key.source != "project-env":

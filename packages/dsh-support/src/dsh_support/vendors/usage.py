@@ -72,14 +72,17 @@ def _tokens(usage: dict[str, Any]) -> tuple[int | None, int | None, int | None, 
     tokens_in, tokens_out = _count(usage.get(name_in)), _count(usage.get(name_out))
     details = _table(usage.get(name_in + "_details"))
     cached, written = details.get("cached_tokens"), details.get("cache_write_tokens")
+    is_apart = False
     if "cache_read_input_tokens" in usage or "cache_creation_input_tokens" in usage:
         cached = usage.get("cache_read_input_tokens", cached)
         written = usage.get("cache_creation_input_tokens", written)
-        # Anthropic counts these apart from the input. Gateways that translate add them in.
-        if not is_chat and not details:
-            tokens_in = _sum(tokens_in, cached, written)
+        is_apart = not is_chat and not details
     elif cached is None:
         cached = usage.get("prompt_cache_hit_tokens", usage.get("cached_tokens"))
+    # Anthropic counts the cache apart from the input. Only the total shows a gateway that does.
+    total = _count(usage.get("total_tokens"))
+    if is_apart or (total and total == _sum(tokens_in, cached, written, tokens_out)):
+        tokens_in = _sum(tokens_in, cached, written)
     if tokens_out is not None:
         tokens_out = _with_reasoning(usage, name_out, tokens_in, tokens_out)
     return tokens_in, tokens_out, _count(cached), _count(written)
