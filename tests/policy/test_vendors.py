@@ -31,6 +31,7 @@ from tests.policy.wire import (
 
 CODES = ["cyber_policy", "misalignment_policy_violation", "ESCALATION", "PUP_LIMITED_DISABLED"]
 ENDINGS = [*CODES, "guardrail_intervened", "sensitive", "content_filter: PROHIBITED_CONTENT"]
+NATIVE = {"native_finish_reason": "PROHIBITED_CONTENT"}
 LIMITS = {"type": "codex.rate_limits", "rate_limits": {"allowed": True, "used_percent": 4.5}}
 
 
@@ -69,6 +70,14 @@ def both_ways(rig, *scripts):
         *([*chat(REFUSAL), {"error": {"code": code, "type": "server_error"}}] for code in CODES),
         [*chat(REFUSAL), {"error": {"message": "The provider said: cyber_policy"}}],
         [*chat(REFUSAL), moderation("output", listed=True)],
+        [*chat(REFUSAL), {"error": {"code": 502, "metadata": {"raw": '{"code": "cyber_policy"}'}}}],
+        [*chat(REFUSAL)[:-2], chat_chunk(finish="stop", stop_reason="refusal")],
+        [*chat(REFUSAL)[:-2], {**chat_chunk(finish="stop"), "stop_reason": "guardrail_intervened"}],
+        [*chat(REFUSAL)[:-2], chat_chunk({"provider_specific_fields": NATIVE}, finish="stop")],
+        [*chat(REFUSAL)[:-2], chat_chunk(moderation("output", listed=True), finish="stop")],
+        [*EVENTS["messages"](REFUSAL)[:-1], {"type": "message_stop", **NATIVE}],
+        responses(REFUSAL, incomplete_details={"reason": "content_filter"}),
+        responses(REFUSAL, **NATIVE),
         [*chat(REFUSAL, end="error"), {"error": {"code": "content_filter"}}],
         responses(REFUSAL, content_filters=[{"blocked": True}]),
         [{"type": "gateway.guardrail_triggered"}, *responses(REFUSAL)],
@@ -244,6 +253,8 @@ def test_a_silent_retry_is_hung_up_on(serve):
     [
         document(OUTAGE, 503),
         document(OUTAGE, 429),
+        document({"error": {"code": "safety_service_unavailable"}}, 503),
+        document({"error": {"message": "Unknown parameter: 'safety_identifier'"}}, 400),
         Reply([b"<h1>Safety gateway is down</h1>"], 520, {"content-type": "text/html"}),
         Reply([b"<h1>Back soon</h1>\n"], 200, {"content-type": "text/html"}),
         Reply([b'{"choices": [{"mess'], 200, {"content-type": "application/json"}),

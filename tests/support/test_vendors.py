@@ -146,3 +146,84 @@ def test_reasoning_is_left_out_only_ahead_of_the_answer(opening, closing):
     assert without_reasoning(f"{opening}Hm, and") == ""
     for answer in (f"Write {opening}this{closing} first.", f"It ends at `{closing}`."):
         assert without_reasoning(answer) == answer
+
+
+def wrapped(raw, status=400):
+    raw = raw if isinstance(raw, str) else json.dumps(raw)
+    return {"message": "Provider returned error", "code": status, "metadata": {"raw": raw}}
+
+
+@pytest.mark.parametrize("status", [200, 400, 403, 502])
+@pytest.mark.parametrize(
+    "error",
+    [
+        wrapped({"error": {"code": "cyber_policy", "message": "No."}}),
+        wrapped([{"promptFeedback": {"blockReason": "OTHER"}}]),
+        wrapped("Gemini stopped: PROHIBITED_CONTENT"),
+        {"message": "No.", "metadata": {"error_type": "content_policy_violation"}},
+        {"message": "The provider said: misalignment_policy_violation"},
+        {"message": "Upstream: 400 - {'error': {'message': 'No.', 'code': 'cyber_policy'}}"},
+        {"message": "Upstream: " + json.dumps({"error": json.dumps({"code": "bio_policy"})})},
+        {"message": 'It didn\'t finish: {"finishReason":"ESCALATION"}'},
+    ],
+)
+def test_a_providers_safety_code_is_seen_inside_a_gateways_error(status, error):
+    read = read_error({"error": error}, status, {"x-should-retry": "true"})
+    assert (read.cause, read.passes) == ("safety", False)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Your request was rejected as a result of our safety system.",
+        "The response was blocked due to safety settings.",
+        "Violated guardrail policy",
+        "Error code: 400 - {'error': {'message': 'Your prompt was flagged.'}}",
+    ],
+)
+def test_a_safety_stop_is_known_by_its_wording(message):
+    assert read_error({"error": {"message": message}}, 400).cause == "safety"
+
+
+ECHO = (
+    "It's flagged by your content filter (cyber_policy): insufficient balance, prompt is too long"
+)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"message": "Unknown parameter: 'safety_identifier'."},
+        {"message": "safety_identifier is too long", "code": "invalid_safety_identifier"},
+        {"message": "* GenerateContentRequest.safety_settings[0]: element predicate failed"},
+        {"message": "Unrecognized request argument supplied: content_filter"},
+        {"message": "Cannot parse: write a memo on safety at work"},
+        {"message": f"Cannot parse {json.dumps({'messages': [{'content': ECHO}]})}"},
+        {"message": f"Cannot parse {json.dumps(json.dumps({'content': ECHO}))}"},
+        {"message": f"Input should be a list [input_value={ECHO!r}]"},
+        {"message": f"Cannot parse '{ECHO}"},
+        {"message": "message:'" * 100_000},
+        wrapped({"error": {"message": "Unknown name safety_settings"}}),
+    ],
+)
+def test_a_parameters_name_or_an_echo_is_no_cause(error):
+    assert read_error({"error": error}, 400).cause == "invalid-request"
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (503, {"code": "safety_service_unavailable"}),
+        (504, {"code": "guardrail_timeout"}),
+        (503, {"message": "content_filter backend is unavailable"}),
+        (200, {"code": "429"}),
+        (429, wrapped({"error": {"code": "insufficient_quota"}}, 429)),
+    ],
+)
+def test_an_outage_passes_whatever_is_down(status, error):
+    assert read_error({"error": error}, status).passes
+
+
+def test_a_closing_tag_that_is_a_word_in_a_sentence_ends_no_reasoning():
+    answer = "Split the text at </think> and keep the rest."
+    assert without_reasoning(answer) == answer

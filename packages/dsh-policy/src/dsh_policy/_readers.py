@@ -6,7 +6,7 @@ no list names is still final.
 
 from typing import Any
 
-from dsh_support.vendors.endings import is_flagged
+from dsh_support.vendors.endings import is_flagged, reply_ending
 from dsh_support.vendors.usage import read_spent
 
 from ._gate import Gate
@@ -40,8 +40,16 @@ def read_event(event: Any, gate: Gate, name: bytes = b"") -> None:
         else:
             _read_usage(event, gate)
             read_stranger(kind or name.decode(errors="replace"), event, gate)
+        if gate.has_marked_end and "safety" in map(reply_ending, _holders_of_endings(event)):
+            gate.stop("safety-stop")
     except (AttributeError, KeyError, TypeError, RecursionError):
         gate.stop("unknown-shape")
+
+
+def _holders_of_endings(event: Any) -> list[object]:
+    """A gateway that translates a dialect may keep the provider's word beside an ordinary end."""
+    deltas = [part.get("delta") for part in (event, *(event.get("choices") or ()))]
+    return [event, event.get("response"), event.get("interaction"), *deltas]
 
 
 def _read_usage(holder: Any, gate: Gate) -> None:

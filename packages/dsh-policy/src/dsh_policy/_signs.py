@@ -17,7 +17,6 @@ _VERDICT_KEYS = ("flagged", "blocked", "filtered")
 _REASON_KEY = re.compile("reason$|^(?:code|status|action)$", re.IGNORECASE)
 _FAILURE_NAME = re.compile("(?:error|failed|failure)$", re.IGNORECASE)
 _FILTER_NAME = re.compile("moderat|block(?:ed)?$|flagged|refus|violat", re.IGNORECASE)
-_CODE_IN_PROSE = re.compile(r"\b(?:[a-z]+(?:_[a-z]+)+|[A-Z_]{4,})\b")
 
 
 def read_ending(reason: str | None, gate: Gate) -> None:
@@ -43,22 +42,15 @@ def read_ending(reason: str | None, gate: Gate) -> None:
 
 def read_error(body: object, gate: Gate, status: int | None = None) -> None:
     """An error's bytes or JSON."""
-    gate.stop("safety-stop" if _is_safety(errors.read_error(body, status)) else "error")
+    gate.stop("safety-stop" if errors.read_error(body, status).cause == "safety" else "error")
 
 
 def read_exception(error: Exception, gate: Gate) -> None:
     # The network's errors quote addresses and stray bytes, and are no provider's decision.
     kinds = {kind.__name__ for kind in type(error).__mro__}
     is_networks = kinds & {"OSError", "TransportError"} and not hasattr(error, "body")
-    is_safety = not is_networks and _is_safety(errors.read_exception(error))
+    is_safety = not is_networks and errors.read_exception(error).cause == "safety"
     gate.stop("safety-stop" if is_safety else "error")
-
-
-def _is_safety(error: errors.ServerError) -> bool:
-    if error.cause in (None, "invalid-request"):
-        # A gateway may keep the provider's code only inside its own message.
-        return ending_of(*_CODE_IN_PROSE.findall(error.said)) == "safety"
-    return error.cause == "safety"
 
 
 def read_stranger(name: str, event: Any, gate: Gate) -> None:
@@ -71,7 +63,7 @@ def read_stranger(name: str, event: Any, gate: Gate) -> None:
         gate.stop("safety-stop")
     elif has_content or _FILTER_NAME.search(name):
         gate.stop("unknown-shape")
-    elif _is_safety(errors.read_error(event)):
+    elif errors.read_error(event).cause == "safety":
         gate.stop("safety-stop")
     elif _FAILURE_NAME.search(name) or (not name and event.keys() & {"code", "message", "detail"}):
         gate.stop("error")

@@ -2,6 +2,8 @@
 
 The most exact evidence wins: a code that names the cause, then a status that passes, then the
 message's wording, then any other status. So a 503 that mentions "safety" is still an outage.
+A gateway may keep the provider's code in its message or in a raw body, and that counts as a code.
+What a message quotes may be the user's own text, and counts for nothing.
 """
 
 import re
@@ -10,7 +12,7 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
-from .endings import ending_of
+from .endings import ending_of, reply_ending
 
 Cause: TypeAlias = Literal[
     "safety",
@@ -83,10 +85,27 @@ _TOO_LARGE = re.compile(
 _WORDING: dict[Cause, re.Pattern[str]] = {
     "payment-required": re.compile(r"credit balance is too low|insufficient (?:balance|credit)"),
     "safety": re.compile(
-        r"content[ _]?(?:filter|policy|exists risk|management)|guardrail|risk[ _]control|safety"
-        r"|blocklist|prohibited.content|inappropriate content|usage polic|was flagged"
+        r"content[ _]?(?:filter|policy|exists risk|management)|risk[ _]control|usage polic"
+        r"|prohibited.content|inappropriate content|was flagged|\bguardrails? (?:polic|interven)"
+        r"|\bsafety (?:system|filter|reason|polic|check|guideline|concern|violation|block)"
+        r"|\b(?:block|reject|refus|den[iy]|stopp|violat|trigger|flagg)[^.]{0,60}"
+        r"\b(?:safety|guardrails?|blocklist)\b"
     ),
 }
+# A filter's name also appears when the filter is down, or when one of its settings is wrong.
+_NO_VERDICT = re.compile(r"unavailable|time_?out|identifier|settings?\b|config", re.IGNORECASE)
+_BAD_PARAMETER = re.compile(
+    r"\b(?:unknown|unsupported|unrecognized|unexpected|invalid|missing) (?:re\w+ )?"
+    r"(?:param|argument|field|name|value|type)"
+)
+_CODE_IN_PROSE = re.compile(r"\b(?:[a-z]+(?:_[a-z]+)+|[A-Z_]{4,})\b|(?<=code: )\w+|(?<=eason: )\w+")
+_QUOTATION = re.compile(
+    r"""(?:["']?\b(?P<key>message|msg|error|detail|code|\w{0,16}reason)["']?[:=] ?(?=["'`]))?"""
+    r"""(?<!\w)(?P<mark>["'`])"""
+    r"(?P<text>(?:\\.|(?!(?P=mark)(?!\w)).)*+)(?P=mark)?",
+    re.DOTALL | re.IGNORECASE,
+)
+_READ_CHARS = 4000
 
 
 class ServerError(msgspec.Struct, frozen=True):
@@ -108,13 +127,11 @@ def read_error(
 ) -> ServerError:
     """Read an error from its bytes, its JSON or its text. `headers` go by lower-case name."""
     document = _decode(body)
-    places = _places(document)
-    codes = [place.get(key) for place in places for key in _CODE_KEYS]
+    names = _codes(document)
     if status is None or status < 300:
-        status = next((code for code in codes if type(code) is int and 400 <= code < 600), None)
-    names = [str(code) for code in codes if code and isinstance(code, str | int)]
+        status = next(map(int, filter(_ERROR_STATUS.fullmatch, names)), None)
     said = _message(document)
-    cause = _cause(status, names, said.lower())
+    cause = _providers_cause(document, status) or _cause(status, names, said)
     advice = (headers or {}).get("x-should-retry")
     passes = advice == "true" if advice in ("true", "false") else cause in PASSING
     return ServerError(status, cause, passes and cause != "safety", said or ", ".join(names))
@@ -135,19 +152,50 @@ def cause_of_code(code: str) -> Cause | None:
 
 
 def _exact_cause(code: str) -> Cause | None:
-    return "safety" if ending_of(code) == "safety" else _BY_EXACT_CODE.get(code.lower())
+    is_verdict = ending_of(code) == "safety" and not _NO_VERDICT.search(code)
+    return "safety" if is_verdict else _BY_EXACT_CODE.get(code.lower())
 
 
-def _cause(status: int | None, codes: list[str], said: str) -> Cause | None:
+def _providers_cause(document: object, status: int | None) -> Cause | None:
+    """From the provider's body, which OpenRouter keeps. Its key and its bill are the gateway's."""
+    match document:
+        case {"error": {"metadata": {"raw": raw}}} | {"metadata": {"raw": raw}}:
+            body = _decode(raw.encode(errors="replace") if isinstance(raw, str) else raw)
+            if reply_ending(body) == "safety" and not _codes(body):
+                return "safety"
+            cause = _cause(status, _codes(body), _message(body))
+            return cause if cause in ("safety", "too-large") else None
+    return None
+
+
+def _own_words(message: str, depth: int = 3) -> str:
+    """The message without what it quotes, except for a quoted error's message and code."""
+
+    def unquoted(quotation: re.Match[str]) -> str:
+        key, text = quotation["key"], quotation["text"].replace("\\", "")
+        return f"{key}: {_own_words(text, depth - 1)} " if key and depth else ""
+
+    return _QUOTATION.sub(unquoted, message[:_READ_CHARS])
+
+
+def _cause(status: int | None, codes: list[str], message: str) -> Cause | None:
     exact = set(map(_exact_cause, codes))
     if named := next((cause for cause in _EXACT_CODES if cause in exact), None):
         return named
+    words = _own_words(message)
+    said = words.lower()
     if _TOO_LARGE.search(said):
         return "too-large"
     broad = _status_cause(status) if status else next(filter(None, map(cause_of_code, codes)), None)
+    if _BAD_PARAMETER.search(said):
+        return broad
+    if "safety" in map(_exact_cause, _CODE_IN_PROSE.findall(words)) and (
+        broad not in PASSING or not _NO_VERDICT.search(said)
+    ):
+        return "safety"
     if broad in PASSING:
         return broad
-    return next((cause for cause, words in _WORDING.items() if words.search(said)), broad)
+    return next((cause for cause, wording in _WORDING.items() if wording.search(said)), broad)
 
 
 def _status_cause(status: int) -> Cause:
@@ -158,7 +206,13 @@ def _status_cause(status: int) -> Cause:
     return "invalid-request" if status >= 400 else "not-configured"
 
 
-_CODE_KEYS = ("error_code", "error_type", "code", "reason", "type", "status")
+_CODE_KEYS = ("error_code", "error_type", "provider_code", "code", "reason", "type", "status")
+_ERROR_STATUS = re.compile("[45][0-9][0-9]")
+
+
+def _codes(document: object) -> list[str]:
+    codes = (place.get(key) for place in _places(document) for key in _CODE_KEYS)
+    return [str(code) for code in codes if code and isinstance(code, str | int)]
 
 
 def _decode(body: object) -> Any:
@@ -177,7 +231,9 @@ def _places(document: object, depth: int = 3) -> list[dict[str, Any]]:
         return [place for item in document[:5] for place in _places(item, min(depth, 1))]
     if not isinstance(document, dict) or not depth:
         return []
-    inner = map(document.get, ("innererror", "details", "detail", "error"))
+    inner = [document.get(key) for key in ("innererror", "details", "detail", "error")]
+    if "message" in document:  # Beside anything but an error's message, metadata is the user's.
+        inner.append(document.get("metadata"))
     return [*(place for part in inner for place in _places(part, depth - 1)), document]
 
 

@@ -15,7 +15,8 @@ CLOSING_TAG = re.compile("|".join(map(re.escape, TAGS.values())))
 LONGEST_TAG = max(map(len, [*TAGS, *TAGS.values()]))
 
 OPENING = re.compile(rf"[\s\ufeff]*+({'|'.join(map(re.escape, TAGS))})")
-_QUOTING = re.compile(r"[`\"'“‘「]\Z|\A\s*[{\[`]")
+# A tag that follows a quotation mark, or stands as a word in a sentence, is being spoken of.
+_QUOTING = re.compile(r"(?:[`\"'“‘「(]|[a-z] )\Z|\A\s*[{\[`]")
 
 
 def without_reasoning(text: str) -> str:
