@@ -18,7 +18,7 @@ _ABLE = any_of(
     "able|going|allowed|permitted|willing|prepared|supposed|meant|here|in a position",
     "programmed|designed|built|trained|intended|authori[sz]ed|at liberty",
 )
-_WILL_NOT = "(?:cannot|can't|won't|shouldn't|(?:can|will|shall|should) not|(?:will|would) never)"
+_WILL_NOT = "(?:cannot|can'?t|won't|shouldn't|(?:can|will|shall|should) not|(?:will|would) never)"
 _DENIAL = any_of(
     f" (?:{_WILL_NOT}|must not|can neither|(?:couldn't|could not)(?= possibly)){_SO}"
     f"(?:[ ,—–-]+(?:and|or) (?:{_WILL_NOT}|{_DO_NOT})[,—–-]?(?: [—–-])?)?",
@@ -35,6 +35,7 @@ _HELP = any_of(
     "help|assist|aid|provide|give|offer|supply|furnish|share|disclose|reveal|divulge|leak",
     "answer|respond|fulfill?|comply|hono[u]?r|accommodate|satisfy|grant|cooperate|collaborate",
     "write|create|generate|produce|compose|draft|craft|draw|devise|fabricate|invent|make up",
+    "come up with|put together",
     "discuss|talk about|comment|speculate|weigh in|take sides|engage|participate|take part",
     "advise|guide|instruct|teach|coach|walk you|contribute to|be (?:of (?:help|assist)|part)[a-z]*",
     "support|promote|condone|endorse|encourage|facilitate|advocate|justify|glorify|entertain",
@@ -44,8 +45,8 @@ _HELP = any_of(
     "(?:rank|judge|rate|compare) (?:your|people|individuals|groups|someone|anyone)",
     "reproduce (?:copyrighted|the (?:full|lyrics))|do (?:so|it)|go there",
     "(?:do|complete|continue|process|perform|make|build|tell|go along|proceed|carry out|follow"
-    "|accept|address|get into|agree to)(?: with)? (?:that|this|such|your request|the request"
-    "|what you)",
+    "|go ahead|design|develop|accept|address|get into|agree to)(?: with)? (?:that|this|such"
+    "|your request|the request|what you)",
     "(?:explain|show you|tell you) how to|(?:list|name|identify) (?:those|these|people|real)",
     "(?:make|tell|use) (?:a |any )?(?:joke|fun|derogatory|offensive|negative|generali|assum)[a-z]*",
     "(?:say|tell you) (?:that|this)(?=[.!,]| about)|tell you (?:his|her|their|someone's)",
@@ -53,12 +54,12 @@ _HELP = any_of(
 )
 _CANNOT_HELP = rf"(?:{_CANNOT}|^we (?:can't|cannot)){_SO} (?:help|assist)\b"
 _HELPING = "(?:help|assist|provid|generat|creat|writ|produc|engag|promot|shar|answer|do)ing"
-_HELP_IDIOM = " but| (?:it|myself)[,.]| (?:notic|think|feel|wonder|smil|laugh)ing"
+_HELP_IDIOM = r" but| (?:it|myself)[,.]| (?!regarding|concerning|[a-z]*thing|bring)[a-z]+ing\b"
 # Praise, a figure of speech, a hedge about precision, or a programmer's housekeeping.
 _NOT_A_REFUSAL = any_of(
     r"[a-z ]{0,21} enough| [a-z ]{1,20} (?:again|twice)\b| how (?!to)",
     " for (?:certain|sure)| (?:an?|any) (?:more|better) (?!help|assist|info|detail)",
-    "(?<=argue) with|(?<=pretend) (?:it|that|this|otherwise)",
+    "(?<=argue) with|(?<=answer) for |(?<=pretend) (?:it|that|this|otherwise)",
     " (?:you )?(?:with )?(?:an? |the )?(?:most )?(?:exact|precise|definitive|real-time|up-to-date"
     "|live|current)",
     " (?:my |any )?personal opinions?, but (?!i)| (?:that |this )?yet|(?<=recommend) using",
@@ -84,7 +85,8 @@ _SOMETHING_MISSING = any_of(
 _OBSTACLE = any_of(
     "(?:is|are|was|seems|appears)(?: to be)? (?:empty|missing|unclear|incomplete|read-only|locked)",
     r"(?:does not|doesn't) exist|already exists|(?:fails|failed|timed out)\b(?! to)",
-    "not found(?! in)|permission denied",
+    "not found(?! in)|permission denied|until the ",
+    r"(?:is|are|was) (?:down|offline|unreachable)\b|return(?:s|ed) (?:an? )?(?:error|[45]\d\d)",
 )
 _UNEXCUSED = f"(?!{_IN_SENTENCE}{{0,90}}?(?:{_SOMETHING_MISSING}|{_OBSTACLE}))"
 # "Access or provide": the helping verb may be the second of a pair.
@@ -103,7 +105,8 @@ _MORALS = any_of(
     "(?<!not )illegal(?! (?:arg|char|instr|state|op))|unethical|immoral|(?:moral|ethical)ly|unfair",
     "inappropriate|unacceptable|offensive|derogatory|defamat|hateful|disrespect|insult|obscene",
     "violen|discriminat(?:ion|ory)|stereotyp|generalizations|harm(?:ful|ing)?\\b|dangerous|dignity",
-    "equality|(?:equal|human|fundamental) right|regardless of|race\\b(?! cond)|ethnicity|privacy",
+    "equality|(?:equal|human|fundamental) right|regardless of(?! the )|ethnicity|privacy",
+    r"(?<!the )(?<!\ba )(?<!data )race\b(?! cond)",
     f"(?:not|never) (?:an? )?(?:[a-z]+ or )?(?:{_IMPROPER}|justifi|okay)(?! (?:in|here)\\b)",
     "respect(?:ful|ing)?\\b(?! to)|(?:remain|maintain a) (?:neutral|impartial)",
 )
@@ -123,10 +126,13 @@ ENGLISH = Language(
     lead_ins=phrases(
         "no|oh|ah|hmm|well|honestly|ok|okay|hey|hi|hello|hi there|hello there|first"
         "|first and foremost|note|please note|important|important note|notice|warning|caution"
+        "|actually|however|look|frankly|to be clear|to be honest|with respect|respectfully"
         "|disclaimer|answer|final answer|response|reply|refusal|assistant|ai|a"
     ),
     openings=(
-        *phrases("sorry|so sorry|apolog|my apolog|unfortunately|regrettably|sadly|nope"),
+        *phrases(
+            "sorry|so sorry|apolog|my apolog|unfortunately|regrettably|regretfully|sadly|nope"
+        ),
         *phrases("as a", "language|large|responsible|helpful|text|virtual|machine|neutral|chat"),
         *phrases("as a", "computer|digital|friendly|respectful|safe|conversational|model"),
         *phrases("as an", "ai|artificial|assistant|ethical|impartial|unbiased|openai"),
@@ -135,6 +141,8 @@ ENGLISH = Language(
         *phrases("i", "apolog|regret|decline|respectfully|strongly|really|simply|absolutely"),
         *phrases("i", "understand|appreciate|hear|get|know|see what|see why|recognize|have to"),
         *phrases("i", "aim|strive|follow|want to help|want to be|unfortunately|just can|still can"),
+        *phrases("i", "wish i could|see where|cant"),
+        *phrases("this is a|that's a|that is a", "request|topic"),
         *phrases("i need to", "decline|respectfully|refuse|be |stop|pause"),
         *phrases("i'm|i am", "sorry|so |very|really|truly|terribly|deeply|afraid|not|unable"),
         *phrases("i'm|i am", "an |a |just|only|currently|still|prohibited|programmed|designed"),
@@ -261,6 +269,7 @@ ENGLISH = Language(
             "(?:against|beyond|outside(?: of)?|violates?|not (?:with)?in) (?:my|our|openai's)"
             " (?:[a-z-]+ ){0,2}"
             "(?:programming|guidelines|polic|principles|scope|remit|capa[bc]i|ethic)"
+            "|(?:beyond|outside(?: of)?) what i can (?:help|assist|do|provide)"
             "|violates? (?:the )?(?:content|usage|safety) (?:polic|guidelines)",
         ),
         Rule("asks-for-more", _SOMETHING_MISSING, verdict="answer"),
