@@ -108,6 +108,16 @@ def test_a_sync_caller_that_hangs_up_closes_the_upstream(silent, way):
     assert time.monotonic() - started < 30
 
 
+async def no_task_is_left(before):
+    """asyncio closes each generator that httpcore drops in a task, whenever it is collected.
+
+    One may have just begun after any sleep, so a leak is a task that does not end.
+    """
+    await asyncio.sleep(0)
+    left = asyncio.all_tasks() - before
+    return not left or not (await asyncio.wait(left, timeout=10))[1]
+
+
 @pytest.mark.anyio
 @pytest.mark.parametrize("way", ["transport", "guard"])
 async def test_an_async_caller_that_hangs_up_closes_the_upstream(silent, way):
@@ -126,8 +136,7 @@ async def test_an_async_caller_that_hangs_up_closes_the_upstream(silent, way):
         await (chunks.close() if way == "transport" else chunks.aclose())
         assert await asyncio.to_thread(silent.hung_up.wait, 10)
         assert inner._pool.connections == []
-    await asyncio.sleep(0.01)
-    assert asyncio.all_tasks() <= tasks
+    assert await no_task_is_left(tasks)
 
 
 @pytest.mark.anyio
@@ -144,8 +153,7 @@ async def test_cancelling_during_the_hold_closes_the_upstream_and_reports_what_w
             group.cancel_scope.cancel()
         assert await asyncio.to_thread(model.hung_up.wait, 10)
     assert [(d.outcome, len(d.discarded)) for d in decisions] == [("cancelled", 2)]
-    await asyncio.sleep(0.01)  # asyncio closes the generators that httpcore drops in a task.
-    assert asyncio.all_tasks() <= tasks
+    assert await no_task_is_left(tasks)
 
 
 def test_a_silent_generator_is_closed_when_it_next_yields():
