@@ -168,6 +168,16 @@ def test_a_connection_that_the_server_closed_while_idle_is_replaced(serve, judge
         closed.acquire()
 
 
+def test_a_mock_that_raises_a_connection_error(respx_mock, connect):
+    def refuse(request):
+        raise httpx.ConnectError("refused")
+
+    respx_mock.post().mock(side_effect=refuse)
+    with pytest.raises(JudgmentError) as caught:
+        connect(settings()).ask(TICKET, QUESTIONS)
+    assert caught.value.code == "unavailable"
+
+
 def test_a_closed_port(judge_at):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

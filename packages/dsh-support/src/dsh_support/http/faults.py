@@ -37,6 +37,9 @@ def translate(error: Exception, post: Post, *, connecting: bool = False) -> Tran
 
 
 def _caused_by_certificate(error: BaseException | None) -> bool:
-    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
+    # Causes can form a ring, as they do when respx raises a mock's error from its own wrapper.
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
         error = error.__cause__ or error.__context__
-    return error is not None
+    return any(isinstance(cause, ssl.SSLCertVerificationError) for cause in chain)
