@@ -1,6 +1,7 @@
 """Hosts that wrap the feedback, add messages of their own, and let the user edit a prompt."""
 
 import html
+import itertools
 import json
 import shutil
 import textwrap
@@ -75,6 +76,35 @@ def test_the_cap_holds_however_the_host_steers(name, remembers):
     kept, host = Reviewer(scoring(30)), (HOSTS | DOUBTFUL_HOSTS)[name]
     reviews = host_loop(lambda: kept if remembers else Reviewer(scoring(30)), host)
     assert [each.decision for each in reviews] == ["steer"] * 5 + ["capped"]
+
+
+@pytest.mark.parametrize("remembers", [True, False])
+def test_the_cap_holds_whatever_surrounds_the_feedback(remembers):
+    names = map("".join, itertools.product("abcdefgh", repeat=5))
+    forms = {
+        "bare": user,
+        "system": lambda text: {"role": "system", "content": text},
+        "asks anew": lambda text: user(f"Check {next(names)} failed. Can you fix it?\n{text}"),
+    }
+    plain = user("It is noon.")
+    before = [[], [plain], [NOTICE]]
+    work = [[], [CALL, RESULT], [said("On it."), CALL, RESULT]]
+    for form, first, then, done, last in itertools.product(forms, before, before, work, before):
+        kept = Reviewer(scoring(30), history=False, max_challenges=3)
+        reviews = host_loop(
+            lambda: kept if remembers else Reviewer(scoring(30), history=False, max_challenges=3),  # noqa: B023
+            lambda text: [*first, forms[form](text), *then, *done, *last],  # noqa: B023
+        )
+        decisions = [each.decision for each in reviews]
+        assert decisions == ["steer"] * 3 + ["capped"], (form, first, then, done, last)
+
+
+def test_a_prompt_after_a_doubtful_turn_has_the_whole_cap():
+    feedback = Reviewer(scoring(30)).review(turn()).feedback
+    steered = [said("Fast."), user(feedback), user("It is noon.")]
+    messages = [user("Light?"), *steered * 3, said("Very."), user("And sound?"), said("Slow.")]
+    found = Turn.from_messages(messages, session_id="s")
+    assert (found.prompts[-1], found.turn, found.challenges) == ("And sound?", 2, 0)
 
 
 @pytest.mark.parametrize(

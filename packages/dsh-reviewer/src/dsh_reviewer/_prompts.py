@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from ._feedback import find_feedback
-from ._messages import block_text, blocks_of, get, is_attachment, role_of
+from ._messages import block_text, blocks_of, get, is_attachment, role_of, text_of
 
 _ROLES = ("user", "assistant", "tool", "function", "system", "developer")
 # Coding agents wrap what they add in these, from a new line. Users write tags of their own too.
@@ -29,24 +29,27 @@ class Opening(msgspec.Struct, gc=False):
     """How many prompts there were by then."""
 
 
+_START = Opening()
+
+
 class Prompts:
     """The user's prompts in a history, and the turn that they open.
 
     A prompt is doubtful if it quotes whole feedback, or cuts in while a revision is awaited. One
-    such opens a turn, as any prompt does. Two in a row are a host's habit, and would renew the
-    cap for ever, so both are then taken as part of the turn before.
+    such opens a turn, as any prompt does. If the next is doubtful too, that is a host's habit,
+    which would renew the cap for ever, so both are then taken as part of the turn before.
     """
 
     def __init__(self, messages: Sequence[object]) -> None:
         self.texts: list[str] = []
-        self.opening = self._before_doubt = Opening()
-        self._doubt: str | None = None
-        self._awaits_revision = self._was_steered = self._follows_tool = False
+        self.opening = self._settled = self._before_doubt = _START
+        self._wrapping: str | None = None
+        self._awaits_revision = self._was_steered = self._follows_tool = self._is_doubtful = False
         for index, message in enumerate(messages):
-            role = get(message, "role")
+            role = message.get("role") if type(message) is dict else get(message, "role")
             if role == "assistant":
-                self._follows_tool = False
-                self._awaits_revision = self._awaits_revision and _calls_tools(message)
+                self._settle()
+                self._awaits_revision = self._was_steered and _calls_tools(message)
             elif role == "user":
                 self._read_user(index, message)
             elif role not in _ROLES:
@@ -56,6 +59,9 @@ class Prompts:
                 self._awaits_revision |= self._was_steered and role_of(message).endswith("_call")
             elif role in ("tool", "function"):
                 self._follows_tool = True
+            elif find_feedback(text_of(message)):
+                self._note_steer()
+        self._settle()
 
     def _read_user(self, index: int, message: object) -> None:
         # DeepSeek Harness names each message's producer, and only `user` is a person.
@@ -70,7 +76,7 @@ class Prompts:
             if text := text.strip():
                 self._add(index, text, None)
             return
-        typed, doubt, attachments = [], None, 0
+        typed, wrapping, attachments = [], None, 0
         for block in blocks_of(message):
             if not isinstance(block, str):
                 self._follows_tool |= get(block, "type") == "tool_result"
@@ -78,10 +84,9 @@ class Prompts:
             text = block_text(block)
             if found := find_feedback(text):
                 if not found.is_quoted and (self.texts or not found.wrapping):
-                    self._awaits_revision = self._was_steered = True
-                    self._follows_tool = False
+                    self._note_steer()
                     continue
-                doubt = _DIGITS.sub("", found.wrapping)
+                wrapping = _DIGITS.sub("", found.wrapping)
             if text := (_without_injected(text) if "</" in text else text).strip():
                 typed.append(text)
         # A tool's result can hold no picture in most APIs, so hosts send it in a message after.
@@ -89,26 +94,44 @@ class Prompts:
         if attachments and self._follows_tool and (self._awaits_revision or not is_captioned):
             return
         if prompt := "\n".join(typed):
-            self._add(index, prompt, doubt)
+            self._add(index, prompt, wrapping)
 
-    def _add(self, index: int, prompt: str, doubt: str | None) -> None:
-        if self._awaits_revision and doubt is None:
-            doubt = ""
-            if self.texts and _ENCLOSED.fullmatch(prompt) and prompt[0] != self.texts[-1][0]:
-                return
-        if doubt and doubt == self._doubt and self._before_doubt.number:
+    def _add(self, index: int, prompt: str, wrapping: str | None) -> None:
+        """`wrapping` is the rest of a prompt that quotes feedback."""
+        if wrapping and wrapping == self._wrapping and self._before_doubt.number:
             self.opening = self._before_doubt
             del self.texts[self.opening.prompts :]
+        elif self._awaits_revision and wrapping is None and self._is_a_label(prompt):
             return
-        self.texts.append(prompt)
-        if self._awaits_revision and self._follows_tool:  # Tools add messages too.
-            return
-        if doubt == self._doubt == "":
-            self.opening = self._before_doubt
-            return
-        self._before_doubt, self._doubt = self.opening, doubt
-        self.opening = Opening(self.opening.number + 1, index, len(self.texts))
-        self._awaits_revision = self._was_steered = self._follows_tool = False
+        else:
+            self.texts.append(prompt)
+            if not (self._awaits_revision and self._follows_tool):  # Tools add messages too.
+                self.opening = Opening(self.opening.number + 1, index, len(self.texts))
+        if wrapping is not None:
+            self._wrapping = wrapping
+            self._note_steer()
+        self._was_steered = self._awaits_revision
+        self._is_doubtful |= self._awaits_revision
+
+    def _is_a_label(self, prompt: str) -> bool:
+        """All in a tag or brackets, which the user's last prompt was not."""
+        return bool(self.texts and _ENCLOSED.fullmatch(prompt) and prompt[0] != self.texts[-1][0])
+
+    def _note_steer(self) -> None:
+        self._awaits_revision = self._was_steered = True
+        self._follows_tool = False
+
+    def _settle(self) -> None:
+        """Judge together all that came between two messages of the agent's."""
+        if self.opening is not self._settled:
+            if not self._is_doubtful:
+                self._before_doubt, self._wrapping = _START, None
+            elif self._before_doubt.number:
+                self.opening = self._before_doubt
+            else:
+                self._before_doubt = self._settled
+            self._settled = self.opening
+        self._is_doubtful = self._follows_tool = False
 
 
 def _without_injected(text: str) -> str:
