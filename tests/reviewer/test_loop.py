@@ -349,3 +349,27 @@ def test_wrong_arguments_are_named_before_any_call(make):
     with pytest.raises(TypeError, match="wrap a function in FunctionScorer"):
         reviewer.run(agent, "Hi", fallback=agent)
     assert not agent.calls
+
+
+@pytest.mark.parametrize(
+    ("costs", "total"), [([1.0, 2.0], 3.0), ([1.0, None, 2.0], None), ([None, 1.0], None)]
+)
+def test_a_turns_cost_is_whole_or_unknown(costs, total):
+    scorer = scoring(*(Completion(verdict(30), 1, 1, cost) for cost in costs))
+    agent = Script(*(f"Draft {number}" for number in range(len(costs))), OSError())
+    assert Reviewer(scorer).run(agent, "Light?").usage.cost_usd == total
+
+
+def test_a_call_that_a_failed_revision_left_unanswered_is_not_in_the_history():
+    def agent(messages):
+        if len(messages) == 1:
+            return "Fast."
+        messages += [call("a"), {"role": "tool", "tool_call_id": "a", "content": "ok"}, call("b")]
+        raise OSError
+
+    def call(call_id):
+        return {"role": "assistant", "tool_calls": [{"id": call_id, "function": {"name": "pay"}}]}
+
+    outcome = Reviewer(scoring(70)).run(agent, "Light?")
+    assert [each["role"] for each in outcome.messages] == ["user", "assistant", "tool", "assistant"]
+    assert outcome.answer == "Fast."

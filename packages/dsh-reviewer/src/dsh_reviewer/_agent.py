@@ -35,8 +35,14 @@ class Handover:
         self._held = list(self.messages)
 
     def work(self) -> list[Any]:
-        """What an agent that failed had done by then."""
-        return _split(self._added(self.messages))[0]
+        """What an agent that failed had done by then, less the calls that it left unanswered.
+
+        Providers refuse a history that has such a call.
+        """
+        work = _split(self._added(self.messages))[0]
+        while work and (last := Work(work[-1:])).calls and not last.tool_results:
+            work = _split(work[:-1])[0]
+        return work
 
     def read(self, returned: object) -> Attempt:
         """Raises `TypeError` if there is no reply to be found."""

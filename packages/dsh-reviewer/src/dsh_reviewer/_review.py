@@ -20,16 +20,18 @@ class Usage(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: float | None = None
+    """None unless every call was priced."""
     latency_ms: float = 0.0
     complete: bool = True
     """Whether every call reported its tokens. If not, the counts are lower bounds."""
 
     def __add__(self, other: "Usage") -> "Usage":
+        is_priced = all(each.cost_usd is not None or not each.calls for each in (self, other))
         return Usage(
             calls=self.calls + other.calls,
             input_tokens=_add(self.input_tokens, other.input_tokens),
             output_tokens=_add(self.output_tokens, other.output_tokens),
-            cost_usd=_add(self.cost_usd, other.cost_usd),
+            cost_usd=_add(self.cost_usd, other.cost_usd) if is_priced else None,
             latency_ms=self.latency_ms + other.latency_ms,
             complete=self.complete and other.complete,
         )
