@@ -31,12 +31,17 @@ from dsh_reviewer import FunctionScorer, ReviewError
 from dsh_reviewer.langchain import ReviewMiddleware
 from dsh_reviewer.openai_agents import ReviewedModel
 from tests.hosts.frameworks import LangChain, OpenAIAgents, PydanticAI, chat_model, look_up
-from tests.hosts.model import DOWN, Call, lines
+from tests.hosts.model import DOWN, Call, CutOff, lines
 from tests.hosts.test_frameworks import GOOD, QUESTION, WEAK, WEAKER
 from tests.policy.wire import REFUSAL
-from tests.reviewer.scripted import Script
+from tests.reviewer.scripted import Script, verdict
 
 pytestmark = pytest.mark.anyio
+
+
+def broken() -> str:
+    """Fail."""
+    raise PermissionError("a secret")
 
 
 async def test_pydantic_ai_revises_under_the_agents_instructions(model):
@@ -119,12 +124,8 @@ async def test_langchain_keeps_its_cap_when_a_summary_replaces_the_prompt(model)
 
 
 async def test_langchain_gives_no_drafts_to_the_turn_after_a_failed_tool(model):
-    def broken() -> str:
-        """Fail."""
-        raise PermissionError
-
     scripted = model([WEAK, Call("broken"), GOOD], [40, 90])
-    options = {"middleware": [ReviewMiddleware()], "checkpointer": InMemorySaver()}
+    options = {"middleware": [ReviewMiddleware(on_error="raise")], "checkpointer": InMemorySaver()}
     agent = create_agent(chat_model(scripted.url), [broken], **options)
     config = {"configurable": {"thread_id": "c"}}
     with pytest.raises(PermissionError):
@@ -133,12 +134,70 @@ async def test_langchain_gives_no_drafts_to_the_turn_after_a_failed_tool(model):
     assert WEAK not in json.dumps(scripted.asked[-1])
 
 
-async def test_an_agent_that_is_handed_a_turn_does_not_inherit_drafts(model):
+@pytest.mark.parametrize("mode", ["async", "stream"])
+async def test_an_agent_that_is_handed_a_turn_does_not_inherit_drafts(model, mode):
     scripted = model([WEAK, Call("transfer_to_expert"), WEAKER, GOOD], [40, 40, 90])
-    host = OpenAIAgents(scripted.url, max_challenges=1)
+    host = OpenAIAgents(scripted.url, mode=mode, max_challenges=2)
     host.agent.handoffs = [host.agent.clone(name="expert", handoffs=[])]
     assert await host.ask(QUESTION) == GOOD
     assert ("assistant", WEAK) not in lines(scripted.asked[-1])
+
+
+@pytest.mark.parametrize("mode", ["async", "stream"])
+@pytest.mark.parametrize("shares_model", [True, False])
+async def test_agents_that_hand_a_turn_to_and_fro_share_its_cap(model, mode, shares_model):
+    def answer(request):
+        number = len(scripted.asked)
+        handoff = request["tools"][-1]["function"]["name"]
+        return [Call("look_up"), f"Weak {number}", Call(handoff)][(number - 1) % 3]
+
+    scripted = model([answer], [40])
+    host, other = (OpenAIAgents(scripted.url, mode=mode, max_challenges=2) for _ in "12")
+    expert = (host if shares_model else other).agent.clone(name="expert", handoffs=[host.agent])
+    host.agent.handoffs = [expert]
+    assert await host.ask(QUESTION) == "Weak 8"
+    assert len(scripted.graded) == 3
+    scripted.answers = [WEAK, WEAKER, GOOD]
+    scripted.asked.clear()
+    await host.ask(QUESTION)
+    assert host.decisions[-3:] == ["steer", "steer", "capped"]
+
+
+def with_a_broken_tool(kind, url, mode):
+    host = kind(url, mode=mode)
+    if kind is PydanticAI:
+        host.agent.tool_plain(broken)
+    else:
+        middleware = [ReviewMiddleware(on_review=host.reviews.append)]
+        options = {"middleware": middleware, "checkpointer": InMemorySaver()}
+        host.agent = create_agent(chat_model(url), [look_up, broken], **options)
+    return host
+
+
+@pytest.mark.parametrize("mode", ["sync", "async", "stream"])
+@pytest.mark.parametrize("kind", [PydanticAI, LangChain])
+async def test_a_tool_that_raises_during_a_revision_loses_no_draft(model, kind, mode):
+    scripted = model([WEAK, [Call("look_up"), Call("broken")], GOOD], [40, 90])
+    host = with_a_broken_tool(kind, scripted.url, mode)
+    assert await host.ask(QUESTION) == WEAK
+    assert (host.reviews[-1].error, len(scripted.asked)) == ("revision-failed", 2)
+    assert await host.ask("In miles?") == GOOD
+    roles = [role for role, _ in lines(scripted.asked[-1])]
+    assert roles == ["user", "call", "tool", "tool", "assistant", "user"]
+    assert "a secret" not in json.dumps(scripted.asked)
+
+
+@pytest.mark.parametrize("kind", [PydanticAI, LangChain])
+async def test_a_tool_that_raises_before_any_draft_fails_the_run(model, kind):
+    with pytest.raises(PermissionError):
+        await with_a_broken_tool(kind, model([Call("broken")]).url, "async").ask(QUESTION)
+
+
+@pytest.mark.parametrize("kind", [PydanticAI, LangChain, OpenAIAgents])
+@pytest.mark.parametrize("ending", ["content_filter", "sensitive", "insufficient_system_resource"])
+async def test_a_verdict_that_the_agents_model_did_not_finish_is_no_score(model, kind, ending):
+    host = kind(model([GOOD], [CutOff(verdict(90), ending)]).url)
+    assert (await host.ask(QUESTION), host.decisions) == (GOOD, ["unscored"])
 
 
 @pytest.mark.parametrize("kept_by", ["conversation_id", "previous_response_id"])

@@ -106,6 +106,7 @@ USAGE = {"inputTokens": 7, "cacheReadTokens": 3, "outputTokens": 2}
     ("answer", "expected"),
     [
         ({"text": verdict(90), "usage": USAGE, "finish": "stop"}, ("pass", 10)),
+        ({"text": verdict(90), "finish": "content-filter"}, ("unscored", None)),
         ({"error": "No key.", "finish": "error"}, ("unscored", None)),
     ],
 )

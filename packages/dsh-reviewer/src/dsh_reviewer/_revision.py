@@ -27,6 +27,11 @@ Message = TypeVar("Message")
 Response = TypeVar("Response")
 
 
+def tool_failure(error: Exception) -> str:
+    """The result of a tool that raised. The exception's own words may not be for a model."""
+    return f"The tool failed with {type(error).__name__}, and may have done part of its work."
+
+
 class Dialect(msgspec.Struct, Generic[Message, Response], frozen=True):
     """How one framework spells messages and responses."""
 
@@ -72,6 +77,7 @@ class Revision(Generic[Message, Response]):
         self._progress = Progress()
         self._rejections: list[_Rejection[Message, Response]] = []
         self._asked: Turn | None = None
+        self._tool_failure: Exception | None = None
 
     @property
     def has_steered(self) -> bool:
@@ -81,18 +87,32 @@ class Revision(Generic[Message, Response]):
     def is_open(self) -> bool:
         return bool(self._rejections)
 
+    def handed_to(self, adapter: Adapter) -> "Revision[Message, Response]":
+        """The same turn for another agent, which shares the cap and has drafts of its own."""
+        successor = Revision(adapter, self._dialect, self._session_id)
+        successor._progress.challenges = self._progress.challenges
+        return successor
+
+    def absorbs(self, error: Exception) -> bool:
+        """Take a tool's exception if there is a draft, which the next model call then delivers."""
+        if is_absorbed := self._forgives(error):
+            self._tool_failure = error
+        return is_absorbed
+
     def settle(
         self, history: Sequence[Message], ask: Callable[[list[Message]], Any], own_model: Scorer
     ) -> Flow[Response]:
         """Call `ask` until it gives a response that the framework may have."""
+        failure, self._tool_failure = self._tool_failure, None
+        if failure is not None and self._survives(failure, history):
+            return (yield from self._give_up(failure, history, own_model))
         while True:
             try:
                 response: Response = yield _ModelCall(partial(ask, self._with_rejections(history)))
             except Exception as error:
                 if not self._survives(error, history):
                     raise
-                failed = Reply("", None, failure=error)
-                return self._end((yield from self.review(history, failed, own_model)), [])
+                return (yield from self._give_up(error, history, own_model))
             if (reply := self._dialect.reply_in(response)) is None:
                 self._progress.note_action()
                 for rejection in self._rejections:
@@ -120,10 +140,19 @@ class Revision(Generic[Message, Response]):
         return self._asked
 
     def _survives(self, error: Exception, history: Sequence[Message]) -> bool:
-        if not self.is_open or isinstance(error, self._dialect.signals):
-            return False
-        self._follow(history)
-        return self._progress.survives(error, self._adapter.settings)
+        if self.is_open:
+            self._follow(history)
+        return self._forgives(error)
+
+    def _forgives(self, error: Exception) -> bool:
+        is_signal = isinstance(error, self._dialect.signals)
+        return not is_signal and self._progress.survives(error, self._adapter.settings)
+
+    def _give_up(
+        self, error: Exception, history: Sequence[Message], own_model: Scorer
+    ) -> Flow[Response]:
+        failed = Reply("", None, failure=error)
+        return self._end((yield from self.review(history, failed, own_model)), [])
 
     def _end(self, review: Review, latest: list[Response]) -> Response:
         """The count stays, for a validator or a middleware that sends the answer back itself."""
@@ -166,7 +195,7 @@ class Waiting(Generic[Message, Response]):
         reset_after_fork(self)
 
     def reset(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def keep(self, keys: list[Hashable], revision: Revision[Message, Response]) -> None:
         with self._lock:
@@ -184,6 +213,13 @@ class Waiting(Generic[Message, Response]):
             for key in all_keys:
                 if self._kept.get(key) is entry:
                     del self._kept[key]
+            return revision
+
+    def move(self, keys: list[Hashable], run: Hashable) -> Revision[Message, Response] | None:
+        """Put a revision under another run, in one step, since tools may run in parallel."""
+        with self._lock:
+            if revision := self.take(keys):
+                self.keep([run, *keys], revision)
             return revision
 
     def forget(self, key: Hashable) -> None:

@@ -22,6 +22,13 @@ _REPEATABLE_TOOLS = (
     *("file_search", "google_search", "image_generation", "tool_search"),
     *("url_context", "web_fetch", "web_search", "x_search"),
 )
+# The endings that leave no answer, each with a vendor's word for it.
+STOPS: dict[Ending | None, str] = {
+    "safety": "content_filter",
+    "cut-off": "length",
+    "transient": "error",
+    "unusable": "other",
+}
 
 
 class ToolResult(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,7 +47,7 @@ def may_have_acted(hosted: Iterable[ToolResult]) -> bool:
 
 def is_stopped(ending: Ending | None) -> bool:
     """Whether the provider ended a reply before it was an answer. An unknown word is no stop."""
-    return ending in ("safety", "cut-off", "transient", "unusable")
+    return ending in STOPS
 
 
 class Work:

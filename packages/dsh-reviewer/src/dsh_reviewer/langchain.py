@@ -10,12 +10,11 @@ from dsh_support.vendors.endings import reply_ending
 
 from ._adapter import Adapter, AdapterOptions
 from ._function_scorer import FunctionScorer
-from ._messages import get
 from ._reply import Reply
-from ._revision import Dialect, Revision, Waiting
+from ._revision import Dialect, Revision, Waiting, tool_failure
 from ._scorer import Completion, Scorer
 from ._steps import Flow, arun, run
-from ._transcript import ToolResult, Work, is_stopped
+from ._transcript import STOPS, ToolResult, Work, is_stopped
 
 with needs("dsh_reviewer.langchain", "langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -28,6 +27,8 @@ with needs("dsh_reviewer.langchain", "langchain"):
     from langgraph.runtime import Runtime, get_runtime
 
 __all__ = ["ReviewMiddleware"]
+
+_Revision = Revision[AnyMessage, ModelResponse[Any]]
 
 _as_json = partial(json.dumps, ensure_ascii=False, default=str)
 
@@ -57,12 +58,18 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
         return await arun(self._settle(request, RunnableLambda(handler).ainvoke, _ascore))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
-        self._carry_over(request)
-        return handler(request)
+        revision = self._carry_over(request)
+        try:
+            return handler(request)
+        except Exception as error:
+            return _failed_call(request, revision, error)
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
-        self._carry_over(request)
-        return await handler(request)
+        revision = self._carry_over(request)
+        try:
+            return await handler(request)
+        except Exception as error:
+            return _failed_call(request, revision, error)
 
     def close(self) -> None:
         """Release the history file and the scorer's idle connections."""
@@ -72,12 +79,10 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
         """As `close`."""
         await self._engine.aclose()
 
-    def _carry_over(self, request: ToolCallRequest) -> None:
+    def _carry_over(self, request: ToolCallRequest) -> _Revision | None:
         """A run that resumes in a tool takes its revision over, before the tool adds a message."""
         thread, run = _thread_and_run(get_runtime())
-        calls = _open_calls(thread, request.state["messages"])
-        if revision := self._waiting.take(calls):
-            self._waiting.keep([run, *calls], revision)
+        return self._waiting.move(_open_calls(thread, request.state["messages"]), run)
 
     def _settle(
         self, request: ModelRequest[Any], invoke: Callable[..., Any], score: Callable[..., Any]
@@ -99,6 +104,19 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
             if revision.has_steered:
                 self._waiting.keep(keys, revision)
         return response
+
+
+def _failed_call(
+    request: ToolCallRequest, revision: _Revision | None, error: Exception
+) -> ToolMessage:
+    # No model call follows a tool that returns directly, so none could deliver the draft.
+    ends_run = request.tool is not None and request.tool.return_direct
+    if revision is None or ends_run or not revision.absorbs(error):
+        raise error
+    call = request.tool_call
+    return ToolMessage(
+        tool_failure(error), tool_call_id=call["id"], name=call["name"], status="error"
+    )
 
 
 def _thread_and_run(runtime: Runtime[Any]) -> tuple[str | None, Hashable]:
@@ -205,6 +223,5 @@ def _completion(message: AIMessage) -> Completion:
         str(message.text),
         usage["input_tokens"] if usage else None,
         usage["output_tokens"] if usage else None,
-        finish_reason=get(message.response_metadata, "finish_reason", "stop_reason", "stopReason"),
-        cut_off=reply_ending(message.response_metadata) == "cut-off",
+        finish_reason=STOPS.get(reply_ending(message.response_metadata)),
     )

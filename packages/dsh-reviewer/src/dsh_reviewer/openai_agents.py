@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import chain
 from typing import Any, Unpack
 
 import msgspec
@@ -15,7 +14,7 @@ from ._reply import Reply
 from ._revision import Dialect, Revision, Waiting
 from ._scorer import Completion, Scorer
 from ._steps import arun
-from ._transcript import HOSTED_CALLS, ToolResult, Work
+from ._transcript import HOSTED_CALLS, STOPS, ToolResult, Work
 
 with needs("dsh_reviewer.openai_agents", "openai-agents"):
     from agents import (
@@ -47,6 +46,10 @@ class _Answer(msgspec.Struct):
     completed: Response | None = None
     """The response within a stream's closing event, from which the runner reads the usage."""
     is_stopped: bool = False
+
+
+# Shared, since the agent that is handed a turn may have another `ReviewedModel`.
+_HANDED_OFF: Waiting[TResponseInputItem, _Answer] = Waiting()
 
 
 class ReviewedModel(Adapter, Model):
@@ -93,7 +96,8 @@ class ReviewedModel(Adapter, Model):
             response = await get(system_instructions, sent, model_settings, *args, **kwargs)
             return _Answer(response, is_stopped=bool(watched.stop))
 
-        kept, usage = await self._settle(_history(input, kwargs), ask, model_settings, kwargs)
+        history, handoffs = _history(input, kwargs), _handoffs(*args, **kwargs)
+        kept, usage = await self._settle(history, ask, model_settings, handoffs)
         kept.response.usage = usage
         return kept.response
 
@@ -115,7 +119,9 @@ class ReviewedModel(Adapter, Model):
 
         history = _history(input, kwargs)
         if self._may_steer:
-            kept, usage = await self._settle(history, ask, model_settings, kwargs)
+            kept, usage = await self._settle(
+                history, ask, model_settings, _handoffs(*args, **kwargs)
+            )
             if kept.completed and kept.completed.usage and usage != kept.response.usage:
                 counts = {name: getattr(usage, name) for name in ResponseUsage.model_fields}
                 kept.completed.usage = ResponseUsage.model_construct(**counts)
@@ -134,7 +140,7 @@ class ReviewedModel(Adapter, Model):
         history: list[TResponseInputItem],
         ask: Callable[[list[TResponseInputItem]], Awaitable[_Answer]],
         settings: ModelSettings,
-        options: dict[str, Any],
+        handoffs: set[str],
     ) -> tuple[_Answer, Usage]:
         usage = Usage()
 
@@ -149,20 +155,24 @@ class ReviewedModel(Adapter, Model):
         # their calls from 0 in each conversation, so the prompt is part of that key.
         prompt = next((item for item in reversed(history) if item.get("role") == "user"), None)
         turn = get_current_trace(), hash(str(prompt))
-        calls = ((turn, item.get("call_id") or item.get("id")) for item in reversed(history))
-        revision = self._waiting.take(chain(run, calls)) or self._new_revision()
+
+        def keys() -> Iterator[Hashable]:
+            yield from run
+            yield from ((turn, item.get("call_id") or item.get("id")) for item in reversed(history))
+
+        if (revision := self._waiting.take(keys())) is None:
+            handed = _HANDED_OFF.take(keys())
+            revision = handed.handed_to(self) if handed else self._new_revision()
         try:
             kept = await arun(revision.settle(history, ask_and_bill, self._scorer(settings)))
         except BaseException:
-            if revision.is_open:  # The runner may try the call again.
+            if revision.has_steered:  # The runner may try the call again.
                 self._waiting.keep(run, revision)
             raise
-        # After a handoff another agent answers, and this one's drafts are not its own.
-        handoffs = {handoff.tool_name for handoff in options.get("handoffs", ())}
         hands_off = any(getattr(item, "name", None) in handoffs for item in kept.response.output)
-        if revision.is_open and not hands_off:
+        if revision.has_steered:
             pending = [(turn, call_id) for call_id in _pending_calls(kept.response)]
-            self._waiting.keep([*run, *pending[-1:]], revision)
+            (_HANDED_OFF if hands_off else self._waiting).keep([*run, *pending[-1:]], revision)
         return kept, usage
 
     def _new_revision(self) -> Revision[TResponseInputItem, _Answer]:
@@ -196,6 +206,7 @@ class ReviewedModel(Adapter, Model):
 
     async def _cleanup_on_run_end(self, owner: object) -> None:
         self._waiting.forget(owner)
+        _HANDED_OFF.forget(owner)
         await self.wrapped._cleanup_on_run_end(owner)
 
     async def close(self) -> None:
@@ -213,6 +224,13 @@ def _history(
             "there. Pass a session, or result.to_input_list()"
         )
     return [{"role": "user", "content": given}] if isinstance(given, str) else given
+
+
+def _handoffs(
+    tools: object = (), output_schema: object = None, handoffs: Any = (), *_: Any, **__: Any
+) -> set[str]:
+    """The runner passes these by position to a stream, and by name otherwise."""
+    return {handoff.tool_name for handoff in handoffs}
 
 
 def _gather(events: Sequence[TResponseStreamEvent], watched: Watched) -> _Answer:
@@ -316,4 +334,4 @@ async def _score(model: Model, settings: ModelSettings, messages: list[Any]) -> 
     reply, usage = _reply_in(_Answer(response)), response.usage
     text = reply.text if reply else ""
     tokens = usage.input_tokens or None, usage.output_tokens or None
-    return Completion(text, *tokens, cut_off=watched.stop == "cut-off", finish_reason=watched.stop)
+    return Completion(text, *tokens, finish_reason=STOPS.get(watched.stop))

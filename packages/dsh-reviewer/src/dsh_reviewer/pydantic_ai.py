@@ -13,17 +13,17 @@ from dsh_support.vendors.endings import ending_of, reply_ending
 from ._adapter import Adapter
 from ._function_scorer import FunctionScorer
 from ._reply import Reply
-from ._revision import Dialect, Revision
+from ._revision import Dialect, Revision, tool_failure
 from ._scorer import Completion
 from ._steps import arun
-from ._transcript import ToolResult, is_stopped
+from ._transcript import STOPS, ToolResult
 
 with needs("dsh_reviewer.pydantic_ai", "pydantic-ai-slim"):
     from pydantic_ai import RunContext
     from pydantic_ai import messages as ai
     from pydantic_ai.capabilities import AbstractCapability
     from pydantic_ai.direct import model_request
-    from pydantic_ai.exceptions import RunCancelled
+    from pydantic_ai.exceptions import RunCancelled, ToolFailed
     from pydantic_ai.models import (
         CompletedStreamedResponse,
         Model,
@@ -83,6 +83,13 @@ class _ReviewedRun(AbstractCapability[Any]):
     ) -> ModelRequestContext:
         self.ctx = ctx
         return request_context
+
+    async def on_tool_execute_error(
+        self, ctx: RunContext[Any], *, error: Exception, **_: Any
+    ) -> Any:
+        if self.revision.absorbs(error):
+            raise ToolFailed(tool_failure(error)) from error
+        raise error
 
     def get_wrapper_model(self, model: Model) -> Model:
         return _ReviewedModel(model, self)
@@ -214,8 +221,15 @@ async def _score(model: Model, settings: ModelSettings, messages: list[Any]) -> 
         response.usage.input_tokens or None,
         response.usage.output_tokens or None,
         None if cost is None else float(cost),
-        finish_reason=response.finish_reason,
+        finish_reason=_stop(response),
     )
+
+
+def _stop(response: ai.ModelResponse) -> str | None:
+    # The provider's own word is kept aside, and may be one that Pydantic AI does not know.
+    details = response.provider_details or {}
+    ending = "safety" if details.get("refusal") else reply_ending(details)
+    return STOPS.get(ending_of(response.finish_reason, STOPS.get(ending)))
 
 
 def _cost(response: ai.ModelResponse) -> Decimal | None:
@@ -243,14 +257,10 @@ def _reply_in(answer: _Answer) -> Reply | None:
     outputs = [call for call in calls if call.tool_name in output_tools]
     if calls and not outputs:
         return None
-    # The provider's own word is kept aside, and may be one that Pydantic AI does not know.
-    details = response.provider_details or {}
-    endings = ending_of(response.finish_reason), reply_ending(details)
-    stopped = any(map(is_stopped, endings)) or bool(details.get("refusal"))
     return Reply(
         outputs[0].args_as_json_str() if outputs else response.text or "",
         response.provider_response_id,
-        interrupted=stopped or response.state != "complete",
+        interrupted=bool(_stop(response)) or response.state != "complete",
         hosted_results=_hosted_results(response),
         calls_tools=len(calls) > len(outputs),
     )

@@ -123,11 +123,11 @@ class Bridge:
             self._awaited.pop(number, None)
         if answer.error is not None:
             raise RuntimeError(answer.error)
-        cut_off = answer.finish == "max-tokens"
+        finish = answer.finish and answer.finish.replace("-", "_")
         if (usage := answer.usage) is None:
-            return Completion(answer.text, cut_off=cut_off)
+            return Completion(answer.text, finish_reason=finish)
         read = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
-        return Completion(answer.text, read, usage.output_tokens, cut_off=cut_off)
+        return Completion(answer.text, read, usage.output_tokens, finish_reason=finish)
 
 
 async def _tell(send: Send, order: dict[str, object]) -> None:
