@@ -99,6 +99,18 @@ def test_the_cap_holds_whatever_surrounds_the_feedback(remembers):
         assert decisions == ["steer"] * 3 + ["capped"], (form, first, then, done, last)
 
 
+def test_a_host_that_changes_its_ways_renews_the_cap_once_at_most():
+    ways = itertools.cycle([DOUBTFUL_HOSTS["plain after"], DOUBTFUL_HOSTS["plain before"]])
+    reviews = host_loop(lambda: Reviewer(scoring(30)), lambda text: next(ways)(text))
+    assert [each.decision for each in reviews] == ["steer"] * 5 + ["capped"]
+
+
+def test_the_cap_holds_when_feedback_comes_as_a_tools_result():
+    kept = Reviewer(scoring(30))
+    reviews = host_loop(lambda: kept, lambda text: [CALL, RESULT | {"content": text}, user("Go.")])
+    assert [each.decision for each in reviews] == ["steer"] * 5 + ["capped"]
+
+
 def test_a_prompt_after_a_doubtful_turn_has_the_whole_cap():
     feedback = Reviewer(scoring(30)).review(turn()).feedback
     steered = [said("Fast."), user(feedback), user("It is noon.")]

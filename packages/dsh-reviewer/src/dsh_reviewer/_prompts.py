@@ -58,6 +58,8 @@ class Prompts:
                 # In Responses, words that announce a call are a message apart from it.
                 self._awaits_revision |= self._was_steered and role_of(message).endswith("_call")
             elif role in ("tool", "function"):
+                if type(output := get(message, "content")) is str and find_feedback(output):
+                    self._note_steer()
                 self._follows_tool = True
             elif find_feedback(text_of(message)):
                 self._note_steer()
@@ -124,12 +126,12 @@ class Prompts:
     def _settle(self) -> None:
         """Judge together all that came between two messages of the agent's."""
         if self.opening is not self._settled:
-            if not self._is_doubtful:
-                self._before_doubt, self._wrapping = _START, None
-            elif self._before_doubt.number:
+            if self._is_doubtful and self._before_doubt.number:
                 self.opening = self._before_doubt
-            else:
+            elif self._is_doubtful:
                 self._before_doubt = self._settled
+            elif not self._awaits_revision:
+                self._before_doubt, self._wrapping = _START, None
             self._settled = self.opening
         self._is_doubtful = self._follows_tool = False
 
