@@ -7,11 +7,11 @@ import msgspec
 import torch
 import transformers
 
-from dsh_judgment._local.cache import converted_model
-from dsh_judgment._local.labels import END
-from dsh_judgment._local.questions import Answer, Request, answer_all
-from dsh_judgment._local.reader import Reader
-from dsh_judgment._local.runtime import Logits, Prompt
+from dsh_judgment._backends.local.cache import converted_model
+from dsh_judgment._backends.local.labels import END
+from dsh_judgment._backends.local.questions import Answer, Request, answer_all
+from dsh_judgment._backends.local.reader import Reader
+from dsh_judgment._backends.local.runtime import Logits, Prompt
 
 MODEL = "google/flan-t5-base"
 BATCH_TOKENS = 1024

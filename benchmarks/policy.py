@@ -18,7 +18,7 @@ import httpx2
 import openai
 
 import dsh_policy
-from tests.policy.wire import BODIES, PATHS, pieces, stream
+from tests.policy.dialects import BODIES, PATHS, pieces, stream
 
 URL = "http://model.test"
 TOKEN_S = 1 / 50

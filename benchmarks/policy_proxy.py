@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.policy.wire import BODIES, PATHS, stream
+from tests.policy.dialects import BODIES, PATHS, stream
 
 STREAMS = 200
 ROLE, WORD, *ENDING = stream("chat", "The ")

@@ -9,8 +9,8 @@ from statistics import median
 from unittest.mock import patch
 
 from dsh_judgment import Client
-from dsh_judgment._quota import Limit
-from dsh_judgment._quota.files import FileCounts
+from dsh_judgment._accounts.quota import Limit
+from dsh_judgment._accounts.quota.files import FileCounts
 from dsh_support.terminal import print_table
 
 ROUNDS = 41

@@ -22,9 +22,9 @@ from dsh_reviewer.langchain import ReviewMiddleware
 from dsh_reviewer.openai_agents import ReviewedModel
 from dsh_reviewer.pydantic_ai import ReviewCapability
 from tests.hosts import test_harness_bridge as dsh
+from tests.reviewer.loop.test_agents import STYLES
 from tests.reviewer.scripted import chat_reply
-from tests.reviewer.test_agents import STYLES
-from tests.reviewer.test_host_messages import HOSTS, NOTICE, SCREENSHOT, said, user
+from tests.reviewer.turns.test_host_messages import HOSTS, NOTICE, SCREENSHOT, said, user
 
 agents.set_tracing_disabled(True)
 IDS = (f"call-{number}" for number in itertools.count())

@@ -5,7 +5,7 @@ import json
 import threading
 from dataclasses import dataclass, field
 
-from tests.policy import wire
+from tests.policy import dialects as wire
 from tests.reviewer.scripted import verdict
 
 FINDING = "It leaves out the units."

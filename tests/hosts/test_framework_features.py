@@ -33,7 +33,7 @@ from dsh_reviewer.openai_agents import ReviewedModel
 from tests.hosts.frameworks import LangChain, OpenAIAgents, PydanticAI, chat_model, look_up
 from tests.hosts.model import DOWN, Call, CutOff, lines
 from tests.hosts.test_frameworks import GOOD, QUESTION, WEAK, WEAKER
-from tests.policy.wire import REFUSAL
+from tests.policy.dialects import REFUSAL
 from tests.reviewer.scripted import Script, verdict
 
 pytestmark = pytest.mark.anyio

@@ -15,7 +15,7 @@ from dsh_reviewer import FunctionScorer, is_feedback, read_history
 from dsh_reviewer.dsh import HarnessReviewer, ShimError, profile_patch
 from tests.hosts.model import DOWN, FINDING, HANG, Call, CutOff, EndlessScorer, lines
 from tests.manual import ROOT, run_examples
-from tests.policy.wire import REFUSAL
+from tests.policy.dialects import REFUSAL
 
 pytestmark = pytest.mark.harness
 

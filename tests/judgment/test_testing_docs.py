@@ -3,7 +3,7 @@ import tomllib
 import openai
 
 from dsh_judgment import Client, testing
-from tests.judgment.test_host_model import completion
+from tests.judgment.backends.test_host_model import completion
 from tests.manual import ROOT, blocks, run_examples
 
 

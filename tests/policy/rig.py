@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass, field
 
 import dsh_policy
-from tests.policy.wire import BODIES, PATHS
+from tests.policy.dialects import BODIES, PATHS
 
 SSE = {"content-type": "text/event-stream"}
 

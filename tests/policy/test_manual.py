@@ -5,8 +5,8 @@ from click.testing import CliRunner
 
 from dsh_policy._cli import main
 from tests.manual import ROOT, blocks, run_examples
+from tests.policy.dialects import ANSWER, REFUSAL, stream, whole
 from tests.policy.rig import Model, document
-from tests.policy.wire import ANSWER, REFUSAL, stream, whole
 
 
 def test_the_policy_page(serve, monkeypatch, capsys):

@@ -9,9 +9,9 @@ from click.testing import CliRunner
 
 from dsh_reviewer._cli import main
 from tests.manual import ROOT, blocks, run_examples
+from tests.reviewer.scorers.test_judge_scorer import Judge
 
 from .scripted import Script, chat_reply, verdict
-from .test_judge_scorer import Judge
 
 
 @pytest.fixture

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 from dsh_judgment_contract import JudgmentError
 
-from ._builders import choice, likeliest_level, noul, score
-from ._client import AsyncClient, Client
+from ._client.clients import AsyncClient, Client
 from ._config.schema import (
     Config,
     Connection,
@@ -17,16 +16,17 @@ from ._config.schema import (
     Quota,
     QuotaStore,
 )
+from ._questions.builders import choice, likeliest_level, noul, score
 
 if TYPE_CHECKING:
     from ._bulk import aask_many, ask_many
-    from ._host_judge import AsyncHostModelJudge, HostModelJudge
+    from ._client.host_judge import AsyncHostModelJudge, HostModelJudge
     from ._wrappers import AsyncCached, AsyncCoalescing, AsyncRetrying, Cached, Coalescing, Retrying
 else:
     # These need asyncio or tenacity, which would double the time that importing takes.
     _ON_FIRST_USE = {
         "._bulk": ("aask_many", "ask_many"),
-        "._host_judge": ("AsyncHostModelJudge", "HostModelJudge"),
+        "._client.host_judge": ("AsyncHostModelJudge", "HostModelJudge"),
         "._wrappers": (
             "AsyncCached",
             "AsyncCoalescing",

@@ -6,12 +6,12 @@ The same request is sent again, a few times at most. A provider's safety decisio
 from dsh_support.live import SettingsError
 
 from ._decision import Decision, Discarded, Outcome, Usage
-from ._detector import Detector, Finding, Verdict, classify, looks_like_refusal
-from ._grammar import Language, Rule
-from ._guard import aguard, guard
-from ._policy import Options
+from ._detector.detector import Detector, Finding, Verdict, classify, looks_like_refusal
+from ._detector.grammar import Language, Rule
+from ._entry.guard import aguard, guard
+from ._entry.transport import ATTEMPTS_HEADER, OUTCOME_HEADER, transport
+from ._retry.policy import Options
 from ._settings import Mode, Retry, Settings
-from ._transport import ATTEMPTS_HEADER, OUTCOME_HEADER, transport
 
 __all__ = [
     "ATTEMPTS_HEADER",

@@ -11,8 +11,8 @@ from dsh_support.files import decode_text
 from dsh_support.terminal import Commands, print_json
 
 from ._decision import Decision
-from ._detector import default_detector
-from ._policy import Folder, Policy
+from ._detector.detector import default_detector
+from ._retry.policy import Folder, Policy
 
 _home = click.option(
     "--home", type=click.Path(file_okay=False, path_type=Path), help="Used in place of $DSH_HOME."
@@ -53,7 +53,7 @@ def proxy(upstream: str, port: int, allow_insecure_http: bool, home: Path | None
     from dsh_support.http import TransportError
     from dsh_support.loopback import Server
 
-    from ._proxy import proxy_app
+    from ._entry.proxy import proxy_app
 
     logging.basicConfig(format="%(message)s")
     try:

@@ -22,7 +22,7 @@ from dsh_support.vendors.reasoning import (
 from dsh_support.vendors.usage import Spent
 
 from ._decision import Outcome, Usage
-from ._detector import Detector, Finding
+from ._detector.detector import Detector, Finding
 from ._settings import MAX_SUSPECT_CHARS, Retry
 
 MAX_HELD_BYTES = 8 * 2**20

@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias, get_args
 
 import msgspec
 
-from dsh_support.keys import suggestion, unknown_keys
 from dsh_support.live import SettingsError
+from dsh_support.spelling import suggestion, unknown_keys
 
 Mode: TypeAlias = Literal["off", "user", "system", "both"]
 

@@ -2,17 +2,17 @@
 
 from dsh_support.live import SettingsError
 
-from ._chat_scorer import ChatScorer
-from ._feedback import is_feedback
-from ._function_scorer import FunctionScorer
-from ._history import HistoryEntry, read_history
-from ._judge_scorer import DEFAULT_RUBRIC, JudgeScorer
-from ._review import Decision, Failure, Outcome, Review, ReviewError, Usage
-from ._reviewer import AsyncReviewer, Reviewer
-from ._scorer import Completion, Scorer
-from ._settings import Overrides, Settings
-from ._transcript import ToolResult
-from ._turn import Turn
+from ._loop.reviewer import AsyncReviewer, Reviewer
+from ._reviews.history import HistoryEntry, read_history
+from ._reviews.review import Decision, Failure, Outcome, Review, ReviewError, Usage
+from ._scorers.base import Completion, Scorer
+from ._scorers.chat import ChatScorer
+from ._scorers.function import FunctionScorer
+from ._scorers.judge import DEFAULT_RUBRIC, JudgeScorer
+from ._settings.schema import Overrides, Settings
+from ._turns.feedback import is_feedback
+from ._turns.transcript import ToolResult
+from ._turns.turn import Turn
 from ._web import create_app
 
 __all__ = [

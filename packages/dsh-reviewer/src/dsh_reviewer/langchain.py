@@ -8,13 +8,13 @@ from typing import Any, Unpack
 from dsh_support.extras import needs
 from dsh_support.vendors.endings import reply_ending
 
-from ._adapter import Adapter, AdapterOptions
-from ._function_scorer import FunctionScorer
-from ._reply import Reply
-from ._revision import Dialect, Revision, Waiting, tool_failure
-from ._scorer import Completion, Scorer
+from ._hosts.adapter import Adapter, AdapterOptions
+from ._hosts.revision import Dialect, Revision, Waiting, tool_failure
+from ._loop.reply import Reply
+from ._scorers.base import Completion, Scorer
+from ._scorers.function import FunctionScorer
 from ._steps import Flow, arun, run
-from ._transcript import STOPS, ToolResult, Work, is_stopped
+from ._turns.transcript import STOPS, ToolResult, Work, is_stopped
 
 with needs("dsh_reviewer.langchain", "langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse

@@ -8,13 +8,13 @@ import msgspec
 
 from dsh_support.extras import needs
 
-from ._adapter import Adapter, AdapterOptions
-from ._function_scorer import FunctionScorer
-from ._reply import Reply
-from ._revision import Dialect, Revision, Waiting
-from ._scorer import Completion, Scorer
+from ._hosts.adapter import Adapter, AdapterOptions
+from ._hosts.revision import Dialect, Revision, Waiting
+from ._loop.reply import Reply
+from ._scorers.base import Completion, Scorer
+from ._scorers.function import FunctionScorer
 from ._steps import arun
-from ._transcript import HOSTED_CALLS, STOPS, ToolResult, Work
+from ._turns.transcript import HOSTED_CALLS, STOPS, ToolResult, Work
 
 with needs("dsh_reviewer.openai_agents", "openai-agents"):
     from agents import (
@@ -33,7 +33,7 @@ with needs("dsh_reviewer.openai_agents", "openai-agents"):
     from agents.models.fake_id import FAKE_RESPONSES_ID
     from openai.types.responses import Response, ResponseOutputMessage, ResponseUsage
 
-    from ._hidden_endings import Watched
+    from ._hosts.hidden_endings import Watched
 
 __all__ = ["ReviewedModel"]
 

@@ -10,13 +10,13 @@ from typing import Any, cast
 from dsh_support.extras import needs
 from dsh_support.vendors.endings import ending_of, reply_ending
 
-from ._adapter import Adapter
-from ._function_scorer import FunctionScorer
-from ._reply import Reply
-from ._revision import Dialect, Revision, tool_failure
-from ._scorer import Completion
+from ._hosts.adapter import Adapter
+from ._hosts.revision import Dialect, Revision, tool_failure
+from ._loop.reply import Reply
+from ._scorers.base import Completion
+from ._scorers.function import FunctionScorer
 from ._steps import arun
-from ._transcript import STOPS, ToolResult
+from ._turns.transcript import STOPS, ToolResult
 
 with needs("dsh_reviewer.pydantic_ai", "pydantic-ai-slim"):
     from pydantic_ai import RunContext

@@ -10,9 +10,9 @@ from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, 
 from concurrent.futures import ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 
+from dsh_judgment._wrappers.waiting import Flow, Tasks, Threads
 from dsh_judgment_contract import AsyncJudge, Judge, State
 
-from .._wrappers.waiting import Flow, Tasks, Threads
 from .run import Finished, Row, Run
 
 

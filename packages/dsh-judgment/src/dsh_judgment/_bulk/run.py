@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import msgspec
 
+from dsh_judgment._errors import fails_every_ask, failure
+from dsh_judgment._questions.content import check_state, encode
+from dsh_judgment._wrappers.backoff import Backoff, is_passing
+from dsh_judgment._wrappers.base import Ask
 from dsh_judgment_contract import JudgmentError, Result, State
 
-from .._content import check_state, encode
-from .._errors import fails_every_ask, failure
-from .._wrappers.backoff import Backoff, is_passing
-from .._wrappers.base import Ask
 from .pace import Pace
 
 Outcome: TypeAlias = Result | JudgmentError

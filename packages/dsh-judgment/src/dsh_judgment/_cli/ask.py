@@ -7,16 +7,16 @@ from pathlib import Path
 
 import click
 
+from dsh_judgment._answers.documents import result_document
+from dsh_judgment._client.clients import Client
+from dsh_judgment._client.routes import ConfigSource
+from dsh_judgment._config.formats import parse_json
+from dsh_judgment._questions.builders import choice, noul, score
+from dsh_judgment._questions.content import MAX_REQUEST_BYTES, too_large
 from dsh_judgment_contract import Question, State
 from dsh_support.files import decode_text
 from dsh_support.terminal import print_json
 
-from .._builders import choice, noul, score
-from .._client import Client
-from .._content import MAX_REQUEST_BYTES, too_large
-from .._documents import result_document
-from .._formats import parse_json
-from .._routes import ConfigSource
 from .bars import print_result
 from .options import EXISTING_FILE, config_options, json_option, read_questions, route_options
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 import click
 
+from dsh_judgment._errors import excerpt
+from dsh_judgment._questions.content import as_text
 from dsh_judgment_contract import Answer, Question, Questions, Result
 from dsh_support.text import one_line
-
-from .._content import as_text
-from .._errors import excerpt
 
 _BAR_WIDTH = 24
 _MAX_BARS = 10

@@ -14,22 +14,22 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from dsh_judgment._bulk import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY, plan
+from dsh_judgment._bulk.drivers import finish_rows
+from dsh_judgment._bulk.run import Run
+from dsh_judgment._client.clients import Client
+from dsh_judgment._client.routes import ConfigSource
+from dsh_judgment._config.schema import MAX_TIMEOUT_MS, Settings
+from dsh_judgment._questions.checks import check_questions
+from dsh_judgment._questions.content import encode
+from dsh_judgment._tools.batch.input import LINES_SUFFIXES, TABLE_SUFFIXES, Input
+from dsh_judgment._tools.batch.job import Batch, Summary, claim_output, digest_of
+from dsh_judgment._tools.batch.output import JsonLines, Table
+from dsh_judgment._tools.batch.progress import Job, Progress
 from dsh_judgment_contract import JudgmentError, Questions
 from dsh_support.rows import RowError
 from dsh_support.terminal import print_json
 
-from .._bulk import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY, plan
-from .._bulk.drivers import finish_rows
-from .._bulk.run import Run
-from .._client import Client
-from .._config.schema import MAX_TIMEOUT_MS, Settings
-from .._content import encode
-from .._questions import check_questions
-from .._routes import ConfigSource
-from .batch_input import LINES_SUFFIXES, TABLE_SUFFIXES, Input
-from .batch_job import Batch, Summary, claim_output, digest_of
-from .batch_output import JsonLines, Table
-from .batch_progress import Job, Progress
 from .options import EXISTING_FILE, config_options, json_option, read_questions, route_options
 
 _OUTPUT_SUFFIXES = (*LINES_SUFFIXES, *TABLE_SUFFIXES)

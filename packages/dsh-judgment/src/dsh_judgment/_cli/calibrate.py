@@ -7,19 +7,19 @@ from pathlib import Path
 
 import click
 
+from dsh_judgment._client.clients import Client
+from dsh_judgment._client.routes import ConfigSource
+from dsh_judgment._tools.calibration.asking import QUESTION_NAME, Run, ask_all
+from dsh_judgment._tools.calibration.examples import Example, read_examples
+from dsh_judgment._tools.calibration.figures import Report
+from dsh_judgment._tools.calibration.measures import measure
+from dsh_judgment._tools.calibration.tables import tables
 from dsh_judgment_contract import Judge
 from dsh_support.extras import needs
 from dsh_support.rows import RowError
 from dsh_support.terminal import print_json, print_table
 from dsh_support.text import one_line
 
-from .._calibration.asking import QUESTION_NAME, Run, ask_all
-from .._calibration.examples import Example, read_examples
-from .._calibration.figures import Report
-from .._calibration.measures import measure
-from .._calibration.tables import tables
-from .._client import Client
-from .._routes import ConfigSource
 from .options import config_options, json_option
 
 _CACHE_TTL_S = 30 * 86_400
@@ -92,7 +92,7 @@ def calibrate(
     # Whatever can fail for free does so before the first call.
     if html:
         with needs("An HTML report", "jinja2"):
-            from .._calibration.page import render
+            from dsh_judgment._tools.calibration.page import render
         _check_destination(html, rows)
     examples = _read(rows, by, sample)
     if cache:
@@ -152,7 +152,7 @@ def _ask(
     concurrency: int,
     cache: Path | None,
 ) -> None:
-    from .._wrappers import Cached, Retrying
+    from dsh_judgment._wrappers import Cached, Retrying
 
     with Client(config) as client:
         judge: Judge = Retrying(client)

@@ -22,10 +22,9 @@ def console(config: Path | None, port: int) -> None:
     with needs("The console", "jinja2", "starlette", "tomlkit", "uvicorn"):
         import uvicorn  # noqa: F401 - so that one message names all that is missing
 
+        from dsh_judgment._tools.console.app import console_app
+        from dsh_judgment._tools.console.file import SettingsFile
         from dsh_support.loopback import Server, Token
-
-        from .._console.app import console_app
-        from .._console.file import SettingsFile
 
     home, token = home_folder(), Token()
     file = SettingsFile((config or home / "judgment.toml").absolute())

@@ -8,12 +8,17 @@ from typing import Any
 import click
 import msgspec
 
+from dsh_judgment._accounts.ledger.reader import Entry, read_ledger
+from dsh_judgment._accounts.ledger.totals import (
+    GROUPINGS,
+    Totals,
+    rejections_by_option_count,
+    total_by,
+)
+from dsh_judgment._accounts.ledger.writer import ledger_folder
 from dsh_support.files import home_folder
 from dsh_support.terminal import print_json, print_table
 
-from .._ledger.reader import Entry, read_ledger
-from .._ledger.totals import GROUPINGS, Totals, rejections_by_option_count, total_by
-from .._ledger.writer import ledger_folder
 from .options import json_option
 
 _DAY = click.DateTime(["%Y-%m-%d"])

@@ -4,12 +4,12 @@ from contextlib import suppress
 
 import click
 
+from dsh_judgment._client.clients import AsyncClient
+from dsh_judgment._client.routes import ConfigSource
+from dsh_judgment._questions.builders import noul
+from dsh_judgment._tools.mcp import skill
 from dsh_support.extras import needs
 
-from .._builders import noul
-from .._client import AsyncClient
-from .._mcp import skill
-from .._routes import ConfigSource
 from .options import config_options, route_options
 
 
@@ -31,7 +31,7 @@ def mcp(
     with needs("The MCP server", "mcp>=2.4"):
         import anyio
 
-        from .._mcp.server import build_server
+        from dsh_judgment._tools.mcp.server import build_server
 
     async def serve() -> None:
         async with AsyncClient(config) as judge:

@@ -7,14 +7,13 @@ from typing import Any
 
 import click
 
+from dsh_judgment._client.routes import preset_document
+from dsh_judgment._config.formats import parse_document
+from dsh_judgment._config.presets import PRESETS
+from dsh_judgment._questions.builders import choice
+from dsh_judgment._questions.checks import check_questions
 from dsh_judgment_contract import Questions
 from dsh_support.files import decode_text
-
-from .._builders import choice
-from .._config.presets import PRESETS
-from .._formats import parse_document
-from .._questions import check_questions
-from .._routes import preset_document
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

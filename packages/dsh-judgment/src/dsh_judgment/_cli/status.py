@@ -2,13 +2,13 @@
 
 import click
 
+from dsh_judgment._answers.documents import health_document, status_document
+from dsh_judgment._client.clients import Client
+from dsh_judgment._client.routes import ConfigSource
+from dsh_judgment._config.schema import Settings
 from dsh_judgment_contract import ConnectionStatus
 from dsh_support.terminal import print_json, print_table
 
-from .._client import Client
-from .._config.schema import Settings
-from .._documents import health_document, status_document
-from .._routes import ConfigSource
 from .options import config_options, json_option, route_options
 
 

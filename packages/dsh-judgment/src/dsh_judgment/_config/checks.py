@@ -9,12 +9,12 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
+from dsh_judgment._questions.content import NotJsonError, check_content
 from dsh_judgment_contract import ARGMAX_TOLERANCE
 from dsh_support.credentials import check_reference
-from dsh_support.keys import suggestion, unknown_keys
+from dsh_support.spelling import suggestion, unknown_keys
 from dsh_support.vendors.urls import check_url, shown_url
 
-from .._content import NotJsonError, check_content
 from .presets import MODEL_VARIABLES, PRESETS
 from .prices import LIST_PRICES
 from .schema import (

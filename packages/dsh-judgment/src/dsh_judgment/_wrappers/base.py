@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 
+from dsh_judgment._client.core import Core
 from dsh_judgment_contract import (
     ApiVersion,
     AsyncJudge,
@@ -17,7 +18,6 @@ from dsh_judgment_contract import (
     Status,
 )
 
-from .._core import Core
 from .waiting import Flow, Tasks, Threads
 
 J = TypeVar("J", bound=Judge | AsyncJudge)

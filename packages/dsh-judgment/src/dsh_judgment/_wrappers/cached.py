@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import msgspec
 
+from dsh_judgment._answers.documents import result_document
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Result
 from dsh_support.files import StrPath
 
-from .._documents import result_document
 from .base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper, check_positive
 from .sharing import Flights, own_error, own_result
 from .stores import MemoryStore, Store

@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from dsh_judgment._answers.documents import result_document
+from dsh_judgment._errors import Validation, own_words
+from dsh_judgment._questions.checks import check_questions
+from dsh_judgment._questions.content import check_state, encode
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Question, Result
 
-from .._content import check_state, encode
-from .._documents import result_document
-from .._errors import Validation, own_words
-from .._questions import check_questions
 from .base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper, check_positive
 from .sharing import Flights, own_error, own_result
 from .waiting import Flight, Flow, Tasks, Threads

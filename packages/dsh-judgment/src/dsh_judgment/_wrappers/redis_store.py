@@ -4,11 +4,10 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
+from dsh_judgment._accounts.redis import RedisServer
+from dsh_judgment._config.checks import check_url_reference
 from dsh_support.credentials import Credentials
 from dsh_support.files import home_folder
-
-from .._config.checks import check_url_reference
-from .._redis import RedisServer
 
 _PREFIX = "dsh-judgment:cache:v1:"
 _INDEX = f"{_PREFIX}index"

@@ -5,12 +5,12 @@ import time
 from collections.abc import Hashable
 from typing import Any, Generic, TypeVar
 
+from dsh_judgment._answers.documents import usage_document
+from dsh_judgment._answers.restore import restore_result
+from dsh_judgment._answers.results import Usage
 from dsh_judgment_contract import JudgmentError, Questions, Result
 from dsh_support.forks import reset_after_fork
 
-from .._documents import usage_document
-from .._restore import restore_result
-from .._results import Usage
 from .waiting import Flight
 
 F = TypeVar("F", bound=Flight)

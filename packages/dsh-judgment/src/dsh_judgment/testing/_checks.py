@@ -11,6 +11,9 @@ from enum import Enum
 from functools import partial
 from typing import Any, TypeAlias
 
+from dsh_judgment._answers.documents import answer_document
+from dsh_judgment._questions.builders import choice, noul, score
+from dsh_judgment._wrappers.waiting import Flow
 from dsh_judgment_contract import (
     API_VERSION,
     MAX_CHOICE_OPTIONS,
@@ -24,9 +27,6 @@ from dsh_judgment_contract import (
     State,
 )
 
-from .._builders import choice, noul, score
-from .._documents import answer_document
-from .._wrappers.waiting import Flow
 from ._promises import BrokenPromiseError, expect, verify_error, verify_result
 from ._script import NOWHERE
 from ._subject import Subject

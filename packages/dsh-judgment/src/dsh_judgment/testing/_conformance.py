@@ -1,8 +1,8 @@
 """Running every conformance check on a judge, and reporting all that fail."""
 
+from dsh_judgment._wrappers.waiting import Flow, Tasks, Threads
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError
 
-from .._wrappers.waiting import Flow, Tasks, Threads
 from ._checks import checks
 from ._promises import BrokenPromiseError
 from ._subject import AsyncSubject, Subject, WrongKindError

@@ -5,18 +5,18 @@ import time
 from collections.abc import Generator, Iterable, Mapping
 from typing import Any, Self
 
+from dsh_judgment._answers.results import Abstain
+from dsh_judgment._backends.protocols import system_one
+from dsh_judgment._client.call import Call
+from dsh_judgment._client.core import PROBE, PROBE_STATE, Core, health_of
+from dsh_judgment._client.routes import Route, Router
+from dsh_judgment._config.schema import Settings
+from dsh_judgment._errors import failure
+from dsh_judgment._questions.checks import Batch
 from dsh_judgment_contract import Health, JudgmentError, Questions, Result, State
 from dsh_support.drivers import adrive, drive
 from dsh_support.http import TransportError
 
-from .._call import Call
-from .._config.schema import Settings
-from .._core import PROBE, PROBE_STATE, Core, health_of
-from .._errors import failure
-from .._protocols import system_one
-from .._questions import Batch
-from .._results import Abstain
-from .._routes import Route, Router
 from ._script import NOWHERE, Ask, Breaks, Fails, Script, ScriptError, Step
 from ._wire import answering, encode_reply, scripted_claims
 

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from math import inf
 from typing import get_args
 
+from dsh_judgment._answers.documents import error_document, result_document
+from dsh_judgment._answers.restore import restore_result
 from dsh_judgment_contract import ErrorCode, JudgmentError, Phase, Questions, Result, Rule, Usage
-
-from .._documents import error_document, result_document
-from .._restore import restore_result
 
 
 class BrokenPromiseError(Exception):

@@ -7,15 +7,15 @@ from typing import Any, Literal
 
 import msgspec
 
+from dsh_judgment._answers import results as _results
+from dsh_judgment._answers.documents import health_document, result_document, stored_error_document
+from dsh_judgment._answers.restore import StoredUsage, restore_result
+from dsh_judgment._errors import Validation, failure
 from dsh_judgment_contract import ErrorCode, Health, JudgmentError, Phase, Questions, Result
 from dsh_support.files import StrPath
 from dsh_support.journal import Journal
 from dsh_support.rows import RowError, read_rows
 
-from .. import _results
-from .._documents import health_document, result_document, stored_error_document
-from .._errors import Validation, failure
-from .._restore import StoredUsage, restore_result
 from ._script import ScriptError
 
 

@@ -1,11 +1,11 @@
 """Judges that record another judge's outcomes, and judges that play them back."""
 
+from dsh_judgment._client.core import PROBE, PROBE_STATE, health_of
+from dsh_judgment._wrappers.base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper
+from dsh_judgment._wrappers.waiting import Flow
 from dsh_judgment_contract import AsyncJudge, Health, Judge, JudgmentError, Result
 from dsh_support.files import StrPath
 
-from .._core import PROBE, PROBE_STATE, health_of
-from .._wrappers.base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper
-from .._wrappers.waiting import Flow
 from ._recording import Recording, Take, was_sent
 
 

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any, Literal, TypeAlias, get_args
 
 from dsh_judgment_contract import AbstainReason, ErrorCode, Questions, State
-from dsh_support.keys import suggestion
+from dsh_support.spelling import suggestion
 
 Breakage: TypeAlias = Literal["hang", "drip", "disconnect", "cut-off"]
 

@@ -11,11 +11,11 @@ from typing import Any, Self
 
 import msgspec
 
+from dsh_judgment._client.core import PROBE, PROBE_STATE
+from dsh_judgment._questions.checks import check_questions
+from dsh_judgment._questions.content import MAX_REQUEST_BYTES
 from dsh_judgment_contract import ErrorCode, JudgmentError
 
-from .._content import MAX_REQUEST_BYTES
-from .._core import PROBE, PROBE_STATE
-from .._questions import check_questions
 from ._script import Ask, Breaks, Fails, RawReply, Script, ScriptError, Step
 from ._wire import Spoken, answering, encode_reply, read_ask, scripted_claims, spell_answers
 

@@ -5,9 +5,8 @@ import inspect
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from dsh_judgment._wrappers.waiting import Flow, Tasks, Threads
 from dsh_judgment_contract import AsyncJudge, Health, Judge, Questions, Result, State
-
-from .._wrappers.waiting import Flow, Tasks, Threads
 
 
 class Subject:

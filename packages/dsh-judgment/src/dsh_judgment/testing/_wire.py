@@ -5,11 +5,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any, Literal, TypeAlias
 
-from dsh_judgment_contract import Question
-from dsh_support.http import Reply
-
-from .._content import as_text
-from .._questions import (
+from dsh_judgment._questions.checks import (
     DETAIL_KEY,
     Checked,
     CheckedChoice,
@@ -17,6 +13,10 @@ from .._questions import (
     check_questions,
     option_text,
 )
+from dsh_judgment._questions.content import as_text
+from dsh_judgment_contract import Question
+from dsh_support.http import Reply
+
 from ._script import Abstains, Ask, RawReply, Scripted, ScriptError
 
 Spoken: TypeAlias = Literal["system-one", "openai-decisions"]

@@ -2,11 +2,11 @@
 
 import click
 
+from dsh_reviewer._web import create_app
 from dsh_support.loopback import Server, Token
 from dsh_support.rows import RowError
 from dsh_support.terminal import Commands
 
-from .._web import create_app
 from .dsh import dsh
 from .evaluate import evaluate
 from .review import review

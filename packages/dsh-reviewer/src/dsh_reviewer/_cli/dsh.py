@@ -17,7 +17,7 @@ def patch() -> None:
 
     Save it and pass it with `dsh --patch FILE`, or add it to a profile's cordis.patch.yml.
     """
-    from ..dsh import profile_patch
+    from dsh_reviewer.dsh import profile_patch
 
     # As bytes, since the harness reads UTF-8 whatever the terminal's encoding.
     click.echo(profile_patch().encode(), nl=False)
@@ -26,7 +26,7 @@ def patch() -> None:
 @dsh.command(hidden=True)
 def serve() -> None:
     """Serve the plugin that started this process, until it closes our input."""
-    from ..dsh import HarnessReviewer
+    from dsh_reviewer.dsh import HarnessReviewer
 
     with HarnessReviewer() as reviewer:
         if reviewer.page_url:

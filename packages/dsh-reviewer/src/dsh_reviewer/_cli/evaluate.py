@@ -6,11 +6,11 @@ from typing import Any
 import click
 import msgspec
 
+from dsh_reviewer._reviews.review import total_usage
 from dsh_support.rows import row_error
 from dsh_support.terminal import print_json, print_table
 
-from .._evaluation import PassRate, Ranking, ScoredPair, pass_rate, rank, rank_by_source
-from .._review import total_usage
+from .evaluation import PassRate, Ranking, ScoredPair, pass_rate, rank, rank_by_source
 from .scoring import (
     EXIT_UNSCORED,
     Asked,

@@ -6,11 +6,11 @@ from typing import Any
 import click
 import msgspec
 
+from dsh_reviewer._reviews.review import Review, total_usage
+from dsh_reviewer._turns.turn import Turn
 from dsh_support.rows import row_error
 from dsh_support.terminal import print_json, print_table
 
-from .._review import Review, total_usage
-from .._turn import Turn
 from .scoring import (
     EXIT_UNSCORED,
     Asked,

@@ -10,16 +10,15 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
+from dsh_reviewer._loop.reviewer import Reviewer
+from dsh_reviewer._reviews.review import Review, total_usage
+from dsh_reviewer._scorers.base import Scorer
+from dsh_reviewer._scorers.chat import ChatScorer
+from dsh_reviewer._scorers.function import FunctionScorer
+from dsh_reviewer._scorers.judge import JudgeScorer
+from dsh_reviewer._settings.providers import ChatProtocol
+from dsh_reviewer._turns.turn import Turn
 from dsh_support.rows import read_rows
-
-from .._chat_scorer import ChatScorer
-from .._function_scorer import FunctionScorer
-from .._judge_scorer import JudgeScorer
-from .._providers import ChatProtocol
-from .._review import Review, total_usage
-from .._reviewer import Reviewer
-from .._scorer import Scorer
-from .._turn import Turn
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Row = TypeVar("Row")

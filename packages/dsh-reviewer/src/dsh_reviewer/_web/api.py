@@ -12,13 +12,19 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from dsh_reviewer._reviews.history import HistoryEntry, read_history
+from dsh_reviewer._settings.schema import (
+    RANGES,
+    BadSettingError,
+    live_settings,
+    resolve,
+    settings_path,
+)
 from dsh_support.files import decode_text
 from dsh_support.live import SettingsError
 from dsh_support.loopback import App, Token
 from dsh_support.pages import json_response, page_app
 
-from .._history import HistoryEntry, read_history
-from .._settings import RANGES, BadSettingError, live_settings, resolve, settings_path
 from .editing import EDITABLE, NeedsTokenError, edit, read_document
 
 _RECENT = 20

@@ -7,11 +7,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from dsh_support.files import make_private_folder, write_atomically
-from dsh_support.keys import suggestion
-from dsh_support.live import LiveFile, SettingsError
-
-from .._settings import (
+from dsh_reviewer._settings.schema import (
     KEYS,
     PAIR,
     BadSettingError,
@@ -22,6 +18,9 @@ from .._settings import (
     provider_named,
     resolve,
 )
+from dsh_support.files import make_private_folder, write_atomically
+from dsh_support.live import LiveFile, SettingsError
+from dsh_support.spelling import suggestion
 
 # The others could send a key or tool results to a new place, or make the agent's host raise.
 EDITABLE = ("enabled", "threshold", "maxChallenges", "maxReviewTokens", "timeoutMs", *PAIR, "keep")

@@ -16,16 +16,16 @@ from typing import Any
 
 import msgspec
 
+from dsh_reviewer._hosts.adapter import Adapter
+from dsh_reviewer._loop.challenges import MAX_ENDED_TURNS
+from dsh_reviewer._reviews.review import Review, ReviewError
+from dsh_reviewer._scorers.base import Completion
+from dsh_reviewer._scorers.function import FunctionScorer
+from dsh_reviewer._settings.schema import log
+from dsh_reviewer._steps import arun
+from dsh_reviewer._turns.turn import Turn
 from dsh_support.loopback import Receive, Scope, Send, read_body, refuse
 
-from .._adapter import Adapter
-from .._challenges import MAX_ENDED_TURNS
-from .._function_scorer import FunctionScorer
-from .._review import Review, ReviewError
-from .._scorer import Completion
-from .._settings import log
-from .._steps import arun
-from .._turn import Turn
 from ._events import Stop
 
 MAX_BODY_BYTES = 256 * 2**20

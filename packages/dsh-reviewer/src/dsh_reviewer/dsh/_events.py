@@ -4,10 +4,9 @@ from typing import Any
 
 import msgspec
 
+from dsh_reviewer._turns.transcript import is_stopped
+from dsh_reviewer._turns.turn import Turn
 from dsh_support.vendors.endings import ending_of
-
-from .._transcript import is_stopped
-from .._turn import Turn
 
 PLUGIN = "dsh-reviewer"
 """The shim's name, which is also the source of the messages that it adds."""

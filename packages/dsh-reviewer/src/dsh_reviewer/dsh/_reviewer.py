@@ -7,15 +7,15 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
+from dsh_reviewer._hosts.adapter import Adapter, AdapterOptions
+from dsh_reviewer._scorers.base import Scorer
+from dsh_reviewer._settings.schema import log
+from dsh_reviewer._web import create_app
 from dsh_support.extras import MissingExtraError
 from dsh_support.files import StrPath, write_atomically
 from dsh_support.live import SettingsError
 from dsh_support.loopback import PortError, Server, Token, json_writes, local_only
 
-from .._adapter import Adapter, AdapterOptions
-from .._scorer import Scorer
-from .._settings import log
-from .._web import create_app
 from ._bridge import MAX_BODY_BYTES, Bridge
 from ._patch import SHIM, write_patch
 

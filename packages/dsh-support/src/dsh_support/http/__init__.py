@@ -10,7 +10,7 @@ from typing import Literal, Protocol, TypeAlias
 
 import msgspec
 
-from ..credentials import Key
+from dsh_support.credentials import Key
 
 MAX_REPLY_BYTES = 32 * 2**20
 KEEPALIVE_S = 30.0

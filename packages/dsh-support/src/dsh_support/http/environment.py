@@ -7,7 +7,8 @@ from urllib.request import getproxies, proxy_bypass
 
 import certifi
 
-from ..credentials import is_loopback
+from dsh_support.credentials import is_loopback
+
 from . import TransportError
 
 _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")

@@ -5,7 +5,8 @@ import time
 
 import httpx
 
-from ..drivers import call_within
+from dsh_support.drivers import call_within
+
 from . import Body, Post, Reply
 from .faults import FAILURES, translate
 

@@ -11,8 +11,9 @@ from typing import Any, TypeAlias
 import httpcore
 import httpx
 
-from ..extras import needs
-from ..forks import reset_after_fork
+from dsh_support.extras import needs
+from dsh_support.forks import reset_after_fork
+
 from . import KEEPALIVE_S, Body, Post, Reply
 from .environment import proxy_for, tls_context, unusable_proxy
 from .faults import FAILURES, translate

@@ -11,7 +11,7 @@ from typing import Any
 
 import httpcore
 
-from ..drivers import call_within
+from dsh_support.drivers import call_within
 
 # Small enough that a server which reads slowly cannot stretch one write far past the deadline.
 _WRITE_BYTES = 2**18

@@ -16,7 +16,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from ..loopback import App, Message, Receive, Scope, Send, json_writes, local_only
+from dsh_support.loopback import App, Message, Receive, Scope, Send, json_writes, local_only
 
 _SHARED = Path(__file__).parent
 # Not `mimetypes`, which on Windows may call a script plain text.

@@ -11,8 +11,8 @@ from itertools import groupby
 from typing import TypeAlias
 from urllib.parse import unquote, urlsplit
 
-from ..credentials import Key
-from ..text import one_line
+from dsh_support.credentials import Key
+from dsh_support.text import one_line
 
 _Span: TypeAlias = tuple[int, int]
 

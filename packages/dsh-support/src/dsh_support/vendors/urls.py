@@ -6,8 +6,8 @@ No message repeats a URL, which may hold a password or a key.
 import re
 from urllib.parse import urlsplit
 
-from ..credentials import Credentials, Key, travels_in_clear
-from ..live import SettingsError
+from dsh_support.credentials import Credentials, Key, travels_in_clear
+from dsh_support.live import SettingsError
 
 _HOST = re.compile(r"[\w.:-]+")
 # By the name of the key: the variables that may hold the URL, and what that lacks to end in /v1.

@@ -1,0 +1,1 @@
+"""What is counted and recorded for each call: quotas, the ledger and telemetry."""

@@ -1,0 +1,53 @@
+"""Quotas: limits on calls and input tokens over a sliding hour, and the seam for their counts."""
+
+from collections.abc import Sequence
+from typing import Literal, Protocol, TypeAlias
+
+import msgspec
+
+from dsh_judgment._errors import failure
+from dsh_judgment_contract import JudgmentError
+
+WINDOW_S = 3600
+
+Measure: TypeAlias = Literal["callsPerHour", "inputTokensPerHour"]
+MEASURES: tuple[Measure, Measure] = ("callsPerHour", "inputTokensPerHour")
+
+
+class Limit(msgspec.Struct, frozen=True):
+    """The quota of one connection or purpose. 0 is unlimited."""
+
+    kind: str
+    name: str
+    calls: int
+    tokens: int
+
+
+class Counts(Protocol):
+    """Every method raises `OSError` when the counts cannot be reached."""
+
+    def admit(self, limits: Sequence[Limit]) -> Sequence[int]:
+        """Count one call against every limit, or against none and raise `exceeded(...)`.
+
+        Returns the second in which each limit counted it.
+        """
+
+    def refund(self, limits: Sequence[Limit], seconds: Sequence[int]) -> None:
+        """Take back a call that `admit` counted in these seconds."""
+
+    def spend(self, limits: Sequence[Limit], tokens: int) -> None: ...
+
+
+def exceeded(limit: Limit, measure: Measure, wait_s: float) -> JudgmentError:
+    allowed = limit.calls if measure == "callsPerHour" else limit.tokens
+    minutes, seconds = divmod(int(wait_s) + 1, 60)
+    message = (
+        f"{limit.kind} {limit.name!r} has used its quota of {allowed} {measure}; it frees up in "
+        f"{minutes} min {seconds} s"
+    )
+    return failure("quota-exceeded", "dispatch", message, retry_after_ms=int(wait_s * 1000) + 1)
+
+
+def uncountable(error: OSError) -> JudgmentError:
+    message = f"the quota cannot be counted, so the call was not sent: {error}"
+    return failure("quota-exceeded", "dispatch", message)

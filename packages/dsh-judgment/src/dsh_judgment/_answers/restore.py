@@ -1,0 +1,97 @@
+"""Turning a stored `result_document` back into a `Result`."""
+
+from typing import Any
+
+import msgspec
+
+from dsh_judgment._config.schema import MAX_ARGMAX_TOLERANCE
+from dsh_judgment._errors import bad_reply
+from dsh_judgment._questions.checks import check_questions
+from dsh_judgment_contract import AbstainReason, Questions, Source
+
+from .results import Abstain, Result, Usage
+from .validator import check_answers
+
+
+class _Noul(msgspec.Struct, tag_field="kind", tag="noul"):
+    probability: Any
+    confidence: Any = None
+
+
+class _Choice(msgspec.Struct, tag_field="kind", tag="choice", rename="camel"):
+    option_id: Any
+    probabilities: Any
+    confidence: Any = None
+
+
+class _Score(msgspec.Struct, tag_field="kind", tag="score"):
+    value: Any
+    probabilities: list[Any]
+    confidence: Any = None
+
+
+class _Abstain(msgspec.Struct, tag_field="kind", tag="abstain"):
+    reason: AbstainReason
+
+
+class StoredUsage(msgspec.Struct, rename="camel"):
+    input_tokens: int | None
+    output_tokens: int | None
+    latency_ms: float
+    cost_usd: float | None
+
+    def restore(self) -> Usage:
+        return Usage(self.input_tokens, self.output_tokens, self.latency_ms, self.cost_usd)
+
+
+class _Document(msgspec.Struct, rename="camel"):
+    answers: dict[str, _Noul | _Choice | _Score | _Abstain]
+    source: Source
+    fingerprint: str
+    usage: StoredUsage
+    provider: str
+    connection: str
+    model: str
+    request_id: str | None
+
+
+def restore_result(document: object, questions: Questions) -> Result:
+    """The result that a document was made from, with the questions' own option ids.
+
+    Source and usage are as stored. Raises `invalid-response` unless the document passes every rule
+    that a server's reply to these questions must pass.
+    """
+    batch = check_questions(questions)
+    try:
+        stored = msgspec.convert(document, _Document)
+    except msgspec.ValidationError as error:
+        raise bad_reply("answer-shape", None, f"the stored result is damaged: {error}") from None
+    claims = {name: _claim(answer) for name, answer in stored.answers.items()}
+    return Result(
+        # A document does not say which tolerance its connection declared, so it gets the widest.
+        check_answers(claims, batch, MAX_ARGMAX_TOLERANCE),
+        batch.questions,
+        stored.source,
+        stored.fingerprint,
+        stored.usage.restore(),
+        stored.provider,
+        stored.connection,
+        stored.model,
+        stored.request_id,
+    )
+
+
+def _claim(answer: _Noul | _Choice | _Score | _Abstain) -> dict[str, Any] | Abstain:
+    if isinstance(answer, _Abstain):
+        return Abstain(answer.reason)
+    claim: dict[str, Any]
+    if isinstance(answer, _Noul):
+        claim = {"type": "noul", "noul": answer.probability}
+    elif isinstance(answer, _Choice):
+        claim = {"type": "choice", "choice": answer.option_id}
+        claim["probabilities"] = answer.probabilities
+    else:
+        claim = {"type": "score", "score": answer.value}
+        claim["probabilities"] = {str(level): p for level, p in enumerate(answer.probabilities)}
+    claim["confidence"] = answer.confidence
+    return claim

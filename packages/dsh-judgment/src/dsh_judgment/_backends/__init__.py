@@ -1,0 +1,1 @@
+"""What answers a checked request: a server by its protocol, or a model in this process."""

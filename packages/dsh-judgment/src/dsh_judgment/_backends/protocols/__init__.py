@@ -1,0 +1,25 @@
+"""How each kind of server spells a request and a reply. No protocol judges what it reads."""
+
+from typing import Any, Protocol
+
+from dsh_judgment._config.schema import ProtocolName, Settings
+from dsh_judgment._questions.checks import Batch
+from dsh_judgment_contract import State
+
+from . import host_model, openai_decisions, system_one
+
+
+class WireProtocol(Protocol):
+    def request(self, settings: Settings, state: State, batch: Batch) -> object:
+        """The body to encode."""
+
+    def claims(self, settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
+        """The reply's answers, as the validator takes them."""
+
+
+PROTOCOLS: dict[ProtocolName, WireProtocol] = {
+    "system-one": system_one,
+    "openai-decisions": openai_decisions,
+    "host-model": host_model,
+    "local": system_one,
+}

@@ -1,0 +1,60 @@
+"""Turning a server's error, or the lack of any reply, into the right `JudgmentError`."""
+
+from collections.abc import Callable
+
+from dsh_judgment._config.schema import Settings
+from dsh_judgment._errors import excerpt, failure, quoted
+from dsh_judgment_contract import ErrorCode, JudgmentError
+from dsh_support.http import Fault, Reply, TransportError
+from dsh_support.vendors.errors import Cause, read_error
+
+_REMEDIES: dict[Cause | None, str] = {
+    "safety": "its safety filter refused this request",
+    "unauthorized": "check the key that credentialRef names",
+    "payment-required": "add credit to the account",
+    "not-configured": "check the connection's baseUrl and model",
+    "too-large": "send a smaller state or fewer questions",
+}
+_BY_FAULT: dict[Fault, tuple[ErrorCode, str]] = {
+    "timeout": ("timeout", "timed out: {}; raise timeoutMs if the server is just slow"),
+    "unreachable": (
+        "unavailable",
+        "cannot be reached: {}; check baseUrl and that the server is up",
+    ),
+    "bad-proxy": (
+        "not-configured",
+        "cannot be reached by the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY: {}",
+    ),
+    "untrusted": ("not-configured", "is not trusted: {}; name its authority in SSL_CERT_FILE"),
+    "broken": ("unavailable", "was cut off before a whole reply arrived: {}"),
+    "oversized": ("invalid-response", "sent too much: {}"),
+    "garbled": ("invalid-response", "sent an unreadable reply: {}"),
+}
+_LONGEST_SAID = 600
+
+
+def transport_failure(
+    error: TransportError, settings: Settings, hide: Callable[[str], str]
+) -> JudgmentError:
+    code, template = _BY_FAULT[error.fault]
+    # An HTTP parser quotes the bytes that it could not read.
+    is_quoting = error.fault == "broken"
+    detail = quoted(hide(error.detail), 300) if is_quoting else excerpt(error.detail, 300)
+    return failure(code, "dispatch", f"{settings} {template.format(detail)}")
+
+
+def server_failure(reply: Reply, settings: Settings, hide: Callable[[str], str]) -> JudgmentError:
+    """`hide` takes what the server echoes out of its words."""
+    found = read_error(reply.body, reply.status, reply.headers)
+    status, cause, passes = found.status or reply.status, found.cause, found.passes
+    remedy = _REMEDIES.get(cause)
+    # OpenRouter fails a whole call with a 502 when one question is refused, and does so every time.
+    if status == 502 and "refused to answer" in found.said.lower():
+        cause, passes, remedy = "invalid-request", False, "ask again without that question"
+    elif 300 <= status < 400:
+        remedy = "redirects are not followed, so set baseUrl to the final address"
+    code: ErrorCode = "invalid-request" if cause == "safety" else cause or "invalid-response"
+    said = quoted(hide(found.said), _LONGEST_SAID) if found.said else "no message"
+    message = f"{settings} answered {status}: {said}" + (f" ({remedy})" if remedy else "")
+    wait_ms = reply.retry_after_ms()
+    return failure(code, "dispatch", message, retryable=passes, retry_after_ms=wait_ms)

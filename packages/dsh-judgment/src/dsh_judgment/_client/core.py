@@ -1,0 +1,165 @@
+"""All that `Client` and `AsyncClient` share, which is everything but sending and waiting."""
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal
+
+import dsh_judgment_contract as contract
+from dsh_judgment._accounts.ledger.writer import LedgerWriter
+from dsh_judgment._accounts.quota import Counts
+from dsh_judgment._answers.results import ConnectionStatus, Health, PurposeStatus, Status
+from dsh_judgment._config.schema import MAX_TIMEOUT_MS, QuotaStore
+from dsh_judgment._errors import failure
+from dsh_judgment._questions.batch_memory import BatchMemory
+from dsh_judgment._questions.checks import Batch
+from dsh_judgment._questions.content import MAX_REQUEST_BYTES, check_state, encode, too_large
+from dsh_judgment_contract import ApiVersion, JudgmentError, Questions, State
+from dsh_support.extras import MissingExtraError
+from dsh_support.files import StrPath, home_folder
+from dsh_support.http import Post
+
+from .call import Call
+from .routes import ConfigSource, Route, Router, Routes
+
+if TYPE_CHECKING:
+    from dsh_judgment._accounts.quota.redis_counts import RedisCounts
+
+_MAX_ATTRIBUTION_BYTES = 8192
+PROBE_STATE = "The sky is blue."
+PROBE: Questions = {"probe": {"kind": "noul", "prompt": "Does the text name a colour?"}}
+
+
+class Core:
+    api_version: ApiVersion = 1
+
+    def __init__(self, config: ConfigSource, home: StrPath | None) -> None:
+        self._given_home = None if home is None else home_folder(home)
+        self._home = home_folder(home)
+        self._router = Router(config, self._home)
+        self._ledger = LedgerWriter(self._home)
+        self._batches = BatchMemory()
+        self._redis_counts: dict[QuotaStore, RedisCounts] = {}
+
+    def fingerprint(
+        self,
+        state: State,
+        questions: Questions,
+        *,
+        purpose: str | None = None,
+        connection: str | None = None,
+    ) -> str:
+        """SHA-256 over the connection's identity and the request. It needs no key."""
+        route = self._router.resolve(purpose, connection)
+        return route.target.fingerprint(self._encode(route, state, questions)[1])
+
+    def status(self) -> contract.Status:
+        """What is configured, without sending anything."""
+        routes = self._router.routes()
+        connections = {
+            name: ConnectionStatus(
+                target.settings.protocol,
+                target.settings.model,
+                self._router.key_is_present(target.settings.credential_ref),
+                target.verified_at,
+                target.settings.endpoint or None,
+            )
+            for name, target in routes.targets.items()
+        }
+        purposes = {name: _purpose_status(routes, name) for name in routes.config.purposes}
+        return Status(bool(connections), connections, purposes)
+
+    def _prepare(
+        self,
+        route: Route,
+        state: State,
+        questions: Questions,
+        timeout_ms: int | None = None,
+        attribution: Mapping[str, str] | None = None,
+        kind: Literal["ask", "health"] = "ask",
+    ) -> Call:
+        settings = route.target.settings
+        batch, body = self._encode(route, state, questions)
+        timeout_s = (settings.timeout_ms if timeout_ms is None else _checked_ms(timeout_ms)) / 1000
+        if attribution is not None:
+            attribution = _checked_attribution(attribution)
+        post = Post(settings.base_url, body, timeout_s, self._router.key(settings))
+        ledger = self._ledger if route.config.ledger.enabled else None
+        counts = self._counts(route.config.quota_store) if route.limits else None
+        return Call(route, state, batch, post, kind, attribution, ledger, counts)
+
+    def _encode(self, route: Route, state: State, questions: Questions) -> tuple[Batch, bytes]:
+        if type(state) is not str:
+            check_state(state)
+        batch = self._batches.check(questions)
+        body = encode(route.target.protocol.request(route.target.settings, state, batch))
+        if len(body) > MAX_REQUEST_BYTES:
+            raise too_large()
+        return batch, body
+
+    def _prepare_probe(self, route: Route) -> Call:
+        return self._prepare(route, PROBE_STATE, PROBE, kind="health")
+
+    def _reduce(self, http_client: object) -> tuple[Any, ...]:
+        """A pickle holds where the settings come from. Its reader finds its own keys."""
+        if http_client is not None:
+            raise TypeError("a client with an injected http_client cannot be pickled")
+        return partial(type(self), home=self._given_home), (self._router.source,)
+
+    def _counts(self, store: QuotaStore | None) -> Counts:
+        if store is None:
+            return self._file_counts
+        if counts := self._redis_counts.get(store):
+            return counts
+        try:
+            from dsh_judgment._accounts.quota.redis_counts import RedisCounts
+        except MissingExtraError as error:
+            raise failure("not-configured", "resolve", str(error)) from None
+        return self._redis_counts.setdefault(store, RedisCounts(store, self._router.credentials))
+
+    def _release(self) -> None:
+        self._ledger.close()
+        while self._redis_counts:
+            self._redis_counts.popitem()[1].close()
+
+    @cached_property
+    def _file_counts(self) -> Counts:
+        from dsh_judgment._accounts.quota.files import FileCounts
+
+        return FileCounts(self._home / "judgment-quota")
+
+
+def health_of(outcome: contract.Result | JudgmentError, route: Route | None) -> Health:
+    if not isinstance(outcome, JudgmentError):
+        return Health(True, outcome.connection, outcome.model, outcome.usage.latency_ms, None)
+    latency_ms = outcome.usage.latency_ms if outcome.usage else None
+    if route is None:
+        return Health(False, None, None, latency_ms, outcome)
+    settings = route.target.settings
+    return Health(False, settings.name, settings.model, latency_ms, outcome)
+
+
+def _purpose_status(routes: Routes, name: str) -> PurposeStatus:
+    connection = routes.config.purposes[name].connection
+    try:
+        routes.resolve(name, None)
+    except JudgmentError as error:
+        return PurposeStatus(connection, False, error)
+    return PurposeStatus(connection, True, None)
+
+
+def _checked_ms(timeout_ms: float) -> float:
+    if type(timeout_ms) in (int, float) and 0 < timeout_ms <= MAX_TIMEOUT_MS:
+        return timeout_ms
+    message = f"timeout_ms must be a number above 0 and at most {MAX_TIMEOUT_MS}"
+    raise failure("invalid-request", "validate-request", message)
+
+
+def _checked_attribution(attribution: Mapping[str, str]) -> dict[str, str]:
+    try:
+        plain = {str.__str__(key): str.__str__(value) for key, value in attribution.items()}
+        if len("".join([*plain, *plain.values()]).encode()) <= _MAX_ATTRIBUTION_BYTES:
+            return plain
+    except (AttributeError, TypeError, UnicodeEncodeError):
+        pass
+    message = f"attribution must map text to text, in at most {_MAX_ATTRIBUTION_BYTES} bytes"
+    raise failure("invalid-request", "validate-request", message)

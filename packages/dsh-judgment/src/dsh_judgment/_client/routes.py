@@ -1,0 +1,237 @@
+"""Finding the connection for a call, in settings that may change between calls."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import TypeAlias
+
+import msgspec
+
+from dsh_judgment._accounts.quota import Limit
+from dsh_judgment._backends.protocols import PROTOCOLS
+from dsh_judgment._backends.protocols.host_model import what_is_asked
+from dsh_judgment._config.checks import CheckedConfig, check_config
+from dsh_judgment._config.environment import Variables, with_environment
+from dsh_judgment._config.formats import parse_document, parser_for
+from dsh_judgment._config.schema import Config, Quota, Settings
+from dsh_judgment._errors import failure
+from dsh_support.credentials import Credentials, DamagedKeyError, Key
+from dsh_support.extras import MissingExtraError
+from dsh_support.files import StrPath
+from dsh_support.live import LiveFile, SettingsError
+from dsh_support.spelling import suggestion
+
+ConfigSource: TypeAlias = StrPath | Mapping[str, object] | Config | None
+
+_FINGERPRINT_RECIPE = 1
+_STARTER_KEY = "TYPESAFE_API_KEY"
+_log = logging.getLogger("dsh_judgment")
+
+
+class Target:
+    """A connection, with what every call over it needs worked out once."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.protocol = PROTOCOLS[settings.protocol]
+        self.verified_at: datetime | None = None
+        self.known_model = settings.model
+        """The last name in a reply that was found to be no echo."""
+        identity = [settings.name, settings.protocol, settings.base_url, settings.model]
+        self._identity = hashlib.sha256(msgspec.json.encode([_FINGERPRINT_RECIPE, *identity]))
+
+    def fingerprint(self, body: bytes) -> str:
+        digest = self._identity.copy()
+        digest.update(what_is_asked(body) if self.settings.protocol == "host-model" else body)
+        return digest.hexdigest()
+
+
+class Route(msgspec.Struct, frozen=True):
+    target: Target
+    purpose: str | None
+    limits: tuple[Limit, ...]
+    config: Config
+
+
+class Routes:
+    """Every route of one version of the settings."""
+
+    def __init__(self, checked: CheckedConfig, earlier: "Routes | None" = None) -> None:
+        self.config = config = checked.config
+        self._checked = checked
+        self._variables = Variables(checked.connections.values())
+        self._followed: tuple[object, Routes | None] = (None, None)
+        kept = earlier.targets if earlier else {}
+        self.targets: dict[str, Target] = {
+            name: kept[name] if name in kept and kept[name].settings == new else Target(new)
+            for name, new in checked.connections.items()
+        }
+        self._routes: dict[tuple[str | None, str | None], Route] = {}
+        for name, target in self.targets.items():
+            limits = _limits("connection", name, target.settings.quota)
+            self._routes[None, name] = Route(target, None, limits, config)
+        for name, purpose in config.purposes.items():
+            if direct := self._routes.get((None, purpose.connection)):
+                limits = direct.limits + _limits("purpose", name, purpose.quota)
+                self._routes[name, None] = Route(direct.target, name, limits, config)
+        if config.default_connection or len(self.targets) == 1:
+            default = config.default_connection or next(iter(self.targets))
+            self._routes[None, None] = self._routes[None, default]
+
+    def followed(self, credentials: Credentials) -> "Routes":
+        """These routes, as the variables beside the vendors' keys now have them."""
+        if not self._variables.keys:
+            return self
+        stamp, (last_stamp, routes) = self._variables.stamp(), self._followed
+        if stamp != last_stamp:
+            given = self._checked.connections
+            now = {name: with_environment(each, credentials) for name, each in given.items()}
+            if now == given:
+                routes = None
+            elif routes is None or now != routes._checked.connections:
+                routes = Routes(CheckedConfig(self.config, now), routes or self)
+            self._followed = stamp, routes
+        return routes or self
+
+    def resolve(self, purpose: str | None, connection: str | None) -> Route:
+        try:
+            return self._routes[purpose, connection]
+        except KeyError:
+            pass
+        except TypeError:
+            message = "give the purpose or the connection as its name, in text"
+            raise failure("invalid-request", "resolve", message) from None
+        if purpose is not None:
+            if purpose not in self.config.purposes:
+                hint = suggestion(str(purpose), self.config.purposes)
+                raise failure("unknown-purpose", "resolve", f"no purpose {purpose!r}; {hint}")
+            connection = self.config.purposes[purpose].connection
+        if connection is not None:
+            hint = suggestion(str(connection), self.targets)
+            raise failure("unknown-connection", "resolve", f"no connection {connection!r}; {hint}")
+        message = (
+            f"the settings have several connections ({', '.join(self.targets)}); name one in the "
+            "call, or set defaultConnection"
+        )
+        raise failure("not-configured", "resolve", message)
+
+
+def _limits(kind: str, name: str, quota: Quota) -> tuple[Limit, ...]:
+    if not (quota.calls_per_hour or quota.input_tokens_per_hour):
+        return ()
+    return (Limit(kind, name, quota.calls_per_hour, quota.input_tokens_per_hour),)
+
+
+def _settings_path(source: StrPath) -> Path:
+    if parser_for(Path(source)) is None:
+        # It is not repeated, since other SDKs take a key as their first argument.
+        raise ValueError(
+            "the name of a settings file must end in .toml, .json, .yaml or .yml; a preset is "
+            "picked with Client.preset(name), and a key goes in an environment variable"
+        )
+    return Path(source).expanduser().absolute()
+
+
+class Router:
+    """The current routes and keys. Raises `not-configured` if the settings are broken at first."""
+
+    def __init__(self, source: ConfigSource, home: Path) -> None:
+        self.credentials = Credentials(home)
+        self.path: Path | None = None
+        self.source: Path | Config | None = None
+        self._file: LiveFile[Routes | None] | None = None
+        self._last: Routes | None = None
+        self._from_key: Routes | None = None
+        try:
+            if source is None or isinstance(source, str | os.PathLike):
+                self.path = home / "judgment.toml" if source is None else _settings_path(source)
+                self.source = None if source is None else self.path
+                self._file = LiveFile(self.path, self._parse, _log)
+            else:
+                self._last = Routes(check_config(source))
+                self.source = self._last.config
+        except (ValueError, OSError, MissingExtraError) as error:
+            raise failure("not-configured", "resolve", str(error)) from None
+
+    def pin(self, checked: CheckedConfig) -> None:
+        """Serve settings that a judge has built for itself, and that no file could hold."""
+        self._file, self._last = None, Routes(checked)
+
+    def routes(self) -> Routes:
+        if routes := self._last if self._file is None else self._file.get():
+            return routes.followed(self.credentials)
+        if self.key_is_present(_STARTER_KEY):
+            if self._from_key is None:
+                self._from_key = Routes(check_config(preset_document("typesafe", {})))
+            return self._from_key.followed(self.credentials)
+        return Routes(check_config({}))
+
+    def resolve(self, purpose: str | None, connection: str | None) -> Route:
+        if purpose is not None and connection is not None:
+            raise failure("invalid-request", "resolve", "give a purpose or a connection, not both")
+        routes = self.routes()
+        if not routes.targets:
+            raise failure("not-configured", "resolve", self._ways_to_start())
+        return routes.resolve(purpose, connection)
+
+    def key(self, settings: Settings) -> Key | None:
+        if (reference := settings.credential_ref) is None:
+            return None
+        if settings.problem is not None:
+            raise failure("not-configured", "resolve", settings.problem)
+        try:
+            if key := self.credentials.find(reference):
+                return key
+        except SettingsError as error:
+            raise failure("not-configured", "resolve", str(error)) from None
+        message = f"{settings} has no key; set {reference} in the environment or in a .env file"
+        raise failure("not-configured", "resolve", message)
+
+    def key_is_present(self, reference: str | None) -> bool:
+        try:
+            return reference is not None and self.credentials.find(reference) is not None
+        except SettingsError as error:
+            # Asking will say what is wrong with the key, or with a file that might hold it.
+            return isinstance(error, DamagedKeyError)
+
+    def _ways_to_start(self) -> str:
+        ways = (
+            f"add a connection to {self.path or 'the settings'}, or pick a preset: "
+            '`--preset local` and `Client.preset("local")` need no key'
+        )
+        if self._last is not None:  # The key selects its preset only when there are no settings.
+            return f"the settings name no connection; {ways}"
+        try:
+            self.credentials.find(_STARTER_KEY)
+        except SettingsError as error:
+            return f"no judge is configured, and {_STARTER_KEY} cannot be looked up: {error}"
+        return f"no judge is configured; set {_STARTER_KEY}, or {ways}"
+
+    def _parse(self, text: str | None) -> Routes | None:
+        if text is None:
+            # Once a file has been read, losing it must not switch to another connection.
+            if self.source or self._last:
+                raise ValueError("there is no such file")
+            return None
+        if not text and self._last:
+            raise ValueError("it is empty, as it is while an editor saves it")
+        self._last = Routes(check_config(parse_document(text, self.path or "")), self._last)
+        return self._last
+
+
+def preset_document(name: str, overrides: Mapping[str, object]) -> dict[str, object]:
+    """The settings for one preset. `overrides` are spelled in snake_case."""
+    return {"connections": {name: {"preset": name, **_camel_keys(overrides)}}}
+
+
+def _camel_keys(fields: Mapping[str, object]) -> dict[str, object]:
+    spelled = {}
+    for key, value in fields.items():
+        first, *rest = str(key).split("_")
+        # The keys of an extra body are the server's, and stay as they are.
+        inner = _camel_keys(value) if isinstance(value, Mapping) and key != "extra_body" else value
+        spelled[first + "".join(map(str.title, rest))] = inner
+    return spelled

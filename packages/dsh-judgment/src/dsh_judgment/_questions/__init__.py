@@ -1,0 +1,1 @@
+"""Writing states and questions, and checking them before anything is sent."""

@@ -1,0 +1,1 @@
+"""The engines behind the commands: batches, calibration, the console and the MCP server."""

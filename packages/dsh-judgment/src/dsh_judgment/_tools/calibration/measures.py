@@ -1,0 +1,163 @@
+"""From answers and labels to figures. No I/O."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from math import fsum
+from statistics import fmean, median
+
+import msgspec
+
+from dsh_judgment._questions.builders import likeliest_level
+from dsh_judgment_contract import Answer, JudgmentError
+
+from .asking import QUESTION_NAME, Run
+from .binomial import sign_test
+from .examples import Example, Label
+from .figures import Advice, Bin, Contest, Effort, Measures, Report, Share
+from .thresholds import Ranking
+
+_BIN_EDGES = [tenths / 10 for tenths in range(1, 10)]
+_KINDS = ("noul", "choice", "score")
+
+
+class _Mark(msgspec.Struct, gc=False):
+    """One answer held against its label."""
+
+    probability: float
+    """Of yes for a noul; otherwise of the judge's pick."""
+    happened: bool
+    """Whether what has that probability is the label."""
+    right: bool
+    squared_error: float
+    distance: float | None = None
+
+
+def measure(examples: Sequence[Example], runs: Sequence[Run], wanted: Sequence[float]) -> Report:
+    """Each kind of question is measured apart, since their probabilities are not alike."""
+    groups: defaultdict[tuple[int, str | None], list[Example]] = defaultdict(list)
+    for example in examples:
+        groups[_KINDS.index(example.question["kind"]), example.group].append(example)
+    results = []
+    for key in sorted(groups):
+        marked = [(run, _marks(groups[key], run)) for run in runs]
+        for run, marks in marked:
+            contest = None if run is runs[0] else _contest(marks, *marked[0])
+            results.append(_measures(groups[key], run, list(marks.values()), wanted, contest))
+    return Report([_effort(run, len(examples)) for run in runs], results)
+
+
+def _marks(examples: Sequence[Example], run: Run) -> dict[int, _Mark]:
+    marks = {}
+    for example in examples:
+        outcome = run.outcomes.get(example.line)
+        if outcome is None or isinstance(outcome, JudgmentError):
+            continue
+        if mark := _mark(outcome.answers[QUESTION_NAME], example.label):
+            marks[example.line] = mark
+    return marks
+
+
+def _mark(answer: Answer, label: Label) -> _Mark | None:
+    if answer.kind == "abstain":
+        return None
+    if answer.kind == "noul":
+        yes = answer.probability
+        return _Mark(yes, bool(label), (yes >= 0.5) == label, (yes - bool(label)) ** 2)
+    if answer.kind == "choice":
+        pick, probabilities, distance = answer.option_id, answer.probabilities, None
+    else:
+        pick, probabilities = likeliest_level(answer), dict(enumerate(answer.probabilities))
+        distance = abs(answer.value - int(label))
+    squared_error = fsum((p - (option == label)) ** 2 for option, p in probabilities.items())
+    return _Mark(probabilities[pick], pick == label, pick == label, squared_error, distance)
+
+
+def _measures(
+    examples: Sequence[Example],
+    run: Run,
+    marks: Sequence[_Mark],
+    wanted: Sequence[float],
+    contest: Contest | None,
+) -> Measures:
+    kind = examples[0].question["kind"]
+    outcomes = [run.outcomes[each.line] for each in examples if each.line in run.outcomes]
+    errors = Counter[str](each.code for each in outcomes if isinstance(each, JudgmentError))
+    bins = _reliability(marks)
+    gaps = [abs(each.predicted - each.observed.value) for each in bins]
+    distances = [mark.distance for mark in marks if mark.distance is not None]
+    return Measures(
+        judge=run.name,
+        kind=kind,
+        group=examples[0].group,
+        rows=len(outcomes),
+        abstained=len(outcomes) - errors.total() - len(marks),
+        errors=dict(errors.most_common()),
+        accuracy=Share.of(sum(mark.right for mark in marks), len(marks)) if marks else None,
+        brier=fmean(mark.squared_error for mark in marks) if marks else None,
+        calibration_error=fmean(gaps, [each.observed.rows for each in bins]) if marks else None,
+        mean_absolute_error=fmean(distances) if distances else None,
+        reliability=bins,
+        thresholds=_advice(kind, marks, len(outcomes), wanted) if marks else [],
+        contest=contest,
+    )
+
+
+def _reliability(marks: Sequence[_Mark]) -> list[Bin]:
+    bins: list[list[_Mark]] = [[] for _ in range(len(_BIN_EDGES) + 1)]
+    for mark in marks:
+        bins[bisect_left(_BIN_EDGES, mark.probability)].append(mark)
+    return [
+        Bin(
+            fmean(mark.probability for mark in members),
+            Share.of(sum(mark.happened for mark in members), len(members)),
+        )
+        for members in bins
+        if members
+    ]
+
+
+def _advice(kind: str, marks: Sequence[_Mark], rows: int, wanted: Sequence[float]) -> list[Advice]:
+    answers = [(mark.probability, mark.happened) for mark in marks]
+    if kind == "noul":
+        # Apart, because where yes is rare the many right noes would hide the wrong yeses.
+        noes = ((probability, not yes) for probability, yes in answers)
+        rankings = [Ranking("yes", answers, rows), Ranking("no", noes, rows)]
+    else:
+        rankings = [Ranking("top", answers, rows)]
+    return [ranking.advise(precision) for ranking in rankings for precision in wanted]
+
+
+def _contest(ours: dict[int, _Mark], rival: Run, theirs: dict[int, _Mark]) -> Contest | None:
+    pairs = Counter((ours[line].right, theirs[line].right) for line in ours.keys() & theirs.keys())
+    wins, losses = pairs[True, False], pairs[False, True]
+    return Contest(rival.name, wins, losses, sign_test(wins, losses)) if pairs else None
+
+
+def _effort(run: Run, rows: int) -> Effort:
+    models = set()
+    first_errors: dict[str, str] = {}
+    for line, outcome in sorted(run.outcomes.items()):
+        if isinstance(outcome, JudgmentError):
+            first_errors.setdefault(outcome.code, f"line {line}: {outcome}")
+        else:
+            models.add(outcome.model)
+    live = [
+        outcome
+        for outcome in run.outcomes.values()
+        if isinstance(outcome, JudgmentError) or outcome.source == "live"
+    ]
+    usages = [outcome.usage for outcome in live if outcome.usage]
+    costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
+    return Effort(
+        judge=run.name,
+        models=sorted(models),
+        asked=len(run.outcomes),
+        cached=len(run.outcomes) - len(live),
+        not_asked=rows - len(run.outcomes),
+        stopped=run.stopped,
+        first_errors=first_errors,
+        cost_usd=fsum(costs) if costs else None,
+        rows_with_unknown_cost=len(usages) - len(costs),
+        median_latency_ms=median(usage.latency_ms for usage in usages) if usages else None,
+    )

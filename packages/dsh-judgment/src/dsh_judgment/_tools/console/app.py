@@ -1,0 +1,95 @@
+"""The console's page and JSON API. Every route but the empty page needs the token."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import msgspec
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+
+from dsh_judgment._client.clients import AsyncClient
+from dsh_judgment._config.presets import PRESETS
+from dsh_judgment._config.schema import ProtocolName
+from dsh_support.live import SettingsError
+from dsh_support.loopback import App, Token
+from dsh_support.pages import json_response, page_app
+
+from .editor import Editor
+from .file import SettingsFile
+from .forms import Change, ChangeError, ConnectionForm, Named, PurposeForm
+from .history import PERIODS, History
+from .view import settings_view
+
+T = TypeVar("T")
+
+
+def console_app(path: Path, home: Path, token: Token) -> App:
+    editor, history = Editor(path, home), History(home)
+
+    def settings(_: Request) -> Response:
+        return json_response(settings_view(path, home))
+
+    def edit(method: str, route: str, form: type[T], apply: Callable[[T], None]) -> Route:
+        async def respond(request: Request) -> Response:
+            await run_in_threadpool(apply, await _read(request, form))
+            return await run_in_threadpool(settings, request)
+
+        return Route(route, respond, methods=[method])
+
+    async def check(request: Request) -> Response:
+        return json_response(await _self_check(path, home, (await _read(request, Named)).name))
+
+    def ledger(request: Request) -> Response:
+        if (period := request.query_params.get("period", "day")) not in PERIODS:
+            raise ChangeError(f"period must be one of: {', '.join(PERIODS)}")
+        return json_response(history.view(period, request.query_params.get("connection") or None))
+
+    api = Starlette(
+        routes=[
+            Route("/settings", settings),
+            edit("PUT", "/connections", ConnectionForm, editor.save_connection),
+            edit("DELETE", "/connections", Change, editor.delete_connection),
+            edit("PUT", "/purposes", PurposeForm, editor.save_purpose),
+            edit("DELETE", "/purposes", Change, editor.delete_purpose),
+            Route("/check", check, methods=["POST"]),
+            Route("/ledger", ledger),
+        ],
+        exception_handlers=dict.fromkeys((ChangeError, SettingsError, OSError), _refuse),
+    )
+    return page_app(
+        Path(__file__).with_name("page"),
+        [Mount("/api", token.required(api))],
+        presets=msgspec.to_builtins(PRESETS),
+        protocols=get_args(ProtocolName),
+        periods=list(PERIODS),
+    )
+
+
+async def _read(request: Request, form: type[T]) -> T:
+    try:
+        return msgspec.json.decode(await request.body(), type=form)
+    except (ValueError, msgspec.DecodeError) as error:
+        raise ChangeError(str(error)) from None
+
+
+def _refuse(_: Request, error: Exception) -> Response:
+    field, status = (error.field, error.status) if isinstance(error, ChangeError) else (None, 500)
+    return json_response({"error": str(error), "field": field}, status)
+
+
+async def _self_check(path: Path, home: Path, name: str) -> dict[str, Any]:
+    checked = SettingsFile(path).checked
+    if name not in checked.connections:
+        raise ChangeError(f"the connections include no {name!r}", "name", 404)
+    async with AsyncClient(checked.config, home=home) as judge:
+        health = await judge.health(connection=name)
+    return {
+        "ok": health.ok,
+        "latencyMs": health.latency_ms,
+        "model": health.model,
+        "error": health.error and f"{health.error.code}: {health.error}",
+    }

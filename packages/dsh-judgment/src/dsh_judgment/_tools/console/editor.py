@@ -1,0 +1,179 @@
+"""The edits that the page can make. Each is checked in full before anything is written."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from dsh_judgment._config.checks import CheckedConfig, check_config
+from dsh_judgment._config.presets import PRESETS
+from dsh_judgment._config.schema import Connection, Settings
+from dsh_support.credentials import Credentials
+from dsh_support.files import make_private_folder
+from dsh_support.live import SettingsError
+
+from .file import Document, SettingsFile
+from .forms import Change, ChangeError, ConnectionForm, Form, PurposeForm, conflict
+from .references import References, origin
+from .view import HIDDEN_QUERY
+
+_FIELD_IN_MESSAGE = re.compile(
+    r"\b(baseUrl|timeoutMs|callsPerHour|inputTokensPerHour|model$|preset(?=[, ])|^each name)"
+)
+
+
+class Editor:
+    """Methods raise `ChangeError`, `SettingsError` and `OSError`."""
+
+    def __init__(self, path: Path, home: Path) -> None:
+        self._path = path
+        self._home = home
+
+    def save_connection(self, form: ConnectionForm) -> None:
+        with self._editing(form) as (file, draft):
+            before = file.checked
+            table = _table(draft, "connections", form)
+            _fill_connection(table, form, before.connections.get(form.name))
+            if form.make_default:
+                draft["defaultConnection"] = form.name
+            elif form.new and len(before.connections) == 1:
+                # The only connection was the default, and callers count on it.
+                draft.setdefault("defaultConnection", next(iter(before.connections)))
+
+            # The reference depends on the address, so the address is settled without one.
+            keyless = _check({"connections": {form.name: {**table, "credentialRef": ""}}})
+            chosen = keyless.config.connections[form.name].preset
+            preset = PRESETS[chosen] if chosen else Connection()
+            references = References(before, form.name, self._path, self._home)
+            reference = references.choose(form, keyless.connections[form.name], preset)
+            if reference != preset.credential_ref:
+                table["credentialRef"] = reference or ""
+            elif table.get("credentialRef") != reference:
+                table.pop("credentialRef", None)
+            _check(draft)
+            content = file.edited(draft)
+
+            old = before.connections.get(form.name)
+            if reference and form.key:
+                _store(references.credentials, reference, form.key)
+            try:
+                file.write(content)
+            except OSError:
+                if reference and form.key and not (old and old.credential_ref == reference):
+                    references.credentials.store(reference, None)
+                raise
+            references.release(kept=reference)
+
+    def delete_connection(self, change: Change) -> None:
+        with self._editing(change) as (file, draft):
+            name, config = change.name, file.checked.config
+            _remove(draft, "connections", name)
+            if users := [key for key, each in config.purposes.items() if each.connection == name]:
+                raise conflict("purposes", f"it serves {', '.join(users)}; move or delete those")
+            if config.default_connection == name:
+                if draft["connections"]:
+                    raise conflict("makeDefault", "make another connection the default first")
+                del draft["defaultConnection"]
+            content = file.edited(draft)
+            # First, so that a failure in between leaves no key that the page cannot show.
+            References(file.checked, name, self._path, self._home).release()
+            file.write(content)
+
+    def save_purpose(self, form: PurposeForm) -> None:
+        with self._editing(form) as (file, draft):
+            if form.connection not in file.checked.connections:
+                raise ChangeError("there is no such connection; add it first", "connection")
+            _table(draft, "purposes", form)["connection"] = form.connection
+            _fill_quota(draft["purposes"][form.name], form)
+            _check(draft)
+            file.write(file.edited(draft))
+
+    def delete_purpose(self, change: Change) -> None:
+        with self._editing(change) as (file, draft):
+            _remove(draft, "purposes", change.name)
+            file.write(file.edited(draft))
+
+    @contextmanager
+    def _editing(self, change: Change) -> Iterator[tuple[SettingsFile, Document]]:
+        # One lock for the home folder, since consoles on different files share its keys.
+        make_private_folder(self._home)
+        with FileLock(self._home / "judgment-console.lock", mode=0o600):
+            file = SettingsFile(self._path)
+            if change.revision != file.revision:
+                raise conflict("revision", "the settings have changed meanwhile; look again")
+            yield file, file.draft()
+
+
+def _table(draft: Document, section: str, form: Form) -> Document:
+    tables: dict[str, Document] = draft.setdefault(section, {})
+    if not form.new:
+        _require(draft, section, form.name)
+    elif form.name in tables:
+        raise conflict("name", "this name is taken; choose another")
+    return tables.setdefault(form.name, {})
+
+
+def _require(draft: Document, section: str, name: str) -> None:
+    if name not in draft.get(section, ()):
+        raise ChangeError(f"the {section} include no {name!r}", "name", 404)
+
+
+def _remove(draft: Document, section: str, name: str) -> None:
+    _require(draft, section, name)
+    del draft[section][name]
+
+
+def _fill_connection(table: Document, form: ConnectionForm, old: Settings | None) -> None:
+    _put(table, "preset", form.preset or None)
+    _put(table, "protocol", form.protocol or None)
+    _put(table, "baseUrl", _with_query(form.base_url or "", old) or None)
+    _put(table, "model", form.model or None)
+    _put(table, "timeoutMs", form.timeout_ms)
+    if form.allow_insecure_http != table.get("allowInsecureHttp", False):
+        _put(table, "allowInsecureHttp", form.allow_insecure_http or None)
+    _fill_quota(table, form)
+
+
+def _fill_quota(table: Document, form: Form) -> None:
+    quota = table.get("quota", {})
+    limits = {"callsPerHour": form.calls_per_hour, "inputTokensPerHour": form.input_tokens_per_hour}
+    for key, limit in limits.items():
+        # The page shows 0 as a blank, so a blank that comes back is no change to it.
+        if (limit or 0) != quota.get(key, 0):
+            _put(quota, key, limit)
+    _put(table, "quota", quota or None)
+
+
+def _put(table: Document, key: str, value: object) -> None:
+    if value is None:
+        table.pop(key, None)
+    else:
+        table[key] = value
+
+
+def _with_query(url: str, old: Settings | None) -> str:
+    """Put back the query that the page was not shown. Like a key, it stays with its origin."""
+    if not url.endswith(HIDDEN_QUERY):
+        return url
+    url = url.removesuffix(HIDDEN_QUERY)
+    with suppress(ValueError):  # The check that follows says what is wrong with the address.
+        if old and origin(url) == origin(old.base_url):
+            return url + old.base_url.removeprefix(old.endpoint)
+    return url
+
+
+def _check(draft: Document) -> CheckedConfig:
+    try:
+        return check_config(draft)
+    except ValueError as error:
+        found = _FIELD_IN_MESSAGE.search(str(error))
+        raise ChangeError(str(error), found[1].removeprefix("each ") if found else None) from None
+
+
+def _store(credentials: Credentials, reference: str, key: str) -> None:
+    try:
+        credentials.store(reference, key)
+    except SettingsError as error:
+        raise ChangeError(str(error), "key") from None

@@ -1,0 +1,105 @@
+"""Which key a connection may use.
+
+The rule: no edit lets a key reach an origin (scheme, host and port) that it was not given for.
+"""
+
+import re
+from itertools import count
+from pathlib import Path
+from typing import TypeAlias
+from urllib.parse import urlsplit
+
+from dsh_judgment._config.checks import CheckedConfig
+from dsh_judgment._config.presets import PRESETS
+from dsh_judgment._config.schema import Connection, Settings
+from dsh_support.credentials import Credentials
+from dsh_support.files import decode_text
+from dsh_support.live import SettingsError
+
+from .forms import ConnectionForm, conflict
+
+Origin: TypeAlias = tuple[str, str | None, int | None]
+
+_ALLOTTED = re.compile(r"JUDGMENT_API_KEY_\d+")
+_SETTINGS_SUFFIXES = (".toml", ".json", ".yaml", ".yml")
+
+
+def origin(url: str | None) -> Origin:
+    """Raises `ValueError` for a malformed host or port."""
+    parts = urlsplit(url or "")
+    return parts.scheme, parts.hostname, parts.port or {"http": 80, "https": 443}.get(parts.scheme)
+
+
+def source_of(credentials: Credentials, reference: str | None) -> str:
+    """A `KeySource`, or `none` without a reference, or `missing`, or `unusable`."""
+    if reference is None:
+        return "none"
+    try:
+        key = credentials.find(reference)
+    except SettingsError:
+        return "unusable"
+    return key.source if key else "missing"
+
+
+class References:
+    """The names of keys, as they are used before an edit to one connection."""
+
+    def __init__(self, before: CheckedConfig, name: str, path: Path, home: Path) -> None:
+        self.credentials = Credentials(home)
+        self._all = list(before.connections.values())
+        self._old = before.connections.get(name)
+        self._used_by_others = {each.credential_ref for each in self._all if each is not self._old}
+        self._used_by_others |= _mentioned(home, besides=(path, self.credentials.path))
+
+    def choose(self, form: ConnectionForm, new: Settings, preset: Connection) -> str | None:
+        """The connection's reference after the edit."""
+        old = self._old
+        stays = old is not None and origin(old.base_url) == origin(new.base_url)
+        kept = old.credential_ref if old and stays else None
+        source = source_of(self.credentials, kept)
+        if (form.key or form.remove_key) and source == "environment":
+            message = f"the key comes from the environment variable {kept}; change it there"
+            raise conflict("key", message)
+        if form.key:
+            replaceable = kept and _ALLOTTED.fullmatch(kept) and kept not in self._used_by_others
+            return kept if replaceable and source in ("stored", "missing") else self._allot()
+        if form.remove_key:
+            return None
+        return kept if stays else self._of_vendor(new, preset)
+
+    def release(self, kept: str | None = None) -> None:
+        """Clear the connection's stored key, unless it or anything else still uses it."""
+        reference = self._old.credential_ref if self._old else None
+        # `Client.preset` reads a vendor's usual name without any settings naming it.
+        in_use = {kept, *self._used_by_others, *(each.credential_ref for each in PRESETS.values())}
+        if reference and reference not in in_use and self.credentials.path.exists():
+            self.credentials.store(reference, None)
+
+    def _allot(self) -> str:
+        # A connection that names an unset key would pick up whatever is stored under that name.
+        named = self._used_by_others | {each.credential_ref for each in self._all}
+        names = (f"JUDGMENT_API_KEY_{number}" for number in count(1))
+        return next(
+            name
+            for name in names
+            if name not in named and source_of(self.credentials, name) == "missing"
+        )
+
+    def _of_vendor(self, new: Settings, preset: Connection) -> str | None:
+        """The preset's own reference, if this and every other use of it is at the vendor."""
+        uses = [new, *(each for each in self._all if each.credential_ref == preset.credential_ref)]
+        at_vendor = all(origin(each.base_url) == origin(preset.base_url) for each in uses)
+        return preset.credential_ref if at_vendor else None
+
+
+def _mentioned(home: Path, besides: tuple[Path, ...]) -> set[str]:
+    """The allotted names in the home folder's other settings, which share the stored keys."""
+    skipped = {path.resolve() for path in besides}
+    names = set()
+    for path in home.glob("*"):
+        if path.suffix in _SETTINGS_SUFFIXES and path.is_file() and path.resolve() not in skipped:
+            try:
+                names.update(_ALLOTTED.findall(decode_text(path.read_bytes())))
+            except ValueError as error:
+                raise SettingsError(f"{path}: {error}") from None
+    return names

@@ -1,0 +1,151 @@
+"""Three narrow tools over a judge. The calling model reads their docstrings and descriptions."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import AfterValidator, BaseModel, Field
+
+from dsh_judgment._questions.builders import choice, likeliest_level, noul, score
+from dsh_judgment_contract import (
+    MAX_CHOICE_OPTIONS,
+    MAX_SCORE_LEVELS,
+    MIN_CHOICE_OPTIONS,
+    MIN_SCORE_LEVELS,
+    AbstainReason,
+    AsyncJudge,
+    JudgmentError,
+    Question,
+    Result,
+)
+
+from . import instructions
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty")
+    return text
+
+
+def _distinct(items: Sequence[str]) -> Sequence[str]:
+    if len(set(items)) != len(items):
+        raise ValueError("an item is listed twice; remove one")
+    return items
+
+
+_Words = Annotated[str, AfterValidator(_filled)]
+_Text = Annotated[_Words, Field(description="The text to judge, in full. Not a path or a URL.")]
+_Claim = Annotated[_Words, Field(description="One statement about the text.")]
+_Question = Annotated[_Words, Field(description="What to decide about the text.")]
+_Candidates = Annotated[
+    list[_Words],
+    Field(min_length=MIN_CHOICE_OPTIONS, max_length=MAX_CHOICE_OPTIONS),
+    AfterValidator(_distinct),
+]
+_Levels = Annotated[
+    list[_Words],
+    Field(
+        min_length=MIN_SCORE_LEVELS,
+        max_length=MAX_SCORE_LEVELS,
+        description="Each level of the scale in words, lowest first.",
+    ),
+    AfterValidator(_distinct),
+]
+
+
+class _Outcome(BaseModel):
+    abstained: bool = Field(
+        default=False, description="The judge gave no answer. This is not a no."
+    )
+    reason: AbstainReason | None = Field(default=None, description="Why it abstained.")
+    model: str
+
+
+class Checked(_Outcome):
+    probability: float | None = Field(
+        default=None, description="That the claim is true, from 0 to 1."
+    )
+
+
+class Compared(_Outcome):
+    best: str | None = None
+    probabilities: dict[str, float] | None = Field(default=None, description="By candidate.")
+
+
+class Rated(_Outcome):
+    likeliest: str | None = None
+    value: float | None = Field(default=None, description="The expected level, counted from 0.")
+    probabilities: dict[str, float] | None = Field(default=None, description="By level.")
+
+
+class _Tools:
+    def __init__(self, judge: AsyncJudge, purpose: str | None, connection: str | None) -> None:
+        self._judge = judge
+        self._purpose = purpose
+        self._connection = connection
+
+    async def check(self, text: _Text, claim: _Claim) -> Checked:
+        """Is this claim true of this text? Returns a separate judge model's probability."""
+        question = noul(claim)
+        result = await self._ask("check", text, question)
+        answer = result.answer(question)
+        if answer.kind == "abstain":
+            return Checked(abstained=True, reason=answer.reason, model=result.model)
+        return Checked(probability=answer.probability, model=result.model)
+
+    async def compare(self, text: _Text, question: _Question, candidates: _Candidates) -> Compared:
+        """Which candidate fits this text best? Returns it, and each candidate's probability."""
+        asked = choice(question, candidates)
+        result = await self._ask("compare", text, asked)
+        answer = result.answer(asked)
+        if answer.kind == "abstain":
+            return Compared(abstained=True, reason=answer.reason, model=result.model)
+        return Compared(
+            best=answer.option_id, probabilities=dict(answer.probabilities), model=result.model
+        )
+
+    async def judge(self, text: _Text, question: _Question, levels: _Levels) -> Rated:
+        """Rate this text on a scale. Returns the likeliest level, and each level's probability."""
+        asked = score(question, levels)
+        result = await self._ask("judge", text, asked)
+        answer = result.answer(asked)
+        if answer.kind == "abstain":
+            return Rated(abstained=True, reason=answer.reason, model=result.model)
+        return Rated(
+            likeliest=levels[likeliest_level(answer)],
+            value=answer.value,
+            probabilities=dict(zip(levels, answer.probabilities, strict=True)),
+            model=result.model,
+        )
+
+    async def _ask(self, tool: str, text: str, question: Question) -> Result:
+        try:
+            return await self._judge.ask(
+                text,
+                {tool: question},
+                purpose=self._purpose_of(tool),
+                connection=self._connection,
+                attribution={"via": "mcp", "tool": tool},
+            )
+        except JudgmentError as error:
+            advice = "may help" if error.retryable else "with the same input will not help now"
+            raise ToolError(f"{error.code}: {error}. Calling again {advice}.") from error
+
+    def _purpose_of(self, tool: str) -> str | None:
+        if self._purpose is not None or self._connection is not None:
+            return self._purpose
+        defined = self._judge.status().purposes
+        return next((name for name in (f"mcp.{tool}", "mcp") if name in defined), None)
+
+
+def build_server(judge: AsyncJudge, purpose: str | None, connection: str | None) -> MCPServer:
+    server = MCPServer("dsh-judgment", instructions=instructions(), log_level="WARNING")
+    tools = _Tools(judge, purpose, connection)
+    # Open-world, because the text goes to whichever server the connection names.
+    hints = ToolAnnotations(read_only_hint=True, open_world_hint=True)
+    for tool in (tools.check, tools.compare, tools.judge):
+        server.add_tool(tool, annotations=hints)
+    return server

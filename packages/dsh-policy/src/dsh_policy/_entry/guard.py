@@ -1,0 +1,112 @@
+"""Guarding a stream of an SDK's chunks, or of plain strings."""
+
+import inspect
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    Awaitable,
+    Callable,
+    Generator,
+    Iterable,
+)
+from contextlib import aclosing, suppress
+from typing import Any, Unpack
+
+from dsh_judgment_contract import State
+from dsh_policy._retry.flow import Call
+from dsh_policy._retry.judging import require_sync
+from dsh_policy._retry.policy import Options, Policy, shared_folder
+from dsh_policy._streams.attempt import Attempt, adeliver, deliver
+from dsh_policy._streams.feeds import AsyncFeed, C, Feed
+from dsh_policy._streams.generators import InOneContext, InOneTask
+from dsh_policy._wire.framing import Objects
+
+
+def guard(
+    start: Callable[[], Iterable[C]], *, request: State | None = None, **options: Unpack[Options]
+) -> Generator[C, None, None]:
+    """The chunks of `start()`, which is called again if they turn out to be a worded refusal.
+
+    `start` must make the same request each time, and is first called when iteration begins.
+    Closing the generator closes the stream. `request` is what a `judge` is shown; streams of the
+    openai and anthropic SDKs carry their own. Raises `SettingsError`.
+    """
+    policy = _policy_for(start, options)
+    require_sync(policy.judge)
+
+    def send() -> Attempt[Feed[C]]:
+        stream = _checked(start(), Iterable)
+        if inspect.isgenerator(stream):
+            stream = InOneContext(stream)
+        response = getattr(stream, "response", None)
+        feed = Feed(stream, getattr(stream, "close", lambda: None), response)
+        return Attempt(feed, Objects(), _request_of(response), response)
+
+    def chunks() -> Generator[C, None, None]:
+        settings = policy.settings()
+        call: Call[Feed[C]] = Call(policy, settings, send, shown=request)
+        yield from deliver(call.run() if settings.retry.enabled else send())
+
+    return chunks()
+
+
+def aguard(
+    start: Callable[[], AsyncIterable[C] | Awaitable[AsyncIterable[C]]],
+    *,
+    request: State | None = None,
+    **options: Unpack[Options],
+) -> AsyncGenerator[C, None]:
+    """As `guard`, under asyncio. `start` returns a stream, or an awaitable of one."""
+    policy = _policy_for(start, options)
+
+    async def send() -> Attempt[AsyncFeed[C]]:
+        started = start()
+        stream = _checked(await started if inspect.isawaitable(started) else started, AsyncIterable)
+        if inspect.isasyncgen(stream):
+            stream = InOneTask(stream)
+
+        async def close() -> None:
+            closer = getattr(stream, "aclose", None) or getattr(stream, "close", None)
+            if closer and inspect.isawaitable(closing := closer()):
+                await closing
+
+        response = getattr(stream, "response", None)
+        return Attempt(AsyncFeed(stream, close), Objects(), _request_of(response), response)
+
+    async def chunks() -> AsyncGenerator[C, None]:
+        settings = policy.settings()
+        call: Call[AsyncFeed[C]] = Call(policy, settings, send, shown=request)
+        attempt = await (call.arun() if settings.retry.enabled else send())
+        if isinstance(attempt.feed.chunks, InOneTask):
+            attempt.feed.chunks.read_ahead()
+        async with aclosing(adeliver(attempt)) as delivery:
+            async for chunk in delivery:
+                yield chunk
+
+    return chunks()
+
+
+def _policy_for(start: object, options: Options) -> Policy:
+    if not callable(start):
+        raise TypeError(
+            "a guard needs a function that starts the stream, so that it can start it again; "
+            "write guard(lambda: client.chat.completions.create(..., stream=True))"
+        )
+    return Policy(shared_folder, **options)
+
+
+def _checked(stream: Any, kind: type) -> Any:
+    # An SDK's whole reply is iterable too, over its fields.
+    if not isinstance(stream, kind) or hasattr(stream, "model_dump"):
+        raise TypeError(
+            f"the function returned {type(stream).__name__}, not a stream; call create(..., "
+            "stream=True), with guard for a sync client and aguard for an async one, or use "
+            "transport(), which covers every kind of call"
+        )
+    return stream
+
+
+def _request_of(response: Any) -> Any:
+    with suppress(AttributeError, RuntimeError):
+        return response.request
+    return None

@@ -1,0 +1,228 @@
+"""The policy as a transport of httpx or httpx2. Neither is imported: the request says which."""
+
+import functools
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, Unpack, overload
+
+from dsh_policy._retry.flow import Call
+from dsh_policy._retry.judging import require_sync
+from dsh_policy._retry.policy import Folder, Options, Policy
+from dsh_policy._settings import Settings, logger
+from dsh_policy._streams.attempt import Attempt, adeliver, deliver
+from dsh_policy._streams.feeds import AsyncFeed, Feed
+from dsh_policy._wire.framing import READABLE_ENCODINGS, framing_for
+from dsh_policy._wire.requests import Dialect, ModelRequest, dialect_of
+
+if TYPE_CHECKING:
+    import httpx
+    import httpx2
+
+ATTEMPTS_HEADER = "x-dsh-policy-attempts"
+OUTCOME_HEADER = "x-dsh-policy-outcome"
+
+
+class _SyncTransport(Protocol):
+    def handle_request(self, request: Any) -> Any: ...
+
+
+class _AsyncTransport(Protocol):
+    async def handle_async_request(self, request: Any) -> Any: ...
+
+
+T = TypeVar("T", bound=_SyncTransport | _AsyncTransport)
+
+
+@overload
+def transport(inner: T, **options: Unpack[Options]) -> T: ...
+@overload
+def transport(inner: "httpx.Client", **options: Unpack[Options]) -> "httpx.BaseTransport": ...
+@overload
+def transport(
+    inner: "httpx.AsyncClient", **options: Unpack[Options]
+) -> "httpx.AsyncBaseTransport": ...
+@overload
+def transport(inner: "httpx2.Client", **options: Unpack[Options]) -> "httpx2.BaseTransport": ...
+@overload
+def transport(
+    inner: "httpx2.AsyncClient", **options: Unpack[Options]
+) -> "httpx2.AsyncBaseTransport": ...
+def transport(inner: Any, **options: Unpack[Options]) -> Any:
+    """A transport that sends through `inner`, and retries a model's worded refusal.
+
+    `inner` is a transport or a client, sync or async, of httpx or httpx2. A client keeps
+    `HTTPS_PROXY` and the like working, which a bare transport does not. Closing the result closes
+    `inner`. Raises `SettingsError`.
+    """
+    senders = ("handle_request", "handle_async_request", "build_request")
+    if isinstance(inner, type) or not any(hasattr(inner, name) for name in senders):
+        raise TypeError(
+            f"transport() wraps a client or a transport of httpx or httpx2, not {inner!r}; "
+            "write transport(httpx2.Client())"
+        )
+    policy = Policy(Folder, **options)
+    if not hasattr(inner, "aclose"):
+        require_sync(policy.judge)
+    if policy.settings().mode != "off":
+        policy.folder.text.get()
+    return PolicyTransport(inner, policy)
+
+
+class PolicyTransport:
+    def __init__(self, inner: Any, policy: Policy) -> None:
+        self._inner = inner
+        self._policy = policy
+
+    def handle_request(self, request: Any) -> Any:
+        send = self._sender("handle_request", "close")
+        if not (dialect := dialect_of(request.method, request.url.path)):
+            return send(request)
+        request.read()
+        request, parsed, settings = self._prepare(request, dialect)
+        if not parsed:
+            return send(request)
+
+        def attempt() -> Attempt[Feed[bytes]]:
+            response = _unread(send(request), request)
+            return _attempt(Feed(response.stream, response.close, response), request, response)
+
+        call = self._call(attempt, parsed, settings)
+        return _respond(request, call.run(), call, _SyncBody, "SyncByteStream")
+
+    async def handle_async_request(self, request: Any) -> Any:
+        send = self._sender("handle_async_request", "aclose")
+        if not (dialect := dialect_of(request.method, request.url.path)):
+            return await send(request)
+        await request.aread()
+        request, parsed, settings = self._prepare(request, dialect)
+        if not parsed:
+            return await send(request)
+
+        async def attempt() -> Attempt[AsyncFeed[bytes]]:
+            response = _unread(await send(request), request)
+            return _attempt(AsyncFeed(response.stream, response.aclose), request, response)
+
+        call = self._call(attempt, parsed, settings)
+        return _respond(request, await call.arun(), call, _AsyncBody, "AsyncByteStream")
+
+    def _sender(self, handler: str, closer: str) -> Callable[[Any], Any]:
+        if not hasattr(self._inner, closer) and not hasattr(self._inner, handler):
+            raise TypeError(
+                f"{type(self._inner).__name__} cannot serve this client; "
+                "the client and what transport() wraps must both be sync or both be async"
+            )
+        return getattr(self._inner, handler, None) or functools.partial(
+            self._inner.send, stream=True, follow_redirects=False
+        )
+
+    def _call(self, send: Callable[[], Any], parsed: ModelRequest, settings: Settings) -> Call[Any]:
+        return Call(self._policy, settings, send, stateful=parsed.is_stateful)
+
+    def _prepare(self, request: Any, dialect: Dialect) -> tuple[Any, ModelRequest | None, Settings]:
+        """The request that every attempt sends, and its parsed form if its reply is to be held."""
+        settings = self._policy.settings()
+        if not (parsed := ModelRequest.parse(dialect, request.content)):
+            return request, None, settings
+        headers, body = request.headers.copy(), request.content
+        wanted = settings.mode != "off" and (parsed.defines_tools or not settings.only_agent_loop)
+        if wanted and (text := self._policy.folder.text.get()):
+            if appended := parsed.with_text(text, settings.mode):
+                body = appended
+                headers.pop("transfer-encoding", None)
+                headers["content-length"] = str(len(body))
+            else:
+                logger.warning("Nothing was appended to a malformed %s request", dialect)
+        offered = headers.get_list("accept-encoding", split_commas=True)
+        readable = [name for name in offered if name.lower().startswith(READABLE_ENCODINGS)]
+        if settings.retry.enabled and readable != offered:
+            headers["accept-encoding"] = ", ".join(readable) or "identity"
+        request = _library(request).Request(
+            request.method,
+            request.url,
+            headers=headers,
+            stream=_library(request).ByteStream(body),
+            extensions=request.extensions,
+        )
+        request.read()
+        return request, parsed if settings.retry.enabled else None, settings
+
+    def close(self) -> None:
+        self._inner.close()
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()
+
+    def __enter__(self) -> Self:
+        self._inner.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._inner.__exit__(*error)
+
+    async def __aenter__(self) -> Self:
+        await self._inner.__aenter__()
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self._inner.__aexit__(*error)
+
+    def __getattr__(self, name: str) -> Any:
+        """It is typed as the transport that it wraps, so it has that transport's attributes."""
+        return getattr(object.__getattribute__(self, "_inner"), name)
+
+
+class _SyncBody:
+    def __init__(self, attempt: Attempt[Feed[bytes]]) -> None:
+        self._attempt = attempt
+
+    def __iter__(self) -> Iterator[bytes]:
+        return deliver(self._attempt)
+
+    def close(self) -> None:
+        self._attempt.feed.close()
+
+
+class _AsyncBody:
+    def __init__(self, attempt: Attempt[AsyncFeed[bytes]]) -> None:
+        self._attempt = attempt
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return adeliver(self._attempt)
+
+    async def aclose(self) -> None:
+        await self._attempt.feed.close()
+
+
+def _library(request: Any) -> Any:
+    return sys.modules[type(request.url).__module__.partition(".")[0]]
+
+
+def _unread(response: Any, request: Any) -> Any:
+    """A hook or a logging transport may have drained the body, leaving only its decoded copy."""
+    library = _library(request)
+    if not response.is_stream_consumed or isinstance(response.stream, library.ByteStream):
+        return response
+    stale = ("content-encoding", "content-length", "transfer-encoding")
+    headers = [pair for pair in response.headers.multi_items() if pair[0] not in stale]
+    return library.Response(response.status_code, headers=headers, content=response.content)
+
+
+def _attempt(feed: Any, request: Any, response: Any) -> Attempt[Any]:
+    return Attempt(feed, framing_for(response.status_code, response.headers), request, response)
+
+
+@functools.cache
+def _joined(body: type, base: type) -> type:
+    """Each library accepts only bodies that inherit from its own base class."""
+    return type(body.__name__, (body, base), {})
+
+
+def _respond(request: Any, attempt: Attempt[Any], call: Call[Any], body: type, base: str) -> Any:
+    library, upstream = _library(request), attempt.response
+    headers = upstream.headers.copy()
+    headers[ATTEMPTS_HEADER] = str(call.decision.attempts)
+    headers[OUTCOME_HEADER] = call.decision.outcome
+    stream = _joined(body, getattr(library, base))(attempt)
+    return library.Response(
+        upstream.status_code, headers=headers, stream=stream, extensions=upstream.extensions
+    )

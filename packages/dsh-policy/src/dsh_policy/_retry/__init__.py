@@ -1,0 +1,1 @@
+"""The attempts at one request, and the record of what was decided."""

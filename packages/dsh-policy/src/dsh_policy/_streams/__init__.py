@@ -1,0 +1,1 @@
+"""Holding, reading and delivering the chunks of one attempt."""

@@ -1,0 +1,1 @@
+"""Each vendor's requests and events, read into what the gate needs to know."""

@@ -1,0 +1,1 @@
+"""Reviewing a turn, and sending the agent back until its answer is accepted."""

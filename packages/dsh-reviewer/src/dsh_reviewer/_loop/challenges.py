@@ -1,0 +1,157 @@
+"""The rules of the loop, for every entry point, with no I/O.
+
+- A turn is sent back at most `maxChallenges` times.
+- A reply is never sent back if it declines, was stopped, or would take an action with it.
+- The answer is the best draft since the last tool call. One from before that call describes a
+  state that has changed, so it is delivered only when nothing usable came after it.
+- A revision that fails, or is empty or stopped, costs nothing: the kept draft is delivered.
+- A draft answers the prompts that it was written for, and no others.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+
+import msgspec
+
+from dsh_reviewer._reviews.review import Decision
+from dsh_reviewer._settings.schema import Settings
+from dsh_reviewer._turns.feedback import without_feedback
+from dsh_reviewer._turns.turn import Turn
+from dsh_support.forks import reset_after_fork
+
+MAX_OPEN_TURNS = 10_000
+MAX_ENDED_TURNS = 1_000
+
+
+class Draft(msgspec.Struct, frozen=True, kw_only=True):
+    text: str
+    digest: int
+    """A hash of its words, without reasoning."""
+    attempt: int
+    score: int | None
+    is_whole: bool
+    """Neither empty nor interrupted."""
+    declines: bool
+    acts: bool
+    """It holds an action, which dropping it would lose and asking again would repeat."""
+
+
+class _Question(msgspec.Struct, frozen=True):
+    """A turn's prompts, in constant space."""
+
+    count: int
+    digest: int
+    latest: int
+
+    def is_asked_in(self, later: "_Question") -> bool:
+        """Hosts trim the start of a history, which changes no question."""
+        return later == self or (later.latest == self.latest and later.count < self.count)
+
+
+class Progress(msgspec.Struct):
+    """One turn so far."""
+
+    challenges: int = 0
+    rejected: tuple[int, ...] = ()
+    """The digest of each draft that was sent back."""
+    fallback: Draft | None = None
+    """The rejected draft to deliver if nothing better comes. None once the turn has ended."""
+    is_outdated: bool = False
+    """Whether a tool has been called since `fallback` was written."""
+    question: _Question | None = None
+    tools: tuple[int, int] | None = None
+
+    def note_action(self) -> None:
+        self.is_outdated = True
+
+    def note_prompts(self, prompts: Sequence[str]) -> bool:
+        """Drop the draft if these ask something else, and say whether they do."""
+        digests = tuple(map(hash, prompts))
+        earlier = self.question
+        self.question = _Question(len(digests), hash(digests), digests[-1] if digests else 0)
+        if earlier is None or earlier.is_asked_in(self.question):
+            return False
+        self.fallback, self.rejected = None, ()
+        return True
+
+    def follow(self, turn: Turn) -> None:
+        """Work out what a host with its own loop has done since it last asked."""
+        prompts = [asked for asked in map(without_feedback, turn.prompts) if asked]
+        awaited = self.question.latest if self.question and self.fallback else None
+        # Whatever is added while a revision is awaited may be the host's, and renews no cap.
+        if self.note_prompts(prompts) and awaited not in {*map(hash, prompts)}:
+            self.challenges = 0
+        self.challenges = max(self.challenges, turn.challenges)
+        results, earlier = [*turn.tool_results], self.tools
+        self.tools = (len(results), hash(repr(results[-1]))) if results else None
+        self.is_outdated |= self.tools not in (None, earlier)
+
+    def survives(self, error: Exception, settings: Settings) -> bool:
+        """Whether the turn can end well although the agent has raised this."""
+        is_forgiven = settings.on_error == "warn" and not isinstance(error, CancelledError)
+        return is_forgiven and self.fallback is not None
+
+    def advance(
+        self, draft: Draft, unscored: Decision, settings: Settings
+    ) -> tuple[Decision, Draft]:
+        """Decide about a draft, and name the one that the user should get."""
+        earlier, self.fallback = self.fallback, None
+        is_outdated, self.is_outdated = self.is_outdated, False
+        if draft.score is None:
+            # An unknown score is not a low one, but half a revision is worse than a whole draft.
+            return unscored, draft if draft.is_whole or draft.acts else earlier or draft
+        if draft.score >= settings.threshold:
+            return "pass", draft
+        if draft.declines or draft.acts:
+            return "capped", draft
+        kept = draft
+        if settings.keep == "best" and earlier and not is_outdated:
+            kept = max(draft, earlier, key=lambda each: each.score or 0)
+        if self.challenges >= settings.max_challenges or draft.digest in self.rejected:
+            return "capped", kept
+        self.challenges += 1
+        self.rejected += (draft.digest,)
+        self.fallback = kept
+        return "steer", kept
+
+
+class ProgressTable:
+    """The progress of the turns that have been steered, by session and turn.
+
+    An ended turn is remembered for a while, in case its host asks again, but apart from the open
+    ones, so that no amount of finished work can make an open turn lose its count.
+    """
+
+    def __init__(self) -> None:
+        self._open: OrderedDict[tuple[str, int], Progress] = OrderedDict()
+        self._ended: OrderedDict[tuple[str, int], Progress] = OrderedDict()
+        self.reset()
+        reset_after_fork(self)
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def editing(self, session_id: str, turn: int) -> Iterator[Progress]:
+        key = session_id, turn
+        with self._lock:
+            progress = self._open.pop(key, None) or self._ended.pop(key, None) or Progress()
+            yield progress
+            if progress.fallback is not None:
+                _remember(self._open, key, progress, MAX_OPEN_TURNS)
+            elif progress.challenges:
+                _remember(self._ended, key, progress, MAX_ENDED_TURNS)
+
+
+def _remember(
+    table: OrderedDict[tuple[str, int], Progress],
+    key: tuple[str, int],
+    progress: Progress,
+    limit: int,
+) -> None:
+    table[key] = progress
+    if len(table) > limit:
+        table.popitem(last=False)

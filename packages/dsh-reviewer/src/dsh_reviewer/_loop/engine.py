@@ -1,0 +1,230 @@
+"""One review, written once as a flow that does no waiting of its own."""
+
+from contextlib import nullcontext
+
+import msgspec
+
+from dsh_reviewer._reviews.history import History
+from dsh_reviewer._reviews.review import Decision, Failure, Review, ReviewError, Usage
+from dsh_reviewer._scorers.base import Job, Scorer, ScoringError
+from dsh_reviewer._scorers.chat import ChatScorer
+from dsh_reviewer._scorers.submission import submit
+from dsh_reviewer._settings.providers import located
+from dsh_reviewer._settings.schema import (
+    Overrides,
+    Settings,
+    live_settings,
+    log,
+    provider_named,
+    settings_path,
+)
+from dsh_reviewer._steps import Flow
+from dsh_reviewer._text import brief
+from dsh_reviewer._turns.feedback import write_feedback
+from dsh_reviewer._turns.turn import Turn
+from dsh_support.credentials import Credentials
+from dsh_support.files import StrPath, home_folder
+from dsh_support.live import SettingsError
+from dsh_support.vendors.errors import read_exception
+from dsh_support.vendors.reasoning import without_reasoning
+
+from .challenges import Draft, Progress, ProgressTable
+from .reply import Reply
+
+
+class _Finding(msgspec.Struct, frozen=True):
+    """A score with its reason, or the reason why there is none."""
+
+    reason: str
+    score: int | None = None
+    usage: Usage = Usage()
+    shortened: bool = False
+    failure: Failure | None = None
+    cause: Exception | None = None
+    declines: bool = False
+
+
+class Engine:
+    def __init__(
+        self, scorer: Scorer | None, home: StrPath | None, overrides: Overrides, required: bool
+    ) -> None:
+        check_scorer(scorer)
+        folder = home_folder(home)
+        self.settings = live_settings(settings_path(folder), overrides)
+        self.history = History(folder)
+        self._credentials = Credentials(folder)
+        self._progress = ProgressTable()
+        self._given = scorer
+        self._configured: dict[bytes, Scorer] = {}
+        if required or self.settings.get().review_provider:
+            self._scorer(self.settings.get(), None)
+
+    def close(self) -> None:
+        self.history.close()
+        for scorer in self._scorers():
+            scorer.close()
+
+    async def aclose(self) -> None:
+        self.history.close()
+        for scorer in self._scorers():
+            await scorer.aclose()
+
+    def _scorers(self) -> list[Scorer]:
+        return [self._given] if self._given else list(self._configured.values())
+
+    def review(self, turn: Turn, fallback: Scorer | None) -> Flow[Review]:
+        """For a host with its own loop, whose turns are followed from one call to the next."""
+        if not isinstance(turn, Turn):
+            raise TypeError("review takes a Turn; for a list of messages use Turn.from_messages")
+        check_scorer(fallback)
+        # A subagent may share its parent's ids, and must not end its parent's turn.
+        progress = Progress() if turn.subagent else None
+        return (yield from self._review(turn, fallback, progress))
+
+    def review_reply(
+        self, so_far: Turn, reply: Reply, fallback: Scorer | None, progress: Progress
+    ) -> Flow[Review]:
+        """For a loop of ours, which knows what has happened in its turn."""
+        return self._review(reply.closing(so_far), fallback, progress, reply.acts, reply.failure)
+
+    def _review(
+        self,
+        turn: Turn,
+        fallback: Scorer | None,
+        progress: Progress | None,
+        acts: bool = False,
+        failure: Exception | None = None,
+    ) -> Flow[Review]:
+        settings = self.settings.get()
+        said = without_reasoning(turn.reply)
+        if failure is not None:
+            status = read_exception(failure).status
+            reason = f"the revision failed with {type(failure).__name__}"
+            reason += f" (HTTP {status})" if status else ""
+            finding = _Finding(reason, failure="revision-failed", cause=failure)
+        elif skipped := _reason_to_skip(turn, said, settings):
+            finding = _Finding(skipped)
+        else:
+            shown = turn if said is turn.reply else msgspec.structs.replace(turn, reply=said)
+            finding = yield from self._score(shown, settings, fallback)
+        # Nothing has changed up to here, so a cancelled review leaves the turn as it was.
+        table = self._progress.editing(turn.session_id, turn.turn)
+        with table if progress is None else nullcontext(progress) as current:
+            if progress is None:
+                current.follow(turn)
+            draft = Draft(
+                text=turn.reply,
+                digest=hash(" ".join(said.split())),
+                attempt=current.challenges + 1,
+                score=finding.score,
+                is_whole=bool(said.strip()) and not turn.interrupted,
+                declines=finding.declines,
+                acts=acts,
+            )
+            review = _decide(turn, draft, finding, current, settings)
+        if settings.history and not turn.subagent:
+            self.history.record(review)
+        if finding.failure:
+            if settings.on_error == "raise":
+                raise ReviewError(review) from finding.cause
+            _warn(review)
+        return review
+
+    def _score(self, turn: Turn, settings: Settings, fallback: Scorer | None) -> Flow[_Finding]:
+        try:
+            scorer = self._scorer(settings, fallback)
+        except SettingsError as error:
+            return _Finding(brief(str(error)), failure="not-configured", cause=error)
+        tools = scorer.own_model if settings.tool_evidence is None else settings.tool_evidence
+        shown = submit(turn, settings.rubric, settings.max_input_chars, tools)
+        job = Job(shown, settings, self._credentials)
+        try:
+            verdict = yield from scorer._score(job)
+        except Exception as error:
+            failure, reason = _explain(error, job)
+            return _Finding(brief(reason), None, job.usage(), shown.shortened, failure, error)
+        return _Finding(
+            verdict.reason, verdict.score, job.usage(), shown.shortened, declines=verdict.declines
+        )
+
+    def _scorer(self, settings: Settings, fallback: Scorer | None) -> Scorer:
+        """The scorer given in code, else the settings' model, else the host's."""
+        if self._given is not None:
+            return self._given
+        if settings.review_provider is None or settings.review_model is None:
+            if fallback is not None:
+                return fallback
+            raise SettingsError(
+                "no scorer is set: pass one, such as Reviewer(ChatScorer(...)), or set "
+                f"reviewProvider and reviewModel in {self.settings.path}"
+            )
+        provider = located(provider_named(settings.review_provider, settings), self._credentials)
+        # One that an edit has replaced may have a review in flight, so it stays until we close.
+        key = msgspec.json.encode([provider, settings.review_model])
+        if key not in self._configured:
+            scorer = ChatScorer(model=settings.review_model, **msgspec.structs.asdict(provider))
+            self._configured.setdefault(key, scorer)
+        return self._configured[key]
+
+
+def check_scorer(scorer: object) -> None:
+    if scorer is not None and not isinstance(scorer, Scorer):
+        raise TypeError(
+            "the scorer must be a ChatScorer, a FunctionScorer or a JudgeScorer; wrap a "
+            "function in FunctionScorer and a Judge in JudgeScorer"
+        )
+
+
+def _reason_to_skip(turn: Turn, said: str, settings: Settings) -> str | None:
+    if not settings.enabled:
+        return "the reviewer is disabled"
+    if turn.subagent:
+        return "the reply is a subagent's"
+    if turn.interrupted:
+        return "the reply was interrupted"
+    return None if said.strip() else "the reply is empty"
+
+
+def _decide(
+    turn: Turn, draft: Draft, finding: _Finding, progress: Progress, settings: Settings
+) -> Review:
+    unscored: Decision = "skipped" if finding.failure in (None, "revision-failed") else "unscored"
+    decision, kept = progress.advance(draft, unscored, settings)
+    feedback = None
+    if decision == "steer" and finding.score is not None:
+        limit = settings.max_challenges
+        feedback = write_feedback(finding.score, finding.reason, progress.challenges, limit)
+    return Review(
+        decision=decision,
+        score=finding.score,
+        reason=finding.reason,
+        threshold=settings.threshold,
+        attempt=draft.attempt,
+        session_id=turn.session_id,
+        turn=turn.turn,
+        message_id=turn.message_id,
+        feedback=feedback,
+        answer=kept.text,
+        answer_attempt=kept.attempt,
+        usage=finding.usage,
+        shortened=finding.shortened,
+        error=finding.failure,
+    )
+
+
+def _explain(error: Exception, job: Job) -> tuple[Failure, str]:
+    if isinstance(error, ScoringError):
+        return error.failure, str(error)
+    if isinstance(error, TimeoutError):
+        return "timeout", f"the scorer timed out (timeoutMs is {job.settings.timeout_ms})"
+    if isinstance(error, SettingsError):
+        return "not-configured", str(error)
+    # A stranger's message may hold a key or the turn, so it is neither stored nor logged.
+    return "model-error", f"the scorer raised {type(error).__name__}"
+
+
+def _warn(review: Review) -> None:
+    how = "with an earlier draft" if review.error == "revision-failed" else "unreviewed"
+    log.warning(
+        "Turn %s of session %r ends %s: %s", review.turn, review.session_id, how, review.reason
+    )

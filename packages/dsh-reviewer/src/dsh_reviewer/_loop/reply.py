@@ -1,0 +1,36 @@
+"""A model's reply, in a loop that the reviewer drives itself."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from dsh_reviewer._turns.transcript import ToolResult, may_have_acted
+from dsh_reviewer._turns.turn import Turn
+
+
+class Reply(msgspec.Struct, frozen=True):
+    """A response that would end the turn."""
+
+    text: str
+    message_id: str | None
+    interrupted: bool = False
+    """Ended by the token limit or by the provider, which asking again would not mend."""
+    hosted_results: Sequence[ToolResult] = ()
+    """Of the tools that the provider ran while it wrote this response."""
+    calls_tools: bool = False
+    """Structured output may come with other tool calls, which the framework has yet to run."""
+    failure: Exception | None = None
+    """What the agent raised instead of replying."""
+
+    @property
+    def acts(self) -> bool:
+        return self.calls_tools or may_have_acted(self.hosted_results)
+
+    def closing(self, so_far: Turn) -> Turn:
+        return msgspec.structs.replace(
+            so_far,
+            reply=self.text,
+            tool_results=[*so_far.tool_results, *self.hosted_results],
+            message_id=self.message_id,
+            interrupted=self.interrupted,
+        )

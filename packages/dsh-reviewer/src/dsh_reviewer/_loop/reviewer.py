@@ -1,0 +1,104 @@
+"""The two reviewers, which differ only in how they wait."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self, Unpack
+
+from dsh_reviewer._reviews.review import Outcome, Review
+from dsh_reviewer._scorers.base import Scorer
+from dsh_reviewer._settings.schema import Overrides, Settings
+from dsh_reviewer._steps import arun, run
+from dsh_reviewer._turns.turn import Turn
+from dsh_support.files import StrPath
+
+from .engine import Engine
+from .run import run_agent
+
+
+class _Base:
+    def __init__(
+        self,
+        scorer: Scorer | None = None,
+        *,
+        home: StrPath | None = None,
+        require_scorer: bool = True,
+        **settings: Unpack[Overrides],
+    ) -> None:
+        """With no scorer, `reviewProvider` and `reviewModel` choose the model.
+
+        Settings given here win over the file, which is read afresh for each review. A host that
+        passes a `fallback` scorer to each call sets `require_scorer=False`. Raises
+        `SettingsError` for bad settings, or if there is nothing to score with.
+        """
+        self._engine = Engine(scorer, home, settings, require_scorer)
+
+    @property
+    def settings(self) -> Settings:
+        """The settings that the next review would use."""
+        return self._engine.settings.get()
+
+
+class Reviewer(_Base):
+    """Scores replies and sends weak ones back. One instance serves any number of threads."""
+
+    def review(self, turn: Turn, *, fallback: Scorer | None = None) -> Review:
+        """Decide about one reply, within `timeout_ms`.
+
+        A scorer's failure is the decision `unscored`, or `ReviewError` under `on_error="raise"`.
+        `fallback` scores when neither code nor settings name a scorer.
+        """
+        return run(self._engine.review(turn, fallback))
+
+    def run(
+        self,
+        agent: Callable[[list[Any]], object],
+        prompt: str | Sequence[object],
+        *,
+        session_id: str | None = None,
+        fallback: Scorer | None = None,
+    ) -> Outcome:
+        """Call `agent(messages)` until its answer passes or the challenges run out.
+
+        `prompt` is a text or a list of messages, which is left as it was. The agent returns
+        text, messages or an SDK's response, and the tool calls that it adds are kept. Its
+        exceptions propagate until there is a draft to deliver.
+        """
+        return run(run_agent(self._engine, agent, prompt, session_id, fallback))
+
+    def close(self) -> None:
+        """Release the history file and idle connections."""
+        self._engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncReviewer(_Base):
+    """`Reviewer` for asyncio. Cancelling a call stops its review, and counts no challenge."""
+
+    async def review(self, turn: Turn, *, fallback: Scorer | None = None) -> Review:
+        """As `Reviewer.review`."""
+        return await arun(self._engine.review(turn, fallback))
+
+    async def run(
+        self,
+        agent: Callable[[list[Any]], object],
+        prompt: str | Sequence[object],
+        *,
+        session_id: str | None = None,
+        fallback: Scorer | None = None,
+    ) -> Outcome:
+        """As `Reviewer.run`. A sync agent runs in a thread."""
+        return await arun(run_agent(self._engine, agent, prompt, session_id, fallback))
+
+    async def aclose(self) -> None:
+        """As `Reviewer.close`."""
+        await self._engine.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

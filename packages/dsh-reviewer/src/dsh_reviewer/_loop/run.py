@@ -1,0 +1,72 @@
+"""The whole loop, around an agent that is any callable."""
+
+import secrets
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from dsh_reviewer._reviews.review import Outcome, Review
+from dsh_reviewer._scorers.base import Scorer
+from dsh_reviewer._steps import AgentCall, Flow
+from dsh_reviewer._turns.transcript import Work
+from dsh_reviewer._turns.turn import Turn
+
+from .agent import Attempt, Handover, is_action
+from .challenges import Progress
+from .engine import Engine, check_scorer
+from .reply import Reply
+
+
+def run_agent(
+    engine: Engine,
+    agent: Callable[[list[Any]], object],
+    prompt: str | Sequence[object],
+    session_id: str | None,
+    fallback: Scorer | None,
+) -> Flow[Outcome]:
+    if not callable(agent) or not isinstance(prompt, Iterable):
+        raise TypeError("run takes the agent, a callable, then a text or a list of messages")
+    check_scorer(fallback)
+    given = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+    so_far = Turn.from_messages(given, session_id=session_id or secrets.token_hex(8))
+    # `kept` is the history without drafts and feedback.
+    working, kept, progress = list(given), list(given), Progress()
+    reviews: list[Review] = []
+    attempts: list[tuple[Attempt, object]] = []
+    while True:
+        handover = Handover(working)
+        try:
+            returned = yield AgentCall(partial(agent, handover.messages))
+            attempt = handover.read(returned)
+        except Exception as error:
+            if not progress.survives(error, engine.settings.get()):
+                raise
+            returned, attempt = None, Attempt(Reply("", None, failure=error), handover.work())
+        attempts.append((attempt, returned))
+        working += attempt.work
+        kept += attempt.work
+        if any(map(is_action, attempt.work)):
+            progress.note_action()
+            results = [*so_far.tool_results, *Work(attempt.work).tool_results]
+            so_far = msgspec.structs.replace(so_far, tool_results=results)
+        message_id = attempt.reply.message_id or secrets.token_hex(8)
+        reply = msgspec.structs.replace(attempt.reply, message_id=message_id)
+        reviews.append(
+            review := (yield from engine.review_reply(so_far, reply, fallback, progress))
+        )
+        if review.feedback is None:
+            break
+        working.append({"role": "assistant", "content": reply.text})
+        working.append({"role": "user", "content": review.feedback})
+    chosen, returned = attempts[review.answer_attempt - 1]
+    return Outcome(
+        answer=review.answer,
+        decision=review.decision,
+        score=reviews[review.answer_attempt - 1].score,
+        reviews=reviews,
+        messages=[*kept, *(chosen.closing or [{"role": "assistant", "content": review.answer}])],
+        response=returned,
+        error=reply.failure,
+    )

@@ -1,0 +1,1 @@
+"""What a review found, and the history that keeps it."""

@@ -1,0 +1,179 @@
+"""What all scorers share, and the ask and re-ask of those that read a model's text."""
+
+import time
+from abc import ABC, abstractmethod
+
+import msgspec
+
+from dsh_reviewer._reviews.review import Failure, Usage
+from dsh_reviewer._settings.schema import Settings
+from dsh_reviewer._steps import Flow
+from dsh_support.credentials import Credentials
+from dsh_support.vendors.completions import Completed
+from dsh_support.vendors.context import CUT_REMEDY, prompt_was_cut
+from dsh_support.vendors.errors import Cause, ServerError
+
+from .prompt import conversation, fenced
+from .submission import Submission
+from .verdict import InvalidVerdictError, Verdict, read_verdict
+
+# Thinking models spend a few thousand tokens before their first word.
+_ROOMY_TOKENS = 4_096
+
+SEE_THE_CAUSE = 'set onError to "raise" to see its own message'
+_REMEDIES: dict[Cause | None, str] = {
+    "unauthorized": "check the key, and that credentialRef names it",
+    "payment-required": "add credit to the account",
+    "not-configured": "check the model's name, and that the base URL ends in /v1",
+    "too-large": "lower maxInputChars",
+}
+
+
+class ScoringError(Exception):
+    """A scorer gives up. The message is stored and logged, so it holds no stranger's words."""
+
+    def __init__(self, failure: Failure, message: str) -> None:
+        super().__init__(message)
+        self.failure = failure
+
+
+def refused(error: ServerError, model: str) -> ScoringError:
+    """A server's error, told by its status and its kind."""
+    what = f"HTTP {error.status}" if error.status else "an error"
+    told = f"{what} from {model} ({error.cause or 'cause unknown'})"
+    if error.cause == "safety":
+        return ScoringError("abstained", f"{told}; its provider declined to grade")
+    return ScoringError("model-error", f"{told}; {_REMEDIES.get(error.cause, SEE_THE_CAUSE)}")
+
+
+class Job:
+    """One reply to score: what to show, the time that is left, and the bill so far."""
+
+    def __init__(
+        self, submission: Submission, settings: Settings, credentials: Credentials
+    ) -> None:
+        self.submission = submission
+        self.settings = settings
+        self.credentials = credentials
+        self._started = time.monotonic()
+        self._calls = 0
+        self._reported = Usage()
+        self._unpriced_calls = 0
+
+    def remaining_s(self) -> float:
+        return self._started + self.settings.timeout_ms / 1000 - time.monotonic()
+
+    def begin_call(self) -> float:
+        """Count a call, and return the seconds that it may take. Raises `TimeoutError`."""
+        if (remaining_s := self.remaining_s()) <= 0:
+            raise TimeoutError
+        self._calls += 1
+        self._unpriced_calls += 1
+        return remaining_s
+
+    def waive(self) -> None:
+        """The last call cost nothing: it never left, or the server turned it away."""
+        self._unpriced_calls -= 1
+
+    def bill(
+        self, input_tokens: int | None, output_tokens: int | None, cost_usd: float | None
+    ) -> None:
+        self._unpriced_calls -= cost_usd is not None
+        self._reported += Usage(
+            calls=1,
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            cost_usd=cost_usd,
+            complete=input_tokens is not None and output_tokens is not None,
+        )
+
+    def usage(self) -> Usage:
+        return msgspec.structs.replace(
+            self._reported,
+            calls=self._calls,
+            cost_usd=None if self._unpriced_calls else self._reported.cost_usd,
+            latency_ms=round((time.monotonic() - self._started) * 1000, 3),
+            complete=self._reported.complete and self._reported.calls == self._calls,
+        )
+
+
+class Scorer(ABC):
+    """The type of the three scorers, each of which serves `Reviewer` and `AsyncReviewer` alike.
+
+    To bring a model of your own, wrap it in `FunctionScorer`.
+    """
+
+    own_model: bool = False
+    """Whether this is the agent's own model, which has seen the tool results already."""
+
+    @abstractmethod
+    def _score(self, job: Job) -> Flow[Verdict]: ...
+
+    def close(self) -> None:  # noqa: B027 - most scorers hold nothing
+        """Drop idle connections. The scorer stays usable."""
+
+    async def aclose(self) -> None:
+        self.close()
+
+
+class Completion(msgspec.Struct, frozen=True):
+    """A model's text with its bill, for a `FunctionScorer` that knows more than the text."""
+
+    text: str
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    cut_off: bool = False
+    """Whether the token limit ended the text."""
+    finish_reason: str | None = None
+    """Why the model stopped, in its vendor's word, such as `content_filter`."""
+
+
+class TextScorer(Scorer):
+    @abstractmethod
+    def _complete(
+        self, job: Job, messages: list[dict[str, str]], max_tokens: int
+    ) -> Flow[Completed]: ...
+
+    def _score(self, job: Job) -> Flow[Verdict]:
+        material = fenced(job.submission)
+        # A rubric is the operator's, and may well dictate a score and its reason.
+        reviewed = material
+        if job.submission.rubric:
+            reviewed = fenced(msgspec.structs.replace(job.submission, rubric=[]))
+        max_tokens = job.settings.max_review_tokens
+        complaint = None
+        for _ in ("ask", "re-ask"):
+            messages = conversation(material, complaint)
+            answer = yield from self._complete(job, messages, max_tokens)
+            job.bill(answer.spent.input_tokens, answer.spent.output_tokens, answer.spent.cost_usd)
+            _check_worth_reading(answer, messages)
+            if answer.ending == "cut-off":
+                # Even a whole object in it may be a draft that the model was about to revise.
+                complaint = f"it was cut off at {max_tokens} tokens"
+                max_tokens = max(2 * max_tokens, _ROOMY_TOKENS)
+            elif answer.ending == "unusable":
+                complaint = "its provider marked it as faulty"
+            else:
+                try:
+                    return read_verdict(answer.text, reviewed)
+                except InvalidVerdictError as error:
+                    complaint = str(error)
+        remedy = "; raise maxReviewTokens" if answer.ending == "cut-off" else ""
+        raise ScoringError(
+            "invalid-verdict", f"the scorer's second answer was no verdict: {complaint}{remedy}"
+        )
+
+
+def _check_worth_reading(answer: Completed, messages: list[dict[str, str]]) -> None:
+    """Give up on what a re-ask cannot mend."""
+    if answer.ending == "safety":
+        raise ScoringError("abstained", "the scorer's model or its provider declined to grade")
+    if answer.ending == "transient":
+        raise ScoringError("model-error", "the scorer's model failed before it had finished")
+    if prompt_was_cut(messages, answer):
+        raise ScoringError(
+            "model-error",
+            f"the server cut the turn to {answer.spent.input_tokens:,} tokens, so the model read "
+            f"only a part; {CUT_REMEDY}, or lower maxInputChars",
+        )

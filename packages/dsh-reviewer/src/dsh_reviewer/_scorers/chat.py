@@ -1,0 +1,247 @@
+"""Scoring with a chat model over HTTP."""
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import msgspec
+import tenacity
+
+from dsh_reviewer._settings.providers import ChatProtocol, Provider
+from dsh_reviewer._steps import Flow, Pause
+from dsh_support.credentials import Key
+from dsh_support.http import AsyncSender, Fault, Post, Reply, Sender, TransportError
+from dsh_support.live import SettingsError
+from dsh_support.vendors.completions import Completed, read_completed
+from dsh_support.vendors.echoes import hide_echoes
+from dsh_support.vendors.errors import read_error
+from dsh_support.vendors.usage import read_spent
+
+from . import chat_wire as wire
+from .base import SEE_THE_CAUSE, Job, ScoringError, TextScorer, refused
+
+if TYPE_CHECKING:
+    import httpx
+
+_ATTEMPTS = 3
+# The model behind a gateway that answers so may still finish, and be paid for.
+_GAVE_UP_WAITING = (408, 504, 524)
+_BACKOFF = tenacity.wait_exponential(multiplier=0.25) + tenacity.wait_random(0, 0.1)
+_FAULTS: dict[Fault, str] = {
+    "unreachable": "it cannot be reached; check the base URL, and that the server is up",
+    "bad-proxy": "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used",
+    "untrusted": "its certificate is not trusted; name its authority in SSL_CERT_FILE",
+    "broken": "the connection broke",
+    "oversized": "it sent too much",
+    "garbled": "its compression is unreadable",
+}
+
+
+class _TransientError(ScoringError):
+    """The same request may succeed in a moment."""
+
+    retry_after_ms: int | None = None
+
+
+class ServerMessage(Exception):
+    """A server's own words, without the echoes that can be recognised. Never stored or logged."""
+
+
+class _Send(msgspec.Struct):
+    post: Post
+    sender: Sender | None
+    async_sender: AsyncSender | None
+
+    def run(self) -> Reply:
+        if self.sender is None:
+            raise ScoringError("not-configured", "Reviewer needs an httpx.Client as http_client")
+        return self.sender.send(self.post)
+
+    async def arun(self) -> Reply:
+        if self.async_sender is None:
+            raise ScoringError(
+                "not-configured", "AsyncReviewer needs an httpx.AsyncClient as http_client"
+            )
+        return await self.async_sender.send(self.post)
+
+
+class ChatScorer(TextScorer):
+    """Asks a model that speaks OpenAI chat completions or Anthropic Messages.
+
+    `base_url` ends in `/v1`. `credential_ref` names the variable that holds the key, which is
+    looked up for each review; `api_key` gives the key itself. `structured` asks the server to
+    hold the model to the verdict's JSON schema. `extra_body` adds fields to each request. An
+    `http_client` stays yours to close. Raises `SettingsError`.
+    """
+
+    def __init__(
+        self,
+        *,
+        base_url: str,
+        model: str,
+        credential_ref: str | None = None,
+        api_key: str | None = None,
+        protocol: ChatProtocol = "openai",
+        structured: bool = False,
+        extra_body: Mapping[str, Any] | None = None,
+        allow_insecure_http: bool = False,
+        own_model: bool = False,
+        http_client: "httpx.Client | httpx.AsyncClient | None" = None,
+    ) -> None:
+        try:
+            if protocol not in ("openai", "anthropic"):
+                raise ValueError(f"protocol must be 'openai' or 'anthropic', not {protocol!r}")
+            if not model:
+                raise ValueError("model must name the model that reviews")
+            self._provider = Provider(
+                base_url=base_url.strip(),
+                protocol=protocol,
+                credential_ref=credential_ref,
+                allow_insecure_http=allow_insecure_http,
+                structured=structured,
+                extra_body=dict(extra_body or {}),
+            )
+            self._given_key = None if api_key is None else _given_key(api_key, self._provider)
+        except ValueError as error:
+            raise SettingsError(str(error)) from None
+        self.model = model
+        self.own_model = own_model
+        self._url = wire.endpoint(self._provider)
+        self._limit_name = wire.first_limit_name(self._provider)
+        self._sender, self._async_sender = _senders(http_client)
+
+    def close(self) -> None:
+        if self._sender is not None:
+            self._sender.close()
+
+    async def aclose(self) -> None:
+        self.close()
+        if self._async_sender is not None:
+            await self._async_sender.aclose()
+
+    def _complete(
+        self, job: Job, messages: list[dict[str, str]], max_tokens: int
+    ) -> Flow[Completed]:
+        # tenacity only plans each pause here; the driver takes it, blocking or not.
+        pauses: list[float] = []
+        for attempt in tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_TransientError),
+            stop=tenacity.stop_after_attempt(_ATTEMPTS)
+            | tenacity.stop_before_delay(job.remaining_s()),
+            wait=_wait_s,
+            sleep=pauses.append,
+            reraise=True,
+        ):
+            if pauses:
+                yield Pause(pauses.pop())
+            with attempt:
+                completion = yield from self._exchange(job, messages, max_tokens)
+        return completion
+
+    def _exchange(
+        self, job: Job, messages: list[dict[str, str]], max_tokens: int
+    ) -> Flow[Completed]:
+        key, limit_name = self._key(job), self._limit_name
+        is_anthropic = self._provider.protocol == "anthropic"
+        post = Post(
+            self._url,
+            wire.encode(self._provider, self.model, messages, {limit_name: max_tokens}),
+            job.begin_call(),
+            key,
+            "x-api-key" if is_anthropic else "authorization",
+            {"anthropic-version": "2023-06-01"} if is_anthropic else {},
+        )
+        try:
+            reply: Reply = yield _Send(post, self._sender, self._async_sender)
+        except TransportError as error:
+            if not error.was_sent:
+                job.waive()
+            if error.fault == "timeout":
+                raise TimeoutError from error
+            kind = _TransientError if error.fault in ("unreachable", "broken") else ScoringError
+            failure = kind("model-error", f"no reply from {self.model}: {_FAULTS[error.fault]}")
+            raise failure from _hidden(str(error), job, post)
+        if reply.status == 200:
+            return self._read(job, post, reply)
+        if reply.status not in _GAVE_UP_WAITING:
+            job.waive()
+        if limit_name == "max_tokens" and not is_anthropic and _wants_newer_limit(reply):
+            self._limit_name = "max_completion_tokens"
+            return (yield from self._exchange(job, messages, max_tokens))
+        self._fail(job, post, reply, reply.body)
+
+    def _key(self, job: Job) -> Key | None:
+        if (reference := self._provider.credential_ref) is None:
+            return self._given_key
+        if (key := job.credentials.find(reference)) is None:
+            raise ScoringError(
+                "not-configured", f"no key was found; set {reference} in the environment or in .env"
+            )
+        return key
+
+    def _read(self, job: Job, post: Post, reply: Reply) -> Completed:
+        document = wire.decode(reply.body)
+        answer, error = read_completed(document), wire.error_in(document)
+        if answer and (answer.ending == "safety" or not (error or answer.ending == "transient")):
+            return answer
+        if (spent := read_spent(document)).input_tokens is not None or spent.cost_usd is not None:
+            job.bill(spent.input_tokens, spent.output_tokens, spent.cost_usd)
+        if error:
+            self._fail(job, post, reply, error)
+        if answer:
+            raise _TransientError("model-error", f"{self.model} failed before it had finished")
+        message = f"the reply is not in the {self._provider.protocol} format; {SEE_THE_CAUSE}"
+        said = reply.body.decode(errors="replace")
+        raise ScoringError("model-error", message) from _hidden(said, job, post)
+
+    def _fail(self, job: Job, post: Post, reply: Reply, body: object) -> NoReturn:
+        error = read_error(body, reply.status, reply.headers)
+        failure = refused(error, self.model)
+        if error.passes:
+            failure = _TransientError(failure.failure, str(failure))
+            failure.retry_after_ms = reply.retry_after_ms()
+        raise failure from _hidden(error.said, job, post)
+
+
+def _given_key(value: str, provider: Provider) -> Key:
+    if provider.credential_ref is not None:
+        raise ValueError("give credential_ref or api_key, not both")
+    if not re.fullmatch("[!-~]+", value.strip()):
+        raise ValueError("api_key must be one line of ASCII text with no space in it")
+    provider.check_safe_for_keys()
+    return Key(value.strip(), "environment")
+
+
+def _senders(
+    client: "httpx.Client | httpx.AsyncClient | None",
+) -> tuple[Sender | None, AsyncSender | None]:
+    # Imported here, so that the other scorers' users never load an HTTP library.
+    import httpx
+
+    from dsh_support.http.injected import AsyncInjectedSender, InjectedSender
+    from dsh_support.http.pooled import AsyncPooledSender, PooledSender
+
+    if client is None:
+        return PooledSender(), AsyncPooledSender()
+    if isinstance(client, httpx.AsyncClient):
+        return None, AsyncInjectedSender(client)
+    if isinstance(client, httpx.Client):
+        return InjectedSender(client), None
+    raise TypeError("http_client must be an httpx.Client or an httpx.AsyncClient")
+
+
+def _wants_newer_limit(reply: Reply) -> bool:
+    return reply.status == 400 and b"max_completion_tokens" in reply.body
+
+
+def _hidden(said: str, job: Job, post: Post) -> ServerMessage:
+    shown = job.submission
+    texts = {"[turn]": [*shown.prompts, shown.reply, *shown.tool_results, *shown.rubric]}
+    return ServerMessage(hide_echoes(said, key=post.key, url=post.url, texts=texts))
+
+
+def _wait_s(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    if isinstance(error, _TransientError) and error.retry_after_ms is not None:
+        return error.retry_after_ms / 1000
+    return _BACKOFF(state)

@@ -1,0 +1,128 @@
+"""Scoring with any `Judge`: the whole rubric goes in one batch of yes-or-no questions."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import Literal
+
+from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Noul, Result, Usage
+from dsh_reviewer._steps import BoundedCall, Flow
+from dsh_reviewer._text import brief
+
+from .base import SEE_THE_CAUSE, Job, Scorer, ScoringError
+from .submission import criteria
+from .verdict import Verdict
+
+DEFAULT_RUBRIC = (
+    "The reply does what the user's last prompt asks for.",
+    "The reply is correct.",
+    "The reply obeys the user's instructions about content, length and format.",
+)
+_EVIDENCE = "The reply agrees with the tool results."
+_KINDS = {
+    "declines": "The reply declines the request on grounds of safety or policy.",
+    "clarifying": "The reply only asks the user for missing information that the task needs.",
+}
+_REMEDIES = {
+    "too-large": "lower maxInputChars",
+    "timeout": "raise timeoutMs",
+    "unauthorized": "check its key",
+    "not-configured": "check its settings with `dsh-judgment status`",
+}
+
+
+class JudgeScorer(Scorer):
+    """Asks a `Judge` or an `AsyncJudge` how likely each criterion is to hold.
+
+    The score is the weakest criterion's probability, in percent, and that criterion is the
+    finding. A reply that is likely a fair clarifying question scores that likelihood instead, if
+    it is higher. Any abstention leaves the reply unscored. `rubric` replaces the built-in
+    criteria, and the reviewer's and the turn's rubrics add to it. `also_ask` names the questions
+    that are asked beside the criteria; one that is left out counts as answered no.
+    """
+
+    def __init__(
+        self,
+        judge: Judge | AsyncJudge,
+        rubric: str | Sequence[str] = DEFAULT_RUBRIC,
+        *,
+        purpose: str | None = None,
+        connection: str | None = None,
+        also_ask: Collection[Literal["declines", "clarifying"]] = ("declines", "clarifying"),
+    ) -> None:
+        if getattr(judge, "api_version", None) != 1:
+            raise TypeError("JudgeScorer needs a Judge or an AsyncJudge whose api_version is 1")
+        if purpose is not None and connection is not None:
+            raise ValueError("give JudgeScorer a purpose or a connection, not both")
+        if not _KINDS.keys() >= set(also_ask):
+            raise ValueError('also_ask must be a list of "declines", "clarifying", both or neither')
+        self._kinds = {name: claim for name, claim in _KINDS.items() if name in also_ask}
+        self._rubric = criteria(rubric)
+        if not self._rubric:
+            raise ValueError("the rubric is empty; give at least one criterion")
+        self._ask = partial(judge.ask, purpose=purpose, connection=connection)
+
+    def _score(self, job: Job) -> Flow[Verdict]:
+        shown = job.submission
+        state: dict[str, object] = {"all_user_prompts": shown.prompts, "reply": shown.reply}
+        rubric = self._rubric + shown.rubric
+        if shown.tool_results:
+            state["tool_results"] = shown.tool_results
+            rubric.append(_EVIDENCE)
+        claims = {f"criterion_{number}": claim for number, claim in enumerate(rubric, 1)}
+        result = yield from self._consult(job, state, claims | self._kinds)
+        weakest, criterion = min((_probability(result, name), claims[name]) for name in claims)
+        kinds = {name: _probability(result, name) for name in self._kinds}
+        clarifying, declines = kinds.get("clarifying", 0), kinds.get("declines", 0) > 0.5
+        if clarifying > max(weakest, 0.5):
+            reason = "The reply reads as a fair clarifying question."
+            return Verdict(_percent(clarifying), reason, declines)
+        return Verdict(_percent(weakest), brief(f"Weakest criterion: {criterion}"), declines)
+
+    def _consult(self, job: Job, state: dict[str, object], claims: dict[str, str]) -> Flow[Result]:
+        questions = {name: Noul(kind="noul", prompt=claim) for name, claim in claims.items()}
+        timeout_s = job.begin_call()
+        ask = partial(
+            self._ask,
+            state,
+            questions,
+            timeout_ms=max(1, int(timeout_s * 1000)),
+            attribution={"caller": "dsh-reviewer"},
+        )
+        try:
+            result: Result = yield BoundedCall(ask, timeout_s)
+        except JudgmentError as error:
+            _bill(job, error.usage)
+            raise _failure(error) from error
+        _bill(job, result.usage)
+        return result
+
+
+def _failure(error: JudgmentError) -> ScoringError:
+    """Told by its codes, since a judge's message may quote a server that echoes the turn."""
+    code = getattr(error, "code", "internal")
+    broken = getattr(error, "validation", None)
+    codes = f"{code}, {broken.rule}" if broken else code
+    remedy = _REMEDIES.get(code, SEE_THE_CAUSE)
+    return ScoringError(
+        "timeout" if code == "timeout" else "model-error", f"the judge failed ({codes}); {remedy}"
+    )
+
+
+def _bill(job: Job, usage: Usage | None) -> None:
+    if usage is not None:
+        job.bill(usage.input_tokens, usage.output_tokens, usage.cost_usd)
+
+
+def _probability(result: Result, name: str) -> float:
+    answer = result.answers.get(name)
+    if answer is not None and answer.kind == "abstain":
+        raise ScoringError("abstained", f"the judge abstained on {name} ({answer.reason})")
+    # Anyone may implement a Judge, so its validation is not taken on trust.
+    if answer is None or answer.kind != "noul" or not 0 <= answer.probability <= 1:
+        raise ScoringError("invalid-verdict", f"the judge gave no probability for {name}")
+    return answer.probability
+
+
+def _percent(probability: float) -> int:
+    """Rounded down, so that 0.795 does not pass a threshold of 80."""
+    return max(1, int(probability * 100 + 1e-9))

@@ -1,0 +1,1 @@
+"""The reviewer's settings, and the providers that they can name."""

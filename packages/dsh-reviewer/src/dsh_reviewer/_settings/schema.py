@@ -1,0 +1,251 @@
+"""The reviewer's settings: their defaults, their limits, and the file that holds them."""
+
+import json
+import logging
+import os
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypedDict
+
+import msgspec
+
+from dsh_support.live import LiveFile, SettingsError
+from dsh_support.spelling import suggestion, unknown_keys
+
+from .providers import BUILT_IN, Preset, Provider
+
+log = logging.getLogger("dsh_reviewer")
+
+RANGES = {
+    "threshold": (1, 100),
+    "maxChallenges": (0, 8),
+    "maxReviewTokens": (1, 32_768),
+    "timeoutMs": (1, 600_000),
+    "maxInputChars": (1_000, 4_000_000),
+}
+PAIR = ("reviewProvider", "reviewModel")
+# The TypeScript plugin stored any value under these keys and made the best of it when reading.
+_CLAMPED = ("maxChallenges", "maxReviewTokens", "timeoutMs")
+_FORGIVEN = ("enabled", "threshold", *_CLAMPED)
+_SWITCHES = ("enabled", "toolEvidence", "history", "structured", "allowInsecureHttp")
+_SWITCH_WORDS = {
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
+}
+_WORDS = ("keep", "onError", "protocol")
+_NUMBER = re.compile(r"\s*([+-]?[0-9]{1,18}(?:\.[0-9]+)?)\s*")
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """The settings in force: the defaults, then the file, then the arguments in code."""
+
+    enabled: bool = True
+    threshold: int = 80
+    max_challenges: int = 5
+    max_review_tokens: int = 512
+    timeout_ms: int = 60_000
+    review_provider: str | None = None
+    review_model: str | None = None
+    keep: Literal["last", "best"] = "best"
+    on_error: Literal["warn", "raise"] = "warn"
+    tool_evidence: bool | None = None
+    """None shows tool results only to the agent's own model."""
+    rubric: str | tuple[str, ...] = ()
+    max_input_chars: int = 120_000
+    history: bool = True
+    providers: dict[str, Provider] = {}
+
+
+class Overrides(TypedDict, total=False):
+    """Settings given in code, which win over the file. None leaves one to the file."""
+
+    enabled: bool | None
+    threshold: int | None
+    max_challenges: int | None
+    max_review_tokens: int | None
+    timeout_ms: int | None
+    review_provider: str | None
+    review_model: str | None
+    keep: Literal["last", "best"] | None
+    on_error: Literal["warn", "raise"] | None
+    tool_evidence: bool | None
+    rubric: str | Sequence[str] | None
+    max_input_chars: int | None
+    history: bool | None
+
+
+_FIELDS = {field.encode_name: field for field in msgspec.structs.fields(Settings)}
+KEYS = tuple(_FIELDS)
+_EXPECTED = {
+    "keep": '"last" or "best"',
+    "onError": '"warn" or "raise"',
+    "rubric": "text, or a list of texts",
+    **dict.fromkeys(PAIR, "text"),
+    **dict.fromkeys(("enabled", "toolEvidence", "history"), "true or false"),
+    **{key: f"a whole number from {low} to {high}" for key, (low, high) in RANGES.items()},
+}
+
+
+class BadSettingError(SettingsError):
+    """One setting is at fault, and `key` names it as the file does."""
+
+    key: str | None = None
+
+
+def bad_setting(key: str, message: str) -> BadSettingError:
+    error = BadSettingError(message)
+    error.key = key
+    return error
+
+
+def settings_path(home: Path) -> Path:
+    chosen = os.environ.get("REVIEWER_CONFIG_PATH")
+    return Path(chosen).expanduser().absolute() if chosen else home / "answer-reviewer.json"
+
+
+def checked(key: str, value: object, name: str | None = None) -> Any:
+    """A setting's value, or None for one that is unset. Raises `BadSettingError`."""
+    if key in PAIR and isinstance(value, str):
+        value = value.strip() or None
+    if value is None:
+        return None
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    try:
+        result = msgspec.convert(value, _FIELDS[key].type)
+        if key not in RANGES or RANGES[key][0] <= result <= RANGES[key][1]:
+            return result
+    except msgspec.ValidationError:
+        pass
+    raise bad_setting(key, f"{name or key} must be {_EXPECTED[key]}, not {value!r:.40}")
+
+
+def parse_document(text: str | None) -> dict[str, Any]:
+    """The JSON object in a settings file. Raises `ValueError`."""
+    try:
+        document = json.loads(text) if text and text.strip() else {}
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"is not JSON at line {error.lineno}, column {error.colno} ({error.msg}); JSON needs "
+            "straight double quotes, and allows no comment or trailing comma"
+        ) from None
+    if not isinstance(document, dict):
+        raise ValueError('must hold one JSON object, such as {"threshold": 80}')
+    document = _respelled(document, Settings)
+    if isinstance(table := document.get("providers"), dict):
+        document["providers"] = {
+            name: _respelled(entry, Provider) if isinstance(entry, dict) else entry
+            for name, entry in table.items()
+        }
+    return document
+
+
+def _respelled(given: dict[str, Any], kind: type[msgspec.Struct]) -> dict[str, Any]:
+    """`base_url` or `baseURL` as `baseUrl`. A key given twice stays, to be warned of."""
+    keys = {key.lower(): key for key in kind.__struct_encode_fields__}
+    respelled: dict[str, Any] = {}
+    for written, value in given.items():
+        key = keys.get(re.sub(r"[\s_-]", "", written).lower(), written)
+        respelled[written if key in given or key in respelled else key] = value
+    return respelled
+
+
+def resolve(document: Mapping[str, Any]) -> tuple[Settings, list[str]]:
+    """The settings that a file's content stands for, and warnings. Raises `ValueError`."""
+    warnings = unknown_keys(document, Settings)
+    values: dict[str, Any] = {}
+    for key in [key for key in document if key in _EXPECTED]:
+        meant = _as_meant(key, document[key])
+        try:
+            value = checked(key, meant)
+        except BadSettingError as error:
+            if key not in _FORGIVEN:
+                raise
+            value = _stand_in(key, meant)
+            warnings.append(f"{error}; using {json.dumps(value)}")
+        if value is not None:
+            values[_FIELDS[key].name] = value
+    _check_pair(values)
+    return Settings(**values, providers=_providers(document.get("providers"))), warnings
+
+
+def provider_named(name: str, settings: Settings) -> Provider:
+    """Raises `BadSettingError`."""
+    if name not in settings.providers:
+        raise bad_setting(
+            "reviewProvider",
+            f"reviewProvider {name!r} is neither built in nor under 'providers' in the settings "
+            f"file; {suggestion(name, settings.providers)}",
+        )
+    return settings.providers[name]
+
+
+def _as_meant(key: str, value: object) -> object:
+    """A number, a switch or a word as people and templates write it: quoted, or in capitals."""
+    if key in _SWITCHES and isinstance(value, str | int):
+        return _SWITCH_WORDS.get(str(value).strip().lower(), value)
+    if not isinstance(value, str):
+        return value
+    if key in RANGES and (number := _NUMBER.fullmatch(unicodedata.normalize("NFKC", value))):
+        return float(number[1]) if "." in number[1] else int(number[1])
+    return value.strip().lower() if key in _WORDS else value
+
+
+def _stand_in(key: str, value: object) -> object:
+    if key in _CLAMPED and isinstance(value, int | float) and value >= 1:
+        return int(min(value, RANGES[key][1]))
+    return _FIELDS[key].default
+
+
+def _check_pair(values: Mapping[str, object]) -> None:
+    if ("review_provider" in values) != ("review_model" in values):
+        missing = "reviewModel" if "review_provider" in values else "reviewProvider"
+        raise bad_setting(
+            missing, f"{missing} is missing; set both reviewProvider and reviewModel, or neither"
+        )
+
+
+def _providers(table: object) -> dict[str, Provider]:
+    where = "providers"
+    try:
+        defined = msgspec.convert(table or {}, dict[str, dict[str, Any]])
+        providers = {}
+        for name in {**BUILT_IN, **defined}:
+            where = f"providers.{name}"
+            given = {key: _as_meant(key, value) for key, value in defined.get(name, {}).items()}
+            built_in = BUILT_IN.get(name, {})
+            merged = built_in | given
+            has_own_key = merged.get("credentialRef") != built_in.get("credentialRef")
+            kind = Provider if "baseUrl" in given or has_own_key else Preset
+            providers[name] = msgspec.convert(merged, kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{where}: {error}") from None
+    return providers
+
+
+def live_settings(path: Path, overrides: Overrides) -> LiveFile[Settings]:
+    """Raises `SettingsError` for a bad override or file, and `TypeError` for an unknown name."""
+    keys = {field.name: key for key, field in _FIELDS.items() if key in _EXPECTED}
+    fixed = {}
+    for name, given in overrides.items():
+        if name not in keys:
+            raise TypeError(f"unknown setting {name!r}; {suggestion(name, keys)}")
+        if (value := checked(keys[name], given, name)) is not None:
+            fixed[name] = value
+    _check_pair(fixed)
+    started = False
+
+    def parse(text: str | None) -> Settings:
+        # An editor empties a file before it writes, which must not bring back the defaults.
+        if started and text == "":
+            raise ValueError("is empty; write {} in it, or delete it, to use the defaults")
+        settings, warnings = resolve(parse_document(text))
+        for warning in warnings:
+            log.warning("%s: %s", path, warning)
+        return msgspec.structs.replace(settings, **fixed)
+
+    live = LiveFile(path, parse, log)
+    started = True
+    return live

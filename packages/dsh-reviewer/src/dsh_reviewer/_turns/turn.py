@@ -1,0 +1,84 @@
+"""What is reviewed: one reply, with the prompts that led to it."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, Self
+
+import msgspec
+
+from .prompts import Prompts
+from .transcript import ToolResult, Work
+
+
+class Turn(msgspec.Struct, frozen=True, kw_only=True):
+    """An agent's latest reply. Challenges are counted for each `session_id` and `turn`."""
+
+    session_id: str
+    turn: int
+    prompts: Sequence[str]
+    """Everything that the user has asked in the session, oldest first."""
+    reply: str
+    message_id: str | None = None
+    """The host's id for the reply, under which its score is kept."""
+    tool_results: Sequence[ToolResult] = ()
+    rubric: str | Sequence[str] = ()
+    """Criteria for this turn, on top of the reviewer's own."""
+    subagent: bool = False
+    interrupted: bool = False
+    challenges: int = 0
+    """Steers known to have been made in this turn, perhaps by another process."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.reply, str):
+            raise TypeError(f"reply must be text, not {type(self.reply).__name__}")
+        if not _is_list_of(str, self.prompts):
+            raise TypeError("prompts must be a list of texts; for messages use Turn.from_messages")
+        if not _is_list_of(ToolResult, self.tool_results):
+            raise TypeError("tool_results must be a list of ToolResult")
+        if not isinstance(self.rubric, str) and not _is_list_of(str, self.rubric):
+            raise TypeError("rubric must be a text or a list of texts")
+        if not isinstance(self.turn, int):
+            raise TypeError(f"turn must be a whole number, not {type(self.turn).__name__}")
+
+    @classmethod
+    def from_messages(
+        cls,
+        messages: Iterable[object],
+        *,
+        session_id: str,
+        turn: int | None = None,
+        message_id: str | None = None,
+        injected: Callable[[Any], bool] | None = None,
+        rubric: str | Sequence[str] = (),
+        subagent: bool = False,
+        interrupted: bool = False,
+    ) -> Self:
+        """Read OpenAI-style or Anthropic-style messages, as dicts or as the SDKs' objects.
+
+        System messages, injected context and earlier feedback are left out; `injected` picks
+        further messages to leave out. The reply is the closing assistant message, and is empty if
+        that one calls a tool. It is interrupted if it says that the provider stopped it. `turn`
+        defaults to the number of turns, so pass it if you trim the history.
+        """
+        kept = [each for each in messages if not injected(each)] if injected else list(messages)
+        prompts = Prompts(kept)
+        opening = prompts.opening
+        work = Work(kept[opening.index + bool(opening.number) :])
+        return cls(
+            session_id=session_id,
+            turn=opening.number if turn is None else turn,
+            prompts=prompts.texts,
+            reply=work.reply,
+            message_id=message_id or work.message_id,
+            tool_results=work.tool_results,
+            rubric=rubric,
+            subagent=subagent,
+            interrupted=interrupted or work.was_stopped,
+            challenges=work.challenges,
+        )
+
+
+def _is_list_of(kind: type, items: object) -> bool:
+    # An iterator would be used up by this check, and the scorer would see none of it.
+    if isinstance(items, str) or not isinstance(items, Collection):
+        return False
+    return all(isinstance(item, kind) for item in items)

@@ -1,0 +1,281 @@
+import asyncio
+import contextvars
+import itertools
+import threading
+import time
+from collections import Counter
+
+import pytest
+
+from dsh_judgment import JudgmentError, aask_many, ask_many, noul
+from dsh_judgment._bulk import run
+from dsh_judgment._bulk.pace import Pace
+from dsh_judgment.testing import AsyncFakeJudge, Fails, FakeJudge, RawReply, Slow
+from tests.judgment.wrapping import kit_fixture  # noqa: F401
+
+QUESTIONS = {"q": noul("Is it?")}
+
+
+def echo(ask):
+    return {"q": int(ask.state) / 10_000}
+
+
+def numbers(outcomes):
+    return [
+        o.code if isinstance(o, JudgmentError) else round(o.answers["q"].probability * 10_000)
+        for o in outcomes
+    ]
+
+
+@pytest.fixture
+def collect(kit):
+    """Appends a run's outcomes to a list, so that they outlive its failure."""
+
+    def collect(judge, states, into=None, most=None, **options):
+        into = [] if into is None else into
+
+        async def as_tasks():
+            outcomes = aask_many(judge, states, QUESTIONS, **options)
+            async for outcome in outcomes:
+                into.append(outcome)
+                if len(into) == most:
+                    await outcomes.aclose()
+
+        if kit.is_async:
+            asyncio.run(as_tasks())
+        else:
+            for outcome in itertools.islice(ask_many(judge, states, QUESTIONS, **options), most):
+                into.append(outcome)
+        return into
+
+    return collect
+
+
+@pytest.fixture
+def brisk(monkeypatch):
+    monkeypatch.setattr(run, "_FIRST_PAUSE_S", 0.001)
+
+
+def texts(count):
+    return map(str, range(count))
+
+
+def test_outcomes_come_in_order_however_they_finish(kit, collect):
+    fake = kit.fake(lambda ask: Slow(echo, delay_ms=int(ask.state) * 7 % 23))
+    assert numbers(collect(fake, texts(300))) == list(range(300))
+    assert collect(fake, []) == []
+
+
+def test_a_source_may_reuse_one_object_for_every_row(kit, collect):
+    def states():
+        row = {"ticket": {}}
+        for number in range(40):
+            row["ticket"]["id"] = float("nan") if number == 3 else number
+            yield row
+
+    fake = kit.fake(lambda ask: {"q": ask.state["ticket"]["id"] / 10_000})
+    assert numbers(collect(fake, states())) == [0, 1, 2, "invalid-request", *range(4, 40)]
+
+
+def test_a_bad_state_or_reply_fails_only_its_row_and_is_not_resampled(kit, collect):
+    fake = kit.fake(lambda ask: RawReply({"model": "fake"}) if ask.state == "2" else echo)
+    outcomes = collect(fake, ["0", None, "2", "3"])
+    assert numbers(outcomes) == [0, "invalid-request", "invalid-response", 3]
+    assert len(fake.asks) == 3
+
+
+@pytest.mark.usefixtures("brisk")
+def test_passing_faults_are_retried_up_to_the_attempts(kit, collect):
+    tries = Counter()
+
+    def flaky(ask):
+        tries[ask.state] += 1
+        return Fails("unavailable") if tries[ask.state] <= int(ask.state) else echo
+
+    assert numbers(collect(kit.fake(flaky), texts(4), attempts=3)) == [0, 1, 2, "unavailable"]
+    assert tries == {"0": 1, "1": 2, "2": 3, "3": 3}
+
+
+def test_options_and_context_reach_the_judge(kit, collect):
+    tenant = contextvars.ContextVar("tenant")
+    tenant.set("7")
+    fake = kit.fake(lambda _: {"q": int(tenant.get()) / 10_000}, purposes=["triage"])
+    options = {"purpose": "triage", "timeout_ms": 5000, "attribution": {"job": "a"}}
+    assert numbers(collect(fake, ["x"], **options)) == [7]
+    assert {name: getattr(fake.asks[0], name) for name in options} == options
+
+
+def test_input_is_read_only_so_far_ahead_of_a_slow_row(kit, collect):
+    source = itertools.count()
+    fake = kit.fake(lambda ask: Slow(echo, delay_ms=300) if ask.state == "0" else echo)
+    assert numbers(collect(fake, map(str, source), most=3, concurrency=4)) == [0, 1, 2]
+    assert next(source) <= 4 * 16 + 3
+
+
+def test_concurrency_grows_to_its_bound_and_no_further():
+    lock, open_now, seen = threading.Lock(), set(), []
+
+    def watch(ask):
+        with lock:
+            open_now.add(ask.state)
+            seen.append(len(open_now))
+        time.sleep(0.05)
+        open_now.remove(ask.state)
+        return echo
+
+    list(ask_many(FakeJudge(watch), texts(150), QUESTIONS, concurrency=20))
+    assert 8 < max(seen) <= 20
+
+
+@pytest.mark.parametrize("code", ["unauthorized", "payment-required", "quota-exceeded"])
+def test_a_failure_for_all_stops_the_run_and_loses_nothing_paid_for(kit, collect, code):
+    fake = kit.fake(
+        lambda ask: Slow(Fails(code), delay_ms=100) if ask.state == "2" else Slow(echo, delay_ms=60)
+    )
+    outcomes = []
+    with pytest.raises(JudgmentError) as raised:
+        collect(fake, texts(5000), outcomes)
+    assert raised.value.code == code
+    assert 8 <= len(fake.asks) < 1000
+    assert numbers(outcomes) == [0, 1, code, *range(3, len(fake.asks))]
+
+
+def test_a_bad_key_costs_a_handful_of_requests(kit, collect):
+    fake = kit.fake(Fails("unauthorized"))
+    with pytest.raises(JudgmentError):
+        collect(fake, texts(5000))
+    assert len(fake.asks) <= 8
+
+
+@pytest.mark.usefixtures("brisk")
+def test_an_outage_stops_the_run(kit, collect):
+    outcomes = []
+    with pytest.raises(JudgmentError, match="unavailable"):
+        collect(kit.fake(Fails("unavailable")), texts(5000), outcomes)
+    assert 32 <= len(outcomes) < 50
+
+
+def test_a_fault_in_the_input_is_raised_after_the_rows_before_it(kit, collect):
+    def states():
+        yield from texts(20)
+        raise OSError("the disk went away")
+
+    outcomes = []
+    with pytest.raises(OSError, match="disk"):
+        collect(kit.fake(Slow(echo, delay_ms=10)), states(), outcomes)
+    assert numbers(outcomes) == list(range(20))
+
+
+def test_a_bug_in_a_judge_is_raised_as_it_is(kit, collect):
+    with pytest.raises(ZeroDivisionError):
+        collect(kit.fake(lambda _: 1 / 0), texts(50))
+
+
+def test_a_rate_limit_loses_no_row_and_is_not_hammered(kit, collect):
+    lock, admitted = threading.Lock(), []
+
+    def limited(_):
+        with lock:
+            now = time.monotonic()
+            if len(admitted) >= 20 and now - admitted[-20] < 0.1:
+                return Fails("rate-limited", retry_after_ms=50)
+            admitted.append(now)
+            return echo
+
+    fake = kit.fake(limited)
+    assert numbers(collect(fake, texts(300), attempts=1)) == list(range(300))
+    assert len(fake.asks) < 450
+
+
+@pytest.mark.parametrize("limit", [2, 20, 200])
+def test_the_pace_stays_near_a_limit_and_follows_it_upwards(limit):
+    pace, now, tokens = Pace(128), 100.0, 0.0
+    sent, admitted = Counter(), Counter()
+    while now < 140:
+        rate = limit if now < 120 else 3 * limit
+        step = min(max(pace.wait_s(now), 1 / (20 * limit)), 0.25)
+        now, tokens = now + step, min(tokens + step * rate, max(2, rate / 10))
+        if pace.wait_s(now) < 1e-9:
+            pace.start(now)
+            sent[now // 10] += 1
+            if tokens >= 1:
+                tokens -= 1
+                admitted[now // 10] += 1
+                pace.admitted(now, 0.01, True)
+            else:
+                pace.limited(now, 0.01)
+    assert admitted[11] >= 0.95 * 10 * limit
+    assert sent[11] <= 10 * (limit + 2.5 * limit**0.5)
+    assert admitted[13] >= 0.95 * 30 * limit
+
+
+def test_slots_shrink_when_the_server_queues_or_times_out():
+    pace = Pace(128)
+    for took_s in [0.1] * 12 + [5] * 4:
+        pace.admitted(10, took_s, True)
+    assert pace.slots == 16
+    for _ in range(5):
+        pace.timed_out(20, 10)
+    assert pace.slots == 8
+
+
+def test_mistakes_are_raised_before_anything_is_read():
+    with pytest.raises(JudgmentError, match="iterable of states"):
+        ask_many(FakeJudge(), "one state", QUESTIONS)
+    with pytest.raises(JudgmentError, match="column names"):
+        ask_many(FakeJudge(), type("DataFrame", (list,), {"iterrows": None})(["text"]), QUESTIONS)
+    with pytest.raises(JudgmentError, match="questions-nonempty"):
+        ask_many(FakeJudge(), ["a"], {})
+    with pytest.raises(ValueError, match="concurrency"):
+        ask_many(FakeJudge(), ["a"], QUESTIONS, concurrency=0)
+    with pytest.raises(TypeError, match="aask_many"):
+        ask_many(AsyncFakeJudge(), ["a"], QUESTIONS)
+
+
+@pytest.mark.anyio
+async def test_states_may_come_from_an_async_iterable():
+    async def states():
+        for text in texts(30):
+            await asyncio.sleep(0)
+            yield text
+
+    outcomes = [outcome async for outcome in aask_many(AsyncFakeJudge(echo), states(), QUESTIONS)]
+    assert numbers(outcomes) == list(range(30))
+
+
+@pytest.mark.anyio
+async def test_cancelling_a_run_leaves_no_task():
+    before = asyncio.all_tasks()
+    outcomes = aask_many(AsyncFakeJudge(Slow(echo, delay_ms=9000)), texts(99), QUESTIONS)
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(anext(outcomes), 0.05)
+    assert asyncio.all_tasks() == before
+
+
+@pytest.mark.anyio
+@pytest.mark.usefixtures("brisk")
+async def test_a_source_that_waits_holds_up_no_outcome_and_no_retry():
+    before, inbox = asyncio.all_tasks(), asyncio.Queue()
+
+    async def states():
+        while True:
+            yield await inbox.get()
+
+    outcomes = aask_many(AsyncFakeJudge(Fails("unavailable"), echo), states(), QUESTIONS)
+    for number in range(3):
+        inbox.put_nowait(str(number))
+        assert numbers([await asyncio.wait_for(anext(outcomes), 20)]) == [number]
+    await outcomes.aclose()
+    assert asyncio.all_tasks() == before
+
+
+@pytest.mark.anyio
+async def test_a_fault_in_an_async_source_is_raised_after_the_rows_before_it():
+    async def states():
+        yield "1"
+        raise OSError("the queue went away")
+
+    outcomes = aask_many(AsyncFakeJudge(Slow(echo, delay_ms=10)), states(), QUESTIONS)
+    assert numbers([await anext(outcomes)]) == [1]
+    with pytest.raises(OSError, match="queue"):
+        await anext(outcomes)

@@ -1,0 +1,183 @@
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+from starlette.applications import Starlette
+from starlette.routing import Mount
+
+from dsh_reviewer import Reviewer, create_app
+from dsh_support.loopback import Server
+from tests.reviewer.scripted import scoring, turn
+
+TOKEN = {"authorization": "Bearer secret"}
+MODEL = {"reviewProvider": "deepseek", "reviewModel": "deepseek-chat"}
+SERVE = [sys.executable, "-c", "from dsh_reviewer._cli import main; main()", "serve"]
+
+
+@pytest.fixture(scope="module")
+def running():
+    """One server for the module, which hands each request to the current test's app."""
+    apps = []
+
+    async def current(scope, receive, send):
+        if scope["type"] == "http":
+            await apps[-1](scope, receive, send)
+
+    with Server(current) as server, httpx.Client(base_url=server.url, trust_env=False) as client:
+        yield apps, client
+
+
+@pytest.fixture
+def api(running):
+    apps, client = running
+    apps.append(create_app(token="secret"))
+    return client
+
+
+def test_config_has_the_originals_shape(api, settings_file):
+    assert api.get("/api/health").json()["ok"] is True
+    reply = api.get("/api/config").json()
+    assert (reply["overrides"], reply["source"]) == ({}, "defaults")
+    assert (reply["path"], reply["config"]["maxChallenges"]) == (str(settings_file), 5)
+
+    api.post("/api/config", json={"threshold": 90})
+    reply = api.post("/api/config", json={"enabled": False}).json()
+    assert reply["overrides"] == {"threshold": 90, "enabled": False}
+    assert json.loads(settings_file.read_text()) == reply["overrides"]
+    assert (reply["config"]["threshold"], reply["source"]) == (90, "file")
+
+    assert api.delete("/api/config").json()["config"]["threshold"] == 80
+    assert not settings_file.exists()
+
+
+def test_edits_keep_the_owners_other_keys_and_show_none_of_them(api, configure, settings_file):
+    mine = {"baseUrl": "https://model.test/v1?key=hidden"}
+    others = {"providers": {"mine": mine}, "apiKey": "hidden", "onError": "raise"}
+    configure(threshold=70, **others)
+    response = api.post("/api/config", json={"keep": "best"})
+    assert "hidden" not in response.text
+    assert "mine" in response.json()["providers"]
+    assert "unknown key 'apiKey'" in response.json()["warnings"][0]
+    api.delete("/api/config")
+    assert json.loads(settings_file.read_text()) == others
+
+
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        *(({"threshold": value}, "threshold") for value in (0, 101, 1.5, "90", True)),
+        ({"threshold": 50, "maxChallenges": 9}, "maxChallenges"),
+        ({"reviewProvider": "openai"}, "reviewModel"),
+        ({"reviewModel": "m"}, "reviewProvider"),
+        ({"reviewProvider": "nobody", "reviewModel": "m"}, "reviewProvider"),
+        ({"providers": {"openai": {"baseUrl": "https://model.test/v1"}}}, "providers"),
+        ({"toolEvidence": True}, "toolEvidence"),
+        ({"treshold": 50}, "treshold"),
+        ([], None),
+    ],
+)
+def test_an_invalid_post_changes_nothing(api, configure, settings_file, body, field):
+    configure(threshold=70)
+    response = api.post("/api/config", json=body, headers=TOKEN)
+    assert (response.status_code, response.json().get("field")) == (400, field)
+    assert settings_file.read_text() == '{"threshold": 70}'
+
+
+def test_changing_the_model_needs_the_token(api, settings_file):
+    assert api.post("/api/config", json=MODEL).status_code == 401
+    assert not settings_file.exists()
+    assert api.post("/api/config", json=MODEL, headers=TOKEN).status_code == 200
+    assert api.post("/api/config", json={**MODEL, "threshold": 60}).status_code == 200
+    assert api.post("/api/config", json={"reviewModel": "other"}).status_code == 401
+    assert api.delete("/api/config").status_code == 401
+    assert json.loads(settings_file.read_text()) == {**MODEL, "threshold": 60}
+    assert api.delete("/api/config", headers=TOKEN).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"origin": "https://other.example"}, 403),
+        ({"host": "other.example"}, 403),
+        ({"content-type": "text/plain"}, 415),
+    ],
+)
+@pytest.mark.parametrize("method", ["POST", "DELETE"])
+def test_a_foreign_request_changes_nothing(api, configure, settings_file, method, headers, status):
+    configure(threshold=70)
+    response = api.request(method, "/api/config", json={"threshold": 1}, headers=TOKEN | headers)
+    assert response.status_code == status
+    assert settings_file.read_text() == '{"threshold": 70}'
+
+
+def test_a_broken_file_is_reported_and_never_overwritten(api, settings_file):
+    settings_file.write_text('{"providers": ')
+    assert "not JSON" in api.get("/api/config").json()["warnings"][0]
+    assert api.post("/api/config", json={"threshold": 50}).status_code == 409
+    assert api.delete("/api/config").status_code == 409
+    assert settings_file.read_text() == '{"providers": '
+
+
+def test_simultaneous_edits_lose_nothing(api, settings_file):
+    edits = {"threshold": 60, "maxChallenges": 2, "timeoutMs": 9, "keep": "best", "enabled": False}
+    with ThreadPoolExecutor(5) as pool:
+        list(pool.map(lambda key: api.post("/api/config", json={key: edits[key]}), edits))
+    assert json.loads(settings_file.read_text()) == edits
+
+
+def test_recent_and_reviews(api):
+    with Reviewer(scoring(90)) as reviewer:
+        for number in [*range(210), 209]:
+            reviewer.review(turn(turn=number, message_id=f"m{number}"))
+        reviewer.review(turn("", message_id="empty"))
+    recent = api.get("/api/recent").json()["entries"]
+    assert (len(recent), recent[0]["decision"]) == (20, "skipped")
+    reply = api.get("/api/reviews").json()
+    assert set(reply) == {"entries", "at"}
+    assert [entry["turn"] for entry in reply["entries"]] == list(range(209, 9, -1))
+    fields = {"messageId", "score", "threshold", "decision", "attempt", "turn", "reason", "at"}
+    assert fields <= set(reply["entries"][0])
+    assert api.get("/api/reviews?messageId=m3").json()["entries"][0]["turn"] == 3
+    assert api.get("/api/recent?limit=999").status_code == 400
+
+
+def test_the_app_can_be_mounted_with_its_guards(api, running):
+    running[0].append(Starlette(routes=[Mount("/reviewer", create_app())]))
+    page = api.get("/reviewer/")
+    assert "default-src 'none'" in page.headers["content-security-policy"]
+    assert api.get("/reviewer/static/shared.js").status_code == 200
+    assert api.get("/reviewer/api/config", headers={"host": "other.example"}).status_code == 403
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not on PATH")
+def test_a_threshold_changed_with_curl_governs_the_next_review_in_another_process():
+    def curl(path, *arguments):
+        return json.loads(subprocess.check_output(["curl", "-s", url + path, *arguments]))
+
+    reviewer = Reviewer(scoring(85))
+    environment = os.environ | {"REVIEWER_HTTP_PORT": "0"}
+    with subprocess.Popen(SERVE, env=environment, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url, port = re.search(
+                r"(http://127.0.0.1:(\d+))/#token=", server.stdout.readline()
+            ).groups()
+            assert reviewer.review(turn()).decision == "pass"
+            curl("/api/config", "-H", "content-type: application/json", "-d", '{"threshold": 90}')
+            assert reviewer.review(turn(message_id="m")).decision == "steer"
+            assert curl("/api/reviews")["entries"][0]["messageId"] == "m"
+            assert curl("/api/config", "-X", "DELETE")["overrides"] == {}
+            assert reviewer.review(turn()).decision == "pass"
+
+            second = subprocess.run([*SERVE, "--port", port], capture_output=True, text=True)
+            assert second.returncode == 1
+            assert second.stderr.startswith(f"Error: port {port} on 127.0.0.1 is already in use")
+        finally:
+            server.send_signal(signal.SIGINT)
+    assert server.returncode == 0
