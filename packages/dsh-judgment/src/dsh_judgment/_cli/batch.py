@@ -18,6 +18,7 @@ from dsh_judgment._bulk import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY, plan
 from dsh_judgment._bulk.drivers import finish_rows
 from dsh_judgment._bulk.run import Run
 from dsh_judgment._client.clients import Client
+from dsh_judgment._client.core import settings_of
 from dsh_judgment._client.routes import ConfigSource
 from dsh_judgment._config.schema import MAX_TIMEOUT_MS, Settings
 from dsh_judgment._questions.checks import check_questions
@@ -114,7 +115,7 @@ def batch(
     try:
         with ExitStack() as stack:
             judge = stack.enter_context(Client(config))
-            settings = judge._router.resolve(purpose, connection).target.settings
+            settings = settings_of(judge, purpose, connection)
             source = stack.enter_context(closing(Input(path, column, delimiter)))
             progress = stack.enter_context(closing(Progress(output)))
             job = _job(source, questions, settings)

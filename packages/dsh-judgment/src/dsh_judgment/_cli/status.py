@@ -4,6 +4,7 @@ import click
 
 from dsh_judgment._answers.documents import health_document, status_document
 from dsh_judgment._client.clients import Client
+from dsh_judgment._client.core import settings_of
 from dsh_judgment._client.routes import ConfigSource
 from dsh_judgment._config.schema import Settings
 from dsh_judgment_contract import ConnectionStatus
@@ -24,11 +25,10 @@ def status(config: ConfigSource, as_json: bool) -> None:
     if not report.configured:
         # The error of a call lists the ways to start.
         return click.echo(judge.health().error)
-    targets = judge._router.routes().targets
     print_table(
         ["connection", "protocol", "model", "endpoint", "key"],
         [
-            [name, each.protocol, each.model, *_access(each, targets[name].settings)]
+            [name, each.protocol, each.model, *_access(each, settings_of(judge, None, name))]
             for name, each in report.connections.items()
         ],
     )

@@ -8,7 +8,7 @@ import dsh_judgment_contract as contract
 from dsh_judgment._accounts.ledger.writer import LedgerWriter
 from dsh_judgment._accounts.quota import Counts
 from dsh_judgment._answers.results import ConnectionStatus, Health, PurposeStatus, Status
-from dsh_judgment._config.schema import MAX_TIMEOUT_MS, QuotaStore
+from dsh_judgment._config.schema import MAX_TIMEOUT_MS, QuotaStore, Settings
 from dsh_judgment._errors import failure
 from dsh_judgment._questions.batch_memory import BatchMemory
 from dsh_judgment._questions.checks import Batch
@@ -126,6 +126,11 @@ class Core:
         from dsh_judgment._accounts.quota.files import FileCounts
 
         return FileCounts(self._home / "judgment-quota")
+
+
+def settings_of(client: Core, purpose: str | None, connection: str | None) -> Settings:
+    """The settings that such a call would use now. Raises as the call would if there are none."""
+    return client._router.resolve(purpose, connection).target.settings
 
 
 def health_of(outcome: contract.Result | JudgmentError, route: Route | None) -> Health:

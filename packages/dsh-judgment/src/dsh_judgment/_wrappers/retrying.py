@@ -5,6 +5,7 @@ from math import ceil
 
 from msgspec.structs import replace
 
+from dsh_judgment._client.core import settings_of
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Result
 
 from .backoff import Backoff, is_passing
@@ -54,8 +55,7 @@ class _Retrying(Wrapper[J]):
         """A distant deadline must not lengthen the connection's own timeout."""
         usual_ms = ask.timeout_ms
         if usual_ms is None and (client := self._client()):
-            route = client._router.resolve(ask.purpose, ask.connection)
-            usual_ms = route.target.settings.timeout_ms
+            usual_ms = settings_of(client, ask.purpose, ask.connection).timeout_ms
         return ask if usual_ms and usual_ms <= left_ms else replace(ask, timeout_ms=left_ms)
 
 
