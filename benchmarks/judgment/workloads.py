@@ -1,4 +1,4 @@
-"""Seeded requests of three sizes, and a valid reply to each in both protocols."""
+"""Seeded requests of four shapes, and a valid reply to each in both protocols."""
 
 import json
 import random
@@ -22,7 +22,25 @@ WORDS = [
     "account",
     "café",
 ]
-SIZES = {"small": (3, 1_000, 0), "medium": (32, 12_000, 0), "large": (200, 100_000, 10)}
+
+
+@dataclass(frozen=True)
+class Size:
+    questions: int
+    state_bytes: int
+    """As text. As JSON, the state has a record for every 200 of them."""
+    wide_choices: int = 0
+    """The first questions are these. The rest are nouls, short choices and scores in turn."""
+    width: int = 255
+    always_structured: bool = False
+
+
+SIZES = {
+    "small": Size(3, 1_000),
+    "medium": Size(32, 12_000),
+    "large": Size(200, 100_000, wide_choices=10),
+    "records": Size(150, 100_000, wide_choices=150, width=10, always_structured=True),
+}
 
 
 @dataclass
@@ -44,15 +62,16 @@ class Workload:
 
 def workload(size, seed=0, structured=False):
     rng = random.Random(seed)
-    question_count, state_bytes, wide = SIZES[size]
+    shape = SIZES[size]
+    state_bytes, wide = shape.state_bytes, shape.wide_choices
 
     def words(length):
         return " ".join(rng.choices(WORDS, k=length))
 
     questions = {}
-    for index in range(question_count):
+    for index in range(shape.questions):
         if index < wide or index % 3 == 1:
-            ids = range(255 if index < wide else rng.randint(3, 6))
+            ids = range(shape.width if index < wide else rng.randint(3, 6))
             question = choice(words(8), {f"option_{i}": words(4) for i in ids})
         elif index % 3 == 0:
             question = noul(words(8))
@@ -63,7 +82,8 @@ def workload(size, seed=0, structured=False):
         {"id": i, "role": rng.choice(WORDS), "text": words(25), "ok": True}
         for i in range(state_bytes // 200)
     ]
-    return Workload(questions, words(state_bytes)[:state_bytes], records, structured)
+    text = words(state_bytes)[:state_bytes]
+    return Workload(questions, text, records, structured or shape.always_structured)
 
 
 def _distribution(rng, size):
