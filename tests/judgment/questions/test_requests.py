@@ -180,7 +180,8 @@ def test_questions_edited_in_place_are_asked_as_edited(protocol):
     seen = set()
     for edit in edits:
         edit()
-        fresh = Client(settings(protocol=protocol)).fingerprint(TICKET, batch)
+        # Only a dict is remembered between calls.
+        fresh = Client(settings(protocol=protocol)).fingerprint(TICKET, MappingProxyType(batch))
         assert judge.fingerprint(TICKET, batch) == judge.fingerprint(TICKET, batch) == fresh
         seen.add(fresh)
     assert len(seen) == len(edits)

@@ -10,8 +10,7 @@ from dsh_judgment._accounts.quota import Counts
 from dsh_judgment._answers.results import ConnectionStatus, Health, PurposeStatus, Status
 from dsh_judgment._config.schema import MAX_TIMEOUT_MS, QuotaStore, Settings
 from dsh_judgment._errors import failure
-from dsh_judgment._questions.batch_memory import BatchMemory
-from dsh_judgment._questions.checks import Batch
+from dsh_judgment._questions.checks import Batch, check_questions
 from dsh_judgment._questions.content import MAX_REQUEST_BYTES, check_state, encode, too_large
 from dsh_judgment_contract import ApiVersion, JudgmentError, Questions, State
 from dsh_support.extras import MissingExtraError
@@ -37,7 +36,6 @@ class Core:
         self._home = home_folder(home)
         self._router = Router(config, self._home)
         self._ledger = LedgerWriter(self._home)
-        self._batches = BatchMemory()
         self._redis_counts: dict[QuotaStore, RedisCounts] = {}
 
     def fingerprint(
@@ -90,7 +88,7 @@ class Core:
     def _encode(self, route: Route, state: State, questions: Questions) -> tuple[Batch, bytes]:
         if type(state) is not str:
             check_state(state)
-        batch = self._batches.check(questions)
+        batch = check_questions(questions)
         body = encode(route.target.protocol.request(route.target.settings, state, batch))
         if len(body) > MAX_REQUEST_BYTES:
             raise too_large()

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
+from itertools import chain
+from operator import is_
 from typing import Any, Literal, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from dsh_judgment._errors import bad_request
 from dsh_judgment_contract import (
@@ -54,6 +57,7 @@ class Batch(msgspec.Struct):
     option_counts: set[int]
     encoded: dict[object, msgspec.Raw] = {}
     only_text: bool = True
+    """No prompt or description is a mapping or a list."""
 
     def encode_once(self, spell: "Callable[[Batch], object]") -> msgspec.Raw:
         """The questions as a protocol spells them, kept for the next call with this batch."""
@@ -66,6 +70,7 @@ _Kind: TypeAlias = Literal["noul", "choice", "score"]
 DETAIL_KEY: dict[_Kind, str] = {"noul": "criteria", "choice": "options", "score": "levels"}
 _PLAIN_TEXT = frozenset({str})
 _TEXT_OR_NONE = frozenset({str, type(None)})
+_MAX_REMEMBERED = 32
 
 
 def option_text(option: str | Enum) -> str:
@@ -75,8 +80,54 @@ def option_text(option: str | Enum) -> str:
     return str.__str__(option)
 
 
+class _Remembered:
+    """A batch that passed, with a copy of its questions to tell whether they have changed since."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self._copy = {name: dict(question) for name, question in batch.questions.items()}
+        self._mappings: list[tuple[str, str]] = []
+        for name, question in self._copy.items():
+            field = DETAIL_KEY[question["kind"]]
+            if isinstance(detail := question.get(field), Mapping):
+                question[field] = dict(detail)
+                self._mappings.append((name, field))
+            elif detail is not None and type(detail) is not tuple:
+                question[field] = list(detail)
+        self._keys = list(self._keys_in(self._copy))
+
+    def matches(self, questions: dict[str, Any]) -> bool:
+        try:
+            # Equal mappings may differ in order, or have a StrEnum where the other has its text.
+            return self._copy == questions and all(map(is_, self._keys, self._keys_in(questions)))
+        except (TypeError, ValueError):  # from comparing something exotic, such as an array
+            return False
+
+    def _keys_in(self, questions: dict[str, Any]) -> Iterable[object]:
+        return chain.from_iterable([questions[name][field] for name, field in self._mappings])
+
+
+_remembered: dict[tuple[object, ...], _Remembered] = {}
+
+
 def check_questions(questions: object) -> Batch:
-    if not isinstance(questions, dict | Mapping) or not questions:
+    """Most programs ask the same of many states, so recent batches are not checked again."""
+    if type(questions) is not dict:
+        return _check(questions)
+    names = (*questions, *map(type, questions))  # A StrEnum equals its text.
+    if (known := _remembered.get(names)) and known.matches(questions):
+        return replace(known.batch, questions=dict(questions))
+    batch = _check(questions)
+    # Structured content could change unnoticed, since equality ignores order and 1 == True.
+    if batch.only_text:
+        if len(_remembered) >= _MAX_REMEMBERED:
+            _remembered.clear()
+        _remembered[names] = _Remembered(batch)
+    return batch
+
+
+def _check(questions: object) -> Batch:
+    if not isinstance(questions, Mapping) or not questions:
         detail = 'give at least one question, in a mapping such as {"urgent": noul(...)}'
         raise bad_request("questions-nonempty", None, detail)
     batch = Batch({}, dict(questions), {}, set())
