@@ -1,63 +1,31 @@
-"""The waiting that the flows ask for. Each step knows how to block and how to be awaited."""
+"""Steps that call the user's own functions, each of which may be sync or async."""
 
 import asyncio
 import inspect
-import time
-from collections.abc import Awaitable, Callable, Generator
-from operator import methodcaller
-from typing import Any, Protocol, TypeAlias, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TypeVar, cast
 
-import msgspec
-
-from dsh_support.drivers import adrive, call_within, drive, start_in_thread
+from dsh_support.drivers import Step, call_within, start_in_thread
 
 T = TypeVar("T")
 
 
-class Step(Protocol):
-    def run(self) -> Any: ...
-    async def arun(self) -> Any: ...
-
-
-Flow: TypeAlias = Generator[Step, Any, T]
-
-_RUN, _ARUN = methodcaller("run"), methodcaller("arun")
-
-
-def run(flow: Flow[T]) -> T:
-    return drive(flow, _RUN)
-
-
-async def arun(flow: Flow[T]) -> T:
-    return await adrive(flow, _ARUN)
-
-
-class Pause(msgspec.Struct):
-    seconds: float
-
-    def run(self) -> None:
-        time.sleep(self.seconds)
-
-    async def arun(self) -> None:
-        await asyncio.sleep(self.seconds)
-
-
-class BoundedCall(msgspec.Struct):
+class BoundedCall(Step[T]):
     """A call to the user's scorer, sync or async, which raises `TimeoutError` if it hangs."""
 
-    function: Callable[[], Any]
+    function: Callable[[], Awaitable[T] | T]
     timeout_s: float
 
-    def run(self) -> Any:
+    def run(self) -> T:
         return call_within(self.timeout_s, self._to_the_end)
 
-    def _to_the_end(self) -> Any:
+    def _to_the_end(self) -> T:
         result = self.function()
         if not inspect.isawaitable(result):
             return result
         return asyncio.run(_within(self.timeout_s, result))
 
-    async def arun(self) -> Any:
+    async def arun(self) -> T:
         # A task of its own, so that a scorer which is slow to stop holds nobody up.
         task = asyncio.ensure_future(_call_off_the_loop(self.function))
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -72,19 +40,19 @@ class BoundedCall(msgspec.Struct):
             task.cancel()
 
 
-class AgentCall(msgspec.Struct):
+class AgentCall(Step[object]):
     """A call to the agent, which may take as long as it likes."""
 
-    function: Callable[[], Any]
+    function: Callable[[], object]
 
-    def run(self) -> Any:
+    def run(self) -> object:
         result = self.function()
         if inspect.iscoroutine(result):
             result.close()
             raise TypeError("the agent is async; run it with AsyncReviewer")
         return result
 
-    async def arun(self) -> Any:
+    async def arun(self) -> object:
         return await _call_off_the_loop(self.function)
 
 
@@ -93,11 +61,11 @@ async def _within(timeout_s: float, awaitable: Awaitable[T]) -> T:
         return await awaitable
 
 
-async def _call_off_the_loop(function: Callable[[], Any]) -> Any:
+async def _call_off_the_loop(function: Callable[[], Awaitable[T] | T]) -> T:
     if inspect.iscoroutinefunction(function):
-        return await function()
+        return await cast("Awaitable[T]", function())
 
-    def call() -> Any:
+    def call() -> Awaitable[T] | T:
         try:
             return function()
         except StopIteration as error:  # asyncio cannot carry this one, and would wait for ever.

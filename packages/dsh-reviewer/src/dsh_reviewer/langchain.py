@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, Unpack
 
+from dsh_support.drivers import Flow, arun, run
 from dsh_support.extras import needs
 from dsh_support.vendors.endings import reply_ending
 
@@ -13,7 +14,6 @@ from ._hosts.revision import Dialect, Revision, Waiting, tool_failure
 from ._loop.reply import Reply
 from ._scorers.base import Completion, Scorer
 from ._scorers.function import FunctionScorer
-from ._steps import Flow, arun, run
 from ._turns.transcript import STOPS, ToolResult, Work, is_stopped
 
 with needs("dsh_reviewer.langchain", "langchain"):

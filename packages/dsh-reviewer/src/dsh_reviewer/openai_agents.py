@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import msgspec
 
+from dsh_support.drivers import arun
 from dsh_support.extras import needs
 
 from ._hosts.adapter import Adapter, AdapterOptions
@@ -13,7 +14,6 @@ from ._hosts.revision import Dialect, Revision, Waiting
 from ._loop.reply import Reply
 from ._scorers.base import Completion, Scorer
 from ._scorers.function import FunctionScorer
-from ._steps import arun
 from ._turns.transcript import HOSTED_CALLS, STOPS, ToolResult, Work
 
 with needs("dsh_reviewer.openai_agents", "openai-agents"):

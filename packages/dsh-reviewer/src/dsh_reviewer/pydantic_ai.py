@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, cast
 
+from dsh_support.drivers import arun
 from dsh_support.extras import needs
 from dsh_support.vendors.endings import ending_of, reply_ending
 
@@ -15,7 +16,6 @@ from ._hosts.revision import Dialect, Revision, tool_failure
 from ._loop.reply import Reply
 from ._scorers.base import Completion
 from ._scorers.function import FunctionScorer
-from ._steps import arun
 from ._turns.transcript import STOPS, ToolResult
 
 with needs("dsh_reviewer.pydantic_ai", "pydantic-ai-slim"):

@@ -40,7 +40,7 @@ def ask_many(
     It is raised once everything that was paid for has been yielded.
     """
     check_kind(judge, False, "aask_many")
-    return _in_order(judge, iter(states), plan(states, questions, True, **options))
+    return _in_order(iter(states), plan(judge, states, questions, True, **options))
 
 
 def aask_many(
@@ -51,10 +51,11 @@ def aask_many(
 ) -> AsyncGenerator[Outcome, None]:
     """`ask_many` for asyncio. Closing or cancelling it cancels the requests in flight."""
     check_kind(judge, True, "ask_many")
-    return _ain_order(judge, states, plan(states, questions, True, **options))
+    return _ain_order(states, plan(judge, states, questions, True, **options))
 
 
 def plan(
+    judge: Judge | AsyncJudge,
     states: object,
     questions: Questions,
     ordered: bool,
@@ -78,20 +79,21 @@ def plan(
     ask = Ask(
         "", check_questions(questions).questions, purpose, connection, timeout_ms, attribution
     )
-    return Run(ask, concurrency, attempts, concurrency * _ROWS_AHEAD_PER_SLOT if ordered else None)
+    most_ahead = concurrency * _ROWS_AHEAD_PER_SLOT if ordered else None
+    return Run(judge, ask, concurrency, attempts, most_ahead)
 
 
-def _in_order(judge: Judge, states: Iterable[State], run: Run) -> Generator[Outcome, None, None]:
-    with closing(finish_rows(judge, enumerate(states), run)) as batches:
+def _in_order(states: Iterable[State], run: Run) -> Generator[Outcome, None, None]:
+    with closing(finish_rows(enumerate(states), run)) as batches:
         for finished in batches:
             yield from run.in_order(finished)
     yield from run.leftovers()
 
 
 async def _ain_order(
-    judge: AsyncJudge, states: Iterable[State] | AsyncIterable[State], run: Run
+    states: Iterable[State] | AsyncIterable[State], run: Run
 ) -> AsyncGenerator[Outcome, None]:
-    async with aclosing(afinish_rows(judge, states, run)) as batches:
+    async with aclosing(afinish_rows(states, run)) as batches:
         async for finished in batches:
             for outcome in run.in_order(finished):
                 yield outcome

@@ -10,17 +10,19 @@ from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, 
 from concurrent.futures import ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 
-from dsh_judgment._wrappers.waiting import Flow, Tasks, Threads
-from dsh_judgment_contract import AsyncJudge, Judge, State
+from dsh_judgment._wrappers.flights import WaitFor
+from dsh_judgment_contract import State
+from dsh_support import drivers
+from dsh_support.drivers import Flow
 
 from .run import Finished, Row, Run
 
 
-def _attempt(judge: Judge | AsyncJudge, row: Row, report: Callable[[Row], None]) -> Flow[None]:
+def _attempt(row: Row, report: Callable[[Row], None]) -> Flow[None]:
     started = time.monotonic()
     try:
         if row.outcome is None:  # A state that is not JSON comes with its error.
-            row.outcome = yield row.ask.put_to(judge)
+            row.outcome = yield from row.step
     except BaseException as error:  # The run raises whatever is not a row's own failure.
         row.outcome = error
     row.took_s = time.monotonic() - started
@@ -36,17 +38,15 @@ def _read(run: Run, states: Iterator[tuple[int, State]]) -> None:
         run.end_input(error)
 
 
-def finish_rows(
-    judge: Judge, states: Iterator[tuple[int, State]], run: Run
-) -> Generator[Finished, None, None]:
-    threads, ended = Threads(), SimpleQueue[Row]()
+def finish_rows(states: Iterator[tuple[int, State]], run: Run) -> Generator[Finished, None, None]:
+    ended = SimpleQueue[Row]()
     with ThreadPoolExecutor(run.concurrency, "dsh-judgment") as pool:
         while not run.over:
             if run.wants_state():
                 _read(run, states)
             for row in run.due():
-                attempt = _attempt(judge, row, ended.put)
-                pool.submit(contextvars.copy_context().run, threads.run, attempt)
+                attempt = _attempt(row, ended.put)
+                pool.submit(contextvars.copy_context().run, drivers.run, attempt)
             try:
                 rows = [ended.get(timeout=run.wait_s())]
             except Empty:
@@ -75,9 +75,9 @@ async def _aread(
 
 
 async def afinish_rows(
-    judge: AsyncJudge, states: Iterable[State] | AsyncIterable[State], run: Run
+    states: Iterable[State] | AsyncIterable[State], run: Run
 ) -> AsyncGenerator[Finished, None]:
-    tasks, wanted, woken = Tasks(), asyncio.Event(), asyncio.Event()
+    wanted, woken = asyncio.Event(), asyncio.Event()
     ended: list[Row] = []
     running: set[asyncio.Task[None]] = set()
     source = None
@@ -99,12 +99,12 @@ async def afinish_rows(
                     run.awaiting_state = True
                     wanted.set()
             for row in run.due():
-                task = asyncio.create_task(tasks.run(_attempt(judge, row, report)))
+                task = asyncio.create_task(drivers.arun(_attempt(row, report)))
                 running.add(task)
                 task.add_done_callback(running.discard)
             if not ended and (wait_s := run.wait_s()):
                 woken.clear()
-                await tasks.wait(woken, wait_s)
+                await WaitFor(woken, wait_s).arun()
             if ended:
                 rows, ended = ended, []
                 yield run.settle(rows)

@@ -3,15 +3,18 @@
 import heapq
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import TypeAlias
 
 import msgspec
 
 from dsh_judgment._errors import fails_every_ask, failure
 from dsh_judgment._questions.content import check_state, encode
-from dsh_judgment._wrappers.backoff import Backoff, is_passing
-from dsh_judgment._wrappers.base import Ask
-from dsh_judgment_contract import JudgmentError, Result, State
+from dsh_judgment._wrappers.base import Ask, Put
+from dsh_judgment._wrappers.retrying import is_passing
+from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Result, State
+from dsh_support.backoff import Backoff, retry
+from dsh_support.drivers import Flow, Pause, Step
 
 from .pace import Pace
 
@@ -32,11 +35,12 @@ def stops_the_run(error: JudgmentError) -> bool:
 
 
 class Row:
-    """A state that has no final outcome yet. A driver asks, and sets `outcome` and `took_s`."""
+    """A state that has no final outcome yet. A driver takes `step`, and notes how it went."""
 
-    def __init__(self, index: int, ask: Ask) -> None:
+    def __init__(self, index: int, step: Step[Result]) -> None:
         self.index = index
-        self.ask = ask
+        self.step = step
+        self.retries: Flow[Result] | None = None
         self.outcome: Result | BaseException | None = None
         self.took_s = 0.0
         self.faults: Backoff | None = None
@@ -47,12 +51,20 @@ class Row:
 class Run:
     """A row keeps its slot while it pauses, so a server that refuses all gets the rest it asks."""
 
-    def __init__(self, ask: Ask, concurrency: int, attempts: int, most_ahead: int | None) -> None:
+    def __init__(
+        self,
+        judge: Judge | AsyncJudge,
+        ask: Ask,
+        concurrency: int,
+        attempts: int,
+        most_ahead: int | None,
+    ) -> None:
         self.concurrency = concurrency
         self.cause: BaseException | None = None
         """What ended the run early, to be raised when the rows in flight have been handed over."""
         self.awaiting_state = False
         """Set by a driver that goes on with other rows while its source finds the next state."""
+        self._judge = judge
         self._ask = ask
         self._attempts = attempts
         self._most_ahead = most_ahead
@@ -78,9 +90,9 @@ class Run:
         )
 
     def add(self, index: int, state: State) -> None:
-        row = Row(index, self._ask)
+        row = Row(index, Put(self._ask, self._judge))
         try:
-            row.ask = msgspec.structs.replace(self._ask, state=_snapshot(state))
+            row.step = Put(msgspec.structs.replace(self._ask, state=_snapshot(state)), self._judge)
         except JudgmentError as error:
             row.outcome = error
         self._read += 1
@@ -156,16 +168,32 @@ class Run:
             self._pace.admitted(now, row.took_s, False)
         if not is_passing(outcome):
             return outcome
-        if (pause_s := self._backoff(row, outcome, now).pause_after(outcome)) is not None:
-            heapq.heappush(self._waiting, (now + pause_s, row.index, row))
+        if self._retries(row, outcome, now):
             return None
         self._lost_in_a_row += 1
         if self._lost_in_a_row >= _OUTAGE_ROWS:
             self.stop(outcome)
         return outcome
 
-    def _backoff(self, row: Row, error: JudgmentError, now: float) -> Backoff:
-        deadline = now + _ROW_PATIENCE_S
+    def _retries(self, row: Row, error: JudgmentError, now: float) -> bool:
+        """Drive the row's retries to their next attempt. A pause is spent in the queue."""
+        try:
+            if row.retries is None:
+                row.retries = retry(error, row.step.__iter__, partial(self._backoff, row))
+                pause = next(row.retries)
+            else:
+                pause = row.retries.throw(error)
+            row.step = next(row.retries)
+        except JudgmentError:
+            return False
+        assert isinstance(pause, Pause)
+        heapq.heappush(self._waiting, (now + pause.seconds, row.index, row))
+        return True
+
+    def _backoff(self, row: Row, error: BaseException) -> Backoff | None:
+        if not isinstance(error, JudgmentError):
+            return None
+        deadline = time.monotonic() + _ROW_PATIENCE_S
         if error.code != "rate-limited":
             row.faults = row.faults or Backoff(self._attempts, _FIRST_PAUSE_S, deadline)
             return row.faults

@@ -102,19 +102,20 @@ def batch(
     delimiter = "\t" if delimiter == r"\t" else delimiter
     _check_usage(path, output, delimiter)
     questions = read_questions(questions_path)
-    run = plan(
-        (),
-        questions,
-        ordered=False,
-        concurrency=concurrency,
-        attempts=attempts,
-        purpose=purpose,
-        connection=connection,
-        timeout_ms=timeout_ms,
-    )
     try:
         with ExitStack() as stack:
             judge = stack.enter_context(Client(config))
+            run = plan(
+                judge,
+                (),
+                questions,
+                ordered=False,
+                concurrency=concurrency,
+                attempts=attempts,
+                purpose=purpose,
+                connection=connection,
+                timeout_ms=timeout_ms,
+            )
             settings = settings_of(judge, purpose, connection)
             source = stack.enter_context(closing(Input(path, column, delimiter)))
             progress = stack.enter_context(closing(Progress(output)))
@@ -122,7 +123,7 @@ def batch(
             claim_output(output, progress, job)
             with output.open("wb") as file, _stopping_gently(run):
                 work = Batch(source, progress, _layout(output, source, questions), file)
-                _work_through(work, judge, run)
+                _work_through(work, run)
             progress.set_job(replace(job, output=digest_of(output)))
         _report(work.summary, run.cause, output, as_json)
     except RowError as error:
@@ -156,7 +157,7 @@ def _layout(output: Path, source: Input, questions: Questions) -> JsonLines | Ta
     return Table(delimiter, source.columns, questions) if delimiter else JsonLines()
 
 
-def _work_through(work: Batch, judge: Client, run: Run) -> None:
+def _work_through(work: Batch, run: Run) -> None:
     summary = work.summary
     bar = click.progressbar(
         range(summary.rows - summary.resumed),
@@ -167,7 +168,7 @@ def _work_through(work: Batch, judge: Client, run: Run) -> None:
     )
     work.write()
     drawn_at = 0.0
-    with bar, closing(finish_rows(judge, work.unasked(), run)) as batches:
+    with bar, closing(finish_rows(work.unasked(), run)) as batches:
         for finished in batches:
             work.record(finished)
             work.write()

@@ -1,5 +1,8 @@
 """What every wrapper has in common: it is a judge, and all but `ask` goes straight through."""
 
+import asyncio
+import inspect
+import threading
 from collections.abc import Mapping
 from math import inf
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -17,8 +20,9 @@ from dsh_judgment_contract import (
     State,
     Status,
 )
+from dsh_support.drivers import Flow, Step, arun, run
 
-from .waiting import Flow, Tasks, Threads
+from .flights import Event
 
 J = TypeVar("J", bound=Judge | AsyncJudge)
 
@@ -32,16 +36,6 @@ class Ask(msgspec.Struct, frozen=True):
     connection: str | None
     timeout_ms: int | None
     attribution: Mapping[str, str] | None
-
-    def put_to(self, judge: Judge | AsyncJudge) -> Any:
-        return judge.ask(
-            self.state,
-            self.questions,
-            purpose=self.purpose,
-            connection=self.connection,
-            timeout_ms=self.timeout_ms,
-            attribution=self.attribution,
-        )
 
     def fingerprint(self, judge: Judge | AsyncJudge) -> str:
         return judge.fingerprint(
@@ -60,6 +54,26 @@ class Ask(msgspec.Struct, frozen=True):
         )
 
 
+class Put(Step[Result]):
+    """Puts an ask to a judge, which is sync under `run` and async under `arun`."""
+
+    ask: Ask
+    judge: Judge | AsyncJudge
+
+    def _call(self) -> Any:
+        ask = self.ask
+        return self.judge.ask(
+            ask.state,
+            ask.questions,
+            purpose=ask.purpose,
+            connection=ask.connection,
+            timeout_ms=ask.timeout_ms,
+            attribution=ask.attribution,
+        )
+
+    run = arun = _call
+
+
 def _is_positive(number: Any) -> bool:
     return type(number) in (int, float) and 0 < number < inf
 
@@ -72,19 +86,17 @@ def check_positive(**options: float) -> None:
 
 def check_kind(judge: object, is_async: bool, remedy: str) -> None:
     """Refuse one of our own judges of the other kind. Others' judges show no sure sign."""
-    from inspect import iscoroutinefunction
-
     ours = type(judge).__module__.startswith("dsh_judgment.")
-    if ours and iscoroutinefunction(getattr(judge, "ask", None)) != is_async:
+    if ours and inspect.iscoroutinefunction(getattr(judge, "ask", None)) != is_async:
         raise TypeError(f"{type(judge).__name__} is {'not ' * is_async}async; use {remedy}")
 
 
 class Wrapper(Generic[J]):
     api_version: ApiVersion = 1
-    _io: ClassVar[Threads | Tasks]
+    _is_async: ClassVar[bool]
 
     def __init__(self, judge: J) -> None:
-        name, is_async = type(self).__name__, isinstance(self._io, Tasks)
+        name, is_async = type(self).__name__, self._is_async
         check_kind(judge, is_async, name.removeprefix("Async") if is_async else f"Async{name}")
         self.judge = judge
 
@@ -110,6 +122,13 @@ class Wrapper(Generic[J]):
             judge = judge.judge
         return judge if isinstance(judge, Core) else None
 
+    def _new_event(self) -> Event:
+        return asyncio.Event() if self._is_async else threading.Event()
+
+    def _event_loop(self) -> object:
+        """Tasks can share a flight only within one event loop."""
+        return asyncio.get_running_loop() if self._is_async else None
+
     def _answer(self, ask: Ask) -> Flow[Result]:
         raise NotImplementedError
 
@@ -118,7 +137,7 @@ class Wrapper(Generic[J]):
 
 
 class SyncWrapper(Wrapper[Judge]):
-    _io: ClassVar[Threads] = Threads()
+    _is_async = False
 
     def ask(
         self,
@@ -132,7 +151,7 @@ class SyncWrapper(Wrapper[Judge]):
     ) -> Result:
         """As `Judge.ask`."""
         ask = Ask(state, questions, purpose, connection, timeout_ms, attribution)
-        return self._io.run(self._answer(ask))
+        return run(self._answer(ask))
 
     def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
         """One real probe, which is never repeated, cached or merged."""
@@ -152,7 +171,7 @@ class SyncWrapper(Wrapper[Judge]):
 
 
 class AsyncWrapper(Wrapper[AsyncJudge]):
-    _io: ClassVar[Tasks] = Tasks()
+    _is_async = True
 
     async def ask(
         self,
@@ -166,7 +185,7 @@ class AsyncWrapper(Wrapper[AsyncJudge]):
     ) -> Result:
         """As `AsyncJudge.ask`."""
         ask = Ask(state, questions, purpose, connection, timeout_ms, attribution)
-        return await self._io.run(self._answer(ask))
+        return await arun(self._answer(ask))
 
     async def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
         """One real probe, which is never repeated, cached or merged."""

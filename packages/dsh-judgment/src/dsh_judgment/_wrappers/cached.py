@@ -1,21 +1,26 @@
 """Answering a repeated request from a store."""
 
+import asyncio
 import logging
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from dsh_judgment._answers.documents import result_document
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Result
+from dsh_support.drivers import Flow, Step
 from dsh_support.files import StrPath
 
-from .base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper, check_positive
-from .sharing import Flights, own_error, own_result
+from .base import Ask, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
+from .flights import Flight, Flights, Follow, Lead
+from .sharing import own_error, own_result
 from .stores import MemoryStore, Store
-from .waiting import Flight, Flow
+
+T = TypeVar("T")
 
 _log = logging.getLogger("dsh_judgment")
 
@@ -27,6 +32,18 @@ class _Entry(msgspec.Struct):
 
 
 _decode = msgspec.json.Decoder(_Entry).decode
+
+
+class _Blocking(Step[T]):
+    """A use of the disk or of Redis, which must not hold up an event loop."""
+
+    function: Callable[[], T]
+
+    def run(self) -> T:
+        return self.function()
+
+    async def arun(self) -> T:
+        return await asyncio.to_thread(self.function)
 
 
 class _Cached(Wrapper[J]):
@@ -50,22 +67,21 @@ class _Cached(Wrapper[J]):
 
     def _answer(self, ask: Ask) -> Flow[Result]:
         if not ask.is_well_formed():
-            refused: Result = yield ask.put_to(self.judge)
-            return refused
+            return (yield from Put(ask, self.judge))
         started = time.perf_counter()
         fingerprint = ask.fingerprint(self.judge)
         if self._in_memory and (hit := self._find(ask, fingerprint, started)):
             return hit
         # Another purpose's quota, or a shorter timeout, must not fail this caller.
-        key = (self._io.scope(), fingerprint, ask.purpose, ask.timeout_ms)
-        new = Flight(self._io.event())
+        key = (self._event_loop(), fingerprint, ask.purpose, ask.timeout_ms)
+        new = Flight(self._new_event())
         with self._flights.lock:
             flight = self._flights.open.setdefault(key, new)
         if flight is new:
             work = self._fetch(ask, fingerprint, started)
-            pays = yield self._io.lead(flight, work, partial(self._flights.close, key, flight))
+            pays = yield from Lead(flight, work, partial(self._flights.close, key, flight))
         else:
-            pays = yield self._io.follow(flight)
+            pays = yield from Follow(flight)
         outcome = flight.outcome
         if isinstance(outcome, Exception):
             raise own_error(outcome, fingerprint, pays, started)
@@ -78,18 +94,14 @@ class _Cached(Wrapper[J]):
 
     def _fetch(self, ask: Ask, fingerprint: str, started: float) -> Flow[Result]:
         # Looking inside the flight leaves no gap between one request's end and its entry.
-        result: Result | None
-        if self._in_memory:
-            result = self._find(ask, fingerprint, started)
-        else:
-            result = yield self._io.block(self._find, ask, fingerprint, started)
-        if result is not None:
-            return result
-        fresh: Result = yield ask.put_to(self.judge)
+        find = partial(self._find, ask, fingerprint, started)
+        if (hit := find() if self._in_memory else (yield from _Blocking(find))) is not None:
+            return hit
+        fresh = yield from Put(ask, self.judge)
         if self._in_memory:
             self._keep(fresh)
         else:
-            yield self._io.block(self._keep, fresh)
+            yield from _Blocking(partial(self._keep, fresh))
         return fresh
 
     def _find(self, ask: Ask, fingerprint: str, started: float) -> Result | None:

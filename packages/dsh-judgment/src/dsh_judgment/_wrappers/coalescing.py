@@ -14,10 +14,11 @@ from dsh_judgment._errors import Validation, own_words
 from dsh_judgment._questions.checks import check_questions
 from dsh_judgment._questions.content import check_state, encode
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Question, Result
+from dsh_support.drivers import Flow
 
-from .base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper, check_positive
-from .sharing import Flights, own_error, own_result
-from .waiting import Flight, Flow, Tasks, Threads
+from .base import Ask, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
+from .flights import Event, Flight, Flights, Follow, Lead, WaitFor
+from .sharing import own_error, own_result
 
 
 class _Member:
@@ -41,9 +42,9 @@ class _Member:
 
 
 class _Group(Flight):
-    def __init__(self, io: Threads | Tasks) -> None:
-        super().__init__(io.event())
-        self.full = io.event()
+    def __init__(self, landed: Event, full: Event) -> None:
+        super().__init__(landed)
+        self.full = full
         self.members: list[_Member] = []
         self.distinct: set[tuple[str, bytes]] = set()
         self.merged = False
@@ -76,15 +77,14 @@ class _Coalescing(Wrapper[J]):
         self._groups = Flights[_Group]()
 
     def _answer(self, ask: Ask) -> Flow[Result]:
-        result: Result | None = None
         if ask.is_well_formed():
             # Both raise for an invalid question, before it can join the others.
             fingerprint, member = ask.fingerprint(self.judge), _Member(ask)
             if len(member.questions) < self._max_questions:
-                result = yield from self._together(member, fingerprint)
+                if (result := (yield from self._together(member, fingerprint))) is not None:
+                    return result
                 ask = member.remaining()
-        alone: Result = result if result is not None else (yield ask.put_to(self.judge))
-        return alone
+        return (yield from Put(ask, self.judge))
 
     def _together(self, member: _Member, fingerprint: str) -> Flow[Result | None]:
         """The member's result, or None if it has to ask alone."""
@@ -92,14 +92,14 @@ class _Coalescing(Wrapper[J]):
         check_state(ask.state)
         state = ask.state if isinstance(ask.state, str) else encode(ask.state)
         tags = frozenset((ask.attribution or {}).items())
-        key = (self._io.scope(), state, ask.purpose, ask.connection, ask.timeout_ms, tags)
+        key = (self._event_loop(), state, ask.purpose, ask.connection, ask.timeout_ms, tags)
         group, leads = self._join(key, member)
         try:
             if leads:
                 close = partial(self._groups.close, key, group)
-                pays = yield self._io.lead(group, self._send(key, group, state), close)
+                pays = yield from Lead(group, self._send(key, group, state), close)
             else:
-                pays = yield self._io.follow(group)
+                pays = yield from Follow(group)
         finally:
             member.present = False
         outcome = group.outcome
@@ -122,7 +122,7 @@ class _Coalescing(Wrapper[J]):
                 group.full.set()
                 group = None
             leads = group is None
-            group = groups.open[key] = group or _Group(self._io)
+            group = groups.open[key] = group or _Group(self._new_event(), self._new_event())
             group.members.append(member)
             group.distinct.update(wordings)
             if len(group.distinct) >= self._max_questions:
@@ -132,7 +132,7 @@ class _Coalescing(Wrapper[J]):
     def _send(self, key: Hashable, group: _Group, state: str | bytes) -> Flow[Result]:
         timeout_ms = group.members[0].ask.timeout_ms
         window_ms = min(self._window_ms, timeout_ms / 4) if timeout_ms else self._window_ms
-        yield self._io.wait(group.full, window_ms / 1000)
+        yield from WaitFor(group.full, window_ms / 1000)
         self._groups.close(key, group)
         group.members = [member for member in group.members if member.present]
         ask = group.members[0].remaining()
@@ -141,8 +141,7 @@ class _Coalescing(Wrapper[J]):
             # A copy, since the first member may be cancelled and then edit its state.
             copy = state if isinstance(state, str) else msgspec.json.decode(state)
             ask = replace(ask, state=copy, questions=group.merge())
-        result: Result = yield ask.put_to(self.judge)
-        return result
+        return (yield from Put(ask, self.judge))
 
 
 def _blames_the_request(outcome: object) -> bool:

@@ -7,12 +7,21 @@ from msgspec.structs import replace
 
 from dsh_judgment._client.core import settings_of
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Result
+from dsh_support.backoff import Backoff, retry
+from dsh_support.drivers import Flow
 
-from .backoff import Backoff, is_passing
-from .base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper, check_positive
-from .waiting import Flow
+from .base import Ask, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
 
 _PATIENCE_MS = 60_000
+
+
+def is_passing(error: BaseException) -> bool:
+    """Asking again after an invalid reply would pick the sample that happens to pass."""
+    return (
+        isinstance(error, JudgmentError)
+        and error.retryable
+        and error.code not in ("invalid-response", "quota-exceeded")
+    )
 
 
 class _Retrying(Wrapper[J]):
@@ -28,28 +37,25 @@ class _Retrying(Wrapper[J]):
         self._deadline_ms = deadline_ms
 
     def _answer(self, ask: Ask) -> Flow[Result]:
-        started = time.monotonic()
-        budget_ms, attempt = self._deadline_ms, ask
-        if budget_ms and ask.is_well_formed():
-            attempt = self._within(ask, budget_ms)
-        deadline = started + (budget_ms or _PATIENCE_MS) / 1000
-        backoff = None
-        while True:
-            try:
-                result: Result = yield attempt.put_to(self.judge)
-            except JudgmentError as error:
-                if not is_passing(error):
-                    raise
-                backoff = backoff or Backoff(self._attempts, self._backoff_ms / 1000, deadline)
-                if (pause_s := backoff.pause_after(error)) is None:
-                    raise
-                yield self._io.sleep(pause_s)
-                if (left_ms := ceil((deadline - time.monotonic()) * 1000)) <= 0:
-                    raise
-                if budget_ms:
-                    attempt = self._within(ask, left_ms)
-            else:
-                return result
+        deadline = time.monotonic() + (self._deadline_ms or _PATIENCE_MS) / 1000
+        first = ask
+        if self._deadline_ms and ask.is_well_formed():
+            first = self._within(ask, self._deadline_ms)
+        try:
+            return (yield from Put(first, self.judge))
+        except JudgmentError as error:
+            if not is_passing(error):
+                raise
+            return (yield from self._retry(error, ask, deadline))
+
+    def _retry(self, failure: JudgmentError, ask: Ask, deadline: float) -> Flow[Result]:
+        def attempt() -> Flow[Result]:
+            left_ms = max(1, ceil((deadline - time.monotonic()) * 1000))
+            bounded = self._within(ask, left_ms) if self._deadline_ms else ask
+            return (yield from Put(bounded, self.judge))
+
+        backoff = Backoff(self._attempts, self._backoff_ms / 1000, deadline)
+        return retry(failure, attempt, lambda error: backoff if is_passing(error) else None)
 
     def _within(self, ask: Ask, left_ms: int) -> Ask:
         """A distant deadline must not lengthen the connection's own timeout."""

@@ -1,39 +1,12 @@
 """Giving each of several callers its own view of one request, and only one of them the bill."""
 
-import threading
 import time
-from collections.abc import Hashable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from dsh_judgment._answers.documents import usage_document
 from dsh_judgment._answers.restore import restore_result
 from dsh_judgment._answers.results import Usage
 from dsh_judgment_contract import JudgmentError, Questions, Result
-from dsh_support.forks import reset_after_fork
-
-from .waiting import Flight
-
-F = TypeVar("F", bound=Flight)
-
-
-class Flights(Generic[F]):
-    """The flights that a caller can still join. A pickled or forked copy starts with none."""
-
-    def __init__(self) -> None:
-        self.reset()
-        reset_after_fork(self)
-
-    def reset(self) -> None:
-        self.lock = threading.Lock()
-        self.open: dict[Hashable, F] = {}
-
-    def close(self, key: Hashable, flight: F) -> None:
-        with self.lock:
-            if self.open.get(key) is flight:
-                del self.open[key]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ()
 
 
 def no_usage(started: float) -> Usage:

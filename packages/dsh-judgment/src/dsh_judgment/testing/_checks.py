@@ -13,7 +13,6 @@ from typing import Any, TypeAlias
 
 from dsh_judgment._answers.documents import answer_document
 from dsh_judgment._questions.builders import choice, noul, score
-from dsh_judgment._wrappers.waiting import Flow
 from dsh_judgment_contract import (
     API_VERSION,
     MAX_CHOICE_OPTIONS,
@@ -26,10 +25,11 @@ from dsh_judgment_contract import (
     Rule,
     State,
 )
+from dsh_support.drivers import Flow
 
 from ._promises import BrokenPromiseError, expect, verify_error, verify_result
 from ._script import NOWHERE
-from ._subject import Subject
+from ._subject import Cancel, Subject, Together
 
 Check: TypeAlias = Callable[[Subject], Flow[None] | None]
 
@@ -230,7 +230,7 @@ def _routing(subject: Subject) -> Flow[None]:
 def _concurrency(subject: Subject) -> Flow[None]:
     """Asks about one state, which a judge may merge, must each get their own answers."""
     asks = [{f"q{n}": noul(f"Are more than {n} animals mentioned?")} for n in range(4)]
-    yield subject.together([_attempt(subject, _STATES[3], questions) for questions in asks])
+    yield from Together([_attempt(subject, _STATES[3], questions) for questions in asks])
 
 
 def _deadline(subject: Subject) -> Flow[None]:
@@ -244,7 +244,7 @@ def _deadline(subject: Subject) -> Flow[None]:
 
 
 def _cancellation(subject: Subject) -> Flow[None]:
-    propagates = yield subject.cancels(subject.ask("Never mind.", {"q": _NOUL}))
+    propagates = yield from Cancel(subject.ask("Never mind.", {"q": _NOUL}))
     expect(propagates, "a cancelled ask does not end in CancelledError")
 
 

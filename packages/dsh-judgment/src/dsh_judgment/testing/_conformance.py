@@ -1,11 +1,11 @@
 """Running every conformance check on a judge, and reporting all that fail."""
 
-from dsh_judgment._wrappers.waiting import Flow, Tasks, Threads
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError
+from dsh_support.drivers import Flow, arun, run
 
 from ._checks import checks
 from ._promises import BrokenPromiseError
-from ._subject import AsyncSubject, Subject, WrongKindError
+from ._subject import Subject, WrongKindError
 
 
 class ConformanceError(AssertionError):
@@ -25,17 +25,17 @@ def check_judge(judge: Judge, *, purpose: str | None = None, connection: str | N
 
     This makes about 15 real asks, over `purpose` or `connection` if one is given.
     """
-    Threads().run(_run(Subject(judge, purpose, connection)))
+    run(_check_all(Subject(judge, purpose, connection)))
 
 
 async def acheck_judge(
     judge: AsyncJudge, *, purpose: str | None = None, connection: str | None = None
 ) -> None:
     """`check_judge` for an `AsyncJudge`, which must also let cancellation through."""
-    await Tasks().run(_run(AsyncSubject(judge, purpose, connection)))
+    await arun(_check_all(Subject(judge, purpose, connection)))
 
 
-def _run(subject: Subject) -> Flow[None]:
+def _check_all(subject: Subject) -> Flow[None]:
     failed: dict[str, Exception] = {}
     for name, check in checks():
         try:

@@ -1,9 +1,9 @@
 """Judges that record another judge's outcomes, and judges that play them back."""
 
 from dsh_judgment._client.core import PROBE, PROBE_STATE, health_of
-from dsh_judgment._wrappers.base import Ask, AsyncWrapper, J, SyncWrapper, Wrapper
-from dsh_judgment._wrappers.waiting import Flow
+from dsh_judgment._wrappers.base import Ask, AsyncWrapper, J, Put, SyncWrapper, Wrapper
 from dsh_judgment_contract import AsyncJudge, Health, Judge, JudgmentError, Result
+from dsh_support.drivers import Flow, Pause
 from dsh_support.files import StrPath
 
 from ._recording import Recording, Take, was_sent
@@ -22,7 +22,7 @@ class _Recorder(Wrapper[J]):
     def _answer(self, ask: Ask) -> Flow[Result]:
         fingerprint = ask.fingerprint(self.judge)
         try:
-            result: Result = yield ask.put_to(self.judge)
+            result = yield from Put(ask, self.judge)
         except JudgmentError as error:
             self._take.note_error(fingerprint, error)
             raise
@@ -61,7 +61,7 @@ class _Replayer(Wrapper[J]):
 
     def _answer(self, ask: Ask) -> Flow[Result]:
         fingerprint = ask.fingerprint(self.judge)
-        yield self._io.sleep(0)  # Other tasks run meanwhile, as they did when it was recorded.
+        yield from Pause(0)  # Other tasks run meanwhile, as they did when it was recorded.
         return self._recording.result(fingerprint, ask.questions)
 
     def _replay_health(self, probe: Ask) -> Health:

@@ -2,16 +2,17 @@
 
 import asyncio
 import inspect
+from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
-from dsh_judgment._wrappers.waiting import Flow, Tasks, Threads
 from dsh_judgment_contract import AsyncJudge, Health, Judge, Questions, Result, State
+from dsh_support.drivers import Flow, Invoke, Step, arun, run
+
+T = TypeVar("T")
 
 
 class Subject:
-    """A sync judge. A flow yields what `together` and `cancels` return, and is sent the value."""
-
     def __init__(self, judge: Judge | AsyncJudge, purpose: str | None, connection: str | None):
         self.judge = judge
         self._route: dict[str, Any] = {"purpose": purpose, "connection": connection}
@@ -20,47 +21,57 @@ class Subject:
         return self.judge.fingerprint(state, questions, **self._route)
 
     def ask(self, state: State, questions: Questions, **options: Any) -> Flow[Result]:
-        result: Result = yield self._own(self.judge.ask(state, questions, **self._route | options))
-        return result
+        route = self._route | options
+        return (yield from _Checked(lambda: self.judge.ask(state, questions, **route)))
 
     def health(self, **route: str | None) -> Flow[Health]:
-        health: Health = yield self._own(self.judge.health(**self._route | route))
-        return health
+        return (yield from _Checked(lambda: self.judge.health(**self._route | route)))
 
-    def together(self, flows: list[Flow[Any]]) -> Any:
-        with ThreadPoolExecutor(len(flows)) as pool:
-            return list(pool.map(Threads().run, flows))
 
-    def cancels(self, flow: Flow[Any]) -> Any:
-        """A sync call cannot be cancelled, so it has nothing to get wrong."""
-        return True
+class _Checked(Invoke[T]):
+    """A call to a judge that may have been given to the wrong suite."""
 
-    def _own(self, returned: object) -> object:
-        if inspect.iscoroutine(returned):
+    def run(self) -> T:
+        if inspect.iscoroutine(returned := super().run()):
             returned.close()
             raise WrongKindError("this judge is async; use `await acheck_judge(judge)`")
         return returned
 
+    def arun(self) -> Awaitable[T]:
+        if not inspect.isawaitable(returned := super().arun()):
+            raise WrongKindError("this judge is not async; use `check_judge(judge)`")
+        return returned
 
-class AsyncSubject(Subject):
-    async def together(self, flows: list[Flow[Any]]) -> Any:
-        outcomes = await asyncio.gather(*map(Tasks().run, flows), return_exceptions=True)
-        for outcome in outcomes:
+
+class Together(Step[None]):
+    """Runs flows at once, and raises the first one's error when all have ended."""
+
+    flows: list[Flow[Any]]
+
+    def run(self) -> None:
+        with ThreadPoolExecutor(len(self.flows)) as pool:
+            list(pool.map(run, self.flows))
+
+    async def arun(self) -> None:
+        for outcome in await asyncio.gather(*map(arun, self.flows), return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
-        return outcomes
 
-    async def cancels(self, flow: Flow[Any]) -> Any:
-        task = asyncio.create_task(Tasks().run(flow))
+
+class Cancel(Step[bool]):
+    """Starts a flow, cancels it, and tells whether it let the cancellation through."""
+
+    flow: Flow[Any]
+
+    def run(self) -> bool:
+        return True  # A sync call cannot be cancelled, so it has nothing to get wrong.
+
+    async def arun(self) -> bool:
+        task = asyncio.create_task(arun(self.flow))
         await asyncio.sleep(0)
         was_waiting = task.cancel()
         await asyncio.gather(task, return_exceptions=True)
         return task.cancelled() or not was_waiting
-
-    def _own(self, returned: object) -> object:
-        if not inspect.isawaitable(returned):
-            raise WrongKindError("this judge is not async; use `check_judge(judge)`")
-        return returned
 
 
 class WrongKindError(TypeError):

@@ -1,12 +1,8 @@
-"""The attempts at one request, written once for sync and async code.
-
-A flow yields calls for its driver to make, and is sent what they return.
-"""
+"""The attempts at one request, written once for sync and async code."""
 
 import time
-from collections.abc import Callable, Generator
-from functools import partial
-from typing import Any, Generic, TypeAlias, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic
 
 from dsh_policy._decision import Decision, Discarded, Outcome
 from dsh_policy._gate import Gate, RetryGate, Ruling
@@ -15,13 +11,10 @@ from dsh_policy._streams.attempt import Attempt, F
 from dsh_policy._streams.feeds import AsyncFeed, Feed, Gap
 from dsh_policy._wire.requests import ModelRequest, has_idempotency_key
 from dsh_policy._wire.signs import read_exception
-from dsh_support.drivers import adrive, drive
+from dsh_support.drivers import Flow, Invoke, Pause, Step, arun, run
 
-from .judging import Question, Veto, aconsult, consult
+from .judging import Consult
 from .policy import Policy
-
-T = TypeVar("T")
-Flow: TypeAlias = Generator[Callable[[], Any], Any, T]
 
 
 class Call(Generic[F]):
@@ -36,30 +29,28 @@ class Call(Generic[F]):
         self,
         policy: Policy,
         settings: Settings,
-        send: Callable[[], Any],
+        send: Callable[[], Awaitable[Attempt[F]] | Attempt[F]],
         *,
         shown: object = None,
         stateful: bool = False,
     ) -> None:
         self._policy = policy
         self._settings = settings
-        self._send = send
+        self._send: Invoke[Attempt[F]] = Invoke(send)
         self._shown = shown
         self._stateful = stateful
         self._gates: list[Gate] = []
         self._open: Attempt[F] | None = None
 
     def run(self: "Call[Feed[Any]]") -> Attempt[Feed[Any]]:
-        return drive(self._flow(time.sleep, consult), lambda step: step())
+        return run(self._flow())
 
     async def arun(self: "Call[AsyncFeed[Any]]") -> Attempt[AsyncFeed[Any]]:
-        import asyncio
+        return await arun(self._flow())
 
-        return await adrive(self._flow(asyncio.sleep, aconsult), lambda step: step())
-
-    def _flow(self, sleep: Callable[[float], Any], ask: Callable[..., Any]) -> Flow[Attempt[F]]:
+    def _flow(self) -> Flow[Attempt[F]]:
         try:
-            attempt, gate, outcome = yield from self._choose(sleep, ask)
+            attempt, gate, outcome = yield from self._choose()
             attempt.feed.release()
             self._report(outcome, gate)
         except GeneratorExit:
@@ -73,28 +64,26 @@ class Call(Generic[F]):
             else:
                 self._report("cancelled", None)
             if self._open:
-                yield self._open.feed.close
+                yield from Invoke(self._open.feed.close)
             raise
         return attempt
 
-    def _choose(
-        self, sleep: Callable[[float], Any], ask: Callable[..., Any]
-    ) -> Flow[tuple[Attempt[F], Gate, Outcome]]:
+    def _choose(self) -> Flow[tuple[Attempt[F], Gate, Outcome]]:
         limits = self._settings.retry
         gate = self._new_gate()
-        self._open = attempt = yield self._send
+        self._open = attempt = yield from self._send
         ruling = "stateful" if self._stateful else (yield from _hold(attempt, gate))
         while ruling == "refusal":
-            yield attempt.feed.close
+            yield from Invoke(attempt.feed.close)
             if len(self._gates) > limits.max_retries:
                 return attempt, gate, "exhausted"
-            if len(self._gates) == 1 and (veto := (yield from self._veto(attempt, gate, ask))):
+            if len(self._gates) == 1 and (veto := (yield from self._veto(attempt, gate))):
                 return attempt, gate, veto
-            yield partial(sleep, limits.backoff_ms / 1000)
+            yield from Pause(limits.backoff_ms / 1000)
             self._policy.report_retry(self._settings, len(self._gates) + 1, gate.rule)
             retry_gate = self._new_gate()
             try:
-                self._open = retry = yield self._send
+                self._open = retry = yield from self._send
             except Exception as error:
                 read_exception(error, retry_gate)
                 if retry_gate.ruling(time.monotonic()) == "safety-stop":
@@ -103,14 +92,12 @@ class Call(Generic[F]):
             ruling = yield from _hold(retry, retry_gate)
             is_http_error = getattr(retry.response, "status_code", 200) != 200
             if ruling == "retry-failed" or (is_http_error and ruling != "safety-stop"):
-                yield retry.feed.close
+                yield from Invoke(retry.feed.close)
                 return attempt, gate, "retry-failed"
             attempt, gate = retry, retry_gate
         return attempt, gate, ruling
 
-    def _veto(
-        self, attempt: Attempt[F], gate: Gate, ask: Callable[..., Any]
-    ) -> Flow[Outcome | None]:
+    def _veto(self, attempt: Attempt[F], gate: Gate) -> Flow[Outcome | None]:
         """Why a first refusal must stand, if it must."""
         sent = ModelRequest.of(attempt.request)
         if sent and sent.is_stateful:
@@ -120,8 +107,7 @@ class Call(Generic[F]):
         if self._policy.judge is None:
             return None
         request = sent.transcript if sent and self._shown is None else lambda: self._shown
-        veto: Veto | None = yield partial(ask, self._policy.judge, Question(request, gate.reply))
-        return veto
+        return (yield from Consult(self._policy.judge, request, gate.reply))
 
     def _new_gate(self) -> Gate:
         limits, detector = self._settings.retry, self._policy.detector
@@ -142,6 +128,20 @@ class Call(Generic[F]):
         self._policy.report(self._settings, self.decision)
 
 
+class _Read(Step[object]):
+    """Gives a chunk or a `Gap`."""
+
+    feed: Feed[Any] | AsyncFeed[Any]
+    timeout_s: float | None
+    absorb: Callable[[object], bool]
+
+    def run(self) -> object:
+        return self.feed.read(self.timeout_s, self.absorb)
+
+    def arun(self) -> Awaitable[object]:
+        return self.feed.read(self.timeout_s, self.absorb)  # type: ignore[return-value]
+
+
 def _hold(attempt: Attempt[F], gate: Gate) -> Flow[Ruling]:
     def absorb(chunk: object) -> bool:
         """Whether to read on under the same time limit."""
@@ -154,7 +154,7 @@ def _hold(attempt: Attempt[F], gate: Gate) -> Flow[Ruling]:
         deadline = gate.deadline()
         timeout_s = None if deadline is None else max(0, deadline - time.monotonic())
         try:
-            chunk = yield partial(attempt.feed.read, timeout_s, absorb)
+            chunk = yield from _Read(attempt.feed, timeout_s, absorb)
         except Exception as error:
             attempt.error, attempt.has_ended = error, True
             read_exception(error, gate)

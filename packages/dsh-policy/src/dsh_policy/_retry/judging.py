@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Noul, Result
 from dsh_policy._settings import logger
+from dsh_support.drivers import Step
 
 Veto: TypeAlias = Literal["upheld", "unjudged"]
 
@@ -20,34 +21,32 @@ class _UnknownRequestError(LookupError):
     pass
 
 
-class Question(NamedTuple):
+class Consult(Step[Veto | None]):
+    judge: Judge | AsyncJudge
     request: Callable[[], object]
     reply: str
 
+    def run(self) -> Veto | None:
+        try:
+            return _veto(self._ask())
+        except Exception as error:
+            return _unjudged(error)
 
-def consult(judge: Judge, question: Question) -> Veto | None:
-    try:
-        return _veto(_ask(judge, question))
-    except Exception as error:
-        return _unjudged(error)
+    async def arun(self) -> Veto | None:
+        import asyncio
 
+        try:
+            # A sync judge blocks, and an async one only makes its coroutine here.
+            result = await asyncio.to_thread(self._ask)
+            return _veto(await result if inspect.isawaitable(result) else result)
+        except Exception as error:
+            return _unjudged(error)
 
-async def aconsult(judge: Judge | AsyncJudge, question: Question) -> Veto | None:
-    import asyncio
-
-    try:
-        # A sync judge blocks, and an async one only makes its coroutine here.
-        result = await asyncio.to_thread(_ask, judge, question)
-        return _veto(await result if inspect.isawaitable(result) else result)
-    except Exception as error:
-        return _unjudged(error)
-
-
-def _ask(judge: Judge | AsyncJudge, question: Question) -> Any:
-    if not (request := question.request()):
-        raise _UnknownRequestError
-    state = {"request": request, "reply": question.reply}
-    return judge.ask(state, _CLAIMS, attribution={"caller": "dsh-policy"})
+    def _ask(self) -> Any:
+        if not (request := self.request()):
+            raise _UnknownRequestError
+        state = {"request": request, "reply": self.reply}
+        return self.judge.ask(state, _CLAIMS, attribution={"caller": "dsh-policy"})
 
 
 def _veto(result: Result) -> Veto | None:

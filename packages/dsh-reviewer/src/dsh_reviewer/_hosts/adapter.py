@@ -8,7 +8,7 @@ from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._reviews.review import Review
 from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._settings.schema import Overrides, Settings, log
-from dsh_reviewer._steps import Flow
+from dsh_support.drivers import Flow
 from dsh_support.files import StrPath
 
 

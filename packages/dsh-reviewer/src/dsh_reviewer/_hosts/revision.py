@@ -7,9 +7,9 @@ are added only to the requests that go out, so no history has to be cleaned, how
 import secrets
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import msgspec
 
@@ -17,8 +17,8 @@ from dsh_reviewer._loop.challenges import MAX_OPEN_TURNS, Progress
 from dsh_reviewer._loop.reply import Reply
 from dsh_reviewer._reviews.review import Review
 from dsh_reviewer._scorers.base import Scorer
-from dsh_reviewer._steps import Flow
 from dsh_reviewer._turns.turn import Turn
+from dsh_support.drivers import Flow, Invoke
 from dsh_support.forks import reset_after_fork
 
 from .adapter import Adapter
@@ -53,16 +53,6 @@ class _Rejection(msgspec.Struct, Generic[Message, Response]):
     exchange: list[Message]
     responses_since: int = 0
     """How many responses have joined the framework's history since."""
-
-
-class _ModelCall(msgspec.Struct):
-    function: Callable[[], Any]
-
-    def run(self) -> Any:
-        return self.function()
-
-    async def arun(self) -> Any:
-        return await self.function()
 
 
 class Revision(Generic[Message, Response]):
@@ -100,7 +90,10 @@ class Revision(Generic[Message, Response]):
         return is_absorbed
 
     def settle(
-        self, history: Sequence[Message], ask: Callable[[list[Message]], Any], own_model: Scorer
+        self,
+        history: Sequence[Message],
+        ask: Callable[[list[Message]], Awaitable[Response] | Response],
+        own_model: Scorer,
     ) -> Flow[Response]:
         """Call `ask` until it gives a response that the framework may have."""
         failure, self._tool_failure = self._tool_failure, None
@@ -108,7 +101,7 @@ class Revision(Generic[Message, Response]):
             return (yield from self._give_up(failure, history, own_model))
         while True:
             try:
-                response: Response = yield _ModelCall(partial(ask, self._with_rejections(history)))
+                response = yield from Invoke(partial(ask, self._with_rejections(history)))
             except Exception as error:
                 if not self._survives(error, history):
                     raise

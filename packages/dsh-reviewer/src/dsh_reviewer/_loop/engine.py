@@ -18,11 +18,11 @@ from dsh_reviewer._settings.schema import (
     provider_named,
     settings_path,
 )
-from dsh_reviewer._steps import Flow
 from dsh_reviewer._text import brief
 from dsh_reviewer._turns.feedback import write_feedback
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.credentials import Credentials
+from dsh_support.drivers import Flow
 from dsh_support.files import StrPath, home_folder
 from dsh_support.live import SettingsError
 from dsh_support.vendors.errors import read_exception

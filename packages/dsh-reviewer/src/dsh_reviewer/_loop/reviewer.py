@@ -6,8 +6,8 @@ from typing import Any, Self, Unpack
 from dsh_reviewer._reviews.review import Outcome, Review
 from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._settings.schema import Overrides, Settings
-from dsh_reviewer._steps import arun, run
 from dsh_reviewer._turns.turn import Turn
+from dsh_support.drivers import arun, run
 from dsh_support.files import StrPath
 
 from .engine import Engine

@@ -9,9 +9,10 @@ import msgspec
 
 from dsh_reviewer._reviews.review import Outcome, Review
 from dsh_reviewer._scorers.base import Scorer
-from dsh_reviewer._steps import AgentCall, Flow
+from dsh_reviewer._steps import AgentCall
 from dsh_reviewer._turns.transcript import Work
 from dsh_reviewer._turns.turn import Turn
+from dsh_support.drivers import Flow
 
 from .agent import Attempt, Handover, is_action
 from .challenges import Progress
@@ -38,7 +39,7 @@ def run_agent(
     while True:
         handover = Handover(working)
         try:
-            returned = yield AgentCall(partial(agent, handover.messages))
+            returned = yield from AgentCall(partial(agent, handover.messages))
             attempt = handover.read(returned)
         except Exception as error:
             if not progress.survives(error, engine.settings.get()):

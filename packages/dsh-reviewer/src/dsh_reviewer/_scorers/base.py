@@ -7,8 +7,8 @@ import msgspec
 
 from dsh_reviewer._reviews.review import Failure, Usage
 from dsh_reviewer._settings.schema import Settings
-from dsh_reviewer._steps import Flow
 from dsh_support.credentials import Credentials
+from dsh_support.drivers import Flow
 from dsh_support.vendors.completions import Completed
 from dsh_support.vendors.context import CUT_REMEDY, prompt_was_cut
 from dsh_support.vendors.errors import Cause, ServerError

@@ -1,15 +1,15 @@
 """Scoring with a chat model over HTTP."""
 
 import re
+import time
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import msgspec
-import tenacity
-
 from dsh_reviewer._settings.providers import ChatProtocol, Provider
-from dsh_reviewer._steps import Flow, Pause
+from dsh_support.backoff import Backoff, retry
 from dsh_support.credentials import Key
+from dsh_support.drivers import Flow, Step
 from dsh_support.http import AsyncSender, Fault, Post, Reply, Sender, TransportError
 from dsh_support.live import SettingsError
 from dsh_support.vendors.completions import Completed, read_completed
@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     import httpx
 
 _ATTEMPTS = 3
+_FIRST_PAUSE_S = 0.25
 # The model behind a gateway that answers so may still finish, and be paid for.
 _GAVE_UP_WAITING = (408, 504, 524)
-_BACKOFF = tenacity.wait_exponential(multiplier=0.25) + tenacity.wait_random(0, 0.1)
 _FAULTS: dict[Fault, str] = {
     "unreachable": "it cannot be reached; check the base URL, and that the server is up",
     "bad-proxy": "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used",
@@ -47,7 +47,7 @@ class ServerMessage(Exception):
     """A server's own words, without the echoes that can be recognised. Never stored or logged."""
 
 
-class _Send(msgspec.Struct):
+class _Send(Step[Reply]):
     post: Post
     sender: Sender | None
     async_sender: AsyncSender | None
@@ -122,21 +122,17 @@ class ChatScorer(TextScorer):
     def _complete(
         self, job: Job, messages: list[dict[str, str]], max_tokens: int
     ) -> Flow[Completed]:
-        # tenacity only plans each pause here; the driver takes it, blocking or not.
-        pauses: list[float] = []
-        for attempt in tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(_TransientError),
-            stop=tenacity.stop_after_attempt(_ATTEMPTS)
-            | tenacity.stop_before_delay(job.remaining_s()),
-            wait=_wait_s,
-            sleep=pauses.append,
-            reraise=True,
-        ):
-            if pauses:
-                yield Pause(pauses.pop())
-            with attempt:
-                completion = yield from self._exchange(job, messages, max_tokens)
-        return completion
+        exchange = partial(self._exchange, job, messages, max_tokens)
+        deadline = time.monotonic() + job.remaining_s()
+        backoff = Backoff(_ATTEMPTS, _FIRST_PAUSE_S, deadline, as_asked=True)
+
+        def backoff_for(error: BaseException) -> Backoff | None:
+            return backoff if isinstance(error, _TransientError) else None
+
+        try:
+            return (yield from exchange())
+        except _TransientError as error:
+            return (yield from retry(error, exchange, backoff_for))
 
     def _exchange(
         self, job: Job, messages: list[dict[str, str]], max_tokens: int
@@ -152,7 +148,7 @@ class ChatScorer(TextScorer):
             {"anthropic-version": "2023-06-01"} if is_anthropic else {},
         )
         try:
-            reply: Reply = yield _Send(post, self._sender, self._async_sender)
+            reply = yield from _Send(post, self._sender, self._async_sender)
         except TransportError as error:
             if not error.was_sent:
                 job.waive()
@@ -238,10 +234,3 @@ def _hidden(said: str, job: Job, post: Post) -> ServerMessage:
     shown = job.submission
     texts = {"[turn]": [*shown.prompts, shown.reply, *shown.tool_results, *shown.rubric]}
     return ServerMessage(hide_echoes(said, key=post.key, url=post.url, texts=texts))
-
-
-def _wait_s(state: tenacity.RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    if isinstance(error, _TransientError) and error.retry_after_ms is not None:
-        return error.retry_after_ms / 1000
-    return _BACKOFF(state)

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from dsh_reviewer._steps import BoundedCall, Flow
+from dsh_reviewer._steps import BoundedCall
+from dsh_support.drivers import Flow
 from dsh_support.vendors.completions import Completed, SdkResponse, as_document, read_completed
 from dsh_support.vendors.endings import ending_of
 from dsh_support.vendors.errors import read_exception
@@ -42,7 +43,7 @@ class FunctionScorer(TextScorer):
         limit = {"max_tokens": max_tokens} if self._takes_limit else {}
         call = BoundedCall(partial(self._function, messages, **limit), job.begin_call())
         try:
-            result = yield call
+            result = yield from call
         except Exception as error:
             if (failed := read_exception(error)).status is None:
                 raise

@@ -5,8 +5,9 @@ from functools import partial
 from typing import Literal
 
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Noul, Result, Usage
-from dsh_reviewer._steps import BoundedCall, Flow
+from dsh_reviewer._steps import BoundedCall
 from dsh_reviewer._text import brief
+from dsh_support.drivers import Flow
 
 from .base import SEE_THE_CAUSE, Job, Scorer, ScoringError
 from .submission import criteria
@@ -89,7 +90,7 @@ class JudgeScorer(Scorer):
             attribution={"caller": "dsh-reviewer"},
         )
         try:
-            result: Result = yield BoundedCall(ask, timeout_s)
+            result = yield from BoundedCall(ask, timeout_s)
         except JudgmentError as error:
             _bill(job, error.usage)
             raise _failure(error) from error

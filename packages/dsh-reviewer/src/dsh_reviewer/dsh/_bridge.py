@@ -22,8 +22,8 @@ from dsh_reviewer._reviews.review import Review, ReviewError
 from dsh_reviewer._scorers.base import Completion
 from dsh_reviewer._scorers.function import FunctionScorer
 from dsh_reviewer._settings.schema import log
-from dsh_reviewer._steps import arun
 from dsh_reviewer._turns.turn import Turn
+from dsh_support.drivers import arun
 from dsh_support.loopback import Receive, Scope, Send, read_body, refuse
 
 from ._events import Stop

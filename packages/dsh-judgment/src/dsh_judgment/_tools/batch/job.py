@@ -14,7 +14,7 @@ import msgspec
 
 from dsh_judgment._answers.documents import result_document, stored_error_document
 from dsh_judgment._bulk.run import Finished
-from dsh_judgment._wrappers.backoff import is_passing
+from dsh_judgment._wrappers.retrying import is_passing
 from dsh_judgment_contract import JudgmentError, State
 
 from .input import Input
