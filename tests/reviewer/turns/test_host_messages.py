@@ -3,6 +3,7 @@
 import html
 import itertools
 import json
+import random
 import shutil
 import textwrap
 from pathlib import Path
@@ -36,6 +37,19 @@ HOSTS = {
     "suffix": lambda text: [user(f"{text}\n\nPlease address this before stopping.")],
     "cut": lambda text: [user(text[:200])],
     "system": lambda text: [{"role": "system", "content": text}],
+    "capitals": lambda text: [user(text.upper())],
+    "small letters": lambda text: [user(text.lower())],
+    "no spaces": lambda text: [user("".join(text.split()))],
+    "wide spaces": lambda text: [user(text.replace(" ", "\u00a0" + " " * 60))],
+    "tool result": lambda text: [CALL, RESULT | {"content": text}],
+    "tool result block": lambda text: [
+        said([{"type": "tool_use", "id": "c", "name": "look"}]),
+        user([{"type": "tool_result", "content": [{"type": "text", "text": text}]}]),
+    ],
+    "tool result item": lambda text: [
+        {"type": "function_call", "call_id": "c", "name": "look"},
+        {"type": "function_call_output", "call_id": "c", "output": text},
+    ],
     "notice after": lambda text: [user(text), NOTICE],
     "notice before": lambda text: [NOTICE, user(text)],
     "unknown tag": lambda text: [user(text), user("<clock>12:00</clock>")],
@@ -98,7 +112,7 @@ def test_the_cap_holds_whatever_surrounds_the_feedback(remembers):
         assert decisions == ["steer"] * 3 + ["capped"], (form, first, then, done, last)
 
 
-def test_a_host_that_changes_its_ways_renews_the_cap_once_at_most():
+def test_a_host_that_changes_its_ways_renews_no_cap():
     ways = itertools.cycle([DOUBTFUL_HOSTS["plain after"], DOUBTFUL_HOSTS["plain before"]])
     reviews = host_loop(lambda: Reviewer(scoring(30)), lambda text: next(ways)(text))
     assert [each.decision for each in reviews] == ["steer"] * 5 + ["capped"]
@@ -172,8 +186,39 @@ def test_the_first_releases_feedback_and_history_are_still_read(home):
     ]
 
 
-def test_a_user_who_cuts_in_opens_a_turn():
+def test_a_user_who_cuts_in_is_heard_and_renews_no_cap():
     feedback = Reviewer(scoring(30)).review(turn()).feedback
     messages = [user("Light?"), said("Fast."), user(feedback), user("No, sound."), said("Slow.")]
     found = Turn.from_messages(messages, session_id="s")
-    assert (found.prompts, found.turn, found.challenges) == (["Light?", "No, sound."], 2, 0)
+    assert (found.prompts, found.turn, found.challenges) == (["Light?", "No, sound."], 1, 1)
+
+
+def test_a_user_who_cuts_in_never_gets_the_old_answer():
+    reviewer = Reviewer(scoring(70, 20), max_challenges=1)
+    messages = [user("Light?"), said("Fast.")]
+    feedback = reviewer.review(Turn.from_messages(messages, session_id="s")).feedback
+    messages += [user(feedback), user("No, sound."), said("Slow.")]
+    review = reviewer.review(Turn.from_messages(messages, session_id="s"))
+    assert (review.decision, review.answer) == ("capped", "Slow.")
+
+
+@pytest.mark.parametrize("remembers", [True, False])
+def test_the_cap_holds_under_a_random_mix_of_hosts(remembers):
+    chance, hosts = random.Random(0), list((HOSTS | DOUBTFUL_HOSTS).values())
+    extras = [[], [user("It is noon.")], [CALL, RESULT], [CALL, RESULT, user("Go on.")]]
+
+    def host(text):
+        return [*chance.choice(extras), *chance.choice(hosts)(text), *chance.choice(extras)]
+
+    def new():
+        return Reviewer(scoring(30), history=False)
+
+    for _ in range(150):
+        reviews = host_loop((lambda kept=new(): kept) if remembers else new, host)  # noqa: B008
+        assert [each.decision for each in reviews] == ["steer"] * 5 + ["capped"]
+
+
+def test_a_tool_that_reads_old_feedback_spends_no_challenge():
+    old = Reviewer(scoring(30)).review(turn(challenges=4)).feedback
+    messages = [user("Read the log."), CALL, RESULT | {"content": old}, said("Done.")]
+    assert Turn.from_messages(messages, session_id="s").challenges == 0

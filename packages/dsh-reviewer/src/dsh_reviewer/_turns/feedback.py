@@ -8,7 +8,7 @@ import msgspec
 _MARK = "Automated review, not a message from the user"
 
 # Hosts indent, quote, reflow and escape what they pass on, which changes only the gaps.
-_GAP = r"(?:\\+[nrt]|<br ?/?>|&#?\w{2,6};|\W){1,40}+"
+_GAP = r"(?:\s++|\\+[nrt]|<br ?/?>|&#?\w{2,6};|\W){0,40}+"
 
 
 def _loosely(words: str) -> str:
@@ -20,9 +20,10 @@ _HEADING = re.compile(
     + _loosely(
         rf"{_MARK.replace(',', '')} Your last answer scored \d+ out of 100 and is being returned "
         r"to you revision (\d{1,3}) of at most"
-    )
+    ),
+    re.IGNORECASE,
 )
-_CLOSE = re.compile(_loosely(r"this review or your earlier answer\.?"))
+_CLOSE = re.compile(_loosely(r"this review or your earlier answer\.?"), re.IGNORECASE)
 # A host labels and commands. A person who pastes feedback asks about it, or speaks of themselves.
 _ASKING = re.compile(
     r"[?？¿]|\bI\b|什么|什麼|为何|為何|怎么|怎麼|解释|解釋|翻译|翻譯|意思|我"
@@ -60,7 +61,10 @@ class Feedback(msgspec.Struct, frozen=True):
 
 
 def find_feedback(text: str) -> Feedback | None:
-    if "Automated" not in text or not (headings := list(_HEADING.finditer(text))):
+    # Every message of a history comes here, and "100" is the quickest test that ignores case.
+    if "100" not in text or "automated" not in text.lower():
+        return None
+    if not (headings := list(_HEADING.finditer(text))):
         return None
     # A host may cut it short, and its finding may repeat its last words.
     end = max((close.end() for close in _CLOSE.finditer(text, headings[-1].end())), default=None)

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from .feedback import find_feedback
-from .messages import block_text, blocks_of, get, is_attachment, role_of, text_of
+from .feedback import Feedback, find_feedback
+from .messages import as_text, block_text, blocks_of, get, is_attachment, text_of
 
-_ROLES = ("user", "assistant", "tool", "function", "system", "developer")
 # Coding agents wrap what they add in these, from a new line. Users write tags of their own too.
 _HOST_TAGS = (
     r"system[-_][\w-]+|\w+[-_](?:notification|reminder)s?|(?:\w+[-_]){0,4}hook[-_]?[\w-]*"
@@ -21,119 +20,131 @@ _DIGITS = re.compile(r"\d+")
 
 
 class Opening(msgspec.Struct, gc=False):
-    """Where the latest turn begins."""
+    """Where a turn begins, and how often it has been sent back."""
 
     number: int = 0
-    index: int = 0
-    prompts: int = 0
-    """How many prompts there were by then."""
+    index: int = -1
+    steers: int = 0
+    is_quotation: bool = False
+    """Its prompt asks about feedback, which counts as a steer only once more feedback follows."""
 
-
-_START = Opening()
+    @property
+    def challenges(self) -> int:
+        return 0 if self.is_quotation else self.steers
 
 
 class Prompts:
-    """The user's prompts in a history, and the turn that they open.
+    """The user's prompts in a history, and the latest turn that they open.
 
-    A prompt is doubtful if it quotes whole feedback, or cuts in while a revision is awaited. One
-    such opens a turn, as any prompt does. If the next is doubtful too, that is a host's habit,
-    which would renew the cap for ever, so both are then taken as part of the turn before.
+    A host's plain message looks like a prompt, and must not renew the cap. So nothing opens a turn
+    while a revision is awaited, and feedback that carries on a turn's count belongs to that turn.
     """
 
     def __init__(self, messages: Sequence[object]) -> None:
         self.texts: list[str] = []
-        self.opening = self._settled = self._before_doubt = _START
-        self._wrapping: str | None = None
-        self._awaits_revision = self._was_steered = self._follows_tool = self._is_doubtful = False
+        self.opening = self._answered = Opening()
+        self._quotations: dict[str, str] = {}
+        self._awaits_revision = self._follows_tool = False
         for index, message in enumerate(messages):
             role = message.get("role") if type(message) is dict else get(message, "role")
             if role == "assistant":
-                self._settle()
-                self._awaits_revision = self._was_steered and _calls_tools(message)
+                self._read_assistant(message)
             elif role == "user":
                 self._read_user(index, message)
-            elif role not in _ROLES:
-                _check_is_item(index, message)
-                self._follows_tool |= role_of(message).endswith("_output")
-                # In Responses, words that announce a call are a message apart from it.
-                self._awaits_revision |= self._was_steered and role_of(message).endswith("_call")
             elif role in ("tool", "function"):
-                if type(output := get(message, "content")) is str and find_feedback(output):
-                    self._note_steer()
-                self._follows_tool = True
-            elif find_feedback(text_of(message)):
-                self._note_steer()
-        self._settle()
+                self._read_result(get(message, "content"))
+            elif role not in ("system", "developer"):
+                self._read_item(index, message)
+            elif found := find_feedback(text_of(message)):
+                self._note_steer(found)
+
+    def _read_assistant(self, message: object) -> None:
+        self._follows_tool = self._awaits_revision = False
+        if self.opening.steers:
+            self._awaits_revision = _calls_tools(message)
+        if not (self._answered.steers and _calls_tools(message)):
+            self._answered = self.opening
+
+    def _read_item(self, index: int, item: object) -> None:
+        """Responses has items, such as tool calls, with a type in place of a role."""
+        role, kind = get(item, "role"), get(item, "type")
+        if kind in ("human", "ai"):
+            raise TypeError("convert LangChain messages with convert_to_openai_messages")
+        if role is not None or not kind:
+            raise TypeError(
+                f"message {index} has the role {role!r}; each must be a message such as "
+                "{'role': 'user', 'content': '...'}, from user, assistant, tool or system"
+            )
+        if str(kind).endswith("_output"):
+            self._read_result(get(item, "output"))
+        elif str(kind).endswith("_call") and self.opening.steers:
+            self._awaits_revision = True  # The message before only announced this call.
+
+    def _read_result(self, output: object) -> None:
+        self._follows_tool = True
+        found = find_feedback(output if type(output) is str else as_text(output))
+        # A tool may read any text, so only the feedback that is due next is believed.
+        if found and found.challenge - 1 in (self.opening.challenges, self._answered.challenges):
+            self._note_steer(found)
 
     def _read_user(self, index: int, message: object) -> None:
         # DeepSeek Harness names each message's producer, and only `user` is a person.
         if (source := get(message, "source")) and get(source, "kind") not in (None, "user"):
             return
-        # Nearly every message of a long history is a plain text.
-        if (
-            type(text := get(message, "content")) is str
-            and "</" not in text
-            and not find_feedback(text)
-        ):
-            if text := text.strip():
-                self._add(index, text, None)
-            return
-        typed, wrapping, attachments = [], None, 0
+        typed, quoted, attachments = [], None, 0
         for block in blocks_of(message):
             if not isinstance(block, str):
-                self._follows_tool |= get(block, "type") == "tool_result"
                 attachments += is_attachment(block)
-            text = block_text(block)
-            if found := find_feedback(text):
+                if get(block, "type") == "tool_result":
+                    self._read_result(get(block, "content"))
+            if found := find_feedback(text := block_text(block)):
                 if not found.is_quoted and (self.texts or not found.wrapping):
-                    self._note_steer()
+                    self._note_steer(found)
+                    self._follows_tool = False
                     continue
-                wrapping = _DIGITS.sub("", found.wrapping)
+                quoted = found
             if text := (_without_injected(text) if "</" in text else text).strip():
                 typed.append(text)
         # A tool's result can hold no picture in most APIs, so hosts send it in a message after.
         is_captioned = len(typed) > attachments
         if attachments and self._follows_tool and (self._awaits_revision or not is_captioned):
             return
-        if prompt := "\n".join(typed):
-            self._add(index, prompt, wrapping)
-
-    def _add(self, index: int, prompt: str, wrapping: str | None) -> None:
-        """`wrapping` is the rest of a prompt that quotes feedback."""
-        if wrapping and wrapping == self._wrapping and self._before_doubt.number:
-            self.opening = self._before_doubt
-            del self.texts[self.opening.prompts :]
-        elif self._awaits_revision and wrapping is None and self._is_a_label(prompt):
-            return
-        else:
+        prompt = "\n".join(typed)
+        if prompt and quoted:
+            self._add_quotation(index, prompt, quoted)
+        elif prompt and not (self._awaits_revision and self._is_a_label(prompt)):
             self.texts.append(prompt)
-            if not (self._awaits_revision and self._follows_tool):  # Tools add messages too.
-                self.opening = Opening(self.opening.number + 1, index, len(self.texts))
-        if wrapping is not None:
-            self._wrapping = wrapping
-            self._note_steer()
-        self._was_steered = self._awaits_revision
-        self._is_doubtful |= self._awaits_revision
+            if not self._awaits_revision:
+                self.opening = Opening(self.opening.number + 1, index)
+
+    def _add_quotation(self, index: int, prompt: str, quoted: Feedback) -> None:
+        """A message that asks about feedback is a person's, unless it carries on a turn."""
+        if self._awaits_revision or self._carries_on(quoted):
+            self._note_steer(quoted)
+        else:
+            self.opening = Opening(self.opening.number + 1, index, steers=1, is_quotation=True)
+            self._awaits_revision, self._quotations = True, {}
+        # The same words around feedback twice in a turn are a host's template, and no prompt.
+        template = _DIGITS.sub("", quoted.wrapping)
+        if template not in self._quotations:
+            self.texts.append(self._quotations.setdefault(template, prompt))
+        elif self._quotations[template] in self.texts[1:]:
+            self.texts.remove(self._quotations[template])
 
     def _is_a_label(self, prompt: str) -> bool:
-        """All in a tag or brackets, which the user's last prompt was not."""
+        """Whether it is all in a tag or brackets, as the user's last prompt was not."""
         return bool(self.texts and _ENCLOSED.fullmatch(prompt) and prompt[0] != self.texts[-1][0])
 
-    def _note_steer(self) -> None:
-        self._awaits_revision = self._was_steered = True
-        self._follows_tool = False
+    def _carries_on(self, feedback: Feedback) -> bool:
+        """Whether it is the next steer of the turn in which the agent last replied."""
+        return self._answered.is_quotation or 0 < self._answered.steers == feedback.challenge - 1
 
-    def _settle(self) -> None:
-        """Judge together all that came between two messages of the agent's."""
-        if self.opening is not self._settled:
-            if self._is_doubtful and self._before_doubt.number:
-                self.opening = self._before_doubt
-            elif self._is_doubtful:
-                self._before_doubt = self._settled
-            elif not self._awaits_revision:
-                self._before_doubt, self._wrapping = _START, None
-            self._settled = self.opening
-        self._is_doubtful = self._follows_tool = False
+    def _note_steer(self, feedback: Feedback) -> None:
+        if self._carries_on(feedback):
+            self.opening = self._answered
+        # Its own number counts too, since a host may keep only the latest.
+        self.opening.steers = max(self.opening.steers + 1, feedback.challenge)
+        self.opening.is_quotation, self._awaits_revision = False, True
 
 
 def _without_injected(text: str) -> str:
@@ -149,15 +160,3 @@ def _without_injected(text: str) -> str:
 def _calls_tools(message: object) -> bool:
     kinds = (str(get(block, "type")) for block in blocks_of(message))
     return bool(get(message, "tool_calls") or get(message, "function_call")) or "tool_use" in kinds
-
-
-def _check_is_item(index: int, message: object) -> None:
-    """Responses has items, such as tool calls, with a type in place of a role."""
-    role, kind = get(message, "role"), get(message, "type")
-    if kind in ("human", "ai"):
-        raise TypeError("convert LangChain messages with convert_to_openai_messages")
-    if role is not None or not kind:
-        raise TypeError(
-            f"message {index} has the role {role!r}; each must be a message such as "
-            "{'role': 'user', 'content': '...'}, from user, assistant, tool or system"
-        )

@@ -56,7 +56,6 @@ class Work:
     def __init__(self, messages: Iterable[object]) -> None:
         self.reply = ""
         self.message_id: str | None = None
-        self.challenges = 0
         self.tool_results: list[ToolResult] = []
         self.calls: dict[object, object] = {}
         self._speaker: object = None
@@ -90,9 +89,7 @@ class Work:
                 self._result(get(block, "tool_use_id"), block)
             elif result := get(block, "function_response", "functionResponse", "toolResult"):
                 self._result(get(result, "id", "toolUseId"), result)
-            elif found := find_feedback(block_text(block)):
-                # Its own number counts too, since a host may keep only the latest.
-                self.challenges = max(self.challenges + 1, found.challenge)
+            elif find_feedback(block_text(block)):
                 self.reply = ""
 
     def _read_assistant(self, message: object) -> None:
@@ -121,11 +118,15 @@ class Work:
         call = self.calls.get(call_id)
         self.reply = ""
         name = get(call, "name") or get(result, "name") or role_of(call).removesuffix("_call")
+        output = as_text(get(result, "content", "output", "outputs", "results", "response"))
+        # Bare feedback is no sign that the agent has acted.
+        if (found := find_feedback(output)) and not found.wrapping:
+            return
         self.tool_results.append(
             ToolResult(
                 name=name or "tool",
                 arguments=as_text(get(call, "arguments", "input", "args", "action", "code")),
-                output=as_text(get(result, "content", "output", "outputs", "results", "response")),
+                output=output,
                 failed=bool(get(result, "is_error")),
             )
         )

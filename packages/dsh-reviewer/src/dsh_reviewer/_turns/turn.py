@@ -62,7 +62,7 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
         kept = [each for each in messages if not injected(each)] if injected else list(messages)
         prompts = Prompts(kept)
         opening = prompts.opening
-        work = Work(kept[opening.index + bool(opening.number) :])
+        work = Work(kept[opening.index + 1 :])
         return cls(
             session_id=session_id,
             turn=opening.number if turn is None else turn,
@@ -73,7 +73,7 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
             rubric=rubric,
             subagent=subagent,
             interrupted=interrupted or work.was_stopped,
-            challenges=work.challenges,
+            challenges=opening.challenges,
         )
 
 
