@@ -222,3 +222,19 @@ def test_a_tool_that_reads_old_feedback_spends_no_challenge():
     old = Reviewer(scoring(30)).review(turn(challenges=4)).feedback
     messages = [user("Read the log."), CALL, RESULT | {"content": old}, said("Done.")]
     assert Turn.from_messages(messages, session_id="s").challenges == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"source": {"data": "a dog"}}, ("steer", 1, "Second")),
+        ({"cache_control": {"type": "ephemeral"}}, ("capped", 2, "First")),
+    ],
+)
+def test_a_swapped_attachment_is_another_question(make, change, expected):
+    reviewer = make(scoring(70, 20), max_challenges=1)
+    picture = {"type": "image", "source": {"data": "a cat"}}
+    for block, reply in [(picture, "First"), (picture | change, "Second")]:
+        messages = [user([{"type": "text", "text": "What is it?"}, block]), said(reply)]
+        review = reviewer.review(Turn.from_messages(messages, session_id="s"))
+    assert (review.decision, review.attempt, review.answer) == expected

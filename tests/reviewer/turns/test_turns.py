@@ -73,9 +73,11 @@ def read(messages, **options):
 
 @pytest.mark.parametrize("messages", [OPENAI, ANTHROPIC, RESPONSES])
 def test_every_style_gives_the_same_turn(messages):
+    (picture,) = read(messages).attachments
     assert read(messages) == Turn(
         session_id="s",
         turn=2,
+        attachments=(picture,),
         prompts=["Hello", "Save it\n[image not shown]"],
         reply="It is saved.",
         tool_results=[ToolResult(name="save", arguments='{"to": "a"}', output="ok")],

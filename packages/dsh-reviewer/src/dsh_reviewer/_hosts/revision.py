@@ -127,9 +127,11 @@ class Revision(Generic[Message, Response]):
         """The turn so far. Nothing that is added during a run renews its cap."""
         so_far = Turn.from_messages(self._dialect.as_chat(history), session_id=self._session_id)
         asked = self._asked or so_far
-        prompts = asked.prompts if self.is_open and not self._dialect.hears_user else so_far.prompts
-        self._progress.note_prompts(prompts)
-        self._asked = msgspec.structs.replace(so_far, turn=asked.turn, prompts=prompts)
+        heard = asked if self.is_open and not self._dialect.hears_user else so_far
+        self._progress.note_prompts(heard.prompts, heard.attachments)
+        self._asked = msgspec.structs.replace(
+            so_far, turn=asked.turn, prompts=heard.prompts, attachments=heard.attachments
+        )
         return self._asked
 
     def _survives(self, error: Exception, history: Sequence[Message]) -> bool:

@@ -40,15 +40,18 @@ class Draft(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class _Question(msgspec.Struct, frozen=True):
-    """A turn's prompts, in constant space."""
+    """A turn's prompts, as hashes."""
 
     count: int
     digest: int
     latest: int
+    attachments: tuple[int | str, ...]
 
     def is_asked_in(self, later: "_Question") -> bool:
         """Hosts trim the start of a history, which changes no question."""
-        return later == self or (later.latest == self.latest and later.count < self.count)
+        is_trimmed = later.latest == self.latest and later.count < self.count
+        kept = self.attachments[len(self.attachments) - len(later.attachments) :]
+        return later == self or (is_trimmed and later.attachments == kept)
 
 
 class Progress(msgspec.Struct):
@@ -67,11 +70,12 @@ class Progress(msgspec.Struct):
     def note_action(self) -> None:
         self.is_outdated = True
 
-    def note_prompts(self, prompts: Sequence[str]) -> bool:
+    def note_prompts(self, prompts: Sequence[str], attachments: Sequence[int | str]) -> bool:
         """Drop the draft if these ask something else, and say whether they do."""
         digests = tuple(map(hash, prompts))
         earlier = self.question
-        self.question = _Question(len(digests), hash(digests), digests[-1] if digests else 0)
+        latest = digests[-1] if digests else 0
+        self.question = _Question(len(digests), hash(digests), latest, tuple(attachments))
         if earlier is None or earlier.is_asked_in(self.question):
             return False
         self.fallback, self.rejected = None, ()
@@ -80,9 +84,13 @@ class Progress(msgspec.Struct):
     def follow(self, turn: Turn) -> None:
         """Work out what a host with its own loop has done since it last asked."""
         prompts = [asked for asked in map(without_feedback, turn.prompts) if asked]
-        awaited = self.question.latest if self.question and self.fallback else None
+        awaited = self.question if self.fallback else None
         # Whatever is added while a revision is awaited may be the host's, and renews no cap.
-        if self.note_prompts(prompts) and awaited not in {*map(hash, prompts)}:
+        if self.note_prompts(prompts, turn.attachments) and not (
+            awaited
+            and awaited.latest in map(hash, prompts)
+            and set(awaited.attachments[-1:]) <= set(turn.attachments)
+        ):
             self.challenges = 0
         self.challenges = max(self.challenges, turn.challenges)
         results, earlier = [*turn.tool_results], self.tools

@@ -1,6 +1,7 @@
 """Reading one message of any vendor or framework, as a dict or as its SDK's object."""
 
 import json
+import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -48,6 +49,13 @@ def block_text(block: object) -> str:
 
 def is_attachment(block: object) -> bool:
     return get(block, "type") not in (None, *_TEXT_BLOCKS) and bool(block_text(block))
+
+
+def fingerprint(value: object) -> int:
+    """A checksum of an attachment, without `cache_control`, which hosts move from call to call."""
+    if isinstance(value, Mapping):
+        value = {key: fingerprint(value[key]) for key in sorted(value) if key != "cache_control"}
+    return zlib.crc32(value if type(value) is bytes else str(value).encode(errors="replace"))
 
 
 def text_of(message: object) -> str:

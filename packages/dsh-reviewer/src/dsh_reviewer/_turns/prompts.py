@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from .feedback import Feedback, find_feedback
-from .messages import as_text, block_text, blocks_of, get, is_attachment, text_of
+from .messages import as_text, block_text, blocks_of, fingerprint, get, is_attachment, text_of
 
 # Coding agents wrap what they add in these, from a new line. Users write tags of their own too.
 _HOST_TAGS = (
@@ -42,6 +42,7 @@ class Prompts:
 
     def __init__(self, messages: Sequence[object]) -> None:
         self.texts: list[str] = []
+        self.attachments: list[int] = []
         self.opening = self._answered = Opening()
         self._quotations: dict[str, str] = {}
         self._awaits_revision = self._follows_tool = False
@@ -91,11 +92,12 @@ class Prompts:
         # DeepSeek Harness names each message's producer, and only `user` is a person.
         if (source := get(message, "source")) and get(source, "kind") not in (None, "user"):
             return
-        typed, quoted, attachments = [], None, 0
+        typed, quoted, attachments = [], None, []
         for block in blocks_of(message):
             if not isinstance(block, str):
-                attachments += is_attachment(block)
-                if get(block, "type") == "tool_result":
+                if is_attachment(block):
+                    attachments.append(block)
+                elif get(block, "type") == "tool_result":
                     self._read_result(get(block, "content"))
             if found := find_feedback(text := block_text(block)):
                 if not found.is_quoted and (self.texts or not found.wrapping):
@@ -106,10 +108,11 @@ class Prompts:
             if text := (_without_injected(text) if "</" in text else text).strip():
                 typed.append(text)
         # A tool's result can hold no picture in most APIs, so hosts send it in a message after.
-        is_captioned = len(typed) > attachments
+        is_captioned = len(typed) > len(attachments)
         if attachments and self._follows_tool and (self._awaits_revision or not is_captioned):
             return
         prompt = "\n".join(typed)
+        self.attachments += map(fingerprint, attachments)
         if prompt and quoted:
             self._add_quotation(index, prompt, quoted)
         elif prompt and not (self._awaits_revision and self._is_a_label(prompt)):

@@ -26,6 +26,8 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
     interrupted: bool = False
     challenges: int = 0
     """Steers known to have been made in this turn, perhaps by another process."""
+    attachments: Sequence[int | str] = ()
+    """An id or a hash of each file in the prompts, by which a swapped one is noticed."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.reply, str):
@@ -74,6 +76,7 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
             subagent=subagent,
             interrupted=interrupted or work.was_stopped,
             challenges=opening.challenges,
+            attachments=tuple(prompts.attachments),
         )
 
 
