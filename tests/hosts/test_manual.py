@@ -25,7 +25,7 @@ def test_the_frameworks_page(model, monkeypatch, capsys):
     for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE"):
         monkeypatch.setenv(name, scripted.url)
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
-    in_a_thread(run_examples, "docs/frameworks.md")
+    in_a_thread(run_examples, "docs/guides/frameworks.md")
     assert capsys.readouterr().out == "Good.\n" * 3 + "[('steer', 40), ('pass', 90)]\n"
 
 

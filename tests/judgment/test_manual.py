@@ -30,30 +30,42 @@ def typesafe(respx_mock, monkeypatch):
         yield
 
 
-@pytest.mark.parametrize("page", ["judgment", "settings", "errors", "ledger"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "docs/guides/ask.md",
+        "docs/guides/connect.md",
+        "docs/guides/http.md",
+        "docs/guides/spending.md",
+        "docs/reference/client.md",
+        "docs/reference/errors.md",
+    ],
+)
 def test_python_examples(page):
-    assert "Client" in run_examples(f"docs/{page}.md")
+    assert "Client" in run_examples(page)
 
 
-@pytest.mark.parametrize("page", ["docs/contract.md", "packages/dsh-judgment-contract/README.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/reference/contract.md", "packages/dsh-judgment-contract/README.md"]
+)
 def test_the_contracts_examples(page):
     assert run_examples(page)["spam_probability"](FakeJudge({"spam": 0.7}), "Buy now") == 0.7
 
 
 def test_the_settings_file(home):
-    (home / "judgment.toml").write_text(blocks("docs/settings.md", "toml")[0])
+    (home / "judgment.toml").write_text(blocks("docs/guides/connect.md", "toml")[0])
     assert Client().status().purposes["browser.action"].usable
 
 
 def test_the_fast_transports_settings(home):
-    (home / "judgment.toml").write_text(blocks("docs/speed.md", "toml")[0])
+    (home / "judgment.toml").write_text(blocks("docs/guides/http.md", "toml")[0])
     assert Client().status().configured
 
 
 def test_commands():
     Path("ticket.txt").write_text("I was charged twice.")
-    Path("questions.yaml").write_text(blocks("docs/judgment.md", "yaml")[0])
-    scripts = blocks("docs/judgment.md", "sh") + blocks("docs/ledger.md", "sh")
+    Path("questions.yaml").write_text(blocks("docs/guides/ask.md", "yaml")[0])
+    scripts = blocks("docs/guides/ask.md", "sh") + blocks("docs/guides/spending.md", "sh")
     for line in "".join(scripts).splitlines():
         command, _, piped = line.partition(" < ")
         stdin = Path(piped).read_bytes() if piped else None

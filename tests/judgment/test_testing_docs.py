@@ -9,17 +9,22 @@ from tests.manual import ROOT, blocks, run_examples
 
 def test_the_testing_page(monkeypatch):
     monkeypatch.setenv("RECORD", "")
-    run_examples("docs/testing.md", MyJudge=testing.FakeJudge)["test_my_judge"]()
+    run_examples("docs/guides/testing.md")
 
 
-def test_the_page_names_everything_public():
-    page = (ROOT / "docs/testing.md").read_text(encoding="utf-8")
-    assert [name for name in testing.__all__ if name not in page] == []
+def test_the_page_on_writing_a_judge():
+    run_examples("docs/guides/write-a-judge.md", MyJudge=testing.FakeJudge)["test_my_judge"]()
+
+
+def test_the_pages_name_everything_public():
+    pages = ("guides/testing.md", "guides/write-a-judge.md", "reference/testing.md")
+    text = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in pages)
+    assert [name for name in testing.__all__ if name not in text] == []
 
 
 def test_the_host_model_page(serve):
     server = serve(lambda exchange: exchange.reply(completion('{"q1": 0.9}')))
     with openai.OpenAI(api_key="none", base_url=server.url) as chat:
-        assert run_examples("docs/host-model.md", chat=chat)["answer"].probability == 0.9
-    (settings,) = blocks("docs/host-model.md", "toml")
+        assert run_examples("docs/guides/chat-model.md", chat=chat)["answer"].probability == 0.9
+    (settings,) = blocks("docs/guides/chat-model.md", "toml")
     assert Client(tomllib.loads(settings)).status().connections["chat"].protocol == "host-model"

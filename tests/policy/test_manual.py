@@ -14,14 +14,18 @@ def test_the_policy_page(serve, monkeypatch, capsys):
     documents = [document(whole("chat", text)) for text in (REFUSAL, ANSWER)]
     monkeypatch.setenv("OPENAI_BASE_URL", serve(Model(*streamed * 2, *documents)).url)
     monkeypatch.setenv("OPENAI_API_KEY", "k")
-    names = run_examples("docs/policy.md")
+    names = run_examples("docs/guides/refusals.md")
     assert capsys.readouterr().out == names["text"] == ANSWER
     assert names["wasted_tokens"] == [7]
 
 
+def test_the_settings_page():
+    run_examples("docs/reference/policy-settings.md")
+
+
 def test_the_detector_page():
-    run_examples("docs/policy-detector.md")
-    (session,) = blocks("docs/policy-detector.md", "console")
+    run_examples("docs/guides/add-a-language.md")
+    (session,) = blocks("docs/guides/add-a-language.md", "console")
     command, _, output = session.partition("\n")
     assert CliRunner().invoke(main, shlex.split(command)[2:]).output == output
 

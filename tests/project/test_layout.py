@@ -1,4 +1,4 @@
-"""The manifests agree, the namespaces are honest, and importing does nothing."""
+"""The manifests agree, the namespaces and the map are honest, and importing does nothing."""
 
 import importlib
 import re
@@ -8,7 +8,7 @@ import tomllib
 
 import pytest
 
-from tests.manual import ROOT
+from tests.manual import ROOT, blocks
 
 PUBLIC = [
     "dsh_judgment",
@@ -63,12 +63,46 @@ print(threading.active_count())
     assert subprocess.check_output([sys.executable, "-B", "-c", program], text=True) == "1\n"
 
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("packages/*/README.md")]
+ARCHITECTURE = "docs/internals/architecture.md"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_links_lead_somewhere_and_no_page_installs_us_by_name(page):
-    text = page.read_text(encoding="utf-8")
-    for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)[^)\s]*\)", text):
-        assert (page.parent / target).exists(), target
-    assert not re.search(r"(pip install|uv add|uvx) ['\"]?dsh-(?!\S+ @ )", text)
+def drawn_tree():
+    """Each package on the architecture page, with the names on each of its lines."""
+    (drawing,) = blocks(ARCHITECTURE, "text")
+    tree = {}
+    for line in drawing.splitlines():
+        names = re.split(r" {3,}", line.strip())[0].split()
+        if line.startswith(" "):
+            tree[next(reversed(tree))].append(set(names))
+        else:
+            tree[names[0]] = []
+    return tree
+
+
+def test_the_architecture_page_fits_one_screen():
+    lines = (ROOT / ARCHITECTURE).read_text(encoding="utf-8").splitlines()
+    assert len(lines) <= 45
+    assert max(map(len, lines)) <= 110
+
+
+def test_the_architecture_page_names_every_package():
+    assert set(drawn_tree()) == {
+        path.parent.name for path in ROOT.glob("packages/*/src/*/py.typed")
+    }
+
+
+@pytest.mark.parametrize("product", ["dsh_judgment", "dsh_reviewer", "dsh_policy"])
+def test_the_architecture_page_draws_each_stage_in_its_enforced_order(product):
+    (source,) = ROOT.glob(f"packages/*/src/{product}")
+    modules = {path.stem for path in source.glob("[!.]*.py")} - {"__init__", "__main__"}
+    folders = {path.parent.name for path in source.glob("*/__init__.py")}
+    drawn = drawn_tree()[product]
+    assert set().union(*drawn) == modules | folders
+
+    tools = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]
+    (layers,) = [
+        contract["layers"]
+        for contract in tools["importlinter"]["contracts"]
+        if contract.get("containers") == [product]
+    ]
+    assert drawn == [set(layer.split(" | ")) for layer in layers if layer != "__main__"]

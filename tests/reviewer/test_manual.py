@@ -23,26 +23,34 @@ def base_url(serve):
     return f"{serve(handler).url}/v1"
 
 
-def test_the_reviewer_page(base_url, monkeypatch, caplog):
+def test_the_reviewer_guides(base_url, monkeypatch, caplog):
     monkeypatch.setenv("MY_API_KEY", "key")
     agent = Script("Fast.", "About 300,000 km/s.")
-    names = run_examples("docs/reviewer.md", base_url=base_url, agent=agent, judge=Judge())
+    names = run_examples("docs/guides/review.md", base_url=base_url, agent=agent)
+    names |= run_examples("docs/guides/own-loop.md", reviewer=names["reviewer"])
+    run_examples("docs/guides/scorers.md", judge=Judge())
     names["reviewer"].close()
     assert (names["outcome"].gain, names["review"].decision, caplog.text) == (50, "pass", "")
 
 
 def test_the_settings_and_api_pages(settings_file):
-    settings_file.write_text(blocks("docs/reviewer-settings.md", "json")[0])
-    assert run_examples("docs/reviewer-settings.md")["reviewer"].settings.review_model == "my-model"
-    assert run_examples("docs/reviewer-page.md")["app"].routes
+    settings_file.write_text(blocks("docs/reference/reviewer-settings.md", "json")[0])
+    assert (
+        run_examples("docs/reference/reviewer-settings.md")["reviewer"].settings.review_model
+        == "my-model"
+    )
+    assert run_examples("docs/guides/reviewer-page.md")["app"].routes
 
 
-def test_the_commands_page(base_url, configure):
-    page = "docs/reviewer-commands.md"
+@pytest.mark.parametrize(
+    ("page", "file"),
+    [("docs/guides/review-in-ci.md", "replies.jsonl"), ("docs/guides/scorers.md", "pairs.jsonl")],
+)
+def test_the_commands(page, file, base_url, configure):
     configure(reviewProvider="mine", reviewModel="m", providers={"mine": {"baseUrl": base_url}})
-    for name, rows in zip(("replies.jsonl", "pairs.jsonl"), blocks(page, "jsonl"), strict=True):
-        Path(name).write_text(rows)
-    for line in "".join(blocks(page, "sh")[:2]).splitlines():
+    (rows,), (script,) = blocks(page, "jsonl"), blocks(page, "sh")
+    Path(file).write_text(rows)
+    for line in script.splitlines():
         assert CliRunner().invoke(main, shlex.split(line)[1:]).exit_code == 0, line
 
 

@@ -13,7 +13,7 @@ from tests.manual import blocks, run_examples
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(900)]
 
-PAGE = "docs/local-model.md"
+PAGE = "docs/guides/local-model.md"
 ANGRY = (
     "You charged my card twice this month and my rent is due tomorrow. "
     "This is outrageous. I need a refund immediately!"

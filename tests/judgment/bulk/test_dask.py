@@ -9,10 +9,12 @@ from tests.judgment.redis_server import redis_server_fixture  # noqa: F401
 from tests.judgment.samples import KEY
 from tests.manual import ROOT, blocks, run_examples
 
+PAGE = "docs/guides/several-machines.md"
+
 
 def write_settings(server):
     """Those of the manual, with a smaller quota and a server on loopback."""
-    text = blocks("docs/scaling.md", "toml")[0].replace("callsPerHour = 5000", "callsPerHour = 130")
+    text = blocks(PAGE, "toml")[0].replace("callsPerHour = 5000", "callsPerHour = 130")
     here = f'baseUrl = "{server.url()}"\nmodel = "fake"'
     Path("judgment.toml").write_text(text.replace("\nquota =", f"\n{here}\nquota ="))
 
@@ -37,5 +39,5 @@ def test_the_manual(redis_server, monkeypatch):
     monkeypatch.setenv("TYPESAFE_API_KEY", KEY)
     with FakeServer(api_key=KEY) as server:
         write_settings(server)
-        run_examples("docs/scaling.md")
+        run_examples(PAGE)
     assert len(server.asks) == 1

@@ -360,10 +360,12 @@ def test_a_terminal_shows_a_bar_with_the_running_cost(server):
 
 def test_the_command_in_the_manual(server, home):
     Path("tickets.csv").write_text(CLEAN, encoding="utf-8")
-    Path("triage.toml").write_text(blocks("docs/batch.md", "toml")[0])
+    Path("triage.toml").write_text(blocks("docs/guides/batch.md", "toml")[0])
     answers = {name: reply()["answers"][name] for name in ("urgent", "team")}
     server.handler = lambda exchange: exchange.reply(reply(answers=answers))
     connection = f'protocol = "system-one"\nbaseUrl = "{server.url}"\nmodel = "jev-1.13.0"'
     (home / "judgment.toml").write_text(f"[connections.main]\n{connection}")
-    assert CliRunner().invoke(main, blocks("docs/batch.md", "sh")[0].split()[1:]).exit_code == 0
+    assert (
+        CliRunner().invoke(main, blocks("docs/guides/batch.md", "sh")[0].split()[1:]).exit_code == 0
+    )
     assert [row["answers.team.optionId"] for row in table("judged.csv")] == ["it"] * 3

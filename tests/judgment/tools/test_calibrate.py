@@ -308,7 +308,7 @@ def test_the_html_file_plots_each_group_and_keeps_markup_as_text(calibrate):
 
 
 def test_the_rows_in_the_manual_give_a_table(calibrate):
-    lines = calibrate(blocks("docs/calibration.md", "jsonl")[0]).stdout.splitlines()
+    lines = calibrate(blocks("docs/guides/calibrate.md", "jsonl")[0]).stdout.splitlines()
     assert [line.split()[:7] for line in lines[1:4]] == [
         ["noul", "default", "1", "0", "0", "100.0%", "(2.5-100.0)"],
         ["choice", "default", "1", "0", "0", "100.0%", "(2.5-100.0)"],

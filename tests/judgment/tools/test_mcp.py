@@ -96,7 +96,7 @@ async def test_a_tool_takes_its_own_purpose_then_the_shared_one(serve, home, led
     async with tools(None) as client:
         await client.call_tool("check", CALLS["check"])
         own = '[purposes."mcp.judge"]\nconnection = "main"\n'
-        file.write_text(file.read_text() + blocks("docs/mcp.md", "toml")[0] + own)
+        file.write_text(file.read_text() + blocks("docs/guides/mcp.md", "toml")[0] + own)
         await client.call_tool("check", CALLS["check"])
         await client.call_tool("judge", CALLS["judge"])
     async with tools(None, purpose="mcp") as client:
@@ -203,4 +203,4 @@ def test_the_manual(serve, home, monkeypatch):
     monkeypatch.setenv("USERPROFILE", str(home))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     Path("judgment.toml").write_text(main_connection(serve(answer).url))
-    assert run_examples("docs/mcp.md")["checked"]["probability"] == 0.25
+    assert run_examples("docs/guides/mcp.md")["checked"]["probability"] == 0.25

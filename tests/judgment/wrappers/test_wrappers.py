@@ -104,7 +104,7 @@ def test_mistakes_in_making_a_wrapper_are_named():
         Cached(FakeJudge(), folder="cache", redis_url_ref="REDIS_URL")
 
 
-@pytest.mark.parametrize("page", ["docs/wrappers.md", "docs/batch.md"])
+@pytest.mark.parametrize("page", ["docs/guides/wrappers.md", "docs/guides/batch.md"])
 def test_the_manual(page, home):
     with FakeServer() as server:
         connection = f'protocol = "system-one"\nbaseUrl = "{server.url()}"\nmodel = "fake"'
