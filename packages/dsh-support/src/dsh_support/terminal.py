@@ -10,13 +10,14 @@ import msgspec
 
 from .extras import MissingExtraError
 from .live import SettingsError
+from .rows import RowError
 from .text import one_line
 
 
 class Commands(click.Group):
     """A group that reports every expected failure as one line, with exit status 1."""
 
-    expected: tuple[type[Exception], ...] = (SettingsError, MissingExtraError, OSError)
+    expected: tuple[type[Exception], ...] = (SettingsError, MissingExtraError, RowError, OSError)
 
     def describe(self, error: Exception) -> str:
         return str(error)

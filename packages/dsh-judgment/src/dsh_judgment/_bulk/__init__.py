@@ -4,9 +4,12 @@ from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, 
 from contextlib import aclosing, closing
 from typing import TypedDict, Unpack
 
+import msgspec
+
 from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import check_questions
-from dsh_judgment._wrappers.base import Ask, check_kind, check_positive
+from dsh_judgment._questions.content import check_state, encode
+from dsh_judgment._wrappers.base import Arguments, check_kind, check_positive
 from dsh_judgment_contract import AsyncJudge, Judge, Questions, State
 
 from .drivers import afinish_rows, finish_rows
@@ -16,7 +19,6 @@ __all__ = ["aask_many", "ask_many"]
 
 DEFAULT_CONCURRENCY = 128
 DEFAULT_ATTEMPTS = 4
-_ROWS_AHEAD_PER_SLOT = 16
 
 
 class Options(TypedDict, total=False):
@@ -40,7 +42,8 @@ def ask_many(
     It is raised once everything that was paid for has been yielded.
     """
     check_kind(judge, False, "aask_many")
-    return _in_order(iter(states), plan(judge, states, questions, True, **options))
+    _check_states(states)
+    return _in_order(iter(states), plan(judge, questions, ordered=True, **options))
 
 
 def aask_many(
@@ -51,39 +54,47 @@ def aask_many(
 ) -> AsyncGenerator[Outcome, None]:
     """`ask_many` for asyncio. Closing or cancelling it cancels the requests in flight."""
     check_kind(judge, True, "ask_many")
-    return _ain_order(states, plan(judge, states, questions, True, **options))
+    _check_states(states)
+    return _ain_order(states, plan(judge, questions, ordered=True, **options))
 
 
 def plan(
     judge: Judge | AsyncJudge,
-    states: object,
     questions: Questions,
-    ordered: bool,
     *,
+    ordered: bool = False,
     concurrency: int = DEFAULT_CONCURRENCY,
     attempts: int = DEFAULT_ATTEMPTS,
     purpose: str | None = None,
     connection: str | None = None,
     timeout_ms: int | None = None,
     attribution: Mapping[str, str] | None = None,
-) -> Run:
+) -> Run[State]:
     check_positive(concurrency=concurrency, attempts=attempts)
     if timeout_ms is not None:
         check_positive(timeout_ms=timeout_ms)
+    checked = check_questions(questions).questions
+
+    def ask_about(state: State) -> Arguments:
+        if not isinstance(state, str):
+            # A copy, since a source may change its object for the next row before this is sent.
+            check_state(state)
+            state = msgspec.json.decode(encode(state))
+        return Arguments(state, checked, purpose, connection, timeout_ms, attribution)
+
+    return Run(judge, ask_about, concurrency, attempts, ordered=ordered)
+
+
+def _check_states(states: object) -> None:
     if isinstance(states, str | Mapping):
         message = "states must be a list or another iterable of states; for one state, use ask"
         raise failure("invalid-request", "validate-request", message)
     if hasattr(states, "iterrows"):
         message = 'a DataFrame yields its column names; give one column, or to_dict("records")'
         raise failure("invalid-request", "validate-request", message)
-    ask = Ask(
-        "", check_questions(questions).questions, purpose, connection, timeout_ms, attribution
-    )
-    most_ahead = concurrency * _ROWS_AHEAD_PER_SLOT if ordered else None
-    return Run(judge, ask, concurrency, attempts, most_ahead)
 
 
-def _in_order(states: Iterable[State], run: Run) -> Generator[Outcome, None, None]:
+def _in_order(states: Iterable[State], run: Run[State]) -> Generator[Outcome, None, None]:
     with closing(finish_rows(enumerate(states), run)) as batches:
         for finished in batches:
             yield from run.in_order(finished)
@@ -91,7 +102,7 @@ def _in_order(states: Iterable[State], run: Run) -> Generator[Outcome, None, Non
 
 
 async def _ain_order(
-    states: Iterable[State] | AsyncIterable[State], run: Run
+    states: Iterable[State] | AsyncIterable[State], run: Run[State]
 ) -> AsyncGenerator[Outcome, None]:
     async with aclosing(afinish_rows(states, run)) as batches:
         async for finished in batches:

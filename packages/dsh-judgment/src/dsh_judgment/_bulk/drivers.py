@@ -11,17 +11,16 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 
 from dsh_judgment._wrappers.flights import WaitFor
-from dsh_judgment_contract import State
 from dsh_support import drivers
 from dsh_support.drivers import Flow
 
-from .run import Finished, Row, Run
+from .run import Finished, Item, Row, Run
 
 
 def _attempt(row: Row, report: Callable[[Row], None]) -> Flow[None]:
     started = time.monotonic()
     try:
-        if row.outcome is None:  # A state that is not JSON comes with its error.
+        if row.step is not None:
             row.outcome = yield from row.step
     except BaseException as error:  # The run raises whatever is not a row's own failure.
         row.outcome = error
@@ -29,21 +28,23 @@ def _attempt(row: Row, report: Callable[[Row], None]) -> Flow[None]:
     report(row)
 
 
-def _read(run: Run, states: Iterator[tuple[int, State]]) -> None:
+def _read(run: Run[Item], items: Iterator[tuple[int, Item]]) -> None:
     try:
-        run.add(*next(states))
+        run.add(*next(items))
     except StopIteration:
         run.end_input()
     except Exception as error:
         run.end_input(error)
 
 
-def finish_rows(states: Iterator[tuple[int, State]], run: Run) -> Generator[Finished, None, None]:
+def finish_rows(
+    items: Iterator[tuple[int, Item]], run: Run[Item]
+) -> Generator[Finished, None, None]:
     ended = SimpleQueue[Row]()
     with ThreadPoolExecutor(run.concurrency, "dsh-judgment") as pool:
         while not run.over:
-            if run.wants_state():
-                _read(run, states)
+            if run.wants_item():
+                _read(run, items)
             for row in run.due():
                 attempt = _attempt(row, ended.put)
                 pool.submit(contextvars.copy_context().run, drivers.run, attempt)
@@ -56,15 +57,15 @@ def finish_rows(states: Iterator[tuple[int, State]], run: Run) -> Generator[Fini
 
 
 async def _aread(
-    run: Run, states: AsyncIterable[State], wanted: asyncio.Event, woken: asyncio.Event
+    run: Run[Item], items: AsyncIterable[Item], wanted: asyncio.Event, woken: asyncio.Event
 ) -> None:
-    """One task reads the whole source, which may hold a timeout or a task group across states."""
+    """One task reads the whole source, which may hold a timeout or a task group across items."""
     try:
         index = 0
         await wanted.wait()
-        async for state in states:
+        async for item in items:
             wanted.clear()
-            run.add(index, state)
+            run.add(index, item)
             index += 1
             woken.set()
             await wanted.wait()
@@ -75,16 +76,16 @@ async def _aread(
 
 
 async def afinish_rows(
-    states: Iterable[State] | AsyncIterable[State], run: Run
+    items: Iterable[Item] | AsyncIterable[Item], run: Run[Item]
 ) -> AsyncGenerator[Finished, None]:
     wanted, woken = asyncio.Event(), asyncio.Event()
     ended: list[Row] = []
     running: set[asyncio.Task[None]] = set()
     source = None
-    if isinstance(states, AsyncIterable):
-        running.add(asyncio.create_task(_aread(run, states, wanted, woken)))
+    if isinstance(items, AsyncIterable):
+        running.add(asyncio.create_task(_aread(run, items, wanted, woken)))
     else:
-        source = enumerate(states)
+        source = enumerate(items)
 
     def report(row: Row) -> None:
         ended.append(row)
@@ -92,11 +93,11 @@ async def afinish_rows(
 
     try:
         while not run.over:
-            if run.wants_state():
+            if run.wants_item():
                 if source is not None:
                     _read(run, source)
                 else:
-                    run.awaiting_state = True
+                    run.awaiting_item = True
                     wanted.set()
             for row in run.due():
                 task = asyncio.create_task(drivers.arun(_attempt(row, report)))

@@ -14,7 +14,7 @@ _SLOWEST_RATE = 2.0
 _HEADROOM = 1.5
 _QUIET_S = 1.5
 _FORGOTTEN_S = 20.0
-# Lost time is made up this far back, since timers wake late.
+# Timers wake late, so a start may be backdated by this much to keep up the rate.
 _SLACK_S = 0.05
 _IDLE_S = 0.25
 _QUEUEING_S = 2.0
@@ -61,7 +61,7 @@ class Pace:
         self._limited_at = now
 
     def timed_out(self, now: float, took_s: float) -> None:
-        # Requests that were open at the last halving say nothing new.
+        # One overload times out many requests, and must halve the slots only once.
         if now - took_s > self._halved_at:
             self.slots, self._halved_at = max(1, self.slots // 2), now
 

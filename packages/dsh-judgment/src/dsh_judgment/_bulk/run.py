@@ -2,29 +2,31 @@
 
 import heapq
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TypeAlias
+from math import inf
+from typing import Generic, TypeAlias, TypeVar
 
 import msgspec
 
 from dsh_judgment._errors import fails_every_ask, failure
-from dsh_judgment._questions.content import check_state, encode
-from dsh_judgment._wrappers.base import Ask, Put
+from dsh_judgment._wrappers.base import Arguments, Put
 from dsh_judgment._wrappers.retrying import is_passing
-from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Result, State
+from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Result
 from dsh_support.backoff import Backoff, retry
 from dsh_support.drivers import Flow, Pause, Step
 
 from .pace import Pace
 
+Item = TypeVar("Item")
 Outcome: TypeAlias = Result | JudgmentError
 Finished: TypeAlias = list[tuple[int, Outcome]]
 
 _FIRST_PAUSE_S = 0.5
 _ROW_PATIENCE_S = 600
 _OUTAGE_ROWS = 32
-# The pace changes with time, and so is looked at this often.
+_ROWS_AHEAD_PER_SLOT = 16
+# The pace changes with time, so a driver wakes at least this often.
 _LONGEST_WAIT_S = 0.25
 
 
@@ -34,41 +36,49 @@ def stops_the_run(error: JudgmentError) -> bool:
     return wrong_model or fails_every_ask(error)
 
 
-class Row:
-    """A state that has no final outcome yet. A driver takes `step`, and notes how it went."""
+class Row(msgspec.Struct):
+    """An item that has no final outcome yet. A driver takes `step`, and notes how it went."""
 
-    def __init__(self, index: int, step: Step[Result]) -> None:
-        self.index = index
-        self.step = step
-        self.retries: Flow[Result] | None = None
-        self.outcome: Result | BaseException | None = None
-        self.took_s = 0.0
-        self.faults: Backoff | None = None
-        self.limits: Backoff | None = None
-        self.answered_when_limited = -1
+    index: int
+    step: Step[Result] | None = None
+    """None if the item cannot be sent, and `outcome` says why."""
+    outcome: Result | BaseException | None = None
+    took_s: float = 0.0
+    retries: Flow[Result] | None = None
+    faults: Backoff | None = None
+    limits: Backoff | None = None
+    answered_when_limited: int = -1
 
 
-class Run:
-    """A row keeps its slot while it pauses, so a server that refuses all gets the rest it asks."""
+class Run(Generic[Item]):
+    """Schedules one ask for each item of a source.
+
+    A row keeps its slot while it pauses, so a server that refuses every row is sent no new ones.
+    `attempts=None` suits rows for several servers, which share no pace and no fate: all slots are
+    used, and no `JudgmentError` is retried or stops the run.
+    """
 
     def __init__(
         self,
         judge: Judge | AsyncJudge,
-        ask: Ask,
+        ask_about: Callable[[Item], Arguments],
         concurrency: int,
-        attempts: int,
-        most_ahead: int | None,
+        attempts: int | None,
+        *,
+        ordered: bool = False,
     ) -> None:
         self.concurrency = concurrency
         self.cause: BaseException | None = None
         """What ended the run early, to be raised when the rows in flight have been handed over."""
-        self.awaiting_state = False
-        """Set by a driver that goes on with other rows while its source finds the next state."""
+        self.awaiting_item = False
+        """Set by a driver that goes on with other rows while its source finds the next item."""
         self._judge = judge
-        self._ask = ask
+        self._ask_about = ask_about
         self._attempts = attempts
-        self._most_ahead = most_ahead
+        self._most_ahead = concurrency * _ROWS_AHEAD_PER_SLOT if ordered else inf
         self._pace = Pace(concurrency)
+        if attempts is None:
+            self._pace.slots = concurrency
         self._waiting: list[tuple[float, int, Row]] = []
         self._in_flight = self._read = self._answered = self._lost_in_a_row = 0
         self._reading = self._sending = True
@@ -79,24 +89,24 @@ class Run:
     def over(self) -> bool:
         return not (self._reading or self._in_flight or (self._sending and self._waiting))
 
-    def wants_state(self) -> bool:
+    def wants_item(self) -> bool:
         """Not while a row is due, so that retries do not queue behind new rows."""
         return (
             self._reading
-            and not self.awaiting_state
+            and not self.awaiting_item
             and not (self._waiting and self._waiting[0][0] <= time.monotonic())
             and self._in_flight + len(self._waiting) < self._pace.slots
-            and (self._most_ahead is None or self._read - self._next_in_order < self._most_ahead)
+            and self._read - self._next_in_order < self._most_ahead
         )
 
-    def add(self, index: int, state: State) -> None:
-        row = Row(index, Put(self._ask, self._judge))
+    def add(self, index: int, item: Item) -> None:
+        row = Row(index)
         try:
-            row.step = Put(msgspec.structs.replace(self._ask, state=_snapshot(state)), self._judge)
+            row.step = Put(self._ask_about(item), self._judge)
         except JudgmentError as error:
             row.outcome = error
         self._read += 1
-        self.awaiting_state = False
+        self.awaiting_item = False
         heapq.heappush(self._waiting, (time.monotonic(), index, row))
 
     def end_input(self, cause: BaseException | None = None) -> None:
@@ -119,7 +129,7 @@ class Run:
 
     def wait_s(self) -> float:
         """How long a driver may wait for a reply before there is something else to do."""
-        return 0.0 if self.over or self.wants_state() else self._until_due_s(time.monotonic())
+        return 0.0 if self.over or self.wants_item() else self._until_due_s(time.monotonic())
 
     def settle(self, rows: list[Row]) -> Finished:
         """Take the attempts that have ended, and return the rows for which that was the last."""
@@ -134,7 +144,7 @@ class Run:
             yield self._held.pop(self._next_in_order - 1)
 
     def leftovers(self) -> Iterator[Outcome]:
-        """After an early end: what finished beyond a row that did not, and then the failure."""
+        """After an early end, yield the outcomes held behind an unfinished row, then raise."""
         if (cause := self.cause) is None:
             return
         for index in range(self._next_in_order, max(self._held, default=-1) + 1):
@@ -149,6 +159,10 @@ class Run:
     def _final(self, row: Row, now: float) -> Outcome | None:
         outcome, row.outcome = row.outcome, None
         assert outcome is not None
+        if self._attempts is None and (
+            isinstance(outcome, JudgmentError) or not isinstance(outcome, BaseException)
+        ):
+            return outcome
         if not isinstance(outcome, BaseException):
             if outcome.source == "live":
                 self._pace.admitted(now, row.took_s, True)
@@ -179,6 +193,7 @@ class Run:
         """Drive the row's retries to their next attempt. A pause is spent in the queue."""
         try:
             if row.retries is None:
+                assert row.step is not None
                 row.retries = retry(error, row.step.__iter__, partial(self._backoff, row))
                 pause = next(row.retries)
             else:
@@ -191,7 +206,7 @@ class Run:
         return True
 
     def _backoff(self, row: Row, error: BaseException) -> Backoff | None:
-        if not isinstance(error, JudgmentError):
+        if self._attempts is None or not isinstance(error, JudgmentError):
             return None
         deadline = time.monotonic() + _ROW_PATIENCE_S
         if error.code != "rate-limited":
@@ -203,15 +218,6 @@ class Run:
             row.limits = Backoff(2 * self._attempts + 2, _FIRST_PAUSE_S / 4, deadline)
             row.answered_when_limited = self._answered
         return row.limits
-
-
-def _snapshot(state: State) -> State:
-    """A source may change its object for the next row before this one is sent."""
-    if isinstance(state, str):
-        return state
-    check_state(state)
-    copy: State = msgspec.json.decode(encode(state))
-    return copy
 
 
 def _left_out(cause: BaseException) -> JudgmentError:

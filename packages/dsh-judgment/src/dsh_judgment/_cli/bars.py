@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from typing import assert_never
 
 import click
 
@@ -39,10 +40,12 @@ def _read(answer: Answer, question: Question) -> tuple[str, list[tuple[str, floa
         return f"{answer.probability:.0%} yes", [("yes", answer.probability)]
     if answer.kind == "choice":
         return answer.option_id, sorted(answer.probabilities.items(), key=lambda bar: -bar[1])
-    assert question["kind"] == "score"
-    labels = [f"{level} {as_text(text)}" for level, text in enumerate(question["levels"])]
-    bars = list(zip(labels, answer.probabilities, strict=True))
-    return f"{answer.value:.2f} on a scale of 0 to {len(labels) - 1}", bars
+    if answer.kind == "score":
+        assert question["kind"] == "score"
+        labels = [f"{level} {as_text(text)}" for level, text in enumerate(question["levels"])]
+        bars = list(zip(labels, answer.probabilities, strict=True))
+        return f"{answer.value:.2f} on a scale of 0 to {len(labels) - 1}", bars
+    assert_never(answer)
 
 
 def _print_bars(bars: Sequence[tuple[str, float]]) -> None:

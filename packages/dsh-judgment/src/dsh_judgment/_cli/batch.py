@@ -1,41 +1,24 @@
 """`dsh-judgment batch`: the same questions about every row of a file."""
 
-import hashlib
-import os
-import signal
-import sqlite3
-import sys
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing
 from pathlib import Path
+from typing import Unpack
 
 import click
-from msgspec.structs import replace
 
-from dsh_judgment._bulk import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY, plan
-from dsh_judgment._bulk.drivers import finish_rows
-from dsh_judgment._bulk.run import Run
+from dsh_judgment._bulk import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY, Options, plan
 from dsh_judgment._client.clients import Client
 from dsh_judgment._client.core import settings_of
 from dsh_judgment._client.routes import ConfigSource
-from dsh_judgment._config.schema import MAX_TIMEOUT_MS, Settings
-from dsh_judgment._questions.checks import check_questions
-from dsh_judgment._questions.content import encode
+from dsh_judgment._config.schema import MAX_TIMEOUT_MS
 from dsh_judgment._tools.batch.input import LINES_SUFFIXES, TABLE_SUFFIXES, Input
-from dsh_judgment._tools.batch.job import Batch, Summary, claim_output, digest_of
-from dsh_judgment._tools.batch.output import JsonLines, Table
-from dsh_judgment._tools.batch.progress import Job, Progress
-from dsh_judgment_contract import JudgmentError, Questions
-from dsh_support.rows import RowError
+from dsh_judgment._tools.batch.job import Summary, run_job
+from dsh_judgment_contract import JudgmentError
 from dsh_support.terminal import print_json
 
 from .options import EXISTING_FILE, config_options, json_option, read_questions, route_options
 
 _OUTPUT_SUFFIXES = (*LINES_SUFFIXES, *TABLE_SUFFIXES)
-_REDRAW_S = 0.1
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 _EXAMPLE = """\b
 Example:
@@ -91,45 +74,19 @@ def batch(
     column: str | None,
     delimiter: str | None,
     config: ConfigSource,
-    purpose: str | None,
-    connection: str | None,
-    concurrency: int,
-    attempts: int,
-    timeout_ms: int | None,
     as_json: bool,
+    **options: Unpack[Options],
 ) -> None:
     """Ask the same questions about each row of INPUT, which is JSON Lines or CSV."""
     delimiter = "\t" if delimiter == r"\t" else delimiter
     _check_usage(path, output, delimiter)
     questions = read_questions(questions_path)
-    try:
-        with ExitStack() as stack:
-            judge = stack.enter_context(Client(config))
-            run = plan(
-                judge,
-                (),
-                questions,
-                ordered=False,
-                concurrency=concurrency,
-                attempts=attempts,
-                purpose=purpose,
-                connection=connection,
-                timeout_ms=timeout_ms,
-            )
-            settings = settings_of(judge, purpose, connection)
-            source = stack.enter_context(closing(Input(path, column, delimiter)))
-            progress = stack.enter_context(closing(Progress(output)))
-            job = _job(source, questions, settings)
-            claim_output(output, progress, job)
-            with output.open("wb") as file, _stopping_gently(run):
-                work = Batch(source, progress, _layout(output, source, questions), file)
-                _work_through(work, run)
-            progress.set_job(replace(job, output=digest_of(output)))
-        _report(work.summary, run.cause, output, as_json)
-    except RowError as error:
-        raise click.ClickException(str(error)) from None
-    except sqlite3.Error as error:
-        raise click.ClickException(f"{output}.progress cannot be used: {error}") from None
+    with Client(config) as judge:
+        settings = settings_of(judge, options["purpose"], options["connection"])
+        run = plan(judge, questions, **options)
+        with closing(Input(path, column, delimiter)) as source:
+            summary = run_job(run, source, questions, settings, output)
+    _report(summary, run.cause, output, as_json)
 
 
 def _check_usage(path: Path, output: Path, delimiter: str | None) -> None:
@@ -143,72 +100,13 @@ def _check_usage(path: Path, output: Path, delimiter: str | None) -> None:
         raise click.UsageError(r"--delimiter must be one character, such as ';' or '\t'")
 
 
-def _job(source: Input, questions: Questions, settings: Settings) -> Job:
-    def digest(content: object) -> str:
-        return hashlib.sha256(encode(content)).hexdigest()
-
-    wording = digest(check_questions(questions).checked)
-    server = digest([settings.protocol, settings.base_url, settings.argmax_tolerance])
-    return Job(1, source.digest, source.column, wording, settings.model, server)
-
-
-def _layout(output: Path, source: Input, questions: Questions) -> JsonLines | Table:
-    delimiter = TABLE_SUFFIXES.get(output.suffix.lower())
-    return Table(delimiter, source.columns, questions) if delimiter else JsonLines()
-
-
-def _work_through(work: Batch, run: Run) -> None:
-    summary = work.summary
-    bar = click.progressbar(
-        range(summary.rows - summary.resumed),
-        show_pos=True,
-        item_show_func=lambda _: _cost(summary),
-        file=sys.stderr,
-        hidden=not sys.stderr.isatty(),
-    )
-    work.write()
-    drawn_at = 0.0
-    with bar, closing(finish_rows(work.unasked(), run)) as batches:
-        for finished in batches:
-            work.record(finished)
-            work.write()
-            if time.monotonic() - drawn_at > _REDRAW_S:
-                bar.update(summary.asked - bar.pos)
-                drawn_at = time.monotonic()
-        bar.update(summary.asked - bar.pos)
-    work.write(ending=True)
-
-
-@contextmanager
-def _stopping_gently(run: Run) -> Iterator[None]:
-    """The first Ctrl-C or SIGTERM waits for the answers that are being paid for; the next kills."""
-
-    def stop(*_: object) -> None:
-        for number in _STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
-        os.write(2, b"\nStopping when the requests in flight have ended.\n")
-        run.stop(KeyboardInterrupt())
-
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in _STOP_SIGNALS:
-                stack.callback(signal.signal, number, signal.signal(number, stop))
-        yield
-
-
-def _cost(summary: Summary) -> str:
-    if summary.cost_usd is None:
-        return "cost unknown" if summary.unpriced else "$0"
-    return f"{'at least ' * bool(summary.unpriced)}${summary.cost_usd:.6f}"
-
-
 def _report(summary: Summary, cause: BaseException | None, output: Path, as_json: bool) -> None:
     if as_json:
         print_json(summary)
     else:
         click.echo(
             f"{output}: {summary.answered} of {summary.rows} rows answered, {summary.failed} "
-            f"failed. This run: {summary.asked} rows, {_cost(summary)}.",
+            f"failed. This run: {summary.asked} rows, {summary.cost()}.",
             err=True,
         )
     resume = "Run the same command again to resume."

@@ -2,21 +2,20 @@
 
 import os
 import random
-import sys
 from pathlib import Path
 
 import click
 
 from dsh_judgment._client.clients import Client
 from dsh_judgment._client.routes import ConfigSource
-from dsh_judgment._tools.calibration.asking import QUESTION_NAME, Run, ask_all
-from dsh_judgment._tools.calibration.examples import Example, read_examples
+from dsh_judgment._tools.calibration.candidates import Candidate, ask_all
+from dsh_judgment._tools.calibration.examples import read_examples
 from dsh_judgment._tools.calibration.figures import Report
 from dsh_judgment._tools.calibration.measures import measure
 from dsh_judgment._tools.calibration.tables import tables
+from dsh_judgment._wrappers import Cached, Retrying
 from dsh_judgment_contract import Judge
 from dsh_support.extras import needs
-from dsh_support.rows import RowError
 from dsh_support.terminal import print_json, print_table
 from dsh_support.text import one_line
 
@@ -94,15 +93,22 @@ def calibrate(
         with needs("An HTML report", "jinja2"):
             from dsh_judgment._tools.calibration.page import render
         _check_destination(html, rows)
-    examples = _read(rows, by, sample)
+    examples = read_examples(rows, by)
+    # Files are often sorted by label. Shuffled, a run that ends early is still a fair sample.
+    random.Random(0).shuffle(examples)
+    examples = examples[:sample]
     if cache:
         _check_cache(cache)
-    runs = [Run(name, None, name) for name in dict.fromkeys(connections)]
-    runs += [Run(f"purpose {name}", name, None) for name in dict.fromkeys(purposes)]
-    runs = runs or [Run("default", None, None)]
-    _ask(config, examples, runs, concurrency, cache)
+    candidates = [Candidate(name, connection=name) for name in dict.fromkeys(connections)]
+    candidates += [Candidate(f"purpose {name}", name) for name in dict.fromkeys(purposes)]
+    candidates = candidates or [Candidate("default")]
+    with Client(config) as client:
+        judge: Judge = Retrying(client)
+        if cache:
+            judge = Cached(judge, folder=cache, ttl_s=_CACHE_TTL_S, max_entries=_CACHE_ENTRIES)
+        ask_all(judge, examples, candidates, concurrency)
 
-    report = measure(examples, runs, precisions)
+    report = measure(examples, candidates, precisions)
     if not any(effort.models for effort in report.judges):
         effort = report.judges[0]
         cause = effort.stopped or next(iter(effort.first_errors.values()))
@@ -113,7 +119,7 @@ def calibrate(
         _print(report)
     if html:
         html.write_text(render(report, Path(rows).name), encoding="utf-8", errors="replace")
-    if stopped := next((run for run in runs if run.stopped), None):
+    if stopped := next((each for each in candidates if each.stopped), None):
         raise click.ClickException(one_line(f"{stopped.name} stopped early: {stopped.stopped}"))
 
 
@@ -133,42 +139,6 @@ def _check_cache(cache: Path) -> None:
 
 def _is_writable_folder(path: Path) -> bool:
     return path.is_dir() and os.access(path, os.W_OK)
-
-
-def _read(rows: str, by: str | None, sample: int | None) -> list[Example]:
-    try:
-        examples = read_examples(rows, by)
-    except RowError as error:
-        raise click.ClickException(one_line(str(error))) from None
-    # Files are often sorted by label. Shuffled, a run that ends early is still a fair sample.
-    random.Random(0).shuffle(examples)
-    return examples[:sample]
-
-
-def _ask(
-    config: ConfigSource,
-    examples: list[Example],
-    runs: list[Run],
-    concurrency: int,
-    cache: Path | None,
-) -> None:
-    from dsh_judgment._wrappers import Cached, Retrying
-
-    with Client(config) as client:
-        judge: Judge = Retrying(client)
-        if cache:
-            judge = Cached(judge, folder=cache, ttl_s=_CACHE_TTL_S, max_entries=_CACHE_ENTRIES)
-        state, questions = examples[0].state, {QUESTION_NAME: examples[0].question}
-        for run in runs:
-            # Sends nothing, and raises if the name is unknown.
-            judge.fingerprint(state, questions, purpose=run.purpose, connection=run.connection)
-        with click.progressbar(
-            length=len(examples) * len(runs),
-            show_pos=True,
-            file=sys.stderr,
-            hidden=not sys.stderr.isatty(),
-        ) as progress:
-            ask_all(judge, examples, runs, concurrency, progress.update)
 
 
 def _print(report: Report) -> None:

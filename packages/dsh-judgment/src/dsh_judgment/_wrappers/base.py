@@ -20,15 +20,15 @@ from dsh_judgment_contract import (
     State,
     Status,
 )
-from dsh_support.drivers import Flow, Step, arun, run
+from dsh_support.drivers import Flow, Invoke, Step, arun, run
 
 from .flights import Event
 
 J = TypeVar("J", bound=Judge | AsyncJudge)
 
 
-class Ask(msgspec.Struct, frozen=True):
-    """The arguments of one call."""
+class Arguments(msgspec.Struct, frozen=True):
+    """What a caller passed to `ask`."""
 
     state: State
     questions: Questions
@@ -43,7 +43,7 @@ class Ask(msgspec.Struct, frozen=True):
         )
 
     def is_well_formed(self) -> bool:
-        """An ask that is not goes to the wrapped judge alone, which says what is wrong."""
+        """Wrappers pass a malformed ask straight on, so that the judge says what is wrong."""
         tags = self.attribution
         return (self.timeout_ms is None or _is_positive(self.timeout_ms)) and (
             tags is None
@@ -57,7 +57,7 @@ class Ask(msgspec.Struct, frozen=True):
 class Put(Step[Result]):
     """Puts an ask to a judge, which is sync under `run` and async under `arun`."""
 
-    ask: Ask
+    ask: Arguments
     judge: Judge | AsyncJudge
 
     def _call(self) -> Any:
@@ -85,7 +85,7 @@ def check_positive(**options: float) -> None:
 
 
 def check_kind(judge: object, is_async: bool, remedy: str) -> None:
-    """Refuse one of our own judges of the other kind. Others' judges show no sure sign."""
+    """Refuse our own judges of the wrong kind. Another's may be async without showing it."""
     ours = type(judge).__module__.startswith("dsh_judgment.")
     if ours and inspect.iscoroutinefunction(getattr(judge, "ask", None)) != is_async:
         raise TypeError(f"{type(judge).__name__} is {'not ' * is_async}async; use {remedy}")
@@ -129,8 +129,13 @@ class Wrapper(Generic[J]):
         """Tasks can share a flight only within one event loop."""
         return asyncio.get_running_loop() if self._is_async else None
 
-    def _answer(self, ask: Ask) -> Flow[Result]:
+    def _answer(self, ask: Arguments) -> Flow[Result]:
         raise NotImplementedError
+
+    def _probe(self, purpose: str | None, connection: str | None) -> Flow[Health]:
+        return (
+            yield from Invoke(lambda: self.judge.health(purpose=purpose, connection=connection))
+        )
 
     def _release(self) -> None:
         """Close what the wrapper itself has opened."""
@@ -150,12 +155,12 @@ class SyncWrapper(Wrapper[Judge]):
         attribution: Mapping[str, str] | None = None,
     ) -> Result:
         """As `Judge.ask`."""
-        ask = Ask(state, questions, purpose, connection, timeout_ms, attribution)
+        ask = Arguments(state, questions, purpose, connection, timeout_ms, attribution)
         return run(self._answer(ask))
 
     def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
         """One real probe, which is never repeated, cached or merged."""
-        return self.judge.health(purpose=purpose, connection=connection)
+        return run(self._probe(purpose, connection))
 
     def close(self) -> None:
         """Close this judge, and the wrapped one if it can be closed."""
@@ -184,12 +189,12 @@ class AsyncWrapper(Wrapper[AsyncJudge]):
         attribution: Mapping[str, str] | None = None,
     ) -> Result:
         """As `AsyncJudge.ask`."""
-        ask = Ask(state, questions, purpose, connection, timeout_ms, attribution)
+        ask = Arguments(state, questions, purpose, connection, timeout_ms, attribution)
         return await arun(self._answer(ask))
 
     async def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
         """One real probe, which is never repeated, cached or merged."""
-        return await self.judge.health(purpose=purpose, connection=connection)
+        return await arun(self._probe(purpose, connection))
 
     async def aclose(self) -> None:
         """Close this judge, and the wrapped one if it can be closed."""

@@ -15,7 +15,7 @@ from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Result
 from dsh_support.drivers import Flow, Step
 from dsh_support.files import StrPath
 
-from .base import Ask, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
+from .base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
 from .flights import Flight, Flights, Follow, Lead
 from .sharing import own_error, own_result
 from .stores import MemoryStore, Store
@@ -25,13 +25,13 @@ T = TypeVar("T")
 _log = logging.getLogger("dsh_judgment")
 
 
-class _Entry(msgspec.Struct):
+class _Stored(msgspec.Struct):
     v: Literal[1]
     at: float
     result: dict[str, Any]
 
 
-_decode = msgspec.json.Decoder(_Entry).decode
+_decode = msgspec.json.Decoder(_Stored).decode
 
 
 class _Blocking(Step[T]):
@@ -65,14 +65,14 @@ class _Cached(Wrapper[J]):
         self._flights = Flights[Flight]()
         self._failing = False
 
-    def _answer(self, ask: Ask) -> Flow[Result]:
+    def _answer(self, ask: Arguments) -> Flow[Result]:
         if not ask.is_well_formed():
             return (yield from Put(ask, self.judge))
         started = time.perf_counter()
         fingerprint = ask.fingerprint(self.judge)
         if self._in_memory and (hit := self._find(ask, fingerprint, started)):
             return hit
-        # Another purpose's quota, or a shorter timeout, must not fail this caller.
+        # Callers share only if purpose and timeout match, or one's limits would fail another.
         key = (self._event_loop(), fingerprint, ask.purpose, ask.timeout_ms)
         new = Flight(self._new_event())
         with self._flights.lock:
@@ -92,10 +92,13 @@ class _Cached(Wrapper[J]):
             return own_result(result_document(outcome), ask.questions, pays, started)
         return (yield from self._answer(ask))
 
-    def _fetch(self, ask: Ask, fingerprint: str, started: float) -> Flow[Result]:
-        # Looking inside the flight leaves no gap between one request's end and its entry.
-        find = partial(self._find, ask, fingerprint, started)
-        if (hit := find() if self._in_memory else (yield from _Blocking(find))) is not None:
+    def _fetch(self, ask: Arguments, fingerprint: str, started: float) -> Flow[Result]:
+        # The flight stays open until its entry is stored, so a later caller finds one or the other.
+        if self._in_memory:
+            hit = self._find(ask, fingerprint, started)
+        else:
+            hit = yield from _Blocking(partial(self._find, ask, fingerprint, started))
+        if hit is not None:
             return hit
         fresh = yield from Put(ask, self.judge)
         if self._in_memory:
@@ -104,7 +107,7 @@ class _Cached(Wrapper[J]):
             yield from _Blocking(partial(self._keep, fresh))
         return fresh
 
-    def _find(self, ask: Ask, fingerprint: str, started: float) -> Result | None:
+    def _find(self, ask: Arguments, fingerprint: str, started: float) -> Result | None:
         try:
             if (data := self._store.get(fingerprint)) is None:
                 return None
@@ -121,7 +124,7 @@ class _Cached(Wrapper[J]):
         return None
 
     def _keep(self, result: Result) -> None:
-        entry = _Entry(1, time.time(), result_document(result))
+        entry = _Stored(1, time.time(), result_document(result))
         try:
             # `float` is for a judge whose numbers are NumPy's.
             self._store.put(result.fingerprint, msgspec.json.encode(entry, enc_hook=float))

@@ -16,7 +16,7 @@ from dsh_judgment._questions.content import check_state, encode
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Question, Result
 from dsh_support.drivers import Flow
 
-from .base import Ask, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
+from .base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
 from .flights import Event, Flight, Flights, Follow, Lead, WaitFor
 from .sharing import own_error, own_result
 
@@ -24,7 +24,7 @@ from .sharing import own_error, own_result
 class _Member:
     """One caller's part in a merged request."""
 
-    def __init__(self, ask: Ask) -> None:
+    def __init__(self, ask: Arguments) -> None:
         self.ask = ask
         self.started = time.perf_counter()
         batch = check_questions(ask.questions)
@@ -33,7 +33,7 @@ class _Member:
         self.sent_as: dict[str, str] = {}
         self.present = True
 
-    def remaining(self) -> Ask:
+    def remaining(self) -> Arguments:
         """The ask, less the time that it has waited."""
         if (timeout_ms := self.ask.timeout_ms) is None:
             return self.ask
@@ -76,7 +76,7 @@ class _Coalescing(Wrapper[J]):
         self._max_questions = max_questions
         self._groups = Flights[_Group]()
 
-    def _answer(self, ask: Ask) -> Flow[Result]:
+    def _answer(self, ask: Arguments) -> Flow[Result]:
         if ask.is_well_formed():
             # Both raise for an invalid question, before it can join the others.
             fingerprint, member = ask.fingerprint(self.judge), _Member(ask)

@@ -14,7 +14,7 @@ from dsh_support.files import make_private_folder
 from dsh_support.forks import reset_after_fork
 
 _PATIENCE_S = 0.25
-# After a wait in vain calls fail at once for this long, so that they do not queue for the lock.
+# Once a wait for the lock has timed out, calls fail at once for this long and do not queue.
 _REST_S = 2
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -37,7 +37,7 @@ class DiskStore:
         self._max_entries = max_entries
         self._lock = threading.Lock()
         self._database: sqlite3.Connection | None = None
-        # Apart, since a file that another process is writing can still be read.
+        # Kept for each use, since a file that another process is writing can still be read.
         self._resting_until = {"read": 0.0, "write": 0.0}
         reset_after_fork(self)
 

@@ -10,13 +10,13 @@ from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Result
 from dsh_support.backoff import Backoff, retry
 from dsh_support.drivers import Flow
 
-from .base import Ask, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
+from .base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
 
 _PATIENCE_MS = 60_000
 
 
 def is_passing(error: BaseException) -> bool:
-    """Asking again after an invalid reply would pick the sample that happens to pass."""
+    """Whether to ask again. Not after an invalid reply: that would favour lucky samples."""
     return (
         isinstance(error, JudgmentError)
         and error.retryable
@@ -36,7 +36,7 @@ class _Retrying(Wrapper[J]):
         self._backoff_ms = backoff_ms
         self._deadline_ms = deadline_ms
 
-    def _answer(self, ask: Ask) -> Flow[Result]:
+    def _answer(self, ask: Arguments) -> Flow[Result]:
         deadline = time.monotonic() + (self._deadline_ms or _PATIENCE_MS) / 1000
         first = ask
         if self._deadline_ms and ask.is_well_formed():
@@ -48,7 +48,7 @@ class _Retrying(Wrapper[J]):
                 raise
             return (yield from self._retry(error, ask, deadline))
 
-    def _retry(self, failure: JudgmentError, ask: Ask, deadline: float) -> Flow[Result]:
+    def _retry(self, failure: JudgmentError, ask: Arguments, deadline: float) -> Flow[Result]:
         def attempt() -> Flow[Result]:
             left_ms = max(1, ceil((deadline - time.monotonic()) * 1000))
             bounded = self._within(ask, left_ms) if self._deadline_ms else ask
@@ -57,7 +57,7 @@ class _Retrying(Wrapper[J]):
         backoff = Backoff(self._attempts, self._backoff_ms / 1000, deadline)
         return retry(failure, attempt, lambda error: backoff if is_passing(error) else None)
 
-    def _within(self, ask: Ask, left_ms: int) -> Ask:
+    def _within(self, ask: Arguments, left_ms: int) -> Arguments:
         """A distant deadline must not lengthen the connection's own timeout."""
         usual_ms = ask.timeout_ms
         if usual_ms is None and (client := self._client()):

@@ -1,4 +1,4 @@
-"""The seam for a cache's entries, and the store in memory."""
+"""What a cache needs of a store, and the store in memory."""
 
 import threading
 from collections import OrderedDict

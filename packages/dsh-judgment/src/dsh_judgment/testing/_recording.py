@@ -49,7 +49,7 @@ class _Health(msgspec.Struct, rename="camel"):
     error: _Error | None
 
 
-class _Row(msgspec.Struct):
+class _Recorded(msgspec.Struct):
     v: Literal[1]
     take: str
     fingerprint: str
@@ -96,10 +96,10 @@ class Recording:
 
     def __init__(self, path: StrPath) -> None:
         self._path = os.fspath(path)
-        self._rows: dict[tuple[str, bool], list[_Row]] = {}
+        self._rows: dict[tuple[str, bool], list[_Recorded]] = {}
         self._lock = threading.Lock()
         try:
-            for _, row in read_rows(path, _Row):
+            for _, row in read_rows(path, _Recorded):
                 rows = self._rows.setdefault((row.fingerprint, row.health is not None), [])
                 if rows and rows[0].take != row.take:
                     rows.clear()
@@ -127,7 +127,7 @@ class Recording:
         error = stored.error.restore() if stored.error else None
         return _results.Health(stored.ok, stored.connection, stored.model, stored.latency_ms, error)
 
-    def _next(self, fingerprint: str, *, probe: bool) -> _Row:
+    def _next(self, fingerprint: str, *, probe: bool) -> _Recorded:
         with self._lock:
             if rows := self._rows.get((fingerprint, probe)):
                 return rows.pop() if len(rows) > 1 else rows[0]

@@ -1,7 +1,7 @@
 """Judges that record another judge's outcomes, and judges that play them back."""
 
 from dsh_judgment._client.core import PROBE, PROBE_STATE, health_of
-from dsh_judgment._wrappers.base import Ask, AsyncWrapper, J, Put, SyncWrapper, Wrapper
+from dsh_judgment._wrappers.base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper
 from dsh_judgment_contract import AsyncJudge, Health, Judge, JudgmentError, Result
 from dsh_support.drivers import Flow, Pause
 from dsh_support.files import StrPath
@@ -9,9 +9,9 @@ from dsh_support.files import StrPath
 from ._recording import Recording, Take, was_sent
 
 
-def _probe(purpose: str | None, connection: str | None) -> Ask:
+def _probe_request(purpose: str | None, connection: str | None) -> Arguments:
     """Probes are filed under this request's fingerprint, which tells connections apart."""
-    return Ask(PROBE_STATE, PROBE, purpose, connection, None, None)
+    return Arguments(PROBE_STATE, PROBE, purpose, connection, None, None)
 
 
 class _Recorder(Wrapper[J]):
@@ -19,7 +19,7 @@ class _Recorder(Wrapper[J]):
         super().__init__(judge)
         self._take = Take(path)
 
-    def _answer(self, ask: Ask) -> Flow[Result]:
+    def _answer(self, ask: Arguments) -> Flow[Result]:
         fingerprint = ask.fingerprint(self.judge)
         try:
             result = yield from Put(ask, self.judge)
@@ -29,9 +29,11 @@ class _Recorder(Wrapper[J]):
         self._take.note_result(fingerprint, result)
         return result
 
-    def _noted(self, probe: Ask, health: Health) -> Health:
+    def _probe(self, purpose: str | None, connection: str | None) -> Flow[Health]:
+        health = yield from super()._probe(purpose, connection)
         if health.error is None or was_sent(health.error):
-            self._take.note_health(probe.fingerprint(self.judge), health)
+            fingerprint = _probe_request(purpose, connection).fingerprint(self.judge)
+            self._take.note_health(fingerprint, health)
         return health
 
     def _release(self) -> None:
@@ -41,17 +43,9 @@ class _Recorder(Wrapper[J]):
 class Recorder(_Recorder[Judge], SyncWrapper):
     """Passes every call to `judge`, and appends its result or error to the file at `path`."""
 
-    def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
-        health = super().health(purpose=purpose, connection=connection)
-        return self._noted(_probe(purpose, connection), health)
-
 
 class AsyncRecorder(_Recorder[AsyncJudge], AsyncWrapper):
     """`Recorder` for asyncio."""
-
-    async def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
-        health = await super().health(purpose=purpose, connection=connection)
-        return self._noted(_probe(purpose, connection), health)
 
 
 class _Replayer(Wrapper[J]):
@@ -59,14 +53,16 @@ class _Replayer(Wrapper[J]):
         super().__init__(judge)
         self._recording = Recording(path)
 
-    def _answer(self, ask: Ask) -> Flow[Result]:
+    def _answer(self, ask: Arguments) -> Flow[Result]:
         fingerprint = ask.fingerprint(self.judge)
         yield from Pause(0)  # Other tasks run meanwhile, as they did when it was recorded.
         return self._recording.result(fingerprint, ask.questions)
 
-    def _replay_health(self, probe: Ask) -> Health:
+    def _probe(self, purpose: str | None, connection: str | None) -> Flow[Health]:
+        yield from Pause(0)
         try:
-            return self._recording.health(probe.fingerprint(self.judge))
+            fingerprint = _probe_request(purpose, connection).fingerprint(self.judge)
+            return self._recording.health(fingerprint)
         except JudgmentError as error:
             return health_of(error, None)
 
@@ -77,12 +73,6 @@ class Replayer(_Replayer[Judge], SyncWrapper):
     `judge` gives only fingerprints and the status. It is never asked, so it needs no key.
     """
 
-    def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
-        return self._replay_health(_probe(purpose, connection))
-
 
 class AsyncReplayer(_Replayer[AsyncJudge], AsyncWrapper):
     """`Replayer` for asyncio."""
-
-    async def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
-        return self._replay_health(_probe(purpose, connection))

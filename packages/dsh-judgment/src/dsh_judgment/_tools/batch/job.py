@@ -5,7 +5,9 @@ when a process died needs no repair.
 """
 
 import hashlib
+import sqlite3
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,12 +15,16 @@ import click
 import msgspec
 
 from dsh_judgment._answers.documents import result_document, stored_error_document
-from dsh_judgment._bulk.run import Finished
+from dsh_judgment._bulk.run import Finished, Run
+from dsh_judgment._config.schema import Settings
+from dsh_judgment._questions.checks import check_questions
+from dsh_judgment._questions.content import encode
+from dsh_judgment._tools.attended import stopping_gently, work_through
 from dsh_judgment._wrappers.retrying import is_passing
-from dsh_judgment_contract import JudgmentError, State
+from dsh_judgment_contract import JudgmentError, Questions, State
 
-from .input import Input
-from .output import JsonLines, Table
+from .input import TABLE_SUFFIXES, Input
+from .output import Csv, JsonLines
 from .progress import Job, Progress
 
 _PARTS = {"input": "input", "column": "--column", "questions": "questions", "model": "model"}
@@ -38,8 +44,40 @@ class Summary(msgspec.Struct, rename="camel"):
     unpriced: int = 0
     """Replies of this run whose cost is not known, the rejected ones included."""
 
+    def cost(self) -> str:
+        if self.cost_usd is None:
+            return "cost unknown" if self.unpriced else "$0"
+        return f"{'at least ' * bool(self.unpriced)}${self.cost_usd:.6f}"
 
-def claim_output(output: Path, progress: Progress, job: Job) -> None:
+
+def run_job(
+    run: Run[State], source: Input, questions: Questions, settings: Settings, output: Path
+) -> Summary:
+    """Ask about the rows that earlier runs left, and write the whole output."""
+    job = _job(source, questions, settings)
+    delimiter = TABLE_SUFFIXES.get(output.suffix.lower())
+    layout = Csv(delimiter, source.columns, questions) if delimiter else JsonLines()
+    try:
+        with closing(Progress(output)) as progress:
+            _claim_output(output, progress, job)
+            with output.open("wb") as file, stopping_gently(run):
+                summary = _Backlog(source, progress, layout, file).clear(run)
+            progress.set_job(msgspec.structs.replace(job, output=_digest_of(output)))
+    except sqlite3.Error as error:
+        raise click.ClickException(f"{output}.progress cannot be used: {error}") from None
+    return summary
+
+
+def _job(source: Input, questions: Questions, settings: Settings) -> Job:
+    def digest(content: object) -> str:
+        return hashlib.sha256(encode(content)).hexdigest()
+
+    wording = digest(check_questions(questions).checked)
+    server = digest([settings.protocol, settings.base_url, settings.argmax_tolerance])
+    return Job(1, source.digest, source.column, wording, settings.model, server)
+
+
+def _claim_output(output: Path, progress: Progress, job: Job) -> None:
     """Resume the job or start it, unless that would mix two jobs or overwrite somebody's work."""
     earlier = progress.job()
     in_use = output.exists() and output.stat().st_size > 0
@@ -49,7 +87,7 @@ def claim_output(output: Path, progress: Progress, job: Job) -> None:
             raise click.ClickException(f"{output} exists, with no record of its progress; {remedy}")
         progress.set_job(job, afresh=True)
         return
-    if in_use and earlier.output not in (None, digest_of(output)):
+    if in_use and earlier.output not in (None, _digest_of(output)):
         raise click.ClickException(
             f"{output} was edited after the last run; move it away, and it is written again "
             "without asking twice"
@@ -68,16 +106,16 @@ def claim_output(output: Path, progress: Progress, job: Job) -> None:
     progress.set_job(job, afresh=bool(changed))
 
 
-def digest_of(path: Path) -> str:
+def _digest_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-class Batch:
+class _Backlog:
     def __init__(
-        self, source: Input, progress: Progress, layout: JsonLines | Table, file: BinaryIO
+        self, source: Input, progress: Progress, layout: JsonLines | Csv, file: BinaryIO
     ) -> None:
-        self.summary = Summary(source.count, progress.settled())
+        self._summary = Summary(source.count, progress.settled())
         self._source = source
         self._progress = progress
         self._layout = layout
@@ -85,30 +123,42 @@ class Batch:
         self._unwritten = source.rows()
         self._asking: set[int] = set()
         self._passed = 0
-        """A row before this that is not being asked has its last outcome of this run."""
-        file.write(layout.header)
+        """How far this run has read. Earlier rows are final for now, unless in `_asking`."""
 
-    def unasked(self) -> Iterator[tuple[int, State]]:
+    def clear(self, run: Run[State]) -> Summary:
+        def advance(finished: Finished) -> int:
+            self._record(finished)
+            self._write()
+            return summary.asked
+
+        summary = self._summary
+        self._file.write(self._layout.header)
+        self._write()
+        work_through(run, self._unasked(), summary.rows - summary.resumed, advance, summary.cost)
+        self._write(ending=True)
+        return summary
+
+    def _unasked(self) -> Iterator[tuple[int, State]]:
         for index, row in enumerate(self._source.rows()):
             self._passed = index
             known = self._progress.find(index)
             if known is None or known[0]:
                 state = self._source.state_of(row)
                 if isinstance(state, JudgmentError):
-                    self.record([(index, state)])
+                    self._record([(index, state)])
                 else:
                     self._asking.add(index)
                     yield index, state
         self._passed = self._source.count
 
-    def record(self, finished: Finished) -> None:
+    def _record(self, finished: Finished) -> None:
         self._progress.save(
             (index, is_passing(outcome), {"error": stored_error_document(outcome)})
             if isinstance(outcome, JudgmentError)
             else (index, False, result_document(outcome))
             for index, outcome in finished
         )
-        summary = self.summary
+        summary = self._summary
         summary.asked += len(finished)
         for index, outcome in finished:
             self._asking.discard(index)
@@ -117,9 +167,9 @@ class Batch:
             elif not isinstance(outcome, JudgmentError) or outcome.code == "invalid-response":
                 summary.unpriced += 1
 
-    def write(self, *, ending: bool = False) -> None:
-        """Add the rows that are next in order. In the end an earlier run's error will do."""
-        summary = self.summary
+    def _write(self, *, ending: bool = False) -> None:
+        """Add the rows that are next in order. A row due again waits, unless the run is ending."""
+        summary = self._summary
         while (index := summary.answered + summary.failed) < summary.rows:
             known = self._progress.find(index)
             due_again = index >= self._passed or index in self._asking

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from typing import Any
+from typing import Any, assert_never
 
 import msgspec
 
@@ -12,7 +12,7 @@ from dsh_judgment_contract import Questions
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 # A spreadsheet that expects semicolons ignores our quotes, and starts a cell after each semicolon
-# or line break in a text. There a sign alone is left, as in a list, since it can call nothing.
+# or line break in a text. A + or - there is escaped only before ( or |, so bullets are kept.
 _INNER_FORMULA = re.compile(r'(?<=[;\r\n])(?=[ \t"]*(?:[=@＝＠]|[+\-＋－][^;\r\n]*[(|]))')
 _NUMBER = re.compile(r"[+-]?[0-9]+(?:[.,][0-9]+)*")
 _LAST_COLUMNS = [("error", "code"), ("error", "message"), ("model",), ("usage", "costUsd")]
@@ -25,7 +25,7 @@ class JsonLines:
         return msgspec.json.encode({"row": number, "input": row, **outcome}) + b"\n"
 
 
-class Table:
+class Csv:
     """The input's columns, and then columns named by their paths in a JSON Lines row."""
 
     def __init__(self, delimiter: str, columns: list[str] | None, questions: Questions) -> None:
@@ -60,13 +60,16 @@ class Table:
 def _answer_paths(questions: Questions) -> list[tuple[Any, ...]]:
     paths: list[tuple[Any, ...]] = []
     for name, question in questions.items():
-        fields: list[tuple[Any, ...]] = [("probability",)]
-        if question["kind"] == "choice":
+        if question["kind"] == "noul":
+            fields: list[tuple[Any, ...]] = [("probability",)]
+        elif question["kind"] == "choice":
             fields = [("optionId",)]
             fields += [("probabilities", option_text(option)) for option in question["options"]]
         elif question["kind"] == "score":
             fields = [("value",)]
             fields += [("probabilities", level) for level in range(len(question["levels"]))]
+        else:
+            assert_never(question)
         paths += [("answers", name, *field) for field in [*fields, ("reason",)]]
     return paths
 

@@ -1,7 +1,7 @@
 """Reading labelled rows. Every row is checked before the first is paid for."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, assert_never
 
 import msgspec
 
@@ -67,11 +67,13 @@ def _label(given: object, question: Question) -> Label:
         return truth
     if question["kind"] == "score":
         return _level(given, [as_text(level) for level in question["levels"]])
-    options = list(question["options"])
-    if (position := _position(text, options)) is None:
-        raise ValueError(f"the label {excerpt(text)!r} is no option; {suggestion(text, options)}")
-    option: str = options[position]
-    return option
+    if question["kind"] == "choice":
+        options: list[str] = list(question["options"])
+        if (position := _position(text, options)) is None:
+            hint = suggestion(text, options)
+            raise ValueError(f"the label {excerpt(text)!r} is no option; {hint}")
+        return options[position]
+    assert_never(question)
 
 
 def _level(given: object, levels: Sequence[str]) -> int:
@@ -93,7 +95,7 @@ def _level(given: object, levels: Sequence[str]) -> int:
 
 
 def _position(text: str, names: Sequence[str]) -> int | None:
-    """Where the text is, exactly or else as the only match but for case and outer spaces."""
+    """The index of the text, or of the one name that differs only in case or outer spaces."""
     if text in names:
         return names.index(text)
     folded = [name.strip().casefold() for name in names]

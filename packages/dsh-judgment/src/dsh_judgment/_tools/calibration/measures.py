@@ -5,14 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import fsum
 from statistics import fmean, median
+from typing import assert_never
 
 import msgspec
 
 from dsh_judgment._questions.builders import likeliest_level
-from dsh_judgment_contract import Answer, JudgmentError
+from dsh_judgment_contract import Answer, JudgmentError, Question
 
-from .asking import QUESTION_NAME, Run
 from .binomial import sign_test
+from .candidates import QUESTION_NAME, Candidate
 from .examples import Example, Label
 from .figures import Advice, Bin, Contest, Effort, Measures, Report, Share
 from .thresholds import Ranking
@@ -27,30 +28,32 @@ class _Mark(msgspec.Struct, gc=False):
     probability: float
     """Of yes for a noul; otherwise of the judge's pick."""
     happened: bool
-    """Whether what has that probability is the label."""
+    """Whether the label is yes for a noul; otherwise whether it is the pick."""
     right: bool
     squared_error: float
     distance: float | None = None
 
 
-def measure(examples: Sequence[Example], runs: Sequence[Run], wanted: Sequence[float]) -> Report:
+def measure(
+    examples: Sequence[Example], candidates: Sequence[Candidate], wanted: Sequence[float]
+) -> Report:
     """Each kind of question is measured apart, since their probabilities are not alike."""
     groups: defaultdict[tuple[int, str | None], list[Example]] = defaultdict(list)
     for example in examples:
         groups[_KINDS.index(example.question["kind"]), example.group].append(example)
     results = []
     for key in sorted(groups):
-        marked = [(run, _marks(groups[key], run)) for run in runs]
-        for run, marks in marked:
-            contest = None if run is runs[0] else _contest(marks, *marked[0])
-            results.append(_measures(groups[key], run, list(marks.values()), wanted, contest))
-    return Report([_effort(run, len(examples)) for run in runs], results)
+        marked = [(candidate, _marks(groups[key], candidate)) for candidate in candidates]
+        for candidate, marks in marked:
+            contest = None if candidate is candidates[0] else _contest(marks, *marked[0])
+            results.append(_measures(groups[key], candidate, list(marks.values()), wanted, contest))
+    return Report([_effort(candidate, len(examples)) for candidate in candidates], results)
 
 
-def _marks(examples: Sequence[Example], run: Run) -> dict[int, _Mark]:
+def _marks(examples: Sequence[Example], candidate: Candidate) -> dict[int, _Mark]:
     marks = {}
     for example in examples:
-        outcome = run.outcomes.get(example.line)
+        outcome = candidate.outcomes.get(example.line)
         if outcome is None or isinstance(outcome, JudgmentError):
             continue
         if mark := _mark(outcome.answers[QUESTION_NAME], example.label):
@@ -66,29 +69,33 @@ def _mark(answer: Answer, label: Label) -> _Mark | None:
         return _Mark(yes, bool(label), (yes >= 0.5) == label, (yes - bool(label)) ** 2)
     if answer.kind == "choice":
         pick, probabilities, distance = answer.option_id, answer.probabilities, None
-    else:
+    elif answer.kind == "score":
         pick, probabilities = likeliest_level(answer), dict(enumerate(answer.probabilities))
         distance = abs(answer.value - int(label))
+    else:
+        assert_never(answer)
     squared_error = fsum((p - (option == label)) ** 2 for option, p in probabilities.items())
     return _Mark(probabilities[pick], pick == label, pick == label, squared_error, distance)
 
 
 def _measures(
     examples: Sequence[Example],
-    run: Run,
+    candidate: Candidate,
     marks: Sequence[_Mark],
     wanted: Sequence[float],
     contest: Contest | None,
 ) -> Measures:
-    kind = examples[0].question["kind"]
-    outcomes = [run.outcomes[each.line] for each in examples if each.line in run.outcomes]
+    question = examples[0].question
+    outcomes = [
+        candidate.outcomes[each.line] for each in examples if each.line in candidate.outcomes
+    ]
     errors = Counter[str](each.code for each in outcomes if isinstance(each, JudgmentError))
     bins = _reliability(marks)
     gaps = [abs(each.predicted - each.observed.value) for each in bins]
     distances = [mark.distance for mark in marks if mark.distance is not None]
     return Measures(
-        judge=run.name,
-        kind=kind,
+        judge=candidate.name,
+        kind=question["kind"],
         group=examples[0].group,
         rows=len(outcomes),
         abstained=len(outcomes) - errors.total() - len(marks),
@@ -98,7 +105,7 @@ def _measures(
         calibration_error=fmean(gaps, [each.observed.rows for each in bins]) if marks else None,
         mean_absolute_error=fmean(distances) if distances else None,
         reliability=bins,
-        thresholds=_advice(kind, marks, len(outcomes), wanted) if marks else [],
+        thresholds=_advice(question, marks, len(outcomes), wanted) if marks else [],
         contest=contest,
     )
 
@@ -117,45 +124,49 @@ def _reliability(marks: Sequence[_Mark]) -> list[Bin]:
     ]
 
 
-def _advice(kind: str, marks: Sequence[_Mark], rows: int, wanted: Sequence[float]) -> list[Advice]:
+def _advice(
+    question: Question, marks: Sequence[_Mark], rows: int, wanted: Sequence[float]
+) -> list[Advice]:
     answers = [(mark.probability, mark.happened) for mark in marks]
-    if kind == "noul":
+    if question["kind"] == "noul":
         # Apart, because where yes is rare the many right noes would hide the wrong yeses.
         noes = ((probability, not yes) for probability, yes in answers)
         rankings = [Ranking("yes", answers, rows), Ranking("no", noes, rows)]
-    else:
+    elif question["kind"] == "choice" or question["kind"] == "score":
         rankings = [Ranking("top", answers, rows)]
+    else:
+        assert_never(question)
     return [ranking.advise(precision) for ranking in rankings for precision in wanted]
 
 
-def _contest(ours: dict[int, _Mark], rival: Run, theirs: dict[int, _Mark]) -> Contest | None:
+def _contest(ours: dict[int, _Mark], rival: Candidate, theirs: dict[int, _Mark]) -> Contest | None:
     pairs = Counter((ours[line].right, theirs[line].right) for line in ours.keys() & theirs.keys())
     wins, losses = pairs[True, False], pairs[False, True]
     return Contest(rival.name, wins, losses, sign_test(wins, losses)) if pairs else None
 
 
-def _effort(run: Run, rows: int) -> Effort:
+def _effort(candidate: Candidate, rows: int) -> Effort:
     models = set()
     first_errors: dict[str, str] = {}
-    for line, outcome in sorted(run.outcomes.items()):
+    for line, outcome in sorted(candidate.outcomes.items()):
         if isinstance(outcome, JudgmentError):
             first_errors.setdefault(outcome.code, f"line {line}: {outcome}")
         else:
             models.add(outcome.model)
     live = [
         outcome
-        for outcome in run.outcomes.values()
+        for outcome in candidate.outcomes.values()
         if isinstance(outcome, JudgmentError) or outcome.source == "live"
     ]
     usages = [outcome.usage for outcome in live if outcome.usage]
     costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
     return Effort(
-        judge=run.name,
+        judge=candidate.name,
         models=sorted(models),
-        asked=len(run.outcomes),
-        cached=len(run.outcomes) - len(live),
-        not_asked=rows - len(run.outcomes),
-        stopped=run.stopped,
+        asked=len(candidate.outcomes),
+        cached=len(candidate.outcomes) - len(live),
+        not_asked=rows - len(candidate.outcomes),
+        stopped=candidate.stopped,
         first_errors=first_errors,
         cost_usd=fsum(costs) if costs else None,
         rows_with_unknown_cost=len(usages) - len(costs),
