@@ -70,6 +70,37 @@ def test_a_state_that_is_not_json(refusal, state, cause):
     assert "secret" not in str(error)
 
 
+@pytest.mark.parametrize(
+    ("record", "cause"),
+    [
+        ({"x": float("nan")}, "NaN"),
+        ({"x": [b"bytes"]}, "bytes"),
+        ({1: "a"}, "key"),
+        (reordered(), "OrderedDict"),
+        (cyclic(), "contains itself"),
+        ({"x": nested(59)}, "60 levels"),
+    ],
+)
+def test_one_bad_record_among_many(refusal, record, cause):
+    records = [{"id": n, "share": n / 7, "x": nested(58)} for n in range(50)]
+    assert Client(settings()).fingerprint(records, QUESTIONS)
+    assert cause in str(refusal([*records, record, *records]))
+
+
+def test_records_count_towards_the_depth(refusal):
+    state = [{"id": 1}] * 50
+    for _ in range(58):
+        state = [state]
+    assert Client(settings()).fingerprint(state, QUESTIONS)
+    assert "60 levels" in str(refusal([state]))
+
+
+def test_records_that_are_too_large(refusal):
+    wide = dict.fromkeys(map(str, range(10**5)))
+    for record in ({"x": "x" * 2**20}, {"x" * 2**20: 1}, wide):
+        assert refusal([record] * 10**5).code == "too-large"
+
+
 def test_a_state_that_is_too_large(refusal):
     shared = ["x" * 1000]
     for _ in range(50):

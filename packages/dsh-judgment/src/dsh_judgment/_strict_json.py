@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-_encode = msgspec.json.Encoder().encode
+_UNTYPED = msgspec.json.Decoder()
 
 
 class Repeated:
@@ -25,31 +25,28 @@ def unless_repeated(pairs: list[tuple[str, Any]]) -> dict[str, Any] | Repeated:
 
 
 def colons_in(document: object) -> int:
-    return _encode(document).count(b":")
+    return msgspec.json.encode(document).count(b":")
 
 
-class Shape(msgspec.Struct, frozen=True):
-    decoder: "msgspec.json.Decoder[Any]" = msgspec.json.Decoder()
-    fewest_colons: Callable[[Any], int] = colons_in
-    """Never more than `colons_in`, and worth giving where it is quicker."""
+def decode(
+    data: bytes,
+    decoder: "msgspec.json.Decoder[Any]" = _UNTYPED,
+    fewest_colons: Callable[[Any], int] = colons_in,
+) -> Any:
+    """What `decoder` makes of the data, if it loses no key. Otherwise plain values, with `Repeated`
+    and NaN left in for the validator to name. Raises `ValueError` or `RecursionError`.
 
-
-ANY_SHAPE = Shape()
-
-
-def decode(data: bytes, usual: Shape = ANY_SHAPE) -> Any:
-    """The document in its usual shape, if that holds all of it. Otherwise plain values, with
-    `Repeated` in places and NaN kept, for the validator to name.
-
-    Raises `ValueError` or `RecursionError`.
+    msgspec is several times faster than `json`, but silently drops a repeated or unknown key. A
+    dropped key takes its colon with it, so none was dropped if the document still has as many
+    colons as the data. `fewest_colons` may count them more quickly, but never too high.
     """
-    # msgspec is several times faster, but keeps the last of two equal keys. Each key has a colon,
-    # so if the document accounts for every colon, and none was escaped, no key was dropped.
     try:
-        document = usual.decoder.decode(data)
+        document = decoder.decode(data)
         colons = data.count(b":")
-        if (colons == usual.fewest_colons(document) or colons == colons_in(document)) and (
-            data.find(b"\\") < 0 or data.find(b"\\u003") < 0
+        # A colon that is escaped as \u003a could make up for a lost one. One byte is found faster.
+        may_be_escaped = data.find(b"\\") >= 0 and b"\\u003" in data
+        if not may_be_escaped and (
+            colons == fewest_colons(document) or colons == colons_in(document)
         ):
             return document
     except ValueError:

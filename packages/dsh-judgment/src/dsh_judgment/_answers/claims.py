@@ -4,7 +4,7 @@ These types are the rules `answer-shape` and `probability-range`. msgspec enforc
 decodes or on plain values afterwards; the rest of this module only words its refusals.
 """
 
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar, final
 
 import msgspec
 
@@ -15,23 +15,26 @@ from dsh_judgment_contract import JudgmentError
 Probability: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
+@final
 class NoulClaim(msgspec.Struct, tag="noul", omit_defaults=True, gc=False):
     noul: Probability
     confidence: Probability | None = None
 
 
+@final
 class ChoiceClaim(msgspec.Struct, tag="choice", omit_defaults=True, gc=False):
     choice: str
     probabilities: dict[str, Probability]
     confidence: Probability | None = None
 
 
+@final
 class ScoreClaim(msgspec.Struct, tag="score", omit_defaults=True, gc=False):
     score: float
     probabilities: dict[str, Probability]
     confidence: Probability | None = None
     legend: msgspec.Raw = msgspec.Raw()
-    """Our own levels, echoed, and so left unparsed."""
+    """The server repeats the question's levels here. Nothing reads them."""
 
 
 Claim: TypeAlias = NoulClaim | ChoiceClaim | ScoreClaim

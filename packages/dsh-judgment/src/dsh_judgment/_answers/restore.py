@@ -1,6 +1,6 @@
 """Turning a stored `result_document` back into a `Result`."""
 
-from typing import Any
+from typing import Any, assert_never
 
 import msgspec
 
@@ -84,14 +84,14 @@ def restore_result(document: object, questions: Questions) -> Result:
 def _claim(answer: _Noul | _Choice | _Score | _Abstain) -> dict[str, Any] | Abstain:
     if isinstance(answer, _Abstain):
         return Abstain(answer.reason)
-    claim: dict[str, Any]
     if isinstance(answer, _Noul):
         claim = {"type": "noul", "noul": answer.probability}
     elif isinstance(answer, _Choice):
         claim = {"type": "choice", "choice": answer.option_id}
         claim["probabilities"] = answer.probabilities
-    else:
+    elif isinstance(answer, _Score):
         claim = {"type": "score", "score": answer.value}
         claim["probabilities"] = {str(level): p for level, p in enumerate(answer.probabilities)}
-    claim["confidence"] = answer.confidence
-    return claim
+    else:
+        assert_never(answer)
+    return claim | {"confidence": answer.confidence}

@@ -7,8 +7,9 @@ Nothing is repaired, defaulted or rounded, and one broken rule rejects the whole
 import re
 from collections.abc import Collection
 from fnmatch import fnmatchcase
+from math import inf
 from operator import itemgetter
-from typing import Any
+from typing import Any, assert_never
 
 from dsh_judgment._errors import bad_reply, excerpt, quoted
 from dsh_judgment._questions.checks import Batch, CheckedChoice, CheckedNoul, CheckedScore
@@ -66,30 +67,39 @@ def check_answers(claims: object, batch: Batch, argmax_tolerance: float) -> dict
         claim = claims[name]
         if type(claim) is Abstain:
             answers[name] = claim
+        elif type(question) is CheckedChoice:
+            if type(claim) is not ChoiceClaim:
+                claim = as_claim(name, claim, ChoiceClaim, len(question.criteria))
+            ids = batch.option_ids.get(name)
+            answers[name] = _choice(name, claim, question.criteria, ids, argmax_tolerance)
         elif type(question) is CheckedNoul:
             if type(claim) is not NoulClaim:
                 claim = as_claim(name, claim, NoulClaim)
             answers[name] = NoulAnswer(claim.noul, claim.confidence)
-        elif type(question) is CheckedChoice:
-            if type(claim) is not ChoiceClaim:
-                claim = as_claim(name, claim, ChoiceClaim, len(question.criteria))
-            answer = _choice(name, claim, question.criteria, argmax_tolerance)
-            ids = batch.option_ids.get(name)
-            answers[name] = answer if ids is None else _with_callers_ids(answer, ids)
         elif type(question) is CheckedScore:
             if type(claim) is not ScoreClaim:
                 claim = as_claim(name, claim, ScoreClaim, len(question.criteria))
             answers[name] = _score(name, claim, len(question.criteria))
+        else:
+            assert_never(question)
     return answers
 
 
 def _choice(
-    name: str, claim: ChoiceClaim, options: dict[str, Any], tolerance: float
+    name: str,
+    claim: ChoiceClaim,
+    options: dict[str, Any],
+    callers_ids: dict[str, Any] | None,
+    tolerance: float,
 ) -> ChoiceAnswer:
-    probabilities, total = _ordered(name, claim.probabilities, options)
-    values, count = probabilities.values(), len(options)
-    chosen = probabilities.get(claim.choice)
-    if chosen is None:
+    # Merging keeps the options' order, and grows if an entry was not offered.
+    probabilities, count = options | claim.probabilities, len(options)
+    if not count == len(probabilities) == len(claim.probabilities):
+        raise _incomplete(name, claim.probabilities, options)
+    values = probabilities.values()
+    if not _LOWEST_SUM <= (total := sum(values)) <= _HIGHEST_SUM:
+        raise _not_normalized(name, total, count)
+    if (chosen := probabilities.get(claim.choice)) is None:
         detail = f"the choice is {describe(claim.choice)}, which was not offered"
         raise bad_reply("answer-shape", name, detail, count)
     # An option with half of the total cannot be beaten.
@@ -99,33 +109,18 @@ def _choice(
             "for a server that rounds, set the connection's argmaxTolerance"
         )
         raise bad_reply("argmax-consistent", name, detail, count, tolerance=tolerance)
-    return ChoiceAnswer(claim.choice, probabilities, claim.confidence)
+    if callers_ids is None:
+        return ChoiceAnswer(claim.choice, probabilities, claim.confidence)
+    probabilities = dict(zip(callers_ids.values(), values, strict=True))
+    return ChoiceAnswer(callers_ids[claim.choice], probabilities, claim.confidence)
 
 
 def check_distribution(name: str, sent: object, keys: Collection[str]) -> dict[str, float]:
     """For a protocol that gets only a distribution, and derives the rest of its claim from it."""
-    plain = {"type": "choice", "choice": "", "probabilities": sent}
+    # Any option may stand as the choice, since no gap to the likeliest is too wide.
+    plain = {"type": "choice", "choice": next(iter(keys)), "probabilities": sent}
     claim = as_claim(name, plain, ChoiceClaim, len(keys))
-    return _ordered(name, claim.probabilities, dict.fromkeys(keys))[0]
-
-
-def _ordered(
-    name: str, sent: dict[str, float], options: dict[str, Any]
-) -> tuple[dict[str, float], float]:
-    """A complete and normalized distribution in the question's order, and its sum."""
-    # Merging keeps the options' order, and grows if an entry was not offered.
-    probabilities = options | sent
-    if not len(options) == len(probabilities) == len(sent):
-        raise _incomplete(name, sent, options)
-    total = sum(probabilities.values())
-    if not _LOWEST_SUM <= total <= _HIGHEST_SUM:
-        raise _not_normalized(name, total, len(options))
-    return probabilities, total
-
-
-def _with_callers_ids(answer: ChoiceAnswer, ids: dict[str, Any]) -> ChoiceAnswer:
-    probabilities = dict(zip(ids.values(), answer.probabilities.values(), strict=True))
-    return ChoiceAnswer(ids[answer.option_id], probabilities, answer.confidence)
+    return dict(_choice(name, claim, dict.fromkeys(keys), None, inf).probabilities)
 
 
 def _score(name: str, claim: ScoreClaim, count: int) -> ScoreAnswer:

@@ -1,16 +1,15 @@
 """Reading what surrounds a reply's answers: its JSON, its usage and its request id."""
 
-from typing import Any, TypedDict
+from typing import Any, TypedDict, assert_never
 
 import msgspec
 
-from dsh_judgment import _strict_json
-from dsh_judgment._answers.claims import Claim, NoulClaim, ScoreClaim
+from dsh_judgment._answers.claims import ChoiceClaim, Claim, NoulClaim, ScoreClaim
 from dsh_judgment._answers.results import Usage
 from dsh_judgment._config.prices import cost_usd
 from dsh_judgment._config.schema import ProtocolName, Settings
 from dsh_judgment._errors import bad_reply, quoted
-from dsh_judgment._strict_json import ANY_SHAPE, Shape, colons_in
+from dsh_judgment._strict_json import colons_in, decode
 from dsh_support.http import Reply
 from dsh_support.vendors.usage import read_spent
 
@@ -18,7 +17,7 @@ from .protocols.openai_decisions import WireAnswer
 
 
 class _Envelope(TypedDict, total=False):
-    """What vendors and gateways put around the answers. Another field only costs time."""
+    """What vendors and gateways put around the answers. A reply with more is decoded slowly."""
 
     model: Any
     usage: Any
@@ -37,30 +36,34 @@ class _Decisions(_Envelope):
     answers: list[WireAnswer]
 
 
-def _system_one_colons(document: dict[str, Any]) -> int:
-    """One for each key of an answer, which saves encoding thousands of numbers again."""
+def _fewest_colons(document: dict[str, Any]) -> int:
+    """One for each key of an answer, which saves encoding thousands of numbers to count them."""
+    answers: dict[str, Claim] = document["answers"]
     colons = colons_in(document | {"answers": None})
-    for claim in document["answers"].values():
+    for claim in answers.values():
+        # Its name, `type` and the key that the type names; then `confidence`.
         colons += 3 if claim.confidence is None else 4
-        if type(claim) is not NoulClaim:
+        if type(claim) is ChoiceClaim:
             colons += 1 + len(claim.probabilities)
-            if type(claim) is ScoreClaim and claim.legend:
-                colons += 1 + bytes(claim.legend).count(b":")
+        elif type(claim) is ScoreClaim:
+            colons += 1 + len(claim.probabilities)
+            colons += 1 + bytes(claim.legend).count(b":") if claim.legend else 0
+        elif type(claim) is not NoulClaim:
+            assert_never(claim)
     return colons
 
 
-_SYSTEM_ONE = Shape(msgspec.json.Decoder(_SystemOne), _system_one_colons)
-_USUAL_SHAPES: dict[ProtocolName, Shape] = {
-    "system-one": _SYSTEM_ONE,
-    "local": _SYSTEM_ONE,
-    "openai-decisions": Shape(msgspec.json.Decoder(_Decisions)),
-    "host-model": ANY_SHAPE,
-}
+_SYSTEM_ONE, _DECISIONS = msgspec.json.Decoder(_SystemOne), msgspec.json.Decoder(_Decisions)
 
 
 def read_document(reply: Reply, protocol: ProtocolName) -> dict[str, Any]:
     try:
-        document = _strict_json.decode(reply.body, _USUAL_SHAPES[protocol])
+        if protocol == "host-model":
+            document = decode(reply.body)
+        elif protocol == "openai-decisions":
+            document = decode(reply.body, _DECISIONS)
+        else:
+            document = decode(reply.body, _SYSTEM_ONE, _fewest_colons)
     except (ValueError, RecursionError):
         # The cause is dropped because it holds the body, which may echo the request.
         media_type = quoted(reply.headers.get("content-type", "no content type"))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from itertools import chain
 from operator import is_
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, final
 
 import msgspec
 from msgspec.structs import replace
@@ -25,18 +25,21 @@ from .content import NotJsonError, check_content, encode
 # A checked question is spelled as in `system-one`, so that protocol encodes it as it stands.
 
 
+@final
 class CheckedNoul(msgspec.Struct, tag="noul", omit_defaults=True, gc=False):
     instructions: Content
     criteria: dict[str, Content] | None = None
     """The meanings of `true` and `false` that were given."""
 
 
+@final
 class CheckedChoice(msgspec.Struct, tag="choice", gc=False):
     instructions: Content
     criteria: dict[str, Content | None]
     """The options, by the text of their ids."""
 
 
+@final
 class CheckedScore(msgspec.Struct, tag="score", gc=False):
     instructions: Content
     criteria: tuple[Content, ...]

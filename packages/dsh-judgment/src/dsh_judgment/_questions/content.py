@@ -7,6 +7,7 @@ between processes.
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
+from itertools import chain
 from math import isfinite
 from typing import Any
 
@@ -20,6 +21,8 @@ MAX_DEPTH = 60
 """TypeSafe takes 64 levels, of which the request around a description uses 4."""
 
 _BINARY = (bytes, bytearray, memoryview)
+_DICT = frozenset({dict})
+_FEW = 8
 
 
 class NotJsonError(Exception):
@@ -28,15 +31,16 @@ class NotJsonError(Exception):
 
 def check_content(content: object) -> None:
     """Raise `NotJsonError` unless this is text, a JSON object or a JSON array."""
-    if isinstance(content, str):
-        return
-    if not isinstance(content, Mapping | Sequence) or isinstance(content, _BINARY):
+    if type(content) is dict or type(content) is list:
+        _measure(content, MAX_DEPTH)
+    elif isinstance(content, Mapping | Sequence) and not isinstance(content, _BINARY):
+        _measure_other(content, MAX_DEPTH)
+    elif not isinstance(content, str):
         # YAML reads an unquoted 1, yes or no as a number or a boolean.
         remedy = "; put it in quotes" if isinstance(content, int | float) else ""
         raise NotJsonError(
             f"must be text, a mapping or a list, not {type(content).__name__}{remedy}"
         )
-    _measure(content, MAX_DEPTH)
 
 
 def check_state(state: object) -> None:
@@ -47,30 +51,31 @@ def check_state(state: object) -> None:
 
 
 def _measure(container: Any, levels_left: int) -> int:
-    """A lower bound on the encoded size, which stops shared references from multiplying."""
+    """Check a mapping or a sequence, and return a lower bound on its size as JSON.
+
+    The bound refuses a value that is repeated by reference before encoding multiplies it.
+    """
     if not levels_left:
         raise NotJsonError(f"contains itself or is nested more than {MAX_DEPTH} levels deep")
     size = 2 * len(container)
     values: Iterable[Any] = container
-    if type(container) is dict or (type(container) is not list and isinstance(container, Mapping)):
-        try:
-            size += len("".join(container))
-        except TypeError:
-            raise NotJsonError("has a key that is not text; convert keys with str()") from None
-        # msgspec would send the order of insertion.
-        if isinstance(container, OrderedDict) and list(container) != list(dict.keys(container)):
-            raise NotJsonError("holds an OrderedDict that was reordered; convert it with dict()")
+    if type(container) is dict:
+        size += _measure_keys(container)
         values = container.values()
+    elif len(container) > _FEW and levels_left > 1 and _DICT.issuperset(map(type, container)):
+        # One pass over the values of all the records takes half as long as a call for each.
+        size += _measure_record_keys(container)
+        values = chain.from_iterable(map(dict.values, container))
+        levels_left -= 1
     for value in values:
         kind = type(value)
         if kind is str:
             size += len(value)
-        elif kind is dict or kind is list:
-            size += _measure(value, levels_left - 1)
-            if size > MAX_REQUEST_BYTES:
-                break
         elif not (kind is int or kind is bool or value is None):
-            size += _measure_other(value, levels_left)
+            if kind is dict or kind is list:
+                size += _measure(value, levels_left - 1)
+            elif kind is not float or not isfinite(value):
+                size += _measure_other(value, levels_left - 1)
             if size > MAX_REQUEST_BYTES:
                 break
     if size > MAX_REQUEST_BYTES:
@@ -78,17 +83,39 @@ def _measure(container: Any, levels_left: int) -> int:
     return size
 
 
+def _measure_keys(keys: Iterable[Any]) -> int:
+    try:
+        return len("".join(keys))
+    except TypeError:
+        raise NotJsonError("has a key that is not text; convert keys with str()") from None
+
+
+def _measure_record_keys(records: Sequence[dict[Any, Any]]) -> int:
+    size = 2 * sum(map(len, records))
+    if size > MAX_REQUEST_BYTES:
+        raise too_large()
+    # Each distinct key is checked once. Adding up every key is slow, and matters only if they are
+    # long enough to outweigh the rest.
+    if _measure_keys(set().union(*records)) * len(records) > 16 * size:
+        size += sum(map(len, chain.from_iterable(records)))
+    return size
+
+
 def _measure_other(value: object, levels_left: int) -> int:
-    if isinstance(value, float):
-        if not isfinite(value):
-            raise NotJsonError("holds NaN or an infinity, which JSON lacks; use None or text")
-        return 0
-    if isinstance(value, str | int):
+    """The slow path, for all but JSON's own types. `_as_builtin` encodes what passes here."""
+    if isinstance(value, float) and not isfinite(value):
+        raise NotJsonError("holds NaN or an infinity, which JSON lacks; use None or text")
+    if isinstance(value, str | int | float):
         return 0
     if isinstance(value, Enum):
-        return _measure([value.value], levels_left)
-    if isinstance(value, Mapping | Sequence) and not isinstance(value, _BINARY):
-        return _measure(value, levels_left - 1)
+        return _measure([value.value], levels_left + 1)
+    # msgspec would send the order of insertion.
+    if isinstance(value, OrderedDict) and list(value) != list(dict.keys(value)):
+        raise NotJsonError("holds an OrderedDict that was reordered; convert it with dict()")
+    if isinstance(value, Mapping):
+        return _measure(dict(value), levels_left)
+    if isinstance(value, Sequence) and not isinstance(value, _BINARY):
+        return _measure(value, levels_left)
     raise NotJsonError(
         f"holds a value of type {type(value).__name__}, which is not JSON; convert it to text, "
         "a number, a list or a dict"
@@ -101,7 +128,7 @@ def too_large() -> JudgmentError:
 
 
 def _as_builtin(value: Any) -> object:
-    """Subclasses and read-only containers that passed the check, but that msgspec does not know."""
+    """What `_measure_other` lets pass and msgspec does not know: subclasses, other containers."""
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, int | float):
