@@ -19,7 +19,7 @@ from .contenders import ASYNC, SYNC
 from .server import running
 from .workloads import SIZES, workload
 
-CALLS_A_ROUND = {"small": 200, "medium": 80, "large": 12, "records": 12}
+CALLS_A_ROUND = {"small": 200, "medium": 80, "large": 12, "records": 12, "wordy-records": 12}
 IN_FLIGHT = 512
 PEER = "typesafe-sdk"
 

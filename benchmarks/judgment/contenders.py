@@ -44,7 +44,9 @@ def openai(url, questions, is_async):
         kind = question["kind"].replace("noul", "predicate")
         wire.append({"type": kind, "name": name, "instructions": question["prompt"]})
         if options := question.get("options"):
-            wire[-1]["choices"] = [{"value": v, "description": d} for v, d in options.items()]
+            wire[-1]["choices"] = [
+                {"value": v} | ({"description": d} if d else {}) for v, d in options.items()
+            ]
         if levels := question.get("levels"):
             wire[-1]["levels"] = [{"label": level} for level in levels]
 

@@ -1,8 +1,8 @@
-"""Seeded requests of four shapes, and a valid reply to each in both protocols."""
+"""Seeded requests of several sizes, and a valid reply to each in both protocols."""
 
 import json
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 from dsh_judgment import choice, noul, score
@@ -33,13 +33,17 @@ class Size:
     """The first questions are these. The rest are nouls, short choices and scores in turn."""
     width: int = 255
     always_structured: bool = False
+    record_words: int = 25
+    description_words: int = 4
 
 
+_RECORDS = Size(150, 100_000, wide_choices=150, width=10, always_structured=True)
 SIZES = {
     "small": Size(3, 1_000),
     "medium": Size(32, 12_000),
     "large": Size(200, 100_000, wide_choices=10),
-    "records": Size(150, 100_000, wide_choices=150, width=10, always_structured=True),
+    "records": replace(_RECORDS, record_words=5, description_words=0),
+    "wordy-records": _RECORDS,
 }
 
 
@@ -72,14 +76,16 @@ def workload(size, seed=0, structured=False):
     for index in range(shape.questions):
         if index < wide or index % 3 == 1:
             ids = range(shape.width if index < wide else rng.randint(3, 6))
-            question = choice(words(8), {f"option_{i}": words(4) for i in ids})
+            question = choice(
+                words(8), {f"option_{i}": words(shape.description_words) or None for i in ids}
+            )
         elif index % 3 == 0:
             question = noul(words(8))
         else:
             question = score(words(8), [words(3) for _ in range(5)])
         questions[f"q{index}"] = question
     records = [
-        {"id": i, "role": rng.choice(WORDS), "text": words(25), "ok": True}
+        {"id": i, "role": rng.choice(WORDS), "text": words(shape.record_words), "ok": True}
         for i in range(state_bytes // 200)
     ]
     text = words(state_bytes)[:state_bytes]

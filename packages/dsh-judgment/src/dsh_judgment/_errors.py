@@ -9,7 +9,7 @@ from dsh_judgment_contract import ErrorCode, JudgmentError, Phase, Rule
 from dsh_support.text import one_line
 
 _RETRYABLE = frozenset({"rate-limited", "timeout", "unavailable"})
-_SHARED = frozenset({"unauthorized", "payment-required", "quota-exceeded", "not-configured"})
+_SET_UP = frozenset({"unauthorized", "payment-required", "quota-exceeded", "not-configured"})
 _QUOTE = re.compile("“([^”]*)”")
 
 
@@ -66,7 +66,7 @@ def _broken(code: ErrorCode, phase: Phase, validation: Validation) -> JudgmentEr
 
 def fails_every_ask(error: JudgmentError) -> bool:
     """Whether the cause is the set-up or the account, so that no other state would fare better."""
-    return error.phase == "resolve" or error.code in _SHARED
+    return error.phase == "resolve" or error.code in _SET_UP
 
 
 def excerpt(text: str, limit: int = 80) -> str:
@@ -75,7 +75,7 @@ def excerpt(text: str, limit: int = 80) -> str:
 
 
 def quoted(said: str, limit: int = 80) -> str:
-    """A server's text in a message. Nothing else has these marks, so it can be taken out again."""
+    """A server's text, in the curly quotes by which `own_words` and `reword_quotes` find it."""
     return "“" + excerpt(said, limit).replace("”", '"') + "”"
 
 
@@ -84,5 +84,5 @@ def reword_quotes(message: str, reword: Callable[[str], str]) -> str:
 
 
 def own_words(message: str) -> str:
-    """The message without a server's text, which may echo the request beyond recognition."""
+    """The message without a server's text, which may repeat the request in any form."""
     return _QUOTE.sub("[not kept]", message)

@@ -12,20 +12,22 @@ from dsh_judgment_contract import AbstainReason, Questions, Source
 from .results import Abstain, Result, Usage
 from .validator import check_answers
 
+# Each field has a claim's name, and the document's where that differs.
 
-class _Noul(msgspec.Struct, tag_field="kind", tag="noul"):
-    probability: Any
+
+class _Noul(msgspec.Struct, tag_field="kind", tag="noul", rename={"noul": "probability"}):
+    noul: Any
     confidence: Any = None
 
 
-class _Choice(msgspec.Struct, tag_field="kind", tag="choice", rename="camel"):
-    option_id: Any
+class _Choice(msgspec.Struct, tag_field="kind", tag="choice", rename={"choice": "optionId"}):
+    choice: Any
     probabilities: Any
     confidence: Any = None
 
 
-class _Score(msgspec.Struct, tag_field="kind", tag="score"):
-    value: Any
+class _Score(msgspec.Struct, tag_field="kind", tag="score", rename={"score": "value"}):
+    score: Any
     probabilities: list[Any]
     confidence: Any = None
 
@@ -84,14 +86,9 @@ def restore_result(document: object, questions: Questions) -> Result:
 def _claim(answer: _Noul | _Choice | _Score | _Abstain) -> dict[str, Any] | Abstain:
     if isinstance(answer, _Abstain):
         return Abstain(answer.reason)
-    if isinstance(answer, _Noul):
-        claim = {"type": "noul", "noul": answer.probability}
-    elif isinstance(answer, _Choice):
-        claim = {"type": "choice", "choice": answer.option_id}
-        claim["probabilities"] = answer.probabilities
-    elif isinstance(answer, _Score):
-        claim = {"type": "score", "score": answer.value}
+    claim = msgspec.structs.asdict(answer) | {"type": answer.__struct_config__.tag}
+    if isinstance(answer, _Score):
         claim["probabilities"] = {str(level): p for level, p in enumerate(answer.probabilities)}
-    else:
+    elif not isinstance(answer, _Noul | _Choice):
         assert_never(answer)
-    return claim | {"confidence": answer.confidence}
+    return claim

@@ -7,7 +7,6 @@ from operator import is_
 from typing import Any, Literal, TypeAlias, final
 
 import msgspec
-from msgspec.structs import replace
 
 from dsh_judgment._errors import bad_request
 from dsh_judgment_contract import (
@@ -58,6 +57,7 @@ class Batch(msgspec.Struct):
     option_ids: dict[str, dict[str, Any]]
     """For each choice whose ids are not plain text: the caller's id, by its text."""
     option_counts: set[int]
+    """How many options or levels the questions have, for the ledger."""
     encoded: dict[object, msgspec.Raw] = {}
     only_text: bool = True
     """No prompt or description is a mapping or a list."""
@@ -119,7 +119,8 @@ def check_questions(questions: object) -> Batch:
         return _check(questions)
     names = (*questions, *map(type, questions))  # A StrEnum equals its text.
     if (known := _remembered.get(names)) and known.matches(questions):
-        return replace(known.batch, questions=dict(questions))
+        old = known.batch
+        return Batch(old.checked, dict(questions), old.option_ids, old.option_counts, old.encoded)
     batch = _check(questions)
     # Structured content could change unnoticed, since equality ignores order and 1 == True.
     if batch.only_text:

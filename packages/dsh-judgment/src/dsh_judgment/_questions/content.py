@@ -7,7 +7,6 @@ between processes.
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
-from itertools import chain
 from math import isfinite
 from typing import Any
 
@@ -21,8 +20,8 @@ MAX_DEPTH = 60
 """TypeSafe takes 64 levels, of which the request around a description uses 4."""
 
 _BINARY = (bytes, bytearray, memoryview)
-_DICT = frozenset({dict})
-_FEW = 8
+_NEEDS_NO_CHECK = frozenset({int, bool, type(None)})
+_LONG = 16
 
 
 class NotJsonError(Exception):
@@ -62,11 +61,8 @@ def _measure(container: Any, levels_left: int) -> int:
     if type(container) is dict:
         size += _measure_keys(container)
         values = container.values()
-    elif len(container) > _FEW and levels_left > 1 and _DICT.issuperset(map(type, container)):
-        # One pass over the values of all the records takes half as long as a call for each.
-        size += _measure_record_keys(container)
-        values = chain.from_iterable(map(dict.values, container))
-        levels_left -= 1
+    elif len(container) >= _LONG and (alike := _measure_alike(container, levels_left)) is not None:
+        size, values = size + alike, ()
     for value in values:
         kind = type(value)
         if kind is str:
@@ -90,14 +86,26 @@ def _measure_keys(keys: Iterable[Any]) -> int:
         raise NotJsonError("has a key that is not text; convert keys with str()") from None
 
 
-def _measure_record_keys(records: Sequence[dict[Any, Any]]) -> int:
-    size = 2 * sum(map(len, records))
-    if size > MAX_REQUEST_BYTES:
+def _measure_alike(values: Sequence[Any], levels_left: int) -> int | None:
+    """Check values of one type without a step of Python for each. None if they are not alike."""
+    kinds = set(map(type, values))
+    if kinds <= _NEEDS_NO_CHECK:
+        return 0
+    if kinds == {str}:
+        return sum(map(len, values))
+    if kinds != {dict} or levels_left == 1 or len(set(map(len, values))) > 1:
+        return None
+    # Records with the same keys are a table, whose columns are mostly alike in turn.
+    keys = values[0]
+    if (size := (_measure_keys(keys) + len(keys)) * len(values)) > MAX_REQUEST_BYTES:
         raise too_large()
-    # Each distinct key is checked once. Adding up every key is slow, and matters only if they are
-    # long enough to outweigh the rest.
-    if _measure_keys(set().union(*records)) * len(records) > 16 * size:
-        size += sum(map(len, chain.from_iterable(records)))
+    try:
+        columns = [[record[key] for record in values] for key in keys]
+    except KeyError:
+        return None
+    for column in columns:
+        if (size := size + _measure(column, levels_left - 1)) > MAX_REQUEST_BYTES:
+            break
     return size
 
 

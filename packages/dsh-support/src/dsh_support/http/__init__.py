@@ -1,6 +1,6 @@
 """One bounded POST: a deadline for the whole exchange, a cap on the reply, no retry or redirect.
 
-This module is the seam and imports no HTTP library. `pooled` and `injected` implement it.
+This module imports no HTTP library. `pooled` and `injected` implement its senders.
 """
 
 import time

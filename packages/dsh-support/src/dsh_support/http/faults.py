@@ -7,7 +7,7 @@ import httpx
 
 from . import Fault, Post, TransportError
 
-# respx raises httpx's exceptions from inside httpcore, so every sender expects both families.
+# respx raises httpx's exceptions from inside httpcore, so every sender catches both kinds.
 FAILURES = (
     httpx.HTTPError,
     httpx.InvalidURL,

@@ -6,6 +6,7 @@ httpcore's pool is quadratic in its open connections, so each sender keeps its i
 import asyncio
 import time
 from collections import defaultdict
+from functools import cache
 from typing import Any, TypeAlias
 
 import httpcore
@@ -21,11 +22,11 @@ from .sockets import DeadlineBackend
 from .streams import AsyncioBackend
 
 # Only a pool knows how to reach a proxy, so a proxied connection gets a pool to itself.
-_Line: TypeAlias = httpcore.HTTPConnection | httpcore.ConnectionPool
-_AsyncLine: TypeAlias = httpcore.AsyncHTTPConnection | httpcore.AsyncConnectionPool
+_Connection: TypeAlias = httpcore.HTTPConnection | httpcore.ConnectionPool
+_AsyncConnection: TypeAlias = httpcore.AsyncHTTPConnection | httpcore.AsyncConnectionPool
 
 
-class _Route:
+class _Endpoint:
     """What is worked out once for a URL."""
 
     def __init__(self, url: str) -> None:
@@ -40,13 +41,13 @@ class _Route:
             "keepalive_expiry": KEEPALIVE_S,
         }
 
-    def line(self, backend: DeadlineBackend) -> _Line:
+    def connection(self, backend: DeadlineBackend) -> _Connection:
         options: dict[str, Any] = {**self._options, "network_backend": backend}
         if self._proxy:
             return httpcore.ConnectionPool(proxy=self._proxy, **options)
         return httpcore.HTTPConnection(self._url.origin, **options)
 
-    def async_line(self, backend: AsyncioBackend) -> _AsyncLine:
+    def async_connection(self, backend: AsyncioBackend) -> _AsyncConnection:
         options: dict[str, Any] = {**self._options, "network_backend": backend}
         if self._proxy:
             return httpcore.AsyncConnectionPool(proxy=self._proxy, **options)
@@ -74,14 +75,9 @@ def _proxy(url: str) -> httpcore.Proxy | None:
     return httpcore.Proxy(str(proxy.url), auth=proxy.raw_auth, ssl_context=tls)
 
 
-class _Routes(dict[str, _Route]):
-    def __missing__(self, url: str) -> _Route:
-        return self.setdefault(url, _Route(url))
-
-
-def _is_stale(line: _Line | _AsyncLine) -> bool:
-    if isinstance(line, (httpcore.HTTPConnection, httpcore.AsyncHTTPConnection)):
-        return line.is_closed() or line.has_expired()
+def _is_stale(connection: _Connection | _AsyncConnection) -> bool:
+    if isinstance(connection, (httpcore.HTTPConnection, httpcore.AsyncHTTPConnection)):
+        return connection.is_closed() or connection.has_expired()
     return False
 
 
@@ -94,21 +90,21 @@ class PooledSender:
     """Safe across threads and after a fork."""
 
     def __init__(self) -> None:
-        self._routes = _Routes()
+        self._endpoint = cache(_Endpoint)
         self.reset()
         reset_after_fork(self)
 
     def reset(self) -> None:
-        self._idle: dict[str, list[tuple[_Line, DeadlineBackend]]] = defaultdict(list)
+        self._idle: dict[str, list[tuple[_Connection, DeadlineBackend]]] = defaultdict(list)
 
     def send(self, post: Post) -> Reply:
         deadline = time.monotonic() + post.timeout_s
         body = Body()
         try:
-            route = self._routes[post.url]
-            line, backend = self._take(post.url, route)
+            endpoint = self._endpoint(post.url)
+            connection, backend = self._take(post.url, endpoint)
             backend.deadline = deadline
-            response = line.handle_request(route.request(post))
+            response = connection.handle_request(endpoint.request(post))
             try:
                 for chunk in response.iter_stream():
                     body.add(chunk)
@@ -116,61 +112,61 @@ class PooledSender:
                 response.close()
         except FAILURES as error:
             raise translate(error, post) from error
-        self._idle[post.url].append((line, backend))
+        self._idle[post.url].append((connection, backend))
         return _reply(response, body)
 
-    def _take(self, url: str, route: _Route) -> tuple[_Line, DeadlineBackend]:
+    def _take(self, url: str, endpoint: _Endpoint) -> tuple[_Connection, DeadlineBackend]:
         while True:
             try:
-                line, backend = self._idle[url].pop()
+                connection, backend = self._idle[url].pop()
             except IndexError:
                 backend = DeadlineBackend()
-                return route.line(backend), backend
-            if not _is_stale(line):
-                return line, backend
-            line.close()
+                return endpoint.connection(backend), backend
+            if not _is_stale(connection):
+                return connection, backend
+            connection.close()
 
     def close(self) -> None:
         idle = self._idle
         self.reset()
         for stack in list(idle.values()):
-            for line, _ in stack:
-                line.close()
+            for connection, _ in stack:
+                connection.close()
 
 
 class AsyncPooledSender:
     def __init__(self) -> None:
-        self._routes = _Routes()
+        self._endpoint = cache(_Endpoint)
         self.reset()
         reset_after_fork(self)
 
     def reset(self) -> None:
-        self._idle: dict[tuple[asyncio.AbstractEventLoop, str], list[_AsyncLine]] = {}
+        self._idle: dict[tuple[asyncio.AbstractEventLoop, str], list[_AsyncConnection]] = {}
 
     async def send(self, post: Post) -> Reply:
         idle = self._stack(post.url)
         body, backend = Body(), AsyncioBackend()
         try:
-            route = self._routes[post.url]
+            endpoint = self._endpoint(post.url)
             while idle and _is_stale(idle[-1]):
                 await idle.pop().aclose()
-            line = idle.pop() if idle else route.async_line(backend)
+            connection = idle.pop() if idle else endpoint.async_connection(backend)
             try:
                 async with asyncio.timeout(post.timeout_s):
-                    response = await line.handle_async_request(route.request(post))
+                    response = await connection.handle_async_request(endpoint.request(post))
                     async for chunk in response.aiter_stream():
                         body.add(chunk)
                     await response.aclose()
             except BaseException:
                 # httpcore leaves a connection open if cancellation lands on one of its locks.
-                await line.aclose()
+                await connection.aclose()
                 raise
         except FAILURES as error:
             raise translate(error, post, connecting=backend.connecting) from error
-        idle.append(line)
+        idle.append(connection)
         return _reply(response, body)
 
-    def _stack(self, url: str) -> list[_AsyncLine]:
+    def _stack(self, url: str) -> list[_AsyncConnection]:
         # A connection belongs to the loop that opened it.
         key = asyncio.get_running_loop(), url
         if key not in self._idle:
@@ -184,5 +180,5 @@ class AsyncPooledSender:
         self.reset()
         for (loop, _), stack in idle.items():
             if loop is asyncio.get_running_loop():
-                for line in stack:
-                    await line.aclose()
+                for connection in stack:
+                    await connection.aclose()

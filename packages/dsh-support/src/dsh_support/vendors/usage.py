@@ -10,6 +10,7 @@ _XAI_TICKS_PER_USD = 10**10
 _CHAT_NAMES = ("prompt_tokens", "completion_tokens")
 _OTHER_NAMES = ("input_tokens", "output_tokens")
 _DECISIONS_KEYS = {*_OTHER_NAMES, "input_tokens_details", "output_tokens_details", "total_tokens"}
+_VERCEL_KEYS = {"provider_metadata", "providerMetadata"}
 
 
 class Spent(msgspec.Struct, frozen=True, gc=False):
@@ -42,18 +43,15 @@ def read_spent(reply: object) -> Spent:
             if type(inner := reply.get(wrapper)) is dict:
                 return read_spent({k: inner.get(k) for k in ("usage", "usageMetadata")})
         usage = {}
-    tokens_in, tokens_out = usage.get("input_tokens"), usage.get("output_tokens")
-    is_bare = "provider_metadata" not in reply and "providerMetadata" not in reply
-    # The two shapes that every ask meets are read without the rules for all the others.
-    if is_bare and type(tokens_in) is int and type(tokens_out) is int:
+    # A judge's usual replies skip the other vendors' rules, which would add 3% to a small ask.
+    tokens_in, tokens_out = _count(usage.get("input_tokens")), _count(usage.get("output_tokens"))
+    if tokens_in and tokens_out is not None and _VERCEL_KEYS.isdisjoint(reply):
         if len(usage) == 2:
-            return Spent(_count(tokens_in), _count(tokens_out))
+            return Spent(tokens_in, tokens_out)
         if usage.keys() == _DECISIONS_KEYS and usage["total_tokens"] == tokens_in + tokens_out:
             details = _table(usage["input_tokens_details"])
             cached, written = details.get("cached_tokens"), details.get("cache_write_tokens")
-            return Spent(
-                _count(tokens_in), _count(tokens_out), None, _count(cached), _count(written)
-            )
+            return Spent(tokens_in, tokens_out, None, _count(cached), _count(written))
     tokens_in, tokens_out, cached, written = _tokens(usage)
     cost, is_hidden = _cost(reply, usage)
     return Spent(tokens_in, tokens_out, cost, cached, written, is_hidden)
