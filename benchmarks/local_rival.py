@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import msgspec
 import torch
 import transformers
 
 from dsh_judgment._backends.local.cache import converted_model
 from dsh_judgment._backends.local.labels import END
-from dsh_judgment._backends.local.questions import Answer, Request, answer_all
+from dsh_judgment._backends.local.questions import PlainClaim, answer_all
 from dsh_judgment._backends.local.reader import Reader
 from dsh_judgment._backends.local.runtime import Logits, Prompt
+from dsh_judgment._questions.checks import check_questions
 
 MODEL = "google/flan-t5-base"
 BATCH_TOKENS = 1024
@@ -24,17 +24,8 @@ class TransformersJudge:
         self._reader = Reader(converted_model(MODEL))
         self.ask("Hello", {"warm-up": {"kind": "noul", "prompt": "It is a greeting"}})
 
-    def ask(self, state: str, questions: Mapping[str, Mapping[str, Any]]) -> dict[str, Answer]:
-        on_the_wire = {
-            name: {
-                "type": question["kind"],
-                "instructions": question["prompt"],
-                "criteria": question.get("options") or question.get("levels"),
-            }
-            for name, question in questions.items()
-        }
-        request = {"model": MODEL, "state": state, "questions": on_the_wire}
-        return answer_all(msgspec.convert(request, Request), self._reader, self._label_logits)
+    def ask(self, state: str, questions: Mapping[str, Mapping[str, Any]]) -> dict[str, PlainClaim]:
+        return answer_all(state, check_questions(questions), self._reader, self._label_logits)
 
     def _label_logits(self, prompts: Sequence[Prompt]) -> list[Logits]:
         ids = self._tokenizer.convert_tokens_to_ids

@@ -1,11 +1,13 @@
 """Making the contract's one exception, which has no constructor of its own."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import msgspec
 
 from dsh_judgment_contract import ErrorCode, JudgmentError, Phase, Rule
+from dsh_support.extras import MissingExtraError
 from dsh_support.text import one_line
 
 _RETRYABLE = frozenset({"rate-limited", "timeout", "unavailable"})
@@ -36,6 +38,15 @@ def failure(
     error.retryable = code in _RETRYABLE if retryable is None else retryable
     error.retry_after_ms = retry_after_ms
     return error
+
+
+@contextmanager
+def extras_installed() -> Iterator[None]:
+    """A missing extra is a fault in the set-up."""
+    try:
+        yield
+    except MissingExtraError as error:
+        raise failure("not-configured", "resolve", str(error)) from error
 
 
 def bad_request(

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
 from dsh_judgment._errors import Validation, quoted, reword_quotes
-from dsh_judgment._questions.checks import Batch
 from dsh_judgment._questions.content import as_text
-from dsh_judgment_contract import JudgmentError, State
-from dsh_support.http import Post
+from dsh_judgment_contract import JudgmentError
 from dsh_support.vendors.echoes import hide_echoes
+
+from .seam import Request
 
 _REQUEST_ID = re.compile(r"[\w.:=/+@|~-]{1,256}", re.ASCII)
 # A shorter id could stand in the request by chance.
@@ -19,9 +20,10 @@ _SHORTEST_ECHOED_ID = 8
 _LONGEST_ECHO = 500
 
 
-def without_echoes(said: str, post: Post, state: State, batch: Batch) -> str:
+def without_echoes(said: str, request: Request) -> str:
+    state = request.state
     wordings: list[object] = []
-    for question in batch.checked.values():
+    for question in request.batch.checked.values():
         meanings = question.criteria
         wordings.append(question.instructions)
         wordings += meanings.values() if isinstance(meanings, dict) else meanings or ()
@@ -32,7 +34,7 @@ def without_echoes(said: str, post: Post, state: State, batch: Batch) -> str:
         if not isinstance(state, str):
             texts["[state]"].append(as_text(state)[:_LONGEST_ECHO])
         texts["[prompt]"] += _texts(wordings)
-    return hide_echoes(said, key=post.key, url=post.url, texts=texts)
+    return hide_echoes(said, key=request.key, url=request.settings.base_url, texts=texts)
 
 
 def _texts(content: object) -> Iterator[str]:
@@ -45,28 +47,26 @@ def _texts(content: object) -> Iterator[str]:
         yield str(content)
 
 
-def hide_in_rejection(error: JudgmentError, post: Post, state: State, batch: Batch) -> None:
+def hide_in_rejection(error: JudgmentError, request: Request) -> None:
     """A rejection quotes the values that it refuses, and any of them may be an echo."""
     if not isinstance(broken := error.validation, Validation):
         return
-
-    def hide(said: str) -> str:
-        return without_echoes(said, post, state, batch)
-
+    hide = partial(without_echoes, request=request)
     message, name = str(error), broken.question_id
-    if name is not None and name not in batch.checked:
+    if name is not None and name not in request.batch.checked:
         message = message.replace(repr(name), quoted(name), 1)
         name = hide(name)
     error.args = (reword_quotes(message, hide),)
     error.validation = replace(broken, question_id=name, detail=reword_quotes(broken.detail, hide))
 
 
-def safe_request_id(found: object, post: Post) -> str | None:
+def safe_request_id(found: object, request: Request) -> str | None:
     """The id, unless it is no id at all or repeats a part of the request."""
     if type(found) is not str or not _REQUEST_ID.fullmatch(found):
         return None
     if len(found) < _SHORTEST_ECHOED_ID:
         return found
-    key = post.key.reveal() if post.key else ""
+    key = request.key.reveal() if request.key else ""
     has_key = len(key) >= _SHORTEST_ECHOED_ID and (key in found or found in key)
-    return None if has_key or found in post.url or found.encode() in post.body else found
+    is_echo = has_key or found in request.settings.base_url or found.encode() in request.body
+    return None if is_echo else found

@@ -1,12 +1,12 @@
 """Turning a server's error, or the lack of any reply, into the right `JudgmentError`."""
 
-from collections.abc import Callable
-
-from dsh_judgment._config.schema import Settings
 from dsh_judgment._errors import excerpt, failure, quoted
 from dsh_judgment_contract import ErrorCode, JudgmentError
 from dsh_support.http import Fault, Reply, TransportError
 from dsh_support.vendors.errors import Cause, read_error
+
+from .echoes import without_echoes
+from .seam import Request
 
 _REMEDIES: dict[Cause | None, str] = {
     "safety": "its safety filter refused this request",
@@ -33,18 +33,16 @@ _BY_FAULT: dict[Fault, tuple[ErrorCode, str]] = {
 _LONGEST_SAID = 600
 
 
-def transport_failure(
-    error: TransportError, settings: Settings, hide: Callable[[str], str]
-) -> JudgmentError:
+def transport_failure(request: Request, error: TransportError) -> JudgmentError:
     code, template = _BY_FAULT[error.fault]
-    # An HTTP parser quotes the bytes that it could not read.
-    is_quoting = error.fault == "broken"
-    detail = quoted(hide(error.detail), 300) if is_quoting else excerpt(error.detail, 300)
-    return failure(code, "dispatch", f"{settings} {template.format(detail)}")
+    if error.fault == "broken":  # An HTTP parser quotes the bytes that it could not read.
+        detail = quoted(without_echoes(error.detail, request), 300)
+    else:
+        detail = excerpt(error.detail, 300)
+    return failure(code, "dispatch", f"{request.settings} {template.format(detail)}")
 
 
-def server_failure(reply: Reply, settings: Settings, hide: Callable[[str], str]) -> JudgmentError:
-    """`hide` takes what the server echoes out of its words."""
+def server_failure(request: Request, reply: Reply) -> JudgmentError:
     found = read_error(reply.body, reply.status, reply.headers)
     status, cause, passes = found.status or reply.status, found.cause, found.passes
     remedy = _REMEDIES.get(cause)
@@ -54,7 +52,9 @@ def server_failure(reply: Reply, settings: Settings, hide: Callable[[str], str])
     elif 300 <= status < 400:
         remedy = "redirects are not followed, so set baseUrl to the final address"
     code: ErrorCode = "invalid-request" if cause == "safety" else cause or "invalid-response"
-    said = quoted(hide(found.said), _LONGEST_SAID) if found.said else "no message"
-    message = f"{settings} answered {status}: {said}" + (f" ({remedy})" if remedy else "")
+    said = (
+        quoted(without_echoes(found.said, request), _LONGEST_SAID) if found.said else "no message"
+    )
+    message = f"{request.settings} answered {status}: {said}" + (f" ({remedy})" if remedy else "")
     wait_ms = reply.retry_after_ms()
     return failure(code, "dispatch", message, retryable=passes, retry_after_ms=wait_ms)

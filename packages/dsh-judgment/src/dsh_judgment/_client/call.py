@@ -1,4 +1,4 @@
-"""One request's life, apart from the sending: admitted, recorded, read and settled."""
+"""One request's life, apart from the answering: admitted, recorded, validated and settled."""
 
 import logging
 import os
@@ -7,23 +7,21 @@ import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache
-from types import TracebackType
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Literal
 
-from dsh_judgment._accounts.ledger.rows import BrokenRule, Dispatch, Outcome, RowUsage, Settled
+from dsh_judgment._accounts.ledger.rows import BrokenRule, Dispatch, Ending, RowUsage, Settled
 from dsh_judgment._accounts.ledger.writer import LedgerWriter
 from dsh_judgment._accounts.quota import Counts, uncountable
 from dsh_judgment._answers.results import Result, Usage
 from dsh_judgment._answers.validator import check_answers, check_model
 from dsh_judgment._backends.echoes import hide_in_rejection, safe_request_id, without_echoes
-from dsh_judgment._backends.protocols.host_model import check_read_whole
-from dsh_judgment._backends.replies import read_document, read_request_id, read_usage
-from dsh_judgment._backends.server_errors import server_failure, transport_failure
+from dsh_judgment._backends.seam import AsyncBackend, Backend, Claimed, Request
+from dsh_judgment._backends.server_errors import transport_failure
+from dsh_judgment._config.prices import cost_usd
 from dsh_judgment._errors import failure
-from dsh_judgment._questions.checks import Batch
-from dsh_judgment_contract import JudgmentError, State
+from dsh_judgment_contract import JudgmentError
 from dsh_support.extras import MissingExtraError
-from dsh_support.http import Post, Reply, TransportError
+from dsh_support.http import TransportError
 from dsh_support.text import one_line
 
 from .routes import Route
@@ -36,42 +34,57 @@ _TURNED_AWAY = ("not-configured", "unauthorized", "payment-required", "rate-limi
 
 
 class Call:
-    """Send `post` inside `with call:`, and hand the reply to `read`.
+    """Puts a request to a backend, once.
 
-    Leaving the block settles the call, and turns any failure but cancellation into a
-    `JudgmentError` that carries the fingerprint and the usage.
+    Any failure but cancellation becomes a `JudgmentError` that carries the fingerprint and usage.
     """
 
     def __init__(
         self,
         route: Route,
-        state: State,
-        batch: Batch,
-        post: Post,
+        request: Request,
         kind: Literal["ask", "health"],
         attribution: Mapping[str, str] | None,
         ledger: LedgerWriter | None,
         counts: Counts | None,
     ) -> None:
-        self.post = post
-        self.settings = route.target.settings
+        self.request = request
         self._route = route
-        self._state = state
-        self._batch = batch
         self._kind = kind
         self._attribution = attribution
         self._ledger = ledger
         self._counts = counts
-        self._fingerprint = route.target.fingerprint(post.body)
-        self._model = self.settings.model
+        self._fingerprint = route.target.fingerprint(request.body)
+        self._model = request.settings.model
         self._usage: Usage | None = None
         self._request_id: str | None = None
         self._was_sent = self._may_be_billed = True
 
-    def __enter__(self) -> Self:
+    def run(self, backend: Backend) -> Result:
+        with self:
+            return self._accept(backend.answer(self.request))
+
+    async def arun(self, backend: AsyncBackend) -> Result:
+        if self._counts is None or self._route.config.quota_store is None:
+            with self:
+                return self._accept(await backend.answer(self.request))
+        import asyncio
+
+        # Counts on another machine are waited for in a thread, and so outside the block.
+        remote, self._counts = self._counts, None
+        await asyncio.to_thread(self._admit, remote)
+        try:
+            with self:
+                return self._accept(await backend.answer(self.request))
+        finally:
+            usage = self._usage or Usage(None, None, 0, None)
+            loop = asyncio.get_running_loop()
+            await asyncio.shield(loop.run_in_executor(None, self._spend, remote, usage))
+
+    def __enter__(self) -> None:
         if self._counts is not None:
             self._admit(self._counts)
-        settings = self.settings
+        settings, batch = self.request.settings, self.request.batch
         self._dispatch = Dispatch(
             1,
             os.urandom(12).hex(),
@@ -84,44 +97,36 @@ class Call:
             settings.protocol,
             settings.endpoint,
             settings.argmax_tolerance,
-            len(self.post.body),
-            len(self._batch.checked),
-            sorted(self._batch.option_counts),
+            len(self.request.body),
+            len(batch.checked),
+            sorted(batch.option_counts),
             self._attribution,
         )
         if self._ledger is not None:
             self._ledger.write(self._dispatch.at.date(), self._dispatch)
-        self._span = _start_span(self._dispatch) if "opentelemetry.trace" in sys.modules else None
+        self._span: CallSpan | None = None
+        # Only a program that has imported OpenTelemetry can be listening, so no other pays for it.
+        if "opentelemetry.trace" in sys.modules and (start_span := _telemetry()):
+            self._span = start_span(self._dispatch)
         self._started = time.perf_counter()
-        return self
 
-    def read(self, reply: Reply) -> Result:
-        latency_ms = self._elapsed_ms()
-        settings, target = self.settings, self._route.target
-        if not 200 <= reply.status < 300:
-            self._request_id = safe_request_id(read_request_id(reply, {}), self.post)
-            self._may_be_billed = _may_have_begun(reply.status)
-            raise server_failure(reply, settings, self._hide)
-        document = {}
-        try:
-            document = read_document(reply, settings.protocol)
-        finally:
-            self._request_id = safe_request_id(read_request_id(reply, document), self.post)
-        self._usage = read_usage(document, settings, latency_ms)
-        # Some gateways have sent their 200 before they learn of the failure.
-        if document.get("error") and not document.get("answers"):
-            raise server_failure(reply, settings, self._hide)
-        if settings.protocol == "host-model":
-            check_read_whole(self.post.body, document)
-        claims = target.protocol.claims(settings, document, self._batch)
-        model = check_model(document.get("model"), settings.model, settings.expect_model)
-        # An alias or a glob lets any name through, and the name is stored.
-        if model == target.known_model or self._hide(model) == model:
+    def _accept(self, claimed: Claimed) -> Result:
+        request, spent, target = self.request, claimed.spent, self._route.target
+        settings = request.settings
+        cost = cost_usd(spent, settings, claimed.model)
+        self._usage = Usage(spent.input_tokens, spent.output_tokens, self._elapsed_ms(), cost)
+        self._request_id = safe_request_id(claimed.request_id, request)
+        self._may_be_billed = claimed.may_be_billed
+        if claimed.error is not None:
+            raise claimed.error
+        model = check_model(claimed.model, settings.model, settings.expect_model)
+        # An alias or a glob accepts any name, even an echo of the state, which must not be stored.
+        if model == target.known_model or without_echoes(model, request) == model:
             self._model = target.known_model = model
-        answers = check_answers(claims, self._batch, settings.argmax_tolerance)
+        answers = check_answers(claimed.answers, request.batch, settings.argmax_tolerance)
         return Result(
             answers,
-            self._batch.questions,
+            request.batch.questions,
             "live",
             self._fingerprint,
             self._usage,
@@ -131,12 +136,7 @@ class Call:
             self._request_id,
         )
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        raised: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> None:
         usage = self._usage or Usage(None, None, self._elapsed_ms(), None)
         if not isinstance(raised, Exception):
             self._settle("ok" if raised is None else "cancelled", usage, None)
@@ -148,33 +148,6 @@ class Call:
         self._settle("error", usage, error)
         if error is not raised:
             raise error from raised
-
-    def counts_remotely(self) -> bool:
-        """Whether async code must use `async with`, which waits for the counts in a thread."""
-        return self._counts is not None and self._route.config.quota_store is not None
-
-    async def __aenter__(self) -> Self:
-        import asyncio
-
-        assert self._counts is not None
-        self._remote, self._counts = self._counts, None
-        await asyncio.to_thread(self._admit, self._remote)
-        return self.__enter__()
-
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        raised: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        import asyncio
-
-        try:
-            self.__exit__(kind, raised, traceback)
-        finally:
-            usage = self._usage or Usage(None, None, 0, None)
-            loop = asyncio.get_running_loop()
-            await asyncio.shield(loop.run_in_executor(None, self._spend, self._remote, usage))
 
     def _admit(self, counts: Counts) -> None:
         try:
@@ -189,20 +162,22 @@ class Call:
     def _as_judgment_error(self, raised: Exception) -> JudgmentError:
         if isinstance(raised, JudgmentError):
             if raised.phase == "validate-response":
-                hide_in_rejection(raised, self.post, self._state, self._batch)
+                hide_in_rejection(raised, self.request)
             elif raised.code in _TURNED_AWAY:
                 self._may_be_billed = False
             return raised
+        if isinstance(raised, TimeoutError):
+            raised = self.request.post().timed_out()
         if isinstance(raised, TransportError):
             self._was_sent = raised.was_sent
-            return transport_failure(raised, self.settings, self._hide)
+            return transport_failure(self.request, raised)
         if isinstance(raised, MissingExtraError):
             self._was_sent = False
             return failure("not-configured", "dispatch", str(raised))
-        message = f"{self.settings} failed with an unexpected {type(raised).__name__}"
+        message = f"{self.request.settings} failed with an unexpected {type(raised).__name__}"
         return failure("internal", "dispatch", message)
 
-    def _settle(self, outcome: Outcome, usage: Usage, error: JudgmentError | None) -> None:
+    def _settle(self, outcome: Ending, usage: Usage, error: JudgmentError | None) -> None:
         dispatch, broken = self._dispatch, error and error.validation
         row = Settled(
             1,
@@ -220,7 +195,7 @@ class Call:
         if broken:
             # A name that only the server used could be anything, the state included.
             asked = broken.question_id
-            name = one_line(asked) if asked in self._batch.checked else None
+            name = one_line(asked) if asked in self.request.batch.checked else None
             numbers = (broken.option_count, broken.sum, broken.tolerance)
             row.validation = BrokenRule(broken.rule, name, *numbers)
         if outcome == "ok":
@@ -233,19 +208,12 @@ class Call:
             self._span.end(row)
         level = logging.DEBUG if error is None else logging.INFO
         if _log.isEnabledFor(level):
-            ending = row.error_code or outcome
-            _log.log(
-                level,
-                "Call %s to %s: %s in %.0f ms",
-                row.id,
-                self.settings,
-                ending,
-                usage.latency_ms,
-            )
+            details = (row.id, self.request.settings, row.error_code or outcome, usage.latency_ms)
+            _log.log(level, "Call %s to %s: %s in %.0f ms", *details)
 
     def _spend(self, counts: Counts, usage: Usage) -> None:
         if (tokens := usage.input_tokens) is None:
-            tokens = len(self.post.body) if self._may_be_billed else 0
+            tokens = len(self.request.body) if self._may_be_billed else 0
         try:
             if self._was_sent:
                 counts.spend(self._route.limits, tokens)
@@ -256,20 +224,6 @@ class Call:
 
     def _elapsed_ms(self) -> float:
         return int((time.perf_counter() - self._started) * 1e6) / 1000
-
-    def _hide(self, said: str) -> str:
-        return without_echoes(said, self.post, self._state, self._batch)
-
-
-def _may_have_begun(status: int) -> bool:
-    """Whether a server may have read the state before it failed, and not just turned it away."""
-    return status == 408 or (status >= 500 and status not in (501, 503, 529))
-
-
-def _start_span(row: Dispatch) -> "CallSpan | None":
-    """Only a program that has imported OpenTelemetry can be listening, so no other pays for it."""
-    telemetry = _telemetry()
-    return None if telemetry is None else telemetry(row)
 
 
 @cache

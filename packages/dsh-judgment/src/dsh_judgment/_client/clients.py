@@ -1,16 +1,15 @@
-"""The two clients. They only send and wait."""
+"""The two clients. They only wait for a backend."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
-from dsh_judgment._backends.senders import carrier, open_async_sender, open_sender
+from dsh_judgment._backends.seam import AsyncBackend, Backend, Request
+from dsh_judgment._backends.table import backend_name, open_async_backend, open_backend
 from dsh_judgment._config.schema import PresetName, Price, Quota, Transport
 from dsh_judgment_contract import Health, JudgmentError, Questions, Result, State
 from dsh_support.files import StrPath
-from dsh_support.http import AsyncSender, Sender
 
-from .call import Call
-from .core import Core, health_of
+from .core import PROBE, PROBE_STATE, Core, health_of
 from .routes import ConfigSource, preset_document
 
 if TYPE_CHECKING:
@@ -32,36 +31,11 @@ class Overrides(TypedDict, total=False):
     transport: Transport
 
 
-class Client(Core):
-    """A `Judge` over the configured connections. Safe across threads and after a fork.
+class SyncCore(Core):
+    _backends: dict[str, Backend]
 
-    `config` is a path (TOML, JSON or YAML), a mapping spelled like the file, or a `Config`. With
-    none, `judgment.toml` in the home folder is read, or else `TYPESAFE_API_KEY` selects that
-    preset. Settings that are broken raise `not-configured`. `http_client` stays yours to close.
-    """
-
-    def __init__(
-        self,
-        config: ConfigSource = None,
-        *,
-        home: StrPath | None = None,
-        http_client: "httpx.Client | None" = None,
-    ) -> None:
-        super().__init__(config, home)
-        self._http_client = http_client
-        self._senders: dict[str, Sender] = {}
-
-    @classmethod
-    def preset(
-        cls,
-        name: PresetName,
-        *,
-        home: StrPath | None = None,
-        http_client: "httpx.Client | None" = None,
-        **overrides: Unpack[Overrides],
-    ) -> Self:
-        """A client with one connection, named after the preset."""
-        return cls(preset_document(name, overrides), home=home, http_client=http_client)
+    def _backend(self, request: Request) -> Backend:
+        raise NotImplementedError
 
     def ask(
         self,
@@ -78,21 +52,23 @@ class Client(Core):
         Nothing is retried, redirected, split, truncated or repaired.
         """
         route = self._router.resolve(purpose, connection)
-        return self._send(self._prepare(route, state, questions, timeout_ms, attribution))
+        call = self._prepare(route, state, questions, timeout_ms, attribution)
+        return call.run(self._backend(call.request))
 
     def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
         """Ask one tiny question, which is paid for and recorded. A failure is returned."""
         route = None
         try:
             route = self._router.resolve(purpose, connection)
-            return health_of(self._send(self._prepare_probe(route)), route)
+            call = self._prepare(route, PROBE_STATE, PROBE, kind="health")
+            return health_of(call.run(self._backend(call.request)), route)
         except JudgmentError as error:
             return health_of(error, route)
 
     def close(self) -> None:
         """Close idle connections and files. A later call opens new ones."""
-        while self._senders:
-            self._senders.popitem()[1].close()
+        while self._backends:
+            self._backends.popitem()[1].close()
         self._release()
 
     def __enter__(self) -> Self:
@@ -101,43 +77,12 @@ class Client(Core):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._reduce(self._http_client)
 
-    def _send(self, call: Call) -> Result:
-        name = carrier(call.settings)
-        sender = self._senders.get(name) or self._senders.setdefault(
-            name, open_sender(name, self._http_client)
-        )
-        with call:
-            return call.read(sender.send(call.post))
+class AsyncCore(Core):
+    _backends: dict[str, AsyncBackend]
 
-
-class AsyncClient(Core):
-    """`Client` for asyncio. Cancelling a call closes its connection and is recorded."""
-
-    def __init__(
-        self,
-        config: ConfigSource = None,
-        *,
-        home: StrPath | None = None,
-        http_client: "httpx.AsyncClient | None" = None,
-    ) -> None:
-        super().__init__(config, home)
-        self._http_client = http_client
-        self._senders: dict[str, AsyncSender] = {}
-
-    @classmethod
-    def preset(
-        cls,
-        name: PresetName,
-        *,
-        home: StrPath | None = None,
-        http_client: "httpx.AsyncClient | None" = None,
-        **overrides: Unpack[Overrides],
-    ) -> Self:
-        """As `Client.preset`."""
-        return cls(preset_document(name, overrides), home=home, http_client=http_client)
+    def _backend(self, request: Request) -> AsyncBackend:
+        raise NotImplementedError
 
     async def ask(
         self,
@@ -151,21 +96,23 @@ class AsyncClient(Core):
     ) -> Result:
         """As `Client.ask`."""
         route = self._router.resolve(purpose, connection)
-        return await self._send(self._prepare(route, state, questions, timeout_ms, attribution))
+        call = self._prepare(route, state, questions, timeout_ms, attribution)
+        return await call.arun(self._backend(call.request))
 
     async def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
         """As `Client.health`."""
         route = None
         try:
             route = self._router.resolve(purpose, connection)
-            return health_of(await self._send(self._prepare_probe(route)), route)
+            call = self._prepare(route, PROBE_STATE, PROBE, kind="health")
+            return health_of(await call.arun(self._backend(call.request)), route)
         except JudgmentError as error:
             return health_of(error, route)
 
     async def aclose(self) -> None:
         """As `Client.close`."""
-        while self._senders:
-            await self._senders.popitem()[1].aclose()
+        while self._backends:
+            await self._backends.popitem()[1].aclose()
         self._release()
 
     async def __aenter__(self) -> Self:
@@ -174,16 +121,77 @@ class AsyncClient(Core):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
+
+class Client(SyncCore):
+    """A `Judge` over the configured connections. Safe across threads and after a fork.
+
+    `config` is a path (TOML, JSON or YAML), a mapping spelled like the file, or a `Config`. With
+    none, `judgment.toml` in the home folder is read, or else `TYPESAFE_API_KEY` selects that
+    preset. Settings that are broken raise `not-configured`. `http_client` stays yours to close.
+    """
+
+    def __init__(
+        self,
+        config: ConfigSource = None,
+        *,
+        home: StrPath | None = None,
+        http_client: "httpx.Client | None" = None,
+    ) -> None:
+        super().__init__(config, home)
+        self._http_client = http_client
+
+    @classmethod
+    def preset(
+        cls,
+        name: PresetName,
+        *,
+        home: StrPath | None = None,
+        http_client: "httpx.Client | None" = None,
+        **overrides: Unpack[Overrides],
+    ) -> Self:
+        """A client with one connection, named after the preset."""
+        return cls(preset_document(name, overrides), home=home, http_client=http_client)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reduce(self._http_client)
 
-    async def _send(self, call: Call) -> Result:
-        name = carrier(call.settings)
-        sender = self._senders.get(name) or self._senders.setdefault(
-            name, open_async_sender(name, self._http_client)
+    def _backend(self, request: Request) -> Backend:
+        name = backend_name(request.settings)
+        return self._backends.get(name) or self._backends.setdefault(
+            name, open_backend(request.settings, self._http_client)
         )
-        if self._redis_counts and call.counts_remotely():
-            async with call:
-                return call.read(await sender.send(call.post))
-        with call:
-            return call.read(await sender.send(call.post))
+
+
+class AsyncClient(AsyncCore):
+    """`Client` for asyncio. Cancelling a call closes its connection and is recorded."""
+
+    def __init__(
+        self,
+        config: ConfigSource = None,
+        *,
+        home: StrPath | None = None,
+        http_client: "httpx.AsyncClient | None" = None,
+    ) -> None:
+        super().__init__(config, home)
+        self._http_client = http_client
+
+    @classmethod
+    def preset(
+        cls,
+        name: PresetName,
+        *,
+        home: StrPath | None = None,
+        http_client: "httpx.AsyncClient | None" = None,
+        **overrides: Unpack[Overrides],
+    ) -> Self:
+        """As `Client.preset`."""
+        return cls(preset_document(name, overrides), home=home, http_client=http_client)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduce(self._http_client)
+
+    def _backend(self, request: Request) -> AsyncBackend:
+        name = backend_name(request.settings)
+        return self._backends.get(name) or self._backends.setdefault(
+            name, open_async_backend(request.settings, self._http_client)
+        )

@@ -1,4 +1,4 @@
-"""All that `Client` and `AsyncClient` share, which is everything but sending and waiting."""
+"""All that the sync and async judges share, which is everything but waiting for a backend."""
 
 from collections.abc import Mapping
 from functools import cached_property, partial
@@ -8,14 +8,13 @@ import dsh_judgment_contract as contract
 from dsh_judgment._accounts.ledger.writer import LedgerWriter
 from dsh_judgment._accounts.quota import Counts
 from dsh_judgment._answers.results import ConnectionStatus, Health, PurposeStatus, Status
+from dsh_judgment._backends.seam import Request
 from dsh_judgment._config.schema import MAX_TIMEOUT_MS, QuotaStore, Settings
-from dsh_judgment._errors import failure
+from dsh_judgment._errors import extras_installed, failure
 from dsh_judgment._questions.checks import Batch, check_questions
 from dsh_judgment._questions.content import MAX_REQUEST_BYTES, check_state, encode, too_large
 from dsh_judgment_contract import ApiVersion, JudgmentError, Questions, State
-from dsh_support.extras import MissingExtraError
 from dsh_support.files import StrPath, home_folder
-from dsh_support.http import Post
 
 from .call import Call
 from .routes import ConfigSource, Route, Router, Routes
@@ -36,6 +35,7 @@ class Core:
         self._home = home_folder(home)
         self._router = Router(config, self._home)
         self._ledger = LedgerWriter(self._home)
+        self._backends: dict[str, Any] = {}
         self._redis_counts: dict[QuotaStore, RedisCounts] = {}
 
     def fingerprint(
@@ -80,22 +80,19 @@ class Core:
         timeout_s = (settings.timeout_ms if timeout_ms is None else _checked_ms(timeout_ms)) / 1000
         if attribution is not None:
             attribution = _checked_attribution(attribution)
-        post = Post(settings.base_url, body, timeout_s, self._router.key(settings))
+        request = Request(settings, state, batch, body, timeout_s, self._router.key(settings))
         ledger = self._ledger if route.config.ledger.enabled else None
         counts = self._counts(route.config.quota_store) if route.limits else None
-        return Call(route, state, batch, post, kind, attribution, ledger, counts)
+        return Call(route, request, kind, attribution, ledger, counts)
 
     def _encode(self, route: Route, state: State, questions: Questions) -> tuple[Batch, bytes]:
         if type(state) is not str:
             check_state(state)
         batch = check_questions(questions)
-        body = encode(route.target.protocol.request(route.target.settings, state, batch))
+        body = encode(route.target.protocol.body(route.target.settings, state, batch))
         if len(body) > MAX_REQUEST_BYTES:
             raise too_large()
         return batch, body
-
-    def _prepare_probe(self, route: Route) -> Call:
-        return self._prepare(route, PROBE_STATE, PROBE, kind="health")
 
     def _reduce(self, http_client: object) -> tuple[Any, ...]:
         """A pickle holds where the settings come from. Its reader finds its own keys."""
@@ -108,10 +105,8 @@ class Core:
             return self._file_counts
         if counts := self._redis_counts.get(store):
             return counts
-        try:
+        with extras_installed():
             from dsh_judgment._accounts.quota.redis_counts import RedisCounts
-        except MissingExtraError as error:
-            raise failure("not-configured", "resolve", str(error)) from None
         return self._redis_counts.setdefault(store, RedisCounts(store, self._router.credentials))
 
     def _release(self) -> None:

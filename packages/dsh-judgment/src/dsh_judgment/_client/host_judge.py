@@ -1,27 +1,18 @@
 """Judges over any function from chat messages to text, such as an agent's own model."""
 
-import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import Any, NoReturn, TypeAlias, TypedDict, Unpack
 
-import msgspec
-from msgspec.structs import replace
-
-from dsh_judgment._backends.protocols.host_model import messages_in
+from dsh_judgment._backends.host import AsyncHostBackend, HostBackend
+from dsh_judgment._backends.seam import AsyncBackend, Backend, Request
 from dsh_judgment._config.checks import CheckedConfig, check_config
 from dsh_judgment._config.schema import Config, Connection, Ledger, Purpose, Quota
-from dsh_judgment._errors import bad_reply, failure
-from dsh_judgment_contract import JudgmentError, Result
-from dsh_support.drivers import call_within
+from dsh_judgment._errors import failure
 from dsh_support.files import StrPath
-from dsh_support.http import Reply
-from dsh_support.vendors.completions import SdkResponse, as_document
-from dsh_support.vendors.errors import read_exception
+from dsh_support.vendors.completions import SdkResponse
 
-from .call import Call
 from .clients import AsyncClient, Client
 from .core import Core
 
@@ -74,10 +65,8 @@ class HostModelJudge(_Hosted, Client):
         super().__init__({}, home=options.get("home"))
         self._host(function, options)
 
-    def _send(self, call: Call) -> Result:
-        complete = partial(self._function, messages_in(call.post.body))
-        with call, _failures(call):
-            return call.read(_as_reply(call, call_within(call.post.timeout_s, complete)))
+    def _backend(self, request: Request) -> Backend:
+        return HostBackend(self._function)
 
 
 class AsyncHostModelJudge(_Hosted, AsyncClient):
@@ -89,20 +78,13 @@ class AsyncHostModelJudge(_Hosted, AsyncClient):
         super().__init__({}, home=options.get("home"))
         self._host(function, options)
 
-    async def _send(self, call: Call) -> Result:
-        with call, _failures(call):
-            async with asyncio.timeout(call.post.timeout_s):
-                pending = self._function(messages_in(call.post.body))
-                if not inspect.isawaitable(pending):
-                    message = "this function is not async; give it to HostModelJudge"
-                    raise failure("not-configured", "dispatch", message)
-                return call.read(_as_reply(call, await pending))
+    def _backend(self, request: Request) -> AsyncBackend:
+        return AsyncHostBackend(self._function)
 
 
 def _settings(options: HostOptions) -> CheckedConfig:
-    # `local` is the protocol that is checked without a URL.
     connection = Connection(
-        protocol="local",
+        protocol="host-model",
         model=options.get("model") or "host-model",
         timeout_ms=options.get("timeout_ms", 60_000),
         quota=options.get("quota", Quota()),
@@ -115,43 +97,6 @@ def _settings(options: HostOptions) -> CheckedConfig:
         ledger=Ledger(enabled=options.get("ledger", True)),
     )
     try:
-        checked = check_config(config)
+        return check_config(config, served=False)
     except ValueError as error:
         raise failure("not-configured", "resolve", str(error)) from None
-    settings = replace(checked.connections[_CONNECTION], protocol="host-model")
-    return CheckedConfig(checked.config, {_CONNECTION: settings})
-
-
-@contextmanager
-def _failures(call: Call) -> Iterator[None]:
-    try:
-        yield
-    except TimeoutError as error:
-        raise call.post.timed_out() from error
-    except JudgmentError:
-        raise
-    except Exception as error:
-        if (failed := read_exception(error)).status is None:
-            raise
-        code = "invalid-request" if failed.cause in ("safety", None) else failed.cause
-        # The SDK's words stay in the cause, since they may echo the state or a key unknown to us.
-        message = f"the function's server answered {failed.status} ({failed.cause})"
-        headers = getattr(getattr(error, "response", None), "headers", {})
-        wait_ms = Reply(failed.status, headers, b"").retry_after_ms()
-        raise failure(
-            code, "dispatch", message, retryable=failed.passes, retry_after_ms=wait_ms
-        ) from error
-
-
-def _as_reply(call: Call, returned: object) -> Reply:
-    if isinstance(returned, str):
-        content = str.encode(returned, errors="replace").decode()
-        returned = {"choices": [{"message": {"content": content}}]}
-    if not isinstance(document := as_document(returned), dict):
-        detail = (
-            f"the function returned {type(returned).__name__}; return the model's text, or its "
-            "whole response"
-        )
-        raise bad_reply("answer-shape", None, detail)
-    # The function chooses the model, so there is no other name to hold the reply to.
-    return Reply(200, {}, msgspec.json.encode(document | {"model": call.settings.model}))

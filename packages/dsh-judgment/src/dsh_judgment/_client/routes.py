@@ -11,7 +11,7 @@ from typing import TypeAlias
 import msgspec
 
 from dsh_judgment._accounts.quota import Limit
-from dsh_judgment._backends.protocols import PROTOCOLS
+from dsh_judgment._backends.protocols import protocol_of
 from dsh_judgment._backends.protocols.host_model import what_is_asked
 from dsh_judgment._config.checks import CheckedConfig, check_config
 from dsh_judgment._config.environment import Variables, with_environment
@@ -36,10 +36,10 @@ class Target:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.protocol = PROTOCOLS[settings.protocol]
+        self.protocol = protocol_of(settings)
         self.verified_at: datetime | None = None
         self.known_model = settings.model
-        """The last name in a reply that was found to be no echo."""
+        """The model that the last reply named, so that it need not be searched for echoes again."""
         identity = [settings.name, settings.protocol, settings.base_url, settings.model]
         self._identity = hashlib.sha256(msgspec.json.encode([_FINGERPRINT_RECIPE, *identity]))
 
@@ -77,12 +77,11 @@ class Routes:
             if direct := self._routes.get((None, purpose.connection)):
                 limits = direct.limits + _limits("purpose", name, purpose.quota)
                 self._routes[name, None] = Route(direct.target, name, limits, config)
-        if config.default_connection or len(self.targets) == 1:
-            default = config.default_connection or next(iter(self.targets))
+        if (default := checked.default_connection) is not None:
             self._routes[None, None] = self._routes[None, default]
 
     def followed(self, credentials: Credentials) -> "Routes":
-        """These routes, as the variables beside the vendors' keys now have them."""
+        """These routes, with the present values of variables such as `OPENAI_BASE_URL`."""
         if not self._variables.keys:
             return self
         stamp, (last_stamp, routes) = self._variables.stamp(), self._followed

@@ -32,12 +32,13 @@ from .schema import (
 
 T = TypeVar("T", bound=msgspec.Struct)
 
-_DEFAULT_TIMEOUT_MS: dict[ProtocolName, int] = {
+_SERVER_TIMEOUT_MS: dict[ProtocolName, int] = {
     "system-one": 10_000,
     "openai-decisions": 10_000,
     "host-model": 60_000,
-    "local": 120_000,
 }
+"""Any other protocol runs in this process."""
+_IN_PROCESS_TIMEOUT_MS = 120_000
 _WORDS = {
     "preset": tuple(PRESETS),
     "protocol": get_args(ProtocolName),
@@ -47,12 +48,26 @@ _WORDS = {
 _KEY_LIKE = re.compile(r"api_?key|key|token|secret", re.IGNORECASE)
 
 
+class FieldError(ValueError):
+    """`field` is the key at fault as a file spells it, or `name` for a table's own name."""
+
+    def __init__(self, message: str, field: str | None) -> None:
+        super().__init__(message)
+        self.field = field
+
+
 class CheckedConfig(msgspec.Struct, frozen=True):
     config: Config
     connections: dict[str, Settings]
 
+    @property
+    def default_connection(self) -> str | None:
+        only = next(iter(self.connections)) if len(self.connections) == 1 else None
+        return self.config.default_connection or only
 
-def check_config(document: object) -> CheckedConfig:
+
+def check_config(document: object, *, served: bool = True) -> CheckedConfig:
+    """`served` is false for a judge that brings its own backend, and so needs no URL."""
     document = _plain(document)
     if not isinstance(document, dict):
         raise ValueError("the settings must be a mapping with a 'connections' table")
@@ -70,9 +85,10 @@ def check_config(document: object) -> CheckedConfig:
     connections = {}
     for name, connection in config.connections.items():
         try:
-            connections[name] = _settle(name, connection)
+            connections[name] = _settle(name, connection, served)
         except ValueError as error:
-            raise ValueError(f"connection {name!r}: {error}") from None
+            field = error.field if isinstance(error, FieldError) else None
+            raise FieldError(f"connection {name!r}: {error}", field) from None
     return CheckedConfig(config, connections)
 
 
@@ -97,11 +113,11 @@ def _plain(value: Any) -> Any:
 
 def _check_table(section: str, name: str, table: object, schema: type[msgspec.Struct]) -> None:
     if not (isinstance(name, str) and name.strip() and name.isprintable()):
-        raise ValueError(f"each name under {section} must be printable text")
+        raise FieldError(f"each name under {section} must be printable text", "name")
     for key, value in table.items() if isinstance(table, dict) else ():
         if key in _WORDS and value is not None and value not in _WORDS[key]:
             hint = suggestion(str(value), _WORDS[key])
-            raise ValueError(f"{section}.{name}.{key} is not a known value; {hint}")
+            raise FieldError(f"{section}.{name}.{key} is not a known value; {hint}", key)
         if _KEY_LIKE.fullmatch(str(key)):
             raise ValueError(
                 f"{section}.{name}.{key}: settings hold no keys; put the key in an environment "
@@ -132,10 +148,11 @@ def _convert(document: object, schema: type[T], path: str) -> T:
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$.")
         where = (path + place.rstrip("`")).rstrip(".")
-        raise ValueError(f"{where}: {problem}" if where else problem) from None
+        field = place.rstrip("`").rpartition(".")[2] or None
+        raise FieldError(f"{where}: {problem}" if where else problem, field) from None
 
 
-def _settle(name: str, given: Connection) -> Settings:
+def _settle(name: str, given: Connection, served: bool) -> Settings:
     connection = given
     if given.preset is not None:
         overrides = {k: v for k, v in msgspec.structs.asdict(given).items() if v is not None}
@@ -144,10 +161,10 @@ def _settle(name: str, given: Connection) -> Settings:
         check_reference(connection.credential_ref)
     protocol = connection.protocol
     if protocol is None:
-        raise ValueError(f"set a preset, or a protocol ({', '.join(_WORDS['protocol'])})")
+        raise FieldError(f"set a preset, or a protocol ({', '.join(_WORDS['protocol'])})", "preset")
     model = connection.model or (PRESETS["local"].model if protocol == "local" else None)
     if not model:
-        raise ValueError("set a model")
+        raise FieldError("set a model", "model")
     if connection.probabilities and protocol != "host-model":
         raise ValueError("probabilities applies only to the host-model protocol; remove it")
     if connection.extra_body and protocol != "host-model":
@@ -156,14 +173,11 @@ def _settle(name: str, given: Connection) -> Settings:
         check_content(connection.extra_body)
     except NotJsonError as error:
         raise ValueError(f"extraBody {error}") from None
-    if protocol != "local":
-        check_url(
-            connection.base_url or "",
-            carries_key=bool(connection.credential_ref),
-            allow_insecure_http=connection.allow_insecure_http,
-        )
+    if served and protocol in _SERVER_TIMEOUT_MS:
+        _check_base_url(connection)
     elif connection.base_url or connection.credential_ref:
-        raise ValueError("the local protocol takes no baseUrl or credentialRef; remove them")
+        message = f"the {protocol} protocol takes no baseUrl or credentialRef; remove them"
+        raise FieldError(message, "baseUrl")
     base_url = connection.base_url or ""
     tolerance = connection.argmax_tolerance
     return Settings(
@@ -173,7 +187,8 @@ def _settle(name: str, given: Connection) -> Settings:
         endpoint=shown_url(base_url),
         model=model,
         credential_ref=connection.credential_ref or None,
-        timeout_ms=connection.timeout_ms or _DEFAULT_TIMEOUT_MS[protocol],
+        timeout_ms=connection.timeout_ms
+        or _SERVER_TIMEOUT_MS.get(protocol, _IN_PROCESS_TIMEOUT_MS),
         argmax_tolerance=ARGMAX_TOLERANCE if tolerance is None else tolerance,
         expect_model=connection.expect_model,
         price=connection.price,
@@ -186,13 +201,27 @@ def _settle(name: str, given: Connection) -> Settings:
     )
 
 
+def _check_base_url(connection: Connection) -> None:
+    try:
+        check_url(
+            connection.base_url or "",
+            carries_key=bool(connection.credential_ref),
+            allow_insecure_http=connection.allow_insecure_http,
+        )
+    except ValueError as error:
+        raise FieldError(str(error), "baseUrl") from None
+
+
 def _list_prices(preset: PresetName | None, protocol: ProtocolName) -> dict[str, Price]:
     """A vendor prices the same model differently on another of its APIs."""
     return LIST_PRICES.get(preset, {}) if preset and protocol == PRESETS[preset].protocol else {}
 
 
 def _follows(given: Connection) -> Follows | None:
-    """Only a vendor's usual key is followed: any other was given for the endpoint on show."""
+    """Variables may move a preset's endpoint only if it uses the vendor's usual key.
+
+    Any other key was given for the endpoint in the settings, and must not go elsewhere.
+    """
     if given.preset is None or not (preset := PRESETS[given.preset]).credential_ref:
         return None
     if given.credential_ref not in (None, preset.credential_ref):

@@ -102,10 +102,10 @@ class Config(_Section, frozen=True, kw_only=True):
 
 
 class Follows(Struct, frozen=True, kw_only=True):
-    """What a preset leaves to the variables beside its vendor's key."""
+    """What variables such as `OPENAI_BASE_URL` may change in a preset's connection."""
 
     path: str | None
-    """To follow the vendor's base URL, unless the connection names its own endpoint."""
+    """Added to the variable's URL. None if the connection names its own endpoint."""
     model_variable: str | None
     allow_insecure_http: bool
 
@@ -131,7 +131,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     extra_body: dict[str, object] = {}
     follows: Follows | None = None
     problem: str | None = None
-    """Why those variables cannot be followed, so that nothing may be sent."""
+    """What is wrong with the variables in `follows`. While it is set, nothing is sent."""
 
     def __str__(self) -> str:
         return f"connection {self.name!r} ({self.endpoint or self.model})"

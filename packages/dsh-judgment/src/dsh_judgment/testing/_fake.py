@@ -1,39 +1,62 @@
-"""Scripted judges. Only the sending is faked: requests and replies pass the real checks."""
+"""Scripted judges. Only the backend is faked: requests and answers pass the real checks."""
 
 import asyncio
 import time
-from collections.abc import Generator, Iterable, Mapping
-from typing import Any, Self
+from collections.abc import Iterable, Mapping
 
-from dsh_judgment._answers.results import Abstain
-from dsh_judgment._backends.protocols import system_one
-from dsh_judgment._client.call import Call
-from dsh_judgment._client.core import PROBE, PROBE_STATE, Core, health_of
+from dsh_judgment._backends.http import read_reply
+from dsh_judgment._backends.seam import AsyncBackend, Backend, Claimed, Request
+from dsh_judgment._client.clients import AsyncCore, SyncCore
+from dsh_judgment._client.core import PROBE, PROBE_STATE, Core
 from dsh_judgment._client.routes import Route, Router
-from dsh_judgment._config.schema import Settings
 from dsh_judgment._errors import failure
-from dsh_judgment._questions.checks import Batch
-from dsh_judgment_contract import Health, JudgmentError, Questions, Result, State
-from dsh_support.drivers import adrive, drive
+from dsh_judgment_contract import JudgmentError, Questions, Result, State
 from dsh_support.http import TransportError
+from dsh_support.vendors.usage import Spent
 
-from ._script import NOWHERE, Ask, Breaks, Fails, Script, ScriptError, Step
-from ._wire import answering, encode_reply, scripted_claims
+from ._script import NOWHERE, Ask, Breaks, Fails, RawReply, Script, ScriptError, Step
+from ._wire import encode_reply, scripted_claims, tokens_in
+
+_PROBE = Ask(PROBE_STATE, PROBE)
+_HANGS = (Breaks("hang"), Breaks("drip"))
 
 
-class _Abstaining:
-    """`system-one`, with a way to abstain."""
+class _Turn:
+    """One step of the script, as the backend of one call.
 
-    request = staticmethod(system_one.request)
+    It is made before the call, which would turn the script's mistakes into a `JudgmentError`.
+    """
 
-    def claims(self, settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
-        claims = system_one.claims(settings, reply, batch)
-        if isinstance(claims, dict):
-            for name, claim in claims.items():
-                match claim:
-                    case {"type": "abstain", "reason": "refusal" | "no-answer" as reason}:
-                        claims[name] = Abstain(reason)
-        return claims
+    def __init__(self, script: Script, ask: Ask, request: Request, *, probe: bool) -> None:
+        delay_s, self._move = script.play(ask, probe=probe)
+        self._is_late = delay_s >= request.timeout_s or self._move in _HANGS
+        self._wait_s = request.timeout_s if self._is_late else delay_s
+        self._claims = scripted_claims(ask, self._move) if isinstance(self._move, Mapping) else {}
+
+    def _claimed(self, request: Request) -> Claimed:
+        if self._is_late:
+            raise TimeoutError
+        match self._move:
+            case Breaks(how):
+                raise TransportError("broken", f"a scripted {how}")
+            case Fails(code, retry_after_ms=wait_ms):
+                raise failure(code, "dispatch", f"a scripted {code}", retry_after_ms=wait_ms)
+            case RawReply():
+                return read_reply(request, encode_reply(self._move))
+        return Claimed(self._claims, request.settings.model, Spent(tokens_in(request.body), 0))
+
+
+class _SyncTurn(_Turn, Backend):
+    def answer(self, request: Request) -> Claimed:
+        if self._wait_s > 0:
+            time.sleep(self._wait_s)
+        return self._claimed(request)
+
+
+class _AsyncTurn(_Turn, AsyncBackend):
+    async def answer(self, request: Request) -> Claimed:
+        await asyncio.sleep(self._wait_s)
+        return self._claimed(request)
 
 
 class _Unlisted(Router):
@@ -55,8 +78,6 @@ class _Unlisted(Router):
 
 
 class _Fake(Core):
-    """Each flow yields the seconds that it needs to wait."""
-
     def __init__(
         self, *steps: Step, purposes: Iterable[str] | None = None, model: str = "fake"
     ) -> None:
@@ -69,7 +90,6 @@ class _Fake(Core):
         super().__init__(config, None)
         if purposes is None:
             self._router = _Unlisted(config, self._home)
-        self._router.resolve(None, None).target.protocol = _Abstaining()
         self._script = Script(steps)
 
     @property
@@ -77,49 +97,13 @@ class _Fake(Core):
         """Every valid request so far, oldest first, without the health probes."""
         return self._script.asks
 
-    def _ask(self, ask: Ask, connection: str | None) -> Generator[float, None, Result]:
-        route = self._router.resolve(ask.purpose, connection)
-        call = self._prepare(route, ask.state, ask.questions, ask.timeout_ms, ask.attribution)
-        return self._play(call, ask, probe=False)
 
-    def _health(
-        self, purpose: str | None, connection: str | None
-    ) -> Generator[float, None, Health]:
-        route = None
-        try:
-            route = self._router.resolve(purpose, connection)
-            probe = Ask(PROBE_STATE, PROBE, purpose)
-            result = yield from self._play(self._prepare_probe(route), probe, probe=True)
-        except JudgmentError as error:
-            return health_of(error, route)
-        return health_of(result, route)
-
-    def _play(self, call: Call, ask: Ask, *, probe: bool) -> Generator[float, None, Result]:
-        # The script runs outside the call, which would turn its mistakes into a `JudgmentError`.
-        delay_s, outcome = self._script.play(ask, probe=probe)
-        post = call.post
-        if isinstance(outcome, Mapping):
-            outcome = answering(call.settings.model, scripted_claims(ask, outcome), post.body)
-        with call:
-            if delay_s >= post.timeout_s or outcome in (Breaks("hang"), Breaks("drip")):
-                yield post.timeout_s
-                raise post.timed_out()
-            yield delay_s
-            if isinstance(outcome, Breaks):
-                raise TransportError("broken", f"a scripted {outcome.how}")
-            if isinstance(outcome, Fails):
-                message = f"a scripted {outcome.code}"
-                raise failure(
-                    outcome.code, "dispatch", message, retry_after_ms=outcome.retry_after_ms
-                )
-            return call.read(encode_reply(outcome))
-
-
-class FakeJudge(_Fake):
+class FakeJudge(_Fake, SyncCore):
     """A `Judge` that takes one step for each ask, and then repeats the last.
 
     With no steps it answers everything at even odds. It has one connection, `fake`, and touches no
     file. It knows only the given `purposes`; if none are given, an unknown name is a `ScriptError`.
+    It is healthy unless the next step is a fault, which the probe then uses up.
     """
 
     def ask(
@@ -133,24 +117,16 @@ class FakeJudge(_Fake):
         attribution: Mapping[str, str] | None = None,
     ) -> Result:
         """As `Client.ask`. Raises `ScriptError` if the step does not fit the questions."""
+        route = self._router.resolve(purpose, connection)
+        call = self._prepare(route, state, questions, timeout_ms, attribution)
         ask = Ask(state, questions, purpose, timeout_ms, attribution)
-        return drive(self._ask(ask, connection), _sleep)
+        return call.run(_SyncTurn(self._script, ask, call.request, probe=False))
 
-    def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
-        """Healthy, unless the next step is a fault, which the probe then uses up."""
-        return drive(self._health(purpose, connection), _sleep)
-
-    def close(self) -> None:
-        """Nothing is held. This lets the fake stand wherever a `Client` does."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def _backend(self, request: Request) -> Backend:
+        return _SyncTurn(self._script, _PROBE, request, probe=True)
 
 
-class AsyncFakeJudge(_Fake):
+class AsyncFakeJudge(_Fake, AsyncCore):
     """`FakeJudge` for asyncio. Every call lets other tasks run, as a real one would."""
 
     async def ask(
@@ -164,23 +140,10 @@ class AsyncFakeJudge(_Fake):
         attribution: Mapping[str, str] | None = None,
     ) -> Result:
         """As `FakeJudge.ask`."""
+        route = self._router.resolve(purpose, connection)
+        call = self._prepare(route, state, questions, timeout_ms, attribution)
         ask = Ask(state, questions, purpose, timeout_ms, attribution)
-        return await adrive(self._ask(ask, connection), asyncio.sleep)
+        return await call.arun(_AsyncTurn(self._script, ask, call.request, probe=False))
 
-    async def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
-        """As `FakeJudge.health`."""
-        return await adrive(self._health(purpose, connection), asyncio.sleep)
-
-    async def aclose(self) -> None:
-        """As `FakeJudge.close`."""
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
-
-
-def _sleep(seconds: float) -> None:
-    if seconds > 0:
-        time.sleep(seconds)
+    def _backend(self, request: Request) -> AsyncBackend:
+        return _AsyncTurn(self._script, _PROBE, request, probe=True)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, assert_never, get_args
 
 from dsh_judgment_contract import AbstainReason, ErrorCode, Questions, State
 from dsh_support.spelling import suggestion
@@ -85,8 +85,8 @@ class Slow:
 
 
 Scripted: TypeAlias = float | str | Enum | Mapping[Any, float] | Sequence[float] | Abstains
-Outcome: TypeAlias = Mapping[str, Scripted] | Fails | Breaks | RawReply
-Step: TypeAlias = Outcome | Slow | Callable[[Ask], "Step"]
+Move: TypeAlias = Mapping[str, Scripted] | Fails | Breaks | RawReply
+Step: TypeAlias = Move | Slow | Callable[[Ask], "Step"]
 """Answers by question name, a fault, or a function from the `Ask` to either."""
 
 
@@ -98,8 +98,10 @@ def even_odds(ask: Ask) -> dict[str, Scripted]:
             answers[name] = dict.fromkeys(question["options"], 1 / len(question["options"]))
         elif question["kind"] == "score":
             answers[name] = [1 / len(question["levels"])] * len(question["levels"])
-        else:
+        elif question["kind"] == "noul":
             answers[name] = 0.5
+        else:
+            assert_never(question)
     return answers
 
 
@@ -112,7 +114,7 @@ class Script:
         self._position = 0
         self._lock = threading.Lock()
 
-    def play(self, ask: Ask, *, probe: bool) -> tuple[float, Outcome]:
+    def play(self, ask: Ask, *, probe: bool) -> tuple[float, Move]:
         """The seconds to wait, and what happens then. A probe meets faults, but uses no answers."""
         with self._lock:
             step = self._steps[min(self._position, len(self._steps) - 1)]

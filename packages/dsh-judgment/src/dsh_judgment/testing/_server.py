@@ -122,16 +122,16 @@ class _Exchange(BaseHTTPRequestHandler):
         if protocol is None:
             return self._send(_error(None, 404, f"post to one of {list(_PROTOCOLS)}"), None)
         try:
-            outcome = self._refusal(protocol) or self._play(protocol, body)
-            if isinstance(outcome, RawReply):
-                return self._send(outcome, protocol)
+            move = self._refusal(protocol) or self._play(protocol, body)
+            if isinstance(move, RawReply):
+                return self._send(move, protocol)
         except ConnectionError:
             raise
         except Exception as mistake:
             self.server.mistakes.append(mistake)
             message = f"the script failed: {mistake}"
             return self._send(_error(protocol, 500, message, {"x-should-retry": "false"}), protocol)
-        return self._break(outcome)
+        return self._break(move)
 
     def _refusal(self, protocol: Spoken) -> RawReply | None:
         host = self.headers.get("host", "").partition(":")[0]
@@ -153,11 +153,11 @@ class _Exchange(BaseHTTPRequestHandler):
             return _error(protocol, 400, str(error))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             return _error(protocol, 400, f"this is no {protocol} request: {error!r}")
-        delay_s, outcome = self.server.script.play(ask, probe=ask == Ask(PROBE_STATE, PROBE))
+        delay_s, move = self.server.script.play(ask, probe=ask == Ask(PROBE_STATE, PROBE))
         self.server.closed.wait(delay_s)
-        if isinstance(outcome, Mapping):
-            return answering(model, spell_answers(protocol, scripted_claims(ask, outcome)), body)
-        return _failing(protocol, outcome) if isinstance(outcome, Fails) else outcome
+        if isinstance(move, Mapping):
+            return answering(model, spell_answers(protocol, scripted_claims(ask, move)), body)
+        return _failing(protocol, move) if isinstance(move, Fails) else move
 
     def _send(self, raw: RawReply, protocol: Spoken | None) -> None:
         reply = encode_reply(raw)

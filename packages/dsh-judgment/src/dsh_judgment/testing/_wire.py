@@ -3,13 +3,15 @@
 import json
 from collections.abc import Mapping, Sequence
 from enum import Enum
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, assert_never
 
+from dsh_judgment._answers.results import Abstain
 from dsh_judgment._questions.checks import (
     DETAIL_KEY,
     Checked,
     CheckedChoice,
     CheckedNoul,
+    CheckedScore,
     check_questions,
     option_text,
 )
@@ -20,7 +22,7 @@ from dsh_support.http import Reply
 from ._script import Abstains, Ask, RawReply, Scripted, ScriptError
 
 Spoken: TypeAlias = Literal["system-one", "openai-decisions"]
-Claim: TypeAlias = dict[str, Any]
+_Spelled: TypeAlias = dict[str, Any]
 
 
 def read_ask(protocol: Spoken, request: Any) -> Ask:
@@ -50,7 +52,7 @@ def _from_decisions(sent: Any) -> Question:
     return {"kind": sent["type"], "prompt": prompt, "levels": [x["label"] for x in sent["levels"]]}
 
 
-def scripted_claims(ask: Ask, answers: Mapping[str, Scripted]) -> dict[str, Claim]:
+def scripted_claims(ask: Ask, answers: Mapping[str, Scripted]) -> dict[str, _Spelled | Abstain]:
     """The answers as `system-one` spells them. Bad numbers are left for the validator to find."""
     claims = {}
     for name, question in check_questions(ask.questions).checked.items():
@@ -60,9 +62,9 @@ def scripted_claims(ask: Ask, answers: Mapping[str, Scripted]) -> dict[str, Clai
     return claims
 
 
-def _claim(name: str, question: Checked, answer: Scripted) -> Claim:
+def _claim(name: str, question: Checked, answer: Scripted) -> _Spelled | Abstain:
     if isinstance(answer, Abstains):
-        return {"type": "abstain", "reason": answer.reason}
+        return Abstain(answer.reason)
     if isinstance(question, CheckedNoul):
         if isinstance(answer, int | float):
             return {"type": "noul", "noul": float(answer)}
@@ -71,22 +73,29 @@ def _claim(name: str, question: Checked, answer: Scripted) -> Claim:
         if isinstance(answer, str | Enum):
             answer = {answer: 1.0}
         if isinstance(answer, Mapping):
-            given = {_id_text(option): p for option, p in answer.items()}
+            given = {_id_text(option): _plain(p) for option, p in answer.items()}
             if given.keys() <= question.criteria.keys() and _are_numbers(list(given.values())):
                 return _choice(dict.fromkeys(question.criteria, 0.0) | given)
         wanted = f"one of {list(question.criteria)}, or a mapping from those to probabilities"
-    else:
+    elif isinstance(question, CheckedScore):
         levels = range(len(question.criteria))
         if type(answer) is int and answer in levels:
             answer = [float(level == answer) for level in levels]
         if isinstance(answer, Sequence) and len(answer) == len(levels) and _are_numbers(answer):
             return _score([float(p) for p in answer], question.criteria)
         wanted = f"a level from 0 to {levels[-1]}, or a list of {len(levels)} probabilities"
+    else:
+        assert_never(question)
     raise ScriptError(f"the script answers {name!r} with {answer!r}; give {wanted}")
 
 
 def _id_text(option: object) -> object:
     return option_text(option) if isinstance(option, str | Enum) else None
+
+
+def _plain(number: float) -> float:
+    """The validator takes no subclass of `float`, such as NumPy's."""
+    return float(number) if isinstance(number, float) else number
 
 
 def _are_numbers(values: Sequence[object]) -> bool:
@@ -96,14 +105,14 @@ def _are_numbers(values: Sequence[object]) -> bool:
 # Both vendors send a confidence, by these two formulas.
 
 
-def _choice(probabilities: dict[Any, float]) -> Claim:
+def _choice(probabilities: dict[Any, float]) -> _Spelled:
     chosen, chance = max(probabilities, key=probabilities.__getitem__), 1 / len(probabilities)
     confidence = min(1.0, max(0.0, (probabilities[chosen] - chance) / (1 - chance)))
     claim = {"type": "choice", "choice": chosen, "confidence": confidence}
     return claim | {"probabilities": probabilities}
 
 
-def _score(probabilities: list[float], legend: Sequence[object]) -> Claim:
+def _score(probabilities: list[float], legend: Sequence[object]) -> _Spelled:
     count, mode = len(probabilities), probabilities.index(max(probabilities))
     spread = sum(p * abs(level - mode) for level, p in enumerate(probabilities))
     even_spread = sum(abs(level - (count - 1) / 2) for level in range(count)) / count
@@ -116,13 +125,11 @@ def _score(probabilities: list[float], legend: Sequence[object]) -> Claim:
     }
 
 
-def spell_answers(protocol: Spoken, claims: dict[str, Claim]) -> object:
+def spell_answers(protocol: Spoken, claims: dict[str, _Spelled | Abstain]) -> object:
     for name, claim in claims.items():
-        if claim["type"] == "abstain" and (
-            protocol == "system-one" or claim["reason"] != "refusal"
-        ):
+        if isinstance(claim, Abstain) and (protocol == "system-one" or claim.reason != "refusal"):
             raise ScriptError(
-                f"{protocol} cannot abstain from {name!r} with {claim['reason']!r}; a server can "
+                f"{protocol} cannot abstain from {name!r} with {claim.reason!r}; a server can "
                 "only refuse, over openai-decisions, and a FakeJudge can do both"
             )
     if protocol == "system-one":
@@ -130,8 +137,8 @@ def spell_answers(protocol: Spoken, claims: dict[str, Claim]) -> object:
     return [{"name": name} | _as_decision(claim) for name, claim in claims.items()]
 
 
-def _as_decision(claim: Claim) -> Claim:
-    if claim["type"] == "abstain":
+def _as_decision(claim: _Spelled | Abstain) -> _Spelled:
+    if isinstance(claim, Abstain):
         return {"type": "refusal"}
     if claim["type"] == "noul":
         return {"type": "predicate", "probability": claim["noul"]}
@@ -145,9 +152,12 @@ def _as_decision(claim: Claim) -> Claim:
     return claim | {"probabilities": entries}
 
 
+def tokens_in(request: bytes) -> int:
+    return len(request) // 4
+
+
 def answering(model: str, answers: object, request: bytes) -> RawReply:
-    """A reply with these answers, and one input token for every four bytes of the request."""
-    usage = {"input_tokens": len(request) // 4, "output_tokens": 0}
+    usage = {"input_tokens": tokens_in(request), "output_tokens": 0}
     return RawReply({"model": model, "answers": answers, "usage": usage})
 
 

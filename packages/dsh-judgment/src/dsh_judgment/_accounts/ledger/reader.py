@@ -1,7 +1,7 @@
 """Reading the ledger as a stream of calls."""
 
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,10 @@ class Entry(msgspec.Struct, gc=False):
     settled: Settled | None
     row: Dispatch | Settled
     """The later of the two, for the fields that both have."""
+
+    @property
+    def began(self) -> datetime:
+        return (self.dispatch or self.row).at
 
 
 def read_ledger(

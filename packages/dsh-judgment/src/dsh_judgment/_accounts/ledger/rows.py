@@ -6,10 +6,10 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-Outcome: TypeAlias = Literal["ok", "error", "cancelled"]
+Ending: TypeAlias = Literal["ok", "error", "cancelled"]
 
 
-class _Row(msgspec.Struct, tag_field="event", rename="camel", omit_defaults=True, gc=False):
+class _LedgerRow(msgspec.Struct, tag_field="event", rename="camel", omit_defaults=True, gc=False):
     v: Literal[1]
     id: str
     at: datetime
@@ -20,7 +20,7 @@ class _Row(msgspec.Struct, tag_field="event", rename="camel", omit_defaults=True
     fingerprint: str
 
 
-class Dispatch(_Row, tag="dispatch", gc=False):
+class Dispatch(_LedgerRow, tag="dispatch", gc=False):
     kind: Literal["ask", "health"]
     protocol: str
     endpoint: str
@@ -47,8 +47,8 @@ class RowUsage(msgspec.Struct, rename="camel", gc=False):
     cost_usd: float | None
 
 
-class Settled(_Row, tag="settled", gc=False):
-    outcome: Outcome
+class Settled(_LedgerRow, tag="settled", gc=False):
+    outcome: Ending
     usage: RowUsage
     request_id: str | None = None
     error_code: str | None = None

@@ -11,7 +11,7 @@ GROUPINGS: dict[str, Callable[[Entry], str | None]] = {
     "purpose": lambda entry: entry.row.purpose,
     "connection": lambda entry: entry.row.connection,
     "model": lambda entry: entry.row.model,
-    "day": lambda entry: (entry.dispatch or entry.row).at.date().isoformat(),
+    "day": lambda entry: entry.began.date().isoformat(),
 }
 
 

@@ -1,12 +1,15 @@
-"""Each primitive as prompts, and the logits of their labels as an answer. No I/O."""
+"""Each kind of question as prompts, and the logits of their labels as an answer. No I/O."""
 
 import math
 import re
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias, assert_never
 
 import msgspec
 import numpy as np
+
+from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, CheckedNoul, CheckedScore
+from dsh_judgment._questions.content import encode
 
 from .labels import LETTER_LABELS, LETTERS, NO_YES
 from .reader import Passage, Reader, too_large
@@ -31,41 +34,22 @@ _QUESTION = re.compile(
 _WORD = re.compile(r"[^\W\d]{3}")
 
 
-class Noul(msgspec.Struct, tag="noul"):
-    instructions: Any = None
-    criteria: dict[str, Any] | None = None
-
-
-class Choice(msgspec.Struct, tag="choice"):
-    criteria: dict[str, Any]
-    instructions: Any = None
-
-
-class Score(msgspec.Struct, tag="score"):
-    criteria: list[Any]
-    instructions: Any = None
-
-
-class Request(msgspec.Struct):
-    model: str
-    state: Any
-    questions: dict[str, Noul | Choice | Score]
-
-
-Answer: TypeAlias = dict[str, object]
-Inquiry: TypeAlias = Generator[list[Prompt], list[Logits], Answer]
+PlainClaim: TypeAlias = dict[str, object]
+Inquiry: TypeAlias = Generator[list[Prompt], list[Logits], PlainClaim]
 """Yields rounds of prompts, is sent their logits, and returns the answer."""
 
 
 def answer_all(
-    request: Request, reader: Reader, label_logits: Callable[[Sequence[Prompt]], list[Logits]]
-) -> dict[str, Answer]:
+    state: object,
+    batch: Batch,
+    reader: Reader,
+    label_logits: Callable[[Sequence[Prompt]], list[Logits]],
+) -> dict[str, PlainClaim]:
     """Every question is checked before any is run, and each round runs as one batch."""
-    text = reader.read(request.state, "the state", MAX_STATE_TOKENS).text
-    state = reader.tokens(f'Text: "{text}"')
+    text = reader.read(state, "the state", MAX_STATE_TOKENS).text
+    tokens = reader.tokens(f'Text: "{text}"')
     inquiries = {
-        name: _Asker(reader, state, name).ask(question)
-        for name, question in request.questions.items()
+        name: _Asker(reader, tokens, name).ask(question) for name, question in batch.checked.items()
     }
     rounds = {name: next(inquiry) for name, inquiry in inquiries.items()}
     answers = {}
@@ -88,16 +72,17 @@ class _Asker:
         self._state = state
         self._what = f"question {name!r}"
 
-    def ask(self, question: Noul | Choice | Score) -> Inquiry:
+    def ask(self, question: Checked) -> Inquiry:
         match question:
-            case Noul():
+            case CheckedNoul():
                 return self._noul(question)
-            case Choice():
+            case CheckedChoice():
                 return self._choice(question)
-            case Score():
+            case CheckedScore():
                 return self._score(question)
+        assert_never(question)
 
-    def _noul(self, question: Noul) -> Inquiry:
+    def _noul(self, question: CheckedNoul) -> Inquiry:
         criteria = question.criteria or {}
         contents = (question.instructions, criteria.get("true"), criteria.get("false"))
         parts = [self._read(content) for content in contents]
@@ -115,7 +100,7 @@ class _Asker:
         [logits] = yield [self._prompt(f"Based on the text, {lead} OPTIONS: {listing}", labels)]
         return {"type": "noul", "noul": _softmax(logits / NOUL_TEMPERATURE)[1]}
 
-    def _score(self, question: Score) -> Inquiry:
+    def _score(self, question: CheckedScore) -> Inquiry:
         prompt, *levels = map(self._read, (question.instructions, *question.criteria))
         self._check_size([prompt, *levels])
         lead = f"Based on the text, answer the question. {prompt.text}"
@@ -126,11 +111,10 @@ class _Asker:
         return {
             "type": "score",
             "score": math.fsum(level * p for level, p in enumerate(probabilities)),
-            "legend": {str(level): text for level, text in enumerate(question.criteria)},
             "probabilities": {str(level): p for level, p in enumerate(probabilities)},
         }
 
-    def _choice(self, question: Choice) -> Inquiry:
+    def _choice(self, question: CheckedChoice) -> Inquiry:
         """Options that are too many for one prompt run in heats, whose winners meet again."""
         prompt = self._read(question.instructions)
         options = {key: self._option(key, value) for key, value in question.criteria.items()}
@@ -172,7 +156,8 @@ class _Asker:
         return self._read(f"{name}: {described.text}") if is_telling else described
 
     def _read(self, content: object) -> Passage:
-        return self._reader.read(content or "", self._what, MAX_QUESTION_TOKENS)
+        plain = msgspec.json.decode(encode(content))
+        return self._reader.read(plain or "", self._what, MAX_QUESTION_TOKENS)
 
     def _check_size(self, parts: Sequence[Passage]) -> None:
         if (size := sum(part.size for part in parts)) > MAX_QUESTION_TOKENS:

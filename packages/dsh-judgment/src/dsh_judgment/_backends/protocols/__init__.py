@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol
 
+from dsh_judgment._backends.seam import Request
 from dsh_judgment._config.schema import ProtocolName, Settings
 from dsh_judgment._questions.checks import Batch
 from dsh_judgment_contract import State
@@ -10,16 +11,20 @@ from . import host_model, openai_decisions, system_one
 
 
 class WireProtocol(Protocol):
-    def request(self, settings: Settings, state: State, batch: Batch) -> object:
+    def body(self, settings: Settings, state: State, batch: Batch) -> object:
         """The body to encode."""
 
-    def claims(self, settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
+    def claims(self, request: Request, reply: dict[str, Any]) -> object:
         """The reply's answers, as the validator takes them."""
 
 
-PROTOCOLS: dict[ProtocolName, WireProtocol] = {
+_PROTOCOLS: dict[ProtocolName, WireProtocol] = {
     "system-one": system_one,
     "openai-decisions": openai_decisions,
     "host-model": host_model,
-    "local": system_one,
 }
+
+
+def protocol_of(settings: Settings) -> WireProtocol:
+    """A request that goes to no server is spelled as in `system-one`, for its fingerprint."""
+    return _PROTOCOLS.get(settings.protocol, system_one)

@@ -2,16 +2,17 @@
 
 import re
 from operator import mul
-from typing import Any
+from typing import Any, assert_never
 
 import msgspec
 
 from dsh_judgment import _strict_json
 from dsh_judgment._answers.results import Abstain
 from dsh_judgment._answers.validator import check_distribution, wrong_set
+from dsh_judgment._backends.seam import Request
 from dsh_judgment._config.schema import Settings
 from dsh_judgment._errors import bad_reply, bad_request, failure
-from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, CheckedNoul
+from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, CheckedNoul, CheckedScore
 from dsh_judgment_contract import NORMALIZATION_TOLERANCE, JudgmentError, State
 from dsh_support.vendors.completions import read_completed
 from dsh_support.vendors.context import CUT_REMEDY, prompt_was_cut
@@ -30,19 +31,19 @@ _UNSTREAMED = b',"stream":false}'
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
-def request(settings: Settings, state: State, batch: Batch) -> object:
+def body(settings: Settings, state: State, batch: Batch) -> object:
     mode = settings.probabilities or "json"
     questions = numbered(list(batch.checked.values()))
     schema = {"name": "answers", "strict": True, "schema": reply_schema(questions, mode)}
     # No temperature and no token limit: reasoning models refuse the one and outrun the other.
-    body: dict[str, object] = {"response_format": {"type": "json_schema", "json_schema": schema}}
+    chat: dict[str, object] = {"response_format": {"type": "json_schema", "json_schema": schema}}
     if mode == "logprobs":
         _check_label_counts(batch)
-        body |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
-    body |= settings.extra_body
-    body |= {"model": settings.model, "messages": messages(state, questions, mode)}
+        chat |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
+    chat |= settings.extra_body
+    chat |= {"model": settings.model, "messages": messages(state, questions, mode)}
     # Some gateways stream unless told not to.
-    return body | {"stream": False}
+    return chat | {"stream": False}
 
 
 def what_is_asked(body: bytes) -> bytes:
@@ -60,10 +61,17 @@ def _check_label_counts(batch: Batch) -> None:
             raise bad_request("choice-arity", name, detail, count)
 
 
-def claims(settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
+def claims(request: Request, reply: dict[str, Any]) -> object:
+    settings, batch = request.settings, request.batch
     if (completed := read_completed(reply)) is None:
         detail = "the reply has no single chat message; check that baseUrl is a chat endpoint"
         raise bad_reply("answer-shape", None, detail)
+    if prompt_was_cut(messages_in(request.body), completed):
+        message = (
+            f"the server cut the request to {completed.spent.input_tokens:,} tokens, so the model "
+            f"read only a part; {CUT_REMEDY}, or send a smaller state"
+        )
+        raise failure("too-large", "dispatch", message)
     if completed.ending == "safety":
         return dict.fromkeys(batch.checked, _REFUSAL)
     if completed.ending == "transient":
@@ -88,23 +96,12 @@ def claims(settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
     return found
 
 
-class _Request(msgspec.Struct):
+class _Chat(msgspec.Struct):
     messages: list[Message]
 
 
 def messages_in(body: bytes) -> list[Message]:
-    return msgspec.json.decode(body, type=_Request).messages
-
-
-def check_read_whole(body: bytes, reply: dict[str, Any]) -> None:
-    """Refuse an answer about a state of which the server kept only a part."""
-    completed = read_completed(reply)
-    if completed and prompt_was_cut(messages_in(body), completed):
-        message = (
-            f"the server cut the request to {completed.spent.input_tokens:,} tokens, so the model "
-            f"read only a part; {CUT_REMEDY}, or send a smaller state"
-        )
-        raise failure("too-large", "dispatch", message)
+    return msgspec.json.decode(body, type=_Chat).messages
 
 
 def _logprobs(reply: dict[str, Any]) -> object:
@@ -174,10 +171,12 @@ def _claim(name: str, question: Checked, by_label: object) -> dict[str, object]:
             "choice": options[probabilities.index(max(probabilities))],
             "probabilities": dict(zip(options, probabilities, strict=True)),
         }
-    levels = range(len(probabilities))
-    return {
-        "type": "score",
-        # A sum a little above 1 is allowed, and could carry the mean off the scale.
-        "score": min(sum(map(mul, probabilities, levels)), levels[-1]),
-        "probabilities": dict(zip(map(str, levels), probabilities, strict=True)),
-    }
+    if isinstance(question, CheckedScore):
+        levels = range(len(probabilities))
+        return {
+            "type": "score",
+            # A sum a little above 1 is allowed, and could carry the mean off the scale.
+            "score": min(sum(map(mul, probabilities, levels)), levels[-1]),
+            "probabilities": dict(zip(map(str, levels), probabilities, strict=True)),
+        }
+    assert_never(question)

@@ -9,7 +9,7 @@ import re
 from functools import cache
 from itertools import product
 from string import ascii_uppercase
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 from dsh_judgment._config.schema import Probabilities
 from dsh_judgment._questions.checks import Checked, CheckedChoice, CheckedNoul, CheckedScore
@@ -140,8 +140,10 @@ def _shown(question: Checked) -> dict[str, object]:
             label: option if meaning is None else {option: meaning}
             for label, (option, meaning) in zip(_LETTERS, question.criteria.items(), strict=False)
         }
-    else:
+    elif isinstance(question, CheckedScore):
         shown["levels"] = dict(zip(_LETTERS, question.criteria, strict=False))
+    else:
+        assert_never(question)
     return shown
 
 

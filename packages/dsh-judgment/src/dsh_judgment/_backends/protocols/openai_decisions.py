@@ -1,13 +1,14 @@
 """OpenAI's Decisions API, which takes only text and keeps its answers in lists."""
 
-from typing import Any, Literal
+from typing import Any, Literal, assert_never
 
 import msgspec
 
 from dsh_judgment._answers.results import Abstain
+from dsh_judgment._backends.seam import Request
 from dsh_judgment._config.schema import Settings
 from dsh_judgment._errors import bad_reply, quoted
-from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, CheckedNoul
+from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, CheckedNoul, CheckedScore
 from dsh_judgment._questions.content import as_text
 from dsh_judgment._strict_json import unless_repeated
 from dsh_judgment_contract import State
@@ -16,7 +17,7 @@ _REFUSAL = Abstain("refusal")
 _SIDES = {"true": "Yes", "false": "No"}
 
 
-class _Entry(msgspec.Struct, omit_defaults=True, gc=False):
+class _Share(msgspec.Struct, omit_defaults=True, gc=False):
     value: Any
     probability: Any = None
     label: Any = None
@@ -30,11 +31,11 @@ class WireAnswer(msgspec.Struct, omit_defaults=True, gc=False):
     probability: Any = None
     choice: Any = None
     score: Any = None
-    probabilities: list[_Entry] | None = None
+    probabilities: list[_Share] | None = None
     confidence: Any = None
 
 
-def request(settings: Settings, state: State, batch: Batch) -> object:
+def body(settings: Settings, state: State, batch: Batch) -> object:
     questions = batch.encode_once(_questions)
     return {"model": settings.model, "input": as_text(state), "questions": questions}
 
@@ -58,11 +59,13 @@ def _question(name: str, question: Checked) -> dict[str, object]:
             for value, meaning in question.criteria.items()
         ]
         return {"type": "choice", "name": name, "instructions": prompt, "choices": choices}
-    levels = [{"label": as_text(level)} for level in question.criteria]
-    return {"type": "score", "name": name, "instructions": prompt, "levels": levels}
+    if isinstance(question, CheckedScore):
+        levels = [{"label": as_text(level)} for level in question.criteria]
+        return {"type": "score", "name": name, "instructions": prompt, "levels": levels}
+    assert_never(question)
 
 
-def claims(settings: Settings, reply: dict[str, Any], batch: Batch) -> object:
+def claims(request: Request, reply: dict[str, Any]) -> object:
     try:
         answers = msgspec.convert(reply.get("answers"), list[WireAnswer])
     except (msgspec.ValidationError, UnicodeError) as error:

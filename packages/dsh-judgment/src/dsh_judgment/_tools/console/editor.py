@@ -1,27 +1,22 @@
 """The edits that the page can make. Each is checked in full before anything is written."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
-from dsh_judgment._config.checks import CheckedConfig, check_config
+from dsh_judgment._config.checks import CheckedConfig, FieldError, check_config
 from dsh_judgment._config.presets import PRESETS
 from dsh_judgment._config.schema import Connection, Settings
 from dsh_support.credentials import Credentials
 from dsh_support.files import make_private_folder
 from dsh_support.live import SettingsError
 
-from .file import Document, SettingsFile
-from .forms import Change, ChangeError, ConnectionForm, Form, PurposeForm, conflict
+from .file import Draft, SettingsFile
+from .forms import Change, ChangeError, ConnectionForm, PurposeForm, QuotaForm, conflict
 from .references import References, origin
 from .view import HIDDEN_QUERY
-
-_FIELD_IN_MESSAGE = re.compile(
-    r"\b(baseUrl|timeoutMs|callsPerHour|inputTokensPerHour|model$|preset(?=[, ])|^each name)"
-)
 
 
 class Editor:
@@ -96,7 +91,7 @@ class Editor:
             file.write(file.edited(draft))
 
     @contextmanager
-    def _editing(self, change: Change) -> Iterator[tuple[SettingsFile, Document]]:
+    def _editing(self, change: Change) -> Iterator[tuple[SettingsFile, Draft]]:
         # One lock for the home folder, since consoles on different files share its keys.
         make_private_folder(self._home)
         with FileLock(self._home / "judgment-console.lock", mode=0o600):
@@ -106,8 +101,8 @@ class Editor:
             yield file, file.draft()
 
 
-def _table(draft: Document, section: str, form: Form) -> Document:
-    tables: dict[str, Document] = draft.setdefault(section, {})
+def _table(draft: Draft, section: str, form: QuotaForm) -> Draft:
+    tables: dict[str, Draft] = draft.setdefault(section, {})
     if not form.new:
         _require(draft, section, form.name)
     elif form.name in tables:
@@ -115,17 +110,17 @@ def _table(draft: Document, section: str, form: Form) -> Document:
     return tables.setdefault(form.name, {})
 
 
-def _require(draft: Document, section: str, name: str) -> None:
+def _require(draft: Draft, section: str, name: str) -> None:
     if name not in draft.get(section, ()):
         raise ChangeError(f"the {section} include no {name!r}", "name", 404)
 
 
-def _remove(draft: Document, section: str, name: str) -> None:
+def _remove(draft: Draft, section: str, name: str) -> None:
     _require(draft, section, name)
     del draft[section][name]
 
 
-def _fill_connection(table: Document, form: ConnectionForm, old: Settings | None) -> None:
+def _fill_connection(table: Draft, form: ConnectionForm, old: Settings | None) -> None:
     _put(table, "preset", form.preset or None)
     _put(table, "protocol", form.protocol or None)
     _put(table, "baseUrl", _with_query(form.base_url or "", old) or None)
@@ -136,7 +131,7 @@ def _fill_connection(table: Document, form: ConnectionForm, old: Settings | None
     _fill_quota(table, form)
 
 
-def _fill_quota(table: Document, form: Form) -> None:
+def _fill_quota(table: Draft, form: QuotaForm) -> None:
     quota = table.get("quota", {})
     limits = {"callsPerHour": form.calls_per_hour, "inputTokensPerHour": form.input_tokens_per_hour}
     for key, limit in limits.items():
@@ -146,7 +141,7 @@ def _fill_quota(table: Document, form: Form) -> None:
     _put(table, "quota", quota or None)
 
 
-def _put(table: Document, key: str, value: object) -> None:
+def _put(table: Draft, key: str, value: object) -> None:
     if value is None:
         table.pop(key, None)
     else:
@@ -164,12 +159,12 @@ def _with_query(url: str, old: Settings | None) -> str:
     return url
 
 
-def _check(draft: Document) -> CheckedConfig:
+def _check(draft: Draft) -> CheckedConfig:
     try:
         return check_config(draft)
     except ValueError as error:
-        found = _FIELD_IN_MESSAGE.search(str(error))
-        raise ChangeError(str(error), found[1].removeprefix("each ") if found else None) from None
+        field = error.field if isinstance(error, FieldError) else None
+        raise ChangeError(str(error), field) from None
 
 
 def _store(credentials: Credentials, reference: str, key: str) -> None:

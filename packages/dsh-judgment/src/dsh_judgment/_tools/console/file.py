@@ -15,7 +15,7 @@ from dsh_support.live import SettingsError
 from .forms import ChangeError
 from .layout import rewrite
 
-Document: TypeAlias = dict[str, Any]
+Draft: TypeAlias = dict[str, Any]
 
 
 class SettingsFile:
@@ -26,16 +26,16 @@ class SettingsFile:
         self.exists = path.exists()
         try:
             self._text = decode_text(path.read_bytes()) if self.exists else ""
-            self._document: Document = parse_document(self._text, path)
+            self._document: Draft = parse_document(self._text, path)
             self.checked = check_config(self._document)
         except ValueError as error:
             raise SettingsError(f"{path}: {error}") from None
         self.revision = hashlib.sha256(self._text.encode()).hexdigest()
 
-    def draft(self) -> Document:
+    def draft(self) -> Draft:
         return deepcopy(self._document)
 
-    def edited(self, draft: Document) -> bytes:
+    def edited(self, draft: Draft) -> bytes:
         """The file's content, changed to say what the draft says."""
         text = rewrite(self._text.replace("\r\n", "\n"), self._document, draft)
         # What was checked is the draft, so the text must mean exactly that.
@@ -51,5 +51,5 @@ class SettingsFile:
         self.path.chmod(mode)
 
 
-def _without_empty_sections(document: Document) -> Document:
+def _without_empty_sections(document: Draft) -> Draft:
     return {key: value for key, value in document.items() if value != {}}

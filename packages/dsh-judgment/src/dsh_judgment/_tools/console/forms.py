@@ -26,17 +26,17 @@ class Change(Named, kw_only=True):
     """Of the settings that the user was looking at."""
 
 
-class Form(Change, kw_only=True):
+class QuotaForm(Change, kw_only=True):
     new: bool = False
     calls_per_hour: int | None = None
     input_tokens_per_hour: int | None = None
 
 
-class PurposeForm(Form, kw_only=True):
+class PurposeForm(QuotaForm, kw_only=True):
     connection: str
 
 
-class ConnectionForm(Form, kw_only=True):
+class ConnectionForm(QuotaForm, kw_only=True):
     """It has no `credentialRef`, so no request can point a connection at an existing key."""
 
     preset: str | None = None

@@ -24,7 +24,7 @@ class _Day:
             lambda: deque(maxlen=_RECENT_CALLS)
         )
         for entry in read_ledger(home, day, day):
-            self.totals[entry.row.connection, _began(entry).hour].add(entry)
+            self.totals[entry.row.connection, entry.began.hour].add(entry)
             # Unsettled calls are read last, however old, and must not crowd out the newest.
             self.recent[entry.row.connection, entry.settled is None].append(entry)
 
@@ -54,8 +54,8 @@ class History:
                         total.merge(totals)
             for (name, _), entries in day.recent.items():
                 if connection in (None, name):
-                    recent += (entry for entry in entries if _began(entry) >= start)
-        recent.sort(key=_began, reverse=True)
+                    recent += (entry for entry in entries if entry.began >= start)
+        recent.sort(key=lambda entry: entry.began, reverse=True)
         return {
             "connections": sorted(names),
             "total": total.document(),
@@ -73,15 +73,11 @@ class History:
         return self._days[day]
 
 
-def _began(entry: Entry) -> datetime:
-    return (entry.dispatch or entry.row).at
-
-
 def _call(entry: Entry) -> dict[str, Any]:
     settled = entry.settled
     return {
         "id": entry.row.id,
-        "at": _began(entry),
+        "at": entry.began,
         "connection": entry.row.connection,
         "purpose": entry.row.purpose,
         "kind": entry.dispatch and entry.dispatch.kind,

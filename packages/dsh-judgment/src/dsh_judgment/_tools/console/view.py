@@ -19,7 +19,6 @@ def settings_view(path: Path, home: Path) -> dict[str, Any]:
     file, credentials = SettingsFile(path), Credentials(home)
     config, settled = file.checked.config, file.checked.connections
     followed = {name: with_environment(each, credentials) for name, each in settled.items()}
-    default = config.default_connection or (next(iter(settled)) if len(settled) == 1 else None)
     fallback = source_of(credentials, PRESETS["typesafe"].credential_ref)
     return {
         "path": str(path),
@@ -29,7 +28,7 @@ def settings_view(path: Path, home: Path) -> dict[str, Any]:
         "connections": [
             {
                 "name": name,
-                "isDefault": name == default,
+                "isDefault": name == file.checked.default_connection,
                 "protocol": settings.protocol,
                 "endpoint": followed[name].endpoint,
                 "model": followed[name].model,

@@ -38,8 +38,8 @@ def _distinct(items: Sequence[str]) -> Sequence[str]:
 
 _Words = Annotated[str, AfterValidator(_filled)]
 _Text = Annotated[_Words, Field(description="The text to judge, in full. Not a path or a URL.")]
-_Claim = Annotated[_Words, Field(description="One statement about the text.")]
-_Question = Annotated[_Words, Field(description="What to decide about the text.")]
+_Statement = Annotated[_Words, Field(description="One statement about the text.")]
+_Prompt = Annotated[_Words, Field(description="What to decide about the text.")]
 _Candidates = Annotated[
     list[_Words],
     Field(min_length=MIN_CHOICE_OPTIONS, max_length=MAX_CHOICE_OPTIONS),
@@ -56,7 +56,7 @@ _Levels = Annotated[
 ]
 
 
-class _Outcome(BaseModel):
+class _Judged(BaseModel):
     abstained: bool = Field(
         default=False, description="The judge gave no answer. This is not a no."
     )
@@ -64,18 +64,18 @@ class _Outcome(BaseModel):
     model: str
 
 
-class Checked(_Outcome):
+class Weighed(_Judged, title="Checked"):
     probability: float | None = Field(
         default=None, description="That the claim is true, from 0 to 1."
     )
 
 
-class Compared(_Outcome):
+class Compared(_Judged):
     best: str | None = None
     probabilities: dict[str, float] | None = Field(default=None, description="By candidate.")
 
 
-class Rated(_Outcome):
+class Rated(_Judged):
     likeliest: str | None = None
     value: float | None = Field(default=None, description="The expected level, counted from 0.")
     probabilities: dict[str, float] | None = Field(default=None, description="By level.")
@@ -87,16 +87,16 @@ class _Tools:
         self._purpose = purpose
         self._connection = connection
 
-    async def check(self, text: _Text, claim: _Claim) -> Checked:
+    async def check(self, text: _Text, claim: _Statement) -> Weighed:
         """Is this claim true of this text? Returns a separate judge model's probability."""
         question = noul(claim)
         result = await self._ask("check", text, question)
         answer = result.answer(question)
         if answer.kind == "abstain":
-            return Checked(abstained=True, reason=answer.reason, model=result.model)
-        return Checked(probability=answer.probability, model=result.model)
+            return Weighed(abstained=True, reason=answer.reason, model=result.model)
+        return Weighed(probability=answer.probability, model=result.model)
 
-    async def compare(self, text: _Text, question: _Question, candidates: _Candidates) -> Compared:
+    async def compare(self, text: _Text, question: _Prompt, candidates: _Candidates) -> Compared:
         """Which candidate fits this text best? Returns it, and each candidate's probability."""
         asked = choice(question, candidates)
         result = await self._ask("compare", text, asked)
@@ -107,7 +107,7 @@ class _Tools:
             best=answer.option_id, probabilities=dict(answer.probabilities), model=result.model
         )
 
-    async def judge(self, text: _Text, question: _Question, levels: _Levels) -> Rated:
+    async def judge(self, text: _Text, question: _Prompt, levels: _Levels) -> Rated:
         """Rate this text on a scale. Returns the likeliest level, and each level's probability."""
         asked = score(question, levels)
         result = await self._ask("judge", text, asked)

@@ -1,22 +1,21 @@
-"""Answering a `system-one` request without a server."""
+"""Answering a request with a model that is loaded in this process."""
 
 import threading
 import time
 
 import msgspec
 
+from dsh_judgment._backends.seam import Claimed, Request
 from dsh_support.forks import reset_after_fork
-from dsh_support.http import Post, Reply
+from dsh_support.vendors.usage import Spent
 
 from .cache import converted_model
-from .questions import Request, answer_all
+from .questions import answer_all
 from .reader import Reader
 from .runtime import Deadline, Runtime, Session
 
-_decode_request = msgspec.json.Decoder(Request).decode
 
-
-class LocalSender:
+class LocalBackend:
     """Loads each model on first use. Safe across threads and after a fork."""
 
     def __init__(self) -> None:
@@ -28,21 +27,15 @@ class LocalSender:
         self._loading = threading.Lock()
         self._models = {}
 
-    def send(self, post: Post, abandoned: threading.Event | None = None) -> Reply:
-        request = _decode_request(post.body)
-        reader, runtime = self._load(request.model)
-        session = Session(runtime, Deadline(time.monotonic() + post.timeout_s, abandoned))
-        try:
-            answers = answer_all(request, reader, session.label_logits)
-        except TimeoutError:
-            raise post.timed_out() from None
-        usage = {
-            "input_tokens": session.input_tokens,
-            "output_tokens": session.output_tokens,
-            "cost": 0,
-        }
-        body = {"model": request.model, "answers": answers, "usage": usage}
-        return Reply(200, {}, msgspec.json.encode(body))
+    def answer(self, request: Request) -> Claimed:
+        model = request.settings.model
+        reader, runtime = self._load(model)
+        deadline = Deadline(time.monotonic() + request.timeout_s, request.abandoned)
+        session = Session(runtime, deadline)
+        # The caller may have edited its own state while the model loaded.
+        state = msgspec.json.decode(request.body)["state"]
+        claims = answer_all(state, request.batch, reader, session.label_logits)
+        return Claimed(claims, model, Spent(session.input_tokens, session.output_tokens, 0.0))
 
     def close(self) -> None:
         self._models = {}

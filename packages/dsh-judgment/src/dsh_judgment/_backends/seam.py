@@ -1,0 +1,60 @@
+"""What a backend is: it takes a checked request, and returns what it claims.
+
+It checks no answer and records nothing, since `Call` does both for all backends alike. When it has
+nothing to return it raises `JudgmentError`, `TransportError` or, at the deadline, `TimeoutError`.
+"""
+
+from threading import Event
+from typing import Protocol
+
+import msgspec
+
+from dsh_judgment._config.schema import Settings
+from dsh_judgment._questions.checks import Batch
+from dsh_judgment_contract import State
+from dsh_support.credentials import Key
+from dsh_support.http import Post
+from dsh_support.vendors.usage import Spent
+
+
+class Request(msgspec.Struct):
+    settings: Settings
+    state: State
+    """The caller's own object."""
+    batch: Batch
+    body: bytes
+    """The state and the batch as JSON: what is fingerprinted, and what a server is sent."""
+    timeout_s: float
+    key: Key | None
+    abandoned: Event | None = None
+    """For a backend that runs in a thread: set when nobody waits for the answer any more."""
+
+    def post(self) -> Post:
+        return Post(self.settings.base_url, self.body, self.timeout_s, self.key)
+
+
+class Claimed(msgspec.Struct):
+    answers: object
+    """By question name, each a claim or an `Abstain`, as the validator takes them."""
+    model: object
+    spent: Spent
+    request_id: object = None
+    error: Exception | None = None
+    """Why there are no answers. It is not raised, so that the usage and the id are recorded."""
+    may_be_billed: bool = True
+
+
+class Backend(Protocol):
+    def answer(self, request: Request) -> Claimed: ...
+
+    def close(self) -> None:
+        """Let go of what is held, if anything is."""
+        return
+
+
+class AsyncBackend(Protocol):
+    async def answer(self, request: Request) -> Claimed: ...
+
+    async def aclose(self) -> None:
+        """As `Backend.close`."""
+        return
