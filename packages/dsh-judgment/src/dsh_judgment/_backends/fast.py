@@ -87,7 +87,7 @@ class AsyncCurlSender(_Handles):
     async def aclose(self) -> None:
         multi = self._multis.get(asyncio.get_running_loop())
         self.close()
-        # Closing a busy one would cancel calls that are paid for. It goes when they have ended.
+        # Closing it while busy would cancel paid calls, so it is left to the garbage collector.
         if multi is not None and not multi.futures():
             await multi.aclose()
 

@@ -44,7 +44,7 @@ def open_async_sender(transport: Transport, injected: "httpx.AsyncClient | None"
 
 
 def _refuse_other_kind(injected: object, other_kind: str) -> None:
-    """Or a sync client would send a paid request, whose reply async code then fails to await."""
+    """Given the wrong kind, we would send a paid request and then fail to read its reply."""
     import httpx
 
     if isinstance(injected, getattr(httpx, other_kind)):

@@ -32,6 +32,8 @@ class Overrides(TypedDict, total=False):
 
 
 class SyncCore(Core):
+    """A `Judge`, given a backend for each request."""
+
     _backends: dict[str, Backend]
 
     def _backend(self, request: Request) -> Backend:
@@ -79,6 +81,8 @@ class SyncCore(Core):
 
 
 class AsyncCore(Core):
+    """An `AsyncJudge`, given a backend for each request."""
+
     _backends: dict[str, AsyncBackend]
 
     def _backend(self, request: Request) -> AsyncBackend:

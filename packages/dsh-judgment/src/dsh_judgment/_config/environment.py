@@ -14,7 +14,7 @@ from .schema import Settings
 
 
 def with_environment(settings: Settings, credentials: Credentials) -> Settings:
-    """The connection as the variables beside its key now have it."""
+    """The connection, with the present values of variables such as `OPENAI_BASE_URL`."""
     follows, reference = settings.follows, settings.credential_ref
     if follows is None or reference is None:
         return settings

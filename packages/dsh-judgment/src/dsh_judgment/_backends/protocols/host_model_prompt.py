@@ -82,7 +82,11 @@ def numbered(questions: list[Checked]) -> Numbered:
 
 
 def labels(question: Checked) -> tuple[str, ...]:
-    return YES_NO if isinstance(question, CheckedNoul) else _LETTERS[: len(question.criteria)]
+    if isinstance(question, CheckedNoul):
+        return YES_NO
+    if isinstance(question, (CheckedChoice, CheckedScore)):
+        return _LETTERS[: len(question.criteria)]
+    assert_never(question)
 
 
 def messages(state: State, questions: Numbered, mode: Probabilities) -> list[Message]:

@@ -1,7 +1,8 @@
 """Changing values in TOML text, and leaving its comments where they are.
 
 tomlkit counts the comments above a table as the end of the table before. Left so, they would be
-deleted with that table, and parted from their own by a new key. They sit out the edit instead.
+deleted with that table, and parted from their own by a new key. So they are taken out before the
+edit, and put back after it.
 """
 
 from collections.abc import Iterator, Mapping, MutableMapping
