@@ -244,6 +244,18 @@ def test_a_refused_key_stops_the_run_at_once(calibrate):
     assert len(calibrate.vendor.requests) <= 4
 
 
+def test_a_dropped_judge_does_not_stop_the_others(calibrate):
+    def refuse_one(exchange):
+        return exchange.reply({}, 401) if exchange.json["model"] == "contrary" else obey(exchange)
+
+    arguments = ["--json", "--connection", "contrary", "--connection", "main"]
+    result = calibrate([row(0.9, True)] * 50, *arguments, handler=refuse_one)
+    dropped, kept = json.loads(result.stdout)["judges"]
+    assert "contrary stopped early: unauthorized" in result.stderr
+    assert dropped["asked"] <= 4
+    assert (kept["asked"], kept["stopped"]) == (50, None)
+
+
 def test_an_outage_is_retried_and_a_long_one_ends_the_run(calibrate):
     def failing(exchange):
         first = len(calibrate.vendor.requests) == 1

@@ -168,6 +168,7 @@ class Run(Generic[Item]):
                 self._pace.admitted(now, row.took_s, True)
             else:
                 self._pace.refund(now)
+            row.retries = None  # It refers to the row, and the cycle would keep the state alive.
             self._answered += 1
             self._lost_in_a_row = 0
             return outcome
