@@ -15,8 +15,6 @@ import msgspec
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-S = TypeVar("S")
-R = TypeVar("R")
 T = TypeVar("T")
 Flow: TypeAlias = Generator["Step[Any]", Any, T]
 
@@ -84,36 +82,6 @@ async def arun(flow: Flow[T]) -> T:
                 step = flow.throw(error)
             else:
                 step = flow.send(value)
-    except StopIteration as end:
-        result: T = end.value
-        return result
-
-
-def drive(flow: Generator[S, R, T], perform: Callable[[S], R]) -> T:
-    try:
-        step = next(flow)
-        while True:
-            try:
-                outcome = perform(step)
-            except BaseException as error:
-                step = flow.throw(error)
-            else:
-                step = flow.send(outcome)
-    except StopIteration as end:
-        result: T = end.value
-        return result
-
-
-async def adrive(flow: Generator[S, R, T], perform: Callable[[S], Awaitable[R]]) -> T:
-    try:
-        step = next(flow)
-        while True:
-            try:
-                outcome = await perform(step)
-            except BaseException as error:
-                step = flow.throw(error)
-            else:
-                step = flow.send(outcome)
     except StopIteration as end:
         result: T = end.value
         return result
