@@ -88,14 +88,14 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
         self, request: ModelRequest[Any], invoke: Callable[..., Any], score: Callable[..., Any]
     ) -> Flow[ModelResponse[Any]]:
         # LangGraph streams an untagged model's tokens at once, and else the node's message whole.
-        tags = [TAG_NOSTREAM] if self._may_steer else []
+        tags = [TAG_NOSTREAM] if self._engine.may_steer else []
 
         def ask(messages: list[AnyMessage]) -> Any:
             return invoke(request.override(messages=messages), {"tags": tags, "run_name": "draft"})
 
         thread, run = _thread_and_run(request.runtime)
         keys = [run, *_open_calls(thread, request.state["messages"])]
-        revision = self._waiting.take(keys) or Revision(self, _DIALECT, thread)
+        revision = self._waiting.take(keys) or Revision(self._engine, _DIALECT, thread)
         own_model = FunctionScorer(partial(score, request.model), own_model=True)
         try:
             response = yield from revision.settle(request.messages, ask, own_model)

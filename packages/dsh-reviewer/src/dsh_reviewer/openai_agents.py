@@ -118,7 +118,7 @@ class ReviewedModel(Adapter, Model):
             return _gather([event async for event in stream(watched, sent)], watched)
 
         history = _history(input, kwargs)
-        if self._may_steer:
+        if self._engine.may_steer:
             kept, usage = await self._settle(
                 history, ask, model_settings, _handoffs(*args, **kwargs)
             )
@@ -162,7 +162,7 @@ class ReviewedModel(Adapter, Model):
 
         if (revision := self._waiting.take(keys())) is None:
             handed = _HANDED_OFF.take(keys())
-            revision = handed.handed_to(self) if handed else self._new_revision()
+            revision = handed.handed_to(self._engine) if handed else self._new_revision()
         try:
             kept = await arun(revision.settle(history, ask_and_bill, self._scorer(settings)))
         except BaseException:
@@ -176,7 +176,7 @@ class ReviewedModel(Adapter, Model):
         return kept, usage
 
     def _new_revision(self) -> Revision[TResponseInputItem, _Answer]:
-        return Revision(self, _DIALECT, getattr(get_current_trace(), "group_id", None))
+        return Revision(self._engine, _DIALECT, getattr(get_current_trace(), "group_id", None))
 
     def _scorer(self, settings: ModelSettings) -> FunctionScorer:
         shared = ModelSettings(

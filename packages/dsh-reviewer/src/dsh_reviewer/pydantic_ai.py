@@ -13,6 +13,7 @@ from dsh_support.vendors.endings import ending_of, reply_ending
 
 from ._hosts.adapter import Adapter
 from ._hosts.revision import Dialect, Revision, tool_failure
+from ._loop.engine import Engine
 from ._loop.reply import Reply
 from ._scorers.base import Completion
 from ._scorers.function import FunctionScorer
@@ -68,15 +69,15 @@ class ReviewCapability(Adapter, AbstractCapability[Any]):
         await self._engine.aclose()
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
-        return _ReviewedRun(self, ctx)
+        return _ReviewedRun(self._engine, ctx)
 
 
 class _ReviewedRun(AbstractCapability[Any]):
-    def __init__(self, adapter: Adapter, ctx: RunContext[Any]) -> None:
-        self.adapter = adapter
+    def __init__(self, engine: Engine, ctx: RunContext[Any]) -> None:
+        self.engine = engine
         self.ctx = ctx
         dialect = Dialect(self._as_chat, _reply_in, _is_by_model, _exchange, (RunCancelled,))
-        self.revision = Revision(adapter, dialect, ctx.conversation_id)
+        self.revision = Revision(engine, dialect, ctx.conversation_id)
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -161,7 +162,7 @@ class _ReviewedModel(WrapperModel):
                     pass
             return stream.get()
 
-        if self._run.adapter._may_steer:
+        if self._run.engine.may_steer:
             response = await self._settle(messages, ask, model_settings, parameters)
             _, prepared = self.prepare_request(model_settings, parameters)
             yield CompletedStreamedResponse(

@@ -1,4 +1,4 @@
-"""What every host's adapter shares: its options, its engine and its lifetime."""
+"""What every host's adapter shares: its options and its engine."""
 
 from collections.abc import Callable
 from inspect import iscoroutinefunction
@@ -7,8 +7,7 @@ from typing import Unpack
 from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._reviews.review import Review
 from dsh_reviewer._scorers.base import Scorer
-from dsh_reviewer._settings.schema import Overrides, Settings, log
-from dsh_support.drivers import Flow
+from dsh_reviewer._settings.schema import Overrides, Settings
 from dsh_support.files import StrPath
 
 
@@ -26,32 +25,15 @@ class Adapter:
         Raises `SettingsError` for bad settings.
         """
         home = options.pop("home", None)
-        self._on_review = callback = options.pop("on_review", None)
+        callback = options.pop("on_review", None)
         if callback is not None and (not callable(callback) or iscoroutinefunction(callback)):
             raise TypeError(
                 "on_review must be a plain function, such as reviews.append or queue.put_nowait; "
                 "an async one would never be awaited"
             )
-        self._engine = Engine(scorer, home, options, required=False)
+        self._engine = Engine(scorer, home, options, on_review=callback)
 
     @property
     def settings(self) -> Settings:
         """The settings that the next review would use."""
         return self._engine.settings.get()
-
-    @property
-    def _may_steer(self) -> bool:
-        """If not, nothing is gained by holding a stream back."""
-        settings = self.settings
-        return settings.enabled and settings.max_challenges > 0
-
-    def _reported(self, reviewing: Flow[Review]) -> Flow[Review]:
-        review = yield from reviewing
-        if self._on_review is not None:
-            try:
-                self._on_review(review)
-            except Exception:
-                if self.settings.on_error == "raise":
-                    raise
-                log.exception("on_review failed, and the turn goes on")
-        return review

@@ -14,14 +14,13 @@ from typing import Generic, TypeVar
 import msgspec
 
 from dsh_reviewer._loop.challenges import MAX_OPEN_TURNS, Progress
+from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._loop.reply import Reply
 from dsh_reviewer._reviews.review import Review
 from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.drivers import Flow, Invoke
 from dsh_support.forks import reset_after_fork
-
-from .adapter import Adapter
 
 Message = TypeVar("Message")
 Response = TypeVar("Response")
@@ -59,9 +58,9 @@ class Revision(Generic[Message, Response]):
     """One turn's drafts. It outlives a model call when the agent calls tools to mend its answer."""
 
     def __init__(
-        self, adapter: Adapter, dialect: Dialect[Message, Response], session_id: str | None
+        self, engine: Engine, dialect: Dialect[Message, Response], session_id: str | None
     ) -> None:
-        self._adapter = adapter
+        self._engine = engine
         self._dialect = dialect
         self._session_id = session_id or secrets.token_hex(8)
         self._progress = Progress()
@@ -77,9 +76,9 @@ class Revision(Generic[Message, Response]):
     def is_open(self) -> bool:
         return bool(self._rejections)
 
-    def handed_to(self, adapter: Adapter) -> "Revision[Message, Response]":
+    def handed_to(self, engine: Engine) -> "Revision[Message, Response]":
         """The same turn for another agent, which shares the cap and has drafts of its own."""
-        successor = Revision(adapter, self._dialect, self._session_id)
+        successor = Revision(engine, self._dialect, self._session_id)
         successor._progress.challenges = self._progress.challenges
         return successor
 
@@ -113,15 +112,12 @@ class Revision(Generic[Message, Response]):
                 return response
             review = yield from self.review(history, reply, own_model)
             if review.feedback is None:
-                return self._end(review, [response])
+                return self._end(review, response)
             exchange = self._dialect.exchange(reply.text, review.feedback)
             self._rejections.append(_Rejection(response, exchange))
 
     def review(self, history: Sequence[Message], reply: Reply, own_model: Scorer) -> Flow[Review]:
-        engine, so_far = self._adapter._engine, self._follow(history)
-        return self._adapter._reported(
-            engine.review_reply(so_far, reply, own_model, self._progress)
-        )
+        return self._engine.review_reply(self._follow(history), reply, own_model, self._progress)
 
     def _follow(self, history: Sequence[Message]) -> Turn:
         """The turn so far. Nothing that is added during a run renews its cap."""
@@ -141,18 +137,18 @@ class Revision(Generic[Message, Response]):
 
     def _forgives(self, error: Exception) -> bool:
         is_signal = isinstance(error, self._dialect.signals)
-        return not is_signal and self._progress.survives(error, self._adapter.settings)
+        return not is_signal and self._progress.survives(error, self._engine.settings.get())
 
     def _give_up(
         self, error: Exception, history: Sequence[Message], own_model: Scorer
     ) -> Flow[Response]:
-        failed = Reply("", None, failure=error)
-        return self._end((yield from self.review(history, failed, own_model)), [])
+        review = yield from self.review(history, Reply("", None, failure=error), own_model)
+        return self._end(review, None)
 
-    def _end(self, review: Review, latest: list[Response]) -> Response:
-        """The count stays, for a validator or a middleware that sends the answer back itself."""
-        if latest and review.answer_attempt == review.attempt:
-            kept = latest[0]
+    def _end(self, review: Review, latest: Response | None) -> Response:
+        """Pick the response to deliver. The count stays, since the host may reject it too."""
+        if latest is not None and review.answer_attempt == review.attempt:
+            kept = latest
         else:
             kept = self._rejections[review.answer_attempt - review.attempt].response
         self._rejections = []

@@ -1,5 +1,6 @@
 """One review, written once as a flow that does no waiting of its own."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 
 import msgspec
@@ -10,14 +11,7 @@ from dsh_reviewer._scorers.base import Job, Scorer, ScoringError
 from dsh_reviewer._scorers.chat import ChatScorer
 from dsh_reviewer._scorers.submission import submit
 from dsh_reviewer._settings.providers import located
-from dsh_reviewer._settings.schema import (
-    Overrides,
-    Settings,
-    live_settings,
-    log,
-    provider_named,
-    settings_path,
-)
+from dsh_reviewer._settings.schema import Overrides, Settings, live_settings, log, provider_named
 from dsh_reviewer._text import brief
 from dsh_reviewer._turns.feedback import write_feedback
 from dsh_reviewer._turns.turn import Turn
@@ -46,26 +40,38 @@ class _Finding(msgspec.Struct, frozen=True):
 
 class Engine:
     def __init__(
-        self, scorer: Scorer | None, home: StrPath | None, overrides: Overrides, required: bool
+        self,
+        scorer: Scorer | None,
+        home: StrPath | None,
+        overrides: Overrides,
+        required: bool = False,
+        on_review: Callable[[Review], object] | None = None,
     ) -> None:
         check_scorer(scorer)
         folder = home_folder(home)
-        self.settings = live_settings(settings_path(folder), overrides)
-        self.history = History(folder)
+        self.settings = live_settings(folder, overrides)
+        self._history = History(folder)
         self._credentials = Credentials(folder)
         self._progress = ProgressTable()
         self._given = scorer
+        self._on_review = on_review
         self._configured: dict[bytes, Scorer] = {}
         if required or self.settings.get().review_provider:
             self._scorer(self.settings.get(), None)
 
+    @property
+    def may_steer(self) -> bool:
+        """If not, nothing is gained by holding a stream back."""
+        settings = self.settings.get()
+        return settings.enabled and settings.max_challenges > 0
+
     def close(self) -> None:
-        self.history.close()
+        self._history.close()
         for scorer in self._scorers():
             scorer.close()
 
     async def aclose(self) -> None:
-        self.history.close()
+        self._history.close()
         for scorer in self._scorers():
             await scorer.aclose()
 
@@ -123,12 +129,24 @@ class Engine:
             )
             review = _decide(turn, draft, finding, current, settings)
         if settings.history and not turn.subagent:
-            self.history.record(review)
-        if finding.failure:
-            if settings.on_error == "raise":
-                raise ReviewError(review) from finding.cause
-            _warn(review)
+            self._history.record(review)
+        self._report(review, finding.cause, settings)
         return review
+
+    def _report(self, review: Review, cause: Exception | None, settings: Settings) -> None:
+        if review.error:
+            if settings.on_error == "raise":
+                raise ReviewError(review) from cause
+            how = "with an earlier draft" if review.error == "revision-failed" else "unreviewed"
+            message = "Turn %s of session %r ends %s: %s"
+            log.warning(message, review.turn, review.session_id, how, review.reason)
+        if self._on_review is not None:
+            try:
+                self._on_review(review)
+            except Exception:
+                if settings.on_error == "raise":
+                    raise
+                log.exception("on_review failed, and the turn goes on")
 
     def _score(self, turn: Turn, settings: Settings, fallback: Scorer | None) -> Flow[_Finding]:
         try:
@@ -221,10 +239,3 @@ def _explain(error: Exception, job: Job) -> tuple[Failure, str]:
         return "not-configured", str(error)
     # A stranger's message may hold a key or the turn, so it is neither stored nor logged.
     return "model-error", f"the scorer raised {type(error).__name__}"
-
-
-def _warn(review: Review) -> None:
-    how = "with an earlier draft" if review.error == "revision-failed" else "unreviewed"
-    log.warning(
-        "Turn %s of session %r ends %s: %s", review.turn, review.session_id, how, review.reason
-    )

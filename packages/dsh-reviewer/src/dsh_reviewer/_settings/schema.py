@@ -100,11 +100,6 @@ def bad_setting(key: str, message: str) -> BadSettingError:
     return error
 
 
-def settings_path(home: Path) -> Path:
-    chosen = os.environ.get("REVIEWER_CONFIG_PATH")
-    return Path(chosen).expanduser().absolute() if chosen else home / "answer-reviewer.json"
-
-
 def checked(key: str, value: object, name: str | None = None) -> Any:
     """A setting's value, or None for one that is unset. Raises `BadSettingError`."""
     if key in PAIR and isinstance(value, str):
@@ -225,7 +220,7 @@ def _providers(table: object) -> dict[str, Provider]:
     return providers
 
 
-def live_settings(path: Path, overrides: Overrides) -> LiveFile[Settings]:
+def live_settings(home: Path, overrides: Overrides) -> LiveFile[Settings]:
     """Raises `SettingsError` for a bad override or file, and `TypeError` for an unknown name."""
     keys = {field.name: key for key, field in _FIELDS.items() if key in _EXPECTED}
     fixed = {}
@@ -235,6 +230,8 @@ def live_settings(path: Path, overrides: Overrides) -> LiveFile[Settings]:
         if (value := checked(keys[name], given, name)) is not None:
             fixed[name] = value
     _check_pair(fixed)
+    chosen = os.environ.get("REVIEWER_CONFIG_PATH")
+    path = Path(chosen).expanduser().absolute() if chosen else home / "answer-reviewer.json"
     started = False
 
     def parse(text: str | None) -> Settings:

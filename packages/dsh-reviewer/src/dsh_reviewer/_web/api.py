@@ -13,13 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from dsh_reviewer._reviews.history import HistoryEntry, read_history
-from dsh_reviewer._settings.schema import (
-    RANGES,
-    BadSettingError,
-    live_settings,
-    resolve,
-    settings_path,
-)
+from dsh_reviewer._settings.schema import RANGES, BadSettingError, live_settings, resolve
 from dsh_support.files import decode_text
 from dsh_support.live import SettingsError
 from dsh_support.loopback import App, Token
@@ -37,7 +31,7 @@ class Api:
     def __init__(self, home: Path, token: Token) -> None:
         self._home = home
         self._token = token
-        self._settings = live_settings(settings_path(home), {})
+        self._settings = live_settings(home, {})
 
     def app(self) -> App:
         routes = [

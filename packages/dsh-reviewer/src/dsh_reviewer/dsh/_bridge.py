@@ -16,8 +16,8 @@ from typing import Any
 
 import msgspec
 
-from dsh_reviewer._hosts.adapter import Adapter
 from dsh_reviewer._loop.challenges import MAX_ENDED_TURNS
+from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._reviews.review import Review, ReviewError
 from dsh_reviewer._scorers.base import Completion
 from dsh_reviewer._scorers.function import FunctionScorer
@@ -49,11 +49,11 @@ class _ModelAnswer(msgspec.Struct):
 
 
 class Bridge:
-    def __init__(self, adapter: Adapter) -> None:
+    def __init__(self, engine: Engine) -> None:
         self.loaded = threading.Event()
         self.latest: OrderedDict[str, Review] = OrderedDict()
         """The last review of each recent session."""
-        self._adapter = adapter
+        self._engine = engine
         self._ids = itertools.count(1)
         self._awaited: dict[int, asyncio.Future[_ModelAnswer]] = {}
 
@@ -62,7 +62,7 @@ class Bridge:
             await receive()
             await send({"type": "lifespan.startup.complete"})
             await receive()
-            await self._adapter._engine.aclose()  # On the loop that owns its connections.
+            await self._engine.aclose()  # On the loop that owns its connections.
             return await send({"type": "lifespan.shutdown.complete"})
         if (body := await read_body(scope, receive, send, MAX_BODY_BYTES)) is None:
             return None
@@ -96,13 +96,12 @@ class Bridge:
         complete: Callable[..., Any] = partial(self._complete, tell)
         own_model = FunctionScorer(complete, own_model=True)
         try:
-            reviewing = self._adapter._engine.review(turn, own_model)
-            review = await arun(self._adapter._reported(reviewing))
+            review = await arun(self._engine.review(turn, own_model))
         except ReviewError as error:
             await tell({"type": "failed", "error": str(error)})
         except Exception as error:
             log.exception("The review of turn %s failed", turn.turn)
-            kind = "failed" if self._adapter.settings.on_error == "raise" else "unreviewed"
+            kind = "failed" if self._engine.settings.get().on_error == "raise" else "unreviewed"
             await tell({"type": kind, "error": f"the review raised {type(error).__name__}"})
         else:
             self.latest[turn.session_id] = review

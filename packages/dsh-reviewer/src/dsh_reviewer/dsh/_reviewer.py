@@ -45,7 +45,7 @@ class HarnessReviewer(Adapter):
 
     def __init__(self, scorer: Scorer | None = None, **options: Unpack[AdapterOptions]) -> None:
         super().__init__(scorer, **options)
-        self._bridge = Bridge(self)
+        self._bridge = Bridge(self._engine)
         self._starting = threading.Lock()
         with ExitStack() as stack:
             token = Token()
