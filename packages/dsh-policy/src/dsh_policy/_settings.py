@@ -72,7 +72,6 @@ def _check_mode(mode: str) -> None:
 def settings_from_text(text: str | None) -> Settings:
     if text is None:
         return Settings()
-    # An editor empties the file before it writes, and the defaults must not apply meanwhile.
     if not text.strip():
         raise SettingsError("is empty; write {} for the defaults")
     try:

@@ -109,14 +109,6 @@ def is_loopback(host: str) -> bool:
     return _LOOPBACK.fullmatch(host) is not None
 
 
-def travels_in_clear(url: str) -> bool:
-    """Whether a key sent to this URL would cross a network unencrypted."""
-    from urllib.parse import urlsplit
-
-    parts = urlsplit(url)
-    return parts.scheme != "https" and not is_loopback(parts.hostname or "")
-
-
 def _checked(reference: str, key: Key) -> Key:
     if not (key.reveal().isascii() and key.reveal().isprintable()) or " " in key.reveal():
         raise DamagedKeyError(

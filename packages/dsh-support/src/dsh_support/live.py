@@ -27,14 +27,23 @@ class LiveFile(Generic[T]):
     `parse` gets the text, or None when there is no file, and raises `ValueError` to reject it.
     A file that is broken at first raises `SettingsError`. A broken edit keeps the last good value
     and is logged once. An editor that saves in place empties the file first, so a file that was
-    emptied keeps its last value for two seconds, and is parsed as empty after that.
+    emptied keeps its last value for two seconds, and is parsed as empty after that. With
+    `must_have_text`, emptying it is a broken edit, so that it never brings back the defaults.
     """
 
-    def __init__(self, path: Path, parse: Callable[[str | None], T], log: logging.Logger) -> None:
+    def __init__(
+        self,
+        path: Path,
+        parse: Callable[[str | None], T],
+        log: logging.Logger,
+        *,
+        must_have_text: bool = False,
+    ) -> None:
         self.path = path
         self._name = os.fspath(path)
         self._parse = parse
         self._log = log
+        self._must_have_text = must_have_text
         self._complaint: str | None = None
         self._inode = 0
         self._state = self._load(None)
@@ -70,7 +79,10 @@ class LiveFile(Generic[T]):
             self._inode = stamp[2]
             if last is not None and (data == last[1] or being_saved):
                 return trusted, last[1], last[2]
-            return trusted, data, self._parse(None if data is None else decode_text(data))
+            text = None if data is None else decode_text(data)
+            if text == "" and last is not None and self._must_have_text:
+                raise ValueError("is empty; write {} in it, or delete it, to use the defaults")
+            return trusted, data, self._parse(text)
         except OSError as error:
             raise SettingsError(f"{self.path}: cannot be read ({error.strerror})") from None
         except RecursionError:

@@ -10,7 +10,7 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Awaitable, Callable, MutableMapping
+from collections.abc import Awaitable, Callable, Coroutine, MutableMapping
 from contextlib import suppress
 from typing import Any, Self, TypeAlias
 from urllib.parse import urlsplit
@@ -104,6 +104,25 @@ async def read_body(scope: Scope, receive: Receive, send: Send, max_bytes: int) 
             return bytes(body)
     await refuse(send, 413, f"the body is larger than {max_bytes:,} bytes")
     return None
+
+
+async def lifespan(receive: Receive, send: Send, close: Callable[[], Awaitable[None]]) -> None:
+    """Answer a lifespan scope, so that `close` runs on the loop that owns the connections."""
+    await receive()
+    await send({"type": "lifespan.startup.complete"})
+    await receive()
+    await close()
+    await send({"type": "lifespan.shutdown.complete"})
+
+
+async def until_hang_up(receive: Receive, work: Coroutine[Any, Any, None]) -> None:
+    """Cancel `work` if the caller leaves, which is all that `receive` can say after the body."""
+    import asyncio
+
+    async with asyncio.TaskGroup() as tasks:
+        working, hang_up = tasks.create_task(work), asyncio.ensure_future(receive())
+        hang_up.add_done_callback(lambda _: working.cancel())
+        working.add_done_callback(lambda _: hang_up.cancel())
 
 
 def json_writes(app: App, max_bytes: int = MAX_BODY_BYTES) -> App:

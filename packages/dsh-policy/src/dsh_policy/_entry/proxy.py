@@ -1,6 +1,5 @@
 """The policy as an ASGI app in front of one upstream. It keeps no credential and no cookie."""
 
-import asyncio
 from collections.abc import Iterable
 from contextlib import aclosing
 from typing import Unpack
@@ -8,6 +7,7 @@ from urllib.parse import unquote
 
 from dsh_policy._retry.policy import Options
 from dsh_policy._settings import logger
+from dsh_support import loopback
 from dsh_support.extras import needs
 from dsh_support.http.environment import proxy_for, tls_context
 from dsh_support.live import SettingsError
@@ -31,14 +31,14 @@ _HOP_BY_HOP = frozenset(
 
 
 def proxy_app(upstream: str, *, allow_insecure_http: bool, **options: Unpack[Options]) -> App:
-    base = _checked(upstream, allow_insecure_http)
+    base = _upstream_url(upstream, allow_insecure_http)
     inner = httpx2.AsyncHTTPTransport(
         verify=tls_context(), proxy=proxy_for(upstream), limits=_LIMITS
     )
     return local_only(_Proxy(base, transport(inner, **options)))
 
 
-def _checked(upstream: str, allow_insecure_http: bool) -> httpx2.URL:
+def _upstream_url(upstream: str, allow_insecure_http: bool) -> httpx2.URL:
     check_url(
         upstream,
         "--upstream",
@@ -62,11 +62,7 @@ class _Proxy:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            await receive()
-            async with self._upstream:
-                await send({"type": "lifespan.startup.complete"})
-                await receive()
-            return await send({"type": "lifespan.shutdown.complete"})
+            return await loopback.lifespan(receive, send, self._upstream.aclose)
         if (url := self._url(scope)) is None:
             return await refuse(send, 400, "the path must start with / and hold no .. segment")
         if (body := await read_body(scope, receive, send, MAX_REQUEST_BYTES)) is None:
@@ -78,13 +74,7 @@ class _Proxy:
             content=body,
             extensions={"timeout": _TIMEOUT},
         )
-        # The server reports a caller that hung up only to `receive`, and never to `send`.
-        async with asyncio.TaskGroup() as tasks:
-            relay = tasks.create_task(self._relay(request, send))
-            hang_up = asyncio.ensure_future(receive())
-            hang_up.add_done_callback(lambda _: relay.cancel())
-            relay.add_done_callback(lambda _: hang_up.cancel())
-        return None
+        return await loopback.until_hang_up(receive, self._relay(request, send))
 
     def _url(self, scope: Scope) -> httpx2.URL | None:
         path: bytes = scope["raw_path"]

@@ -86,7 +86,7 @@ class PolicyTransport:
             response = _unread(send(request), request)
             return _attempt(Feed(response.stream, response.close, response), request, response)
 
-        call = self._call(attempt, parsed, settings)
+        call: Call[Any] = Call(self._policy, settings, attempt, stateful=parsed.is_stateful)
         return _respond(request, call.run(), call, _SyncBody, "SyncByteStream")
 
     async def handle_async_request(self, request: Any) -> Any:
@@ -102,7 +102,7 @@ class PolicyTransport:
             response = _unread(await send(request), request)
             return _attempt(AsyncFeed(response.stream, response.aclose), request, response)
 
-        call = self._call(attempt, parsed, settings)
+        call: Call[Any] = Call(self._policy, settings, attempt, stateful=parsed.is_stateful)
         return _respond(request, await call.arun(), call, _AsyncBody, "AsyncByteStream")
 
     def _sender(self, handler: str, closer: str) -> Callable[[Any], Any]:
@@ -114,9 +114,6 @@ class PolicyTransport:
         return getattr(self._inner, handler, None) or functools.partial(
             self._inner.send, stream=True, follow_redirects=False
         )
-
-    def _call(self, send: Callable[[], Any], parsed: ModelRequest, settings: Settings) -> Call[Any]:
-        return Call(self._policy, settings, send, stateful=parsed.is_stateful)
 
     def _prepare(self, request: Any, dialect: Dialect) -> tuple[Any, ModelRequest | None, Settings]:
         """The request that every attempt sends, and its parsed form if its reply is to be held."""

@@ -2,7 +2,7 @@
 
 import click
 
-from dsh_reviewer._web import create_app
+from dsh_reviewer._web import DEFAULT_PORT, create_app
 from dsh_support.loopback import Server, Token
 from dsh_support.rows import RowError
 from dsh_support.terminal import Commands
@@ -25,7 +25,7 @@ def main() -> None:
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
-    default=3987,
+    default=DEFAULT_PORT,
     envvar="REVIEWER_HTTP_PORT",
     show_default=True,
     show_envvar=True,

@@ -1,6 +1,5 @@
 """`dsh-reviewer dsh`: the reviewer in a user's own DeepSeek Harness profile."""
 
-import json
 import sys
 
 import click
@@ -26,10 +25,10 @@ def patch() -> None:
 @dsh.command(hidden=True)
 def serve() -> None:
     """Serve the plugin that started this process, until it closes our input."""
-    from dsh_reviewer.dsh import HarnessReviewer
+    from dsh_reviewer.dsh._reviewer import PluginServer
 
-    with HarnessReviewer() as reviewer:
+    with PluginServer() as reviewer:
         if reviewer.page_url:
             click.echo(f"Scores and settings are at {reviewer.page_url}", err=True)
-        click.echo(json.dumps(reviewer._address))
+        click.echo(reviewer.address())
         sys.stdin.read()

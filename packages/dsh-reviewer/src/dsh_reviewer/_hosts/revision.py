@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from dsh_reviewer._loop.challenges import MAX_OPEN_TURNS, Progress
+from dsh_reviewer._loop.challenges import MAX_OPEN_TURNS, Progress, remember
 from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._loop.reply import Reply
 from dsh_reviewer._reviews.review import Review
@@ -190,9 +190,9 @@ class Waiting(Generic[Message, Response]):
 
     def keep(self, keys: list[Hashable], revision: Revision[Message, Response]) -> None:
         with self._lock:
-            self._kept.update(dict.fromkeys(keys, (revision, keys)))
-            while len(self._kept) > 2 * MAX_OPEN_TURNS:
-                self._kept.popitem(last=False)
+            entry = revision, keys
+            for key in keys:
+                remember(self._kept, key, entry, 2 * MAX_OPEN_TURNS)
 
     def take(self, keys: Iterable[Hashable]) -> Revision[Message, Response] | None:
         if not self._kept:

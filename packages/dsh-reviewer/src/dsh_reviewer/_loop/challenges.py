@@ -13,6 +13,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from typing import TypeVar
 
 import msgspec
 
@@ -21,6 +22,9 @@ from dsh_reviewer._settings.schema import Settings
 from dsh_reviewer._turns.feedback import without_feedback
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.forks import reset_after_fork
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 MAX_OPEN_TURNS = 10_000
 MAX_ENDED_TURNS = 1_000
@@ -149,17 +153,14 @@ class ProgressTable:
             progress = self._open.pop(key, None) or self._ended.pop(key, None) or Progress()
             yield progress
             if progress.fallback is not None:
-                _remember(self._open, key, progress, MAX_OPEN_TURNS)
+                remember(self._open, key, progress, MAX_OPEN_TURNS)
             elif progress.challenges:
-                _remember(self._ended, key, progress, MAX_ENDED_TURNS)
+                remember(self._ended, key, progress, MAX_ENDED_TURNS)
 
 
-def _remember(
-    table: OrderedDict[tuple[str, int], Progress],
-    key: tuple[str, int],
-    progress: Progress,
-    limit: int,
-) -> None:
-    table[key] = progress
+def remember(table: OrderedDict[K, V], key: K, value: V, limit: int) -> None:
+    """Store a value as the newest, and forget the oldest beyond `limit`."""
+    table[key] = value
+    table.move_to_end(key)
     if len(table) > limit:
         table.popitem(last=False)

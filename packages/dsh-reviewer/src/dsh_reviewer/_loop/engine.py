@@ -12,13 +12,13 @@ from dsh_reviewer._scorers.chat import ChatScorer
 from dsh_reviewer._scorers.submission import submit
 from dsh_reviewer._settings.providers import located
 from dsh_reviewer._settings.schema import Overrides, Settings, live_settings, log, provider_named
-from dsh_reviewer._text import brief
 from dsh_reviewer._turns.feedback import write_feedback
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.credentials import Credentials
 from dsh_support.drivers import Flow
 from dsh_support.files import StrPath, home_folder
 from dsh_support.live import SettingsError
+from dsh_support.text import brief
 from dsh_support.vendors.errors import read_exception
 from dsh_support.vendors.reasoning import without_reasoning
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 
 from dsh_reviewer._settings.schema import log
-from dsh_reviewer._text import encodable
 from dsh_support.files import StrPath, home_folder
 from dsh_support.journal import DailyJournal, daily_files, decode_rows
+from dsh_support.text import encodable
 
 from .review import Decision, Failure, Review, Usage
 

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 
 import msgspec
 
+from dsh_judgment_contract import Usage as JudgeUsage
 from dsh_reviewer._reviews.review import Failure, Usage
 from dsh_reviewer._settings.schema import Settings
 from dsh_support.credentials import Credentials
@@ -12,6 +13,7 @@ from dsh_support.drivers import Flow
 from dsh_support.vendors.completions import Completed
 from dsh_support.vendors.context import CUT_REMEDY, prompt_was_cut
 from dsh_support.vendors.errors import Cause, ServerError
+from dsh_support.vendors.usage import Spent
 
 from .prompt import conversation, fenced
 from .submission import Submission
@@ -75,17 +77,16 @@ class Job:
         """The last call cost nothing: it never left, or the server turned it away."""
         self._unpriced_calls -= 1
 
-    def bill(
-        self, input_tokens: int | None, output_tokens: int | None, cost_usd: float | None
-    ) -> None:
-        self._unpriced_calls -= cost_usd is not None
-        self._reported += Usage(
-            calls=1,
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
-            cost_usd=cost_usd,
-            complete=input_tokens is not None and output_tokens is not None,
-        )
+    def bill(self, spent: Spent | JudgeUsage | None) -> None:
+        if spent is not None:
+            self._unpriced_calls -= spent.cost_usd is not None
+            self._reported += Usage(
+                calls=1,
+                input_tokens=spent.input_tokens,
+                output_tokens=spent.output_tokens,
+                cost_usd=spent.cost_usd,
+                complete=None not in (spent.input_tokens, spent.output_tokens),
+            )
 
     def usage(self) -> Usage:
         return msgspec.structs.replace(
@@ -146,7 +147,7 @@ class TextScorer(Scorer):
         for _ in ("ask", "re-ask"):
             messages = conversation(material, complaint)
             answer = yield from self._complete(job, messages, max_tokens)
-            job.bill(answer.spent.input_tokens, answer.spent.output_tokens, answer.spent.cost_usd)
+            job.bill(answer.spent)
             _check_worth_reading(answer, messages)
             if answer.ending == "cut-off":
                 # Even a whole object in it may be a draft that the model was about to revise.

@@ -161,7 +161,8 @@ class ChatScorer(TextScorer):
             return self._read(job, post, reply)
         if reply.status not in _GAVE_UP_WAITING:
             job.waive()
-        if limit_name == "max_tokens" and not is_anthropic and _wants_newer_limit(reply):
+        wants_newer_limit = reply.status == 400 and b"max_completion_tokens" in reply.body
+        if wants_newer_limit and limit_name == "max_tokens" and not is_anthropic:
             self._limit_name = "max_completion_tokens"
             return (yield from self._exchange(job, messages, max_tokens))
         self._fail(job, post, reply, reply.body)
@@ -181,7 +182,7 @@ class ChatScorer(TextScorer):
         if answer and (answer.ending == "safety" or not (error or answer.ending == "transient")):
             return answer
         if (spent := read_spent(document)).input_tokens is not None or spent.cost_usd is not None:
-            job.bill(spent.input_tokens, spent.output_tokens, spent.cost_usd)
+            job.bill(spent)
         if error:
             self._fail(job, post, reply, error)
         if answer:
@@ -224,10 +225,6 @@ def _senders(
     if isinstance(client, httpx.Client):
         return InjectedSender(client), None
     raise TypeError("http_client must be an httpx.Client or an httpx.AsyncClient")
-
-
-def _wants_newer_limit(reply: Reply) -> bool:
-    return reply.status == 400 and b"max_completion_tokens" in reply.body
 
 
 def _hidden(said: str, job: Job, post: Post) -> ServerMessage:

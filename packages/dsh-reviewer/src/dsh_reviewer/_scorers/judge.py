@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Literal
 
-from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Noul, Result, Usage
+from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Noul, Result
 from dsh_reviewer._steps import BoundedCall
-from dsh_reviewer._text import brief
 from dsh_support.drivers import Flow
+from dsh_support.text import brief
 
 from .base import SEE_THE_CAUSE, Job, Scorer, ScoringError
 from .submission import criteria
@@ -92,9 +92,9 @@ class JudgeScorer(Scorer):
         try:
             result = yield from BoundedCall(ask, timeout_s)
         except JudgmentError as error:
-            _bill(job, error.usage)
+            job.bill(error.usage)
             raise _failure(error) from error
-        _bill(job, result.usage)
+        job.bill(result.usage)
         return result
 
 
@@ -107,11 +107,6 @@ def _failure(error: JudgmentError) -> ScoringError:
     return ScoringError(
         "timeout" if code == "timeout" else "model-error", f"the judge failed ({codes}); {remedy}"
     )
-
-
-def _bill(job: Job, usage: Usage | None) -> None:
-    if usage is not None:
-        job.bill(usage.input_tokens, usage.output_tokens, usage.cost_usd)
 
 
 def _probability(result: Result, name: str) -> float:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from dsh_reviewer._text import encodable
 from dsh_reviewer._turns.feedback import is_feedback
 from dsh_reviewer._turns.transcript import ToolResult
 from dsh_reviewer._turns.turn import Turn
+from dsh_support.text import encodable
 
 _TOOL_RESULT_CHARS = 4_000
 _TOOL_ARGUMENT_CHARS = 500

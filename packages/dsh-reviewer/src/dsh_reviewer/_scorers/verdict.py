@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from dsh_reviewer._text import brief
+from dsh_support.text import brief
 from dsh_support.vendors.reasoning import CLOSING_TAG, OPENING_TAGS, without_reasoning
 
 _MAX_OBJECTS = 200

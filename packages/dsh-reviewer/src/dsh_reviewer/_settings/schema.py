@@ -91,13 +91,12 @@ _EXPECTED = {
 class BadSettingError(SettingsError):
     """One setting is at fault, and `key` names it as the file does."""
 
-    key: str | None = None
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(key, message)
+        self.key = key
 
-
-def bad_setting(key: str, message: str) -> BadSettingError:
-    error = BadSettingError(message)
-    error.key = key
-    return error
+    def __str__(self) -> str:
+        return str(self.args[1])
 
 
 def checked(key: str, value: object, name: str | None = None) -> Any:
@@ -114,7 +113,7 @@ def checked(key: str, value: object, name: str | None = None) -> Any:
             return result
     except msgspec.ValidationError:
         pass
-    raise bad_setting(key, f"{name or key} must be {_EXPECTED[key]}, not {value!r:.40}")
+    raise BadSettingError(key, f"{name or key} must be {_EXPECTED[key]}, not {value!r:.40}")
 
 
 def parse_document(text: str | None) -> dict[str, Any]:
@@ -169,7 +168,7 @@ def resolve(document: Mapping[str, Any]) -> tuple[Settings, list[str]]:
 def provider_named(name: str, settings: Settings) -> Provider:
     """Raises `BadSettingError`."""
     if name not in settings.providers:
-        raise bad_setting(
+        raise BadSettingError(
             "reviewProvider",
             f"reviewProvider {name!r} is neither built in nor under 'providers' in the settings "
             f"file; {suggestion(name, settings.providers)}",
@@ -197,7 +196,7 @@ def _stand_in(key: str, value: object) -> object:
 def _check_pair(values: Mapping[str, object]) -> None:
     if ("review_provider" in values) != ("review_model" in values):
         missing = "reviewModel" if "review_provider" in values else "reviewProvider"
-        raise bad_setting(
+        raise BadSettingError(
             missing, f"{missing} is missing; set both reviewProvider and reviewModel, or neither"
         )
 
@@ -232,17 +231,11 @@ def live_settings(home: Path, overrides: Overrides) -> LiveFile[Settings]:
     _check_pair(fixed)
     chosen = os.environ.get("REVIEWER_CONFIG_PATH")
     path = Path(chosen).expanduser().absolute() if chosen else home / "answer-reviewer.json"
-    started = False
 
     def parse(text: str | None) -> Settings:
-        # An editor empties a file before it writes, which must not bring back the defaults.
-        if started and text == "":
-            raise ValueError("is empty; write {} in it, or delete it, to use the defaults")
         settings, warnings = resolve(parse_document(text))
         for warning in warnings:
             log.warning("%s: %s", path, warning)
         return msgspec.structs.replace(settings, **fixed)
 
-    live = LiveFile(path, parse, log)
-    started = True
-    return live
+    return LiveFile(path, parse, log, must_have_text=True)

@@ -4,6 +4,8 @@ from dsh_support.extras import needs
 from dsh_support.files import StrPath, home_folder
 from dsh_support.loopback import App, Token
 
+DEFAULT_PORT = 3987
+
 
 def create_app(*, home: StrPath | None = None, token: str | None = None) -> App:
     """The ASGI app behind `dsh-reviewer serve`, to serve or mount on loopback.

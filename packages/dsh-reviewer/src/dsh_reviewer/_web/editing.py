@@ -11,7 +11,6 @@ from dsh_reviewer._settings.schema import (
     KEYS,
     PAIR,
     BadSettingError,
-    bad_setting,
     checked,
     log,
     parse_document,
@@ -74,5 +73,5 @@ def _checked_change(key: str, value: object) -> object:
     if key in EDITABLE:
         return checked(key, value)
     if key in KEYS:
-        raise bad_setting(key, f"{key} can be set only in the settings file")
-    raise bad_setting(key, f"unknown key {key!r}; {suggestion(key, EDITABLE)}")
+        raise BadSettingError(key, f"{key} can be set only in the settings file")
+    raise BadSettingError(key, f"unknown key {key!r}; {suggestion(key, EDITABLE)}")

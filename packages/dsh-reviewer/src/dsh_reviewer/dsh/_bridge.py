@@ -16,7 +16,7 @@ from typing import Any
 
 import msgspec
 
-from dsh_reviewer._loop.challenges import MAX_ENDED_TURNS
+from dsh_reviewer._loop.challenges import MAX_ENDED_TURNS, remember
 from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._reviews.review import Review, ReviewError
 from dsh_reviewer._scorers.base import Completion
@@ -24,7 +24,7 @@ from dsh_reviewer._scorers.function import FunctionScorer
 from dsh_reviewer._settings.schema import log
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.drivers import arun
-from dsh_support.loopback import Receive, Scope, Send, read_body, refuse
+from dsh_support.loopback import Receive, Scope, Send, lifespan, read_body, refuse, until_hang_up
 
 from ._events import Stop
 
@@ -59,11 +59,7 @@ class Bridge:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            await receive()
-            await send({"type": "lifespan.startup.complete"})
-            await receive()
-            await self._engine.aclose()  # On the loop that owns its connections.
-            return await send({"type": "lifespan.shutdown.complete"})
+            return await lifespan(receive, send, self._engine.aclose)
         if (body := await read_body(scope, receive, send, MAX_BODY_BYTES)) is None:
             return None
         turn = None
@@ -85,11 +81,7 @@ class Bridge:
         headers = [(b"content-type", b"application/x-ndjson")]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         if turn is not None:
-            async with asyncio.TaskGroup() as tasks:
-                review = tasks.create_task(self._review(turn, partial(_tell, send)))
-                hang_up = tasks.create_task(_hang_up(receive))
-                review.add_done_callback(lambda _: hang_up.cancel())
-                hang_up.add_done_callback(lambda _: review.cancel())
+            await until_hang_up(receive, self._review(turn, partial(_tell, send)))
         return await send({"type": "http.response.body"})
 
     async def _review(self, turn: Turn, tell: _Tell) -> None:
@@ -104,10 +96,7 @@ class Bridge:
             kind = "failed" if self._engine.settings.get().on_error == "raise" else "unreviewed"
             await tell({"type": kind, "error": f"the review raised {type(error).__name__}"})
         else:
-            self.latest[turn.session_id] = review
-            self.latest.move_to_end(turn.session_id)
-            if len(self.latest) > MAX_ENDED_TURNS:
-                self.latest.popitem(last=False)
+            remember(self.latest, turn.session_id, review, MAX_ENDED_TURNS)
             await tell({"type": "decided", "feedback": review.feedback})
 
     async def _complete(self, tell: _Tell, messages: list[Any], max_tokens: int) -> Completion:
@@ -133,8 +122,3 @@ async def _tell(send: Send, order: dict[str, object]) -> None:
     # In ASCII, since Node's readline also ends a line at U+2028.
     line = json.dumps(order).encode() + b"\n"
     await send({"type": "http.response.body", "body": line, "more_body": True})
-
-
-async def _hang_up(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass

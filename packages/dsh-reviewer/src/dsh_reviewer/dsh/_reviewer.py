@@ -1,5 +1,6 @@
 """The reviewer's side of a harness: its two servers, and the check that the shim has loaded."""
 
+import json
 import os
 import tempfile
 import threading
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 from dsh_reviewer._hosts.adapter import Adapter, AdapterOptions
 from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._settings.schema import log
-from dsh_reviewer._web import create_app
+from dsh_reviewer._web import DEFAULT_PORT, create_app
 from dsh_support.extras import MissingExtraError
 from dsh_support.files import StrPath, write_atomically
 from dsh_support.live import SettingsError
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 Harness = TypeVar("Harness", bound="DeepSeekHarness")
 
-_PAGE_PORT = "3987"
 _PATCH_NAME = "dsh-reviewer-launch.yml"
 
 
@@ -51,11 +51,11 @@ class HarnessReviewer(Adapter):
             token = Token()
             app = local_only(token.required(json_writes(self._bridge, MAX_BODY_BYTES)))
             server = stack.enter_context(Server(app))
-            self._address: dict[str, object] = {"url": server.url, "token": token.value}
+            self._config: dict[str, object] = {"url": server.url, "token": token.value}
             # A file, since the agent's shell would inherit an environment variable.
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dsh-reviewer-"))
             self.patch = str(Path(folder, _PATCH_NAME))
-            write_atomically(Path(self.patch), write_patch(self._address).encode())
+            write_atomically(Path(self.patch), write_patch(self._config).encode())
             self.page_url = _serve_page(stack, options.get("home"))
             self._resources = stack.pop_all()
 
@@ -112,10 +112,17 @@ class HarnessReviewer(Adapter):
         self.close()
 
 
+class PluginServer(HarnessReviewer):
+    """A reviewer that the plugin has started, and that must tell it where to call."""
+
+    def address(self) -> str:
+        return json.dumps(self._config)
+
+
 def _serve_page(stack: ExitStack, home: StrPath | None) -> str | None:
     if os.environ.get("REVIEWER_HTTP", "").strip().lower() in ("0", "false", "no", "off"):
         return None
-    port = os.environ.get("REVIEWER_HTTP_PORT", "").strip() or _PAGE_PORT
+    port = os.environ.get("REVIEWER_HTTP_PORT", "").strip() or str(DEFAULT_PORT)
     if not port.isdecimal():
         raise SettingsError(f"REVIEWER_HTTP_PORT must be a port, or 0 for any, not {port!r}")
     token = Token()

@@ -6,7 +6,7 @@ No message repeats a URL, which may hold a password or a key.
 import re
 from urllib.parse import urlsplit
 
-from dsh_support.credentials import Credentials, Key, travels_in_clear
+from dsh_support.credentials import Credentials, Key, is_loopback
 from dsh_support.live import SettingsError
 
 _HOST = re.compile(r"[\w.:-]+")
@@ -53,7 +53,8 @@ def check_url(
         has_usable_port = False
     if not has_usable_port:
         raise SettingsError(f"{name} must be a whole URL, whose port is a number from 1 to 65535")
-    if carries_key and not allow_insecure_http and travels_in_clear(url):
+    is_in_clear = parts.scheme != "https" and not is_loopback(parts.hostname)
+    if carries_key and is_in_clear and not allow_insecure_http:
         raise SettingsError(
             f"{name} would carry a key over plain HTTP, unencrypted; use https, or set "
             f"{insecure_option}"
