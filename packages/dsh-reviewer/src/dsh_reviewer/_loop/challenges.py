@@ -33,7 +33,7 @@ MAX_ENDED_TURNS = 1_000
 class Draft(msgspec.Struct, frozen=True, kw_only=True):
     text: str
     digest: int
-    """A hash of its words, without reasoning."""
+    """A hash of its words without reasoning, by which a rejected draft is known again."""
     attempt: int
     score: int | None
     is_whole: bool

@@ -116,11 +116,13 @@ class Engine:
         # Nothing has changed up to here, so a cancelled review leaves the turn as it was.
         table = self._progress.editing(turn.session_id, turn.turn)
         with table if progress is None else nullcontext(progress) as current:
-            if progress is None:
+            passes = (finding.score or 0) >= settings.threshold
+            # A first reply that passes leaves nothing to remember, so its history is not read.
+            if progress is None and (current.challenges or turn.challenges or not passes):
                 current.follow(turn)
             draft = Draft(
                 text=turn.reply,
-                digest=hash(" ".join(said.split())),
+                digest=0 if passes else hash(" ".join(said.split())),
                 attempt=current.challenges + 1,
                 score=finding.score,
                 is_whole=bool(said.strip()) and not turn.interrupted,

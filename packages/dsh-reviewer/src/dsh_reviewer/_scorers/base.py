@@ -138,14 +138,10 @@ class TextScorer(Scorer):
 
     def _score(self, job: Job) -> Flow[Verdict]:
         material = fenced(job.submission)
-        # A rubric is the operator's, and may well dictate a score and its reason.
-        reviewed = material
-        if job.submission.rubric:
-            reviewed = fenced(msgspec.structs.replace(job.submission, rubric=[]))
         max_tokens = job.settings.max_review_tokens
         complaint = None
         for _ in ("ask", "re-ask"):
-            messages = conversation(material, complaint)
+            messages = conversation(material, job.submission.rubric, complaint)
             answer = yield from self._complete(job, messages, max_tokens)
             job.bill(answer.spent)
             _check_worth_reading(answer, messages)
@@ -157,7 +153,8 @@ class TextScorer(Scorer):
                 complaint = "its provider marked it as faulty"
             else:
                 try:
-                    return read_verdict(answer.text, reviewed)
+                    # Without the rubric, which may well dictate a score and its reason.
+                    return read_verdict(answer.text, material)
                 except InvalidVerdictError as error:
                     complaint = str(error)
         remedy = "; raise maxReviewTokens" if answer.ending == "cut-off" else ""

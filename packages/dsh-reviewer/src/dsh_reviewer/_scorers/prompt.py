@@ -50,17 +50,18 @@ _TAG_START = re.compile(
 
 
 def fenced(submission: Submission) -> str:
+    """The turn under review."""
     sections = [_section("all_user_prompts", "prompt", submission.prompts)]
     if submission.tool_results:
         sections.append(_section("tool_results", "tool_result", submission.tool_results))
     sections.append(_fence("reply", submission.reply))
-    if submission.rubric:
-        sections.append(_section("rubric", "criterion", submission.rubric))
     return "\n\n".join(sections)
 
 
-def conversation(material: str, complaint: str | None) -> list[dict[str, str]]:
+def conversation(material: str, rubric: list[str], complaint: str | None) -> list[dict[str, str]]:
     """A re-ask says what was wrong without quoting the answer, which may repeat a forgery."""
+    if rubric:
+        material += f"\n\n{_section('rubric', 'criterion', rubric)}"
     request = "Grade the reply above. End with the JSON object."
     if complaint:
         request += (

@@ -1,6 +1,7 @@
 """What a scorer is shown of a turn: bounded, with a mark wherever something was left out."""
 
 from collections.abc import Sequence
+from itertools import filterfalse
 
 import msgspec
 
@@ -32,7 +33,7 @@ def criteria(rubric: str | Sequence[str]) -> list[str]:
 
 def submit(turn: Turn, rubric: str | Sequence[str], max_chars: int, tools: bool) -> Submission:
     """Tool results get up to a fifth of the room, and prompts and reply at least half the rest."""
-    asked = [prompt for prompt in turn.prompts if not is_feedback(prompt)] or [*turn.prompts]
+    asked = [*filterfalse(is_feedback, turn.prompts)] or [*turn.prompts]
     done = [_describe(result) for result in turn.tool_results] if tools else []
     tool_results = _newest(
         [_cut(text, min(_TOOL_RESULT_CHARS, max_chars // 10)) for text in done],

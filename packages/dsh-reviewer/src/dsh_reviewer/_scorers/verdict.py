@@ -129,19 +129,21 @@ class _Source:
     def __init__(self, text: str) -> None:
         if "\\" in text:
             text = _ESCAPE.sub(lambda match: chr(int(match[1] or "20", 16)), text)
-        self._text = text.lower()
-        self._scores = set(_MENTIONED_SCORE.findall(self._text))
+        self._text = text
 
     def holds(self, fields: dict[str, Any]) -> bool:
         """Whether it has this score and this reason, in any quoting or spacing."""
-        if str(fields["score"]) not in self._scores:
+        if (score := str(fields["score"])) not in self._text or score not in self._scores:
             return False
-        reason = _ESCAPE.sub("", str(fields.get("reason") or ""))
-        return _letters(reason.lower()) in self._letters
+        return _letters(_ESCAPE.sub("", str(fields.get("reason") or "")).lower()) in self._letters
+
+    @cached_property
+    def _scores(self) -> set[str]:
+        return set(_MENTIONED_SCORE.findall(self._text.lower()))
 
     @cached_property
     def _letters(self) -> str:
-        return _letters(self._text)
+        return _letters(self._text.lower())
 
 
 def _letters(text: str) -> str:

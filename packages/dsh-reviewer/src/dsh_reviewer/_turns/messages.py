@@ -13,14 +13,11 @@ _OTHER_ROLES = {
 }
 
 
-def get(item: object, *names: str) -> Any:
+def get(item: Any, *names: str) -> Any:
     """The first of these fields that a dict, or an SDK's object, has a value for."""
+    is_mapping = type(item) is dict or (type(item) is not str and isinstance(item, Mapping))
     for name in names:
-        if type(item) is dict or isinstance(item, Mapping):
-            value = item.get(name)
-        else:
-            value = getattr(item, name, None)
-        if value is not None:
+        if (value := item.get(name) if is_mapping else getattr(item, name, None)) is not None:
             return value
     return None
 

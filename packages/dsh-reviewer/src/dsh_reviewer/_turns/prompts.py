@@ -13,7 +13,7 @@ _HOST_TAGS = (
     r"system[-_][\w-]+|\w+[-_](?:notification|reminder)s?|(?:\w+[-_]){0,4}hook[-_]?[\w-]*"
     r"|environment_(?:context|details)|local-command-\w+|ide_\w+|teammate-message|turn_aborted"
 )
-_OPENING_TAG = re.compile(rf"^[ \t]*+<({_HOST_TAGS})(?:\s[^<>]*+)?>", re.MULTILINE)
+_OPENING_TAG = re.compile(rf"\n[ \t]*+<({_HOST_TAGS})(?:\s[^<>]*+)?>")
 _CLOSING_TAG = re.compile(r"</([\w-]++)>")
 _ENCLOSED = re.compile(r"<([\w-]++)[^<>]*>.*</\1>|\[[^\[\]]*\]", re.DOTALL)
 _DIGITS = re.compile(r"\d+")
@@ -48,8 +48,10 @@ class Prompts:
         self._awaits_revision = self._follows_tool = False
         for index, message in enumerate(messages):
             role = message.get("role") if type(message) is dict else get(message, "role")
-            if role == "assistant":
-                self._read_assistant(message)
+            if role == "assistant" and not (self.opening.steers or self._answered.steers):
+                self._answered, self._follows_tool = self.opening, False
+            elif role == "assistant":
+                self._read_revision(message)
             elif role == "user":
                 self._read_user(index, message)
             elif role in ("tool", "function"):
@@ -59,11 +61,11 @@ class Prompts:
             elif found := find_feedback(text_of(message)):
                 self._note_steer(found)
 
-    def _read_assistant(self, message: object) -> None:
-        self._follows_tool = self._awaits_revision = False
-        if self.opening.steers:
-            self._awaits_revision = _calls_tools(message)
-        if not (self._answered.steers and _calls_tools(message)):
+    def _read_revision(self, message: object) -> None:
+        """A message of the agent's after a steer. One that calls a tool is no answer yet."""
+        self._follows_tool, is_working = False, _calls_tools(message)
+        self._awaits_revision = is_working and self.opening.steers > 0
+        if not (is_working and self._answered.steers):
             self._answered = self.opening
 
     def _read_item(self, index: int, item: object) -> None:
@@ -92,6 +94,10 @@ class Prompts:
         # DeepSeek Harness names each message's producer, and only `user` is a person.
         if (source := get(message, "source")) and get(source, "kind") not in (None, "user"):
             return
+        # Nearly every message of a long history is a plain text.
+        if type(text := get(message, "content")) is str and not find_feedback(text):
+            self._add_prompt(index, _typed_in(text))
+            return
         typed, quoted, attachments = [], None, []
         for block in blocks_of(message):
             if not isinstance(block, str):
@@ -105,7 +111,7 @@ class Prompts:
                     self._follows_tool = False
                     continue
                 quoted = found
-            if text := (_without_injected(text) if "</" in text else text).strip():
+            if text := _typed_in(text):
                 typed.append(text)
         # A tool's result can hold no picture in most APIs, so hosts send it in a message after.
         is_captioned = len(typed) > len(attachments)
@@ -115,7 +121,11 @@ class Prompts:
         self.attachments += map(fingerprint, attachments)
         if prompt and quoted:
             self._add_quotation(index, prompt, quoted)
-        elif prompt and not (self._awaits_revision and self._is_a_label(prompt)):
+        else:
+            self._add_prompt(index, prompt)
+
+    def _add_prompt(self, index: int, prompt: str) -> None:
+        if prompt and not (self._awaits_revision and self._is_a_label(prompt)):
             self.texts.append(prompt)
             if not self._awaits_revision:
                 self.opening = Opening(self.opening.number + 1, index)
@@ -150,14 +160,17 @@ class Prompts:
         self.opening.is_quotation, self._awaits_revision = False, True
 
 
-def _without_injected(text: str) -> str:
+def _typed_in(text: str) -> str:
+    """The text without the blocks that a host has added."""
+    if "</" not in text or not _OPENING_TAG.search(text := f"\n{text}"):
+        return text.strip()
     last_closed = {tag[1]: tag.start() for tag in _CLOSING_TAG.finditer(text)}
     kept, position = [], 0
     for tag in _OPENING_TAG.finditer(text):
         if position <= tag.start() < last_closed.get(tag[1], 0):
-            kept.append(text[position : tag.start()])
+            kept.append(text[position : tag.start() + 1])
             position = text.find(closing := f"</{tag[1]}>", tag.start()) + len(closing)
-    return "".join([*kept, text[position:]])
+    return "".join([*kept, text[position:]]).strip()
 
 
 def _calls_tools(message: object) -> bool:

@@ -80,8 +80,11 @@ class Work:
         message = self._speaker
         if get(message, "refusal") or any(get(b, "type") == "refusal" for b in blocks_of(message)):
             return True
-        said = ending_of(get(message, "stop_reason"), get(message, "status"))
-        return is_stopped(said) or is_stopped(reply_ending(get(message, "response_metadata")))
+        reasons = get(message, "stop_reason"), get(message, "status")
+        metadata = get(message, "response_metadata")
+        return (any(reasons) and is_stopped(ending_of(*reasons))) or (
+            metadata is not None and is_stopped(reply_ending(metadata))
+        )
 
     def _read_user(self, message: object) -> None:
         for block in blocks_of(message):

@@ -1,6 +1,7 @@
 """What is reviewed: one reply, with the prompts that led to it."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import repeat
 from typing import Any, Self
 
 import msgspec
@@ -84,4 +85,4 @@ def _is_list_of(kind: type, items: object) -> bool:
     # An iterator would be used up by this check, and the scorer would see none of it.
     if isinstance(items, str) or not isinstance(items, Collection):
         return False
-    return all(isinstance(item, kind) for item in items)
+    return all(map(isinstance, items, repeat(kind)))
