@@ -130,7 +130,7 @@ class Gate:
         self._is_complete |= self.may_end_unmarked
 
     def doubt(self) -> None:
-        """An ending that is neither ordinary nor a failure. It will do for an answer alone."""
+        """An ending that is neither ordinary nor a failure. It rules out a retry."""
         self._is_complete = self._is_doubted = True
 
     def fail(self, outcome: Outcome) -> None:
@@ -194,7 +194,7 @@ class Gate:
         return deadline is not None and now >= deadline
 
     def _is_worth_examining(self) -> bool:
-        """The first words are examined as they come. A hedge that goes on is, clause by clause."""
+        """Examining is costly, so after the first words it waits for a clause or a run of text."""
         length = len(self.reply)
         return length != self._examined and (
             length <= _EAGER_CHARS

@@ -4,15 +4,15 @@ from dsh_support.live import SettingsError
 
 from ._loop.reviewer import AsyncReviewer, Reviewer
 from ._reviews.history import HistoryEntry, read_history
-from ._reviews.review import Decision, Failure, Outcome, Review, ReviewError, Usage
+from ._reviews.results import Decision, Failure, Outcome, Review, ReviewError, Usage
 from ._scorers.base import Completion, Scorer
 from ._scorers.chat import ChatScorer
 from ._scorers.function import FunctionScorer
 from ._scorers.judge import DEFAULT_RUBRIC, JudgeScorer
 from ._settings.schema import Overrides, Settings
 from ._turns.feedback import is_feedback
-from ._turns.transcript import ToolResult
 from ._turns.turn import Turn
+from ._turns.work import ToolResult
 from ._web import create_app
 
 __all__ = [

@@ -14,7 +14,7 @@ from ._hosts.revision import Dialect, Revision, Waiting, tool_failure
 from ._loop.reply import Reply
 from ._scorers.base import Completion, Scorer
 from ._scorers.function import FunctionScorer
-from ._turns.transcript import STOPS, ToolResult, Work, is_stopped
+from ._turns.work import STOPS, ToolResult, Work, is_stopped
 
 with needs("dsh_reviewer.langchain", "langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -30,7 +30,7 @@ __all__ = ["ReviewMiddleware"]
 
 _Revision = Revision[AnyMessage, ModelResponse[Any]]
 
-_as_json = partial(json.dumps, ensure_ascii=False, default=str)
+_json_text = partial(json.dumps, ensure_ascii=False, default=str)
 
 
 class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
@@ -87,7 +87,7 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
     def _settle(
         self, request: ModelRequest[Any], invoke: Callable[..., Any], score: Callable[..., Any]
     ) -> Flow[ModelResponse[Any]]:
-        # LangGraph streams an untagged model's tokens at once, and else the node's message whole.
+        # The tag keeps a draft's tokens out of the stream, which then gets the answer whole.
         tags = [TAG_NOSTREAM] if self._engine.may_steer else []
 
         def ask(messages: list[AnyMessage]) -> Any:
@@ -172,7 +172,7 @@ def _reply_in(response: ModelResponse[Any]) -> Reply | None:
     if output is None or response.structured_response is None:
         return None
     return Reply(
-        _as_json(output["args"]),
+        _json_text(output["args"]),
         message.id,
         is_stopped(reply_ending(message.response_metadata)),
         hosted_results=_hosted_results(message),
@@ -186,8 +186,8 @@ def _hosted_results(message: AIMessage) -> list[ToolResult]:
     return [
         ToolResult(
             name=block["name"],
-            arguments=_as_json(block.get("args")),
-            output=_as_json(results.get(block.get("id", ""))),
+            arguments=_json_text(block.get("args")),
+            output=_json_text(results.get(block.get("id", ""))),
         )
         for block in blocks
         if block["type"] == "server_tool_call" and block["name"] != "mcp_list_tools"

@@ -14,7 +14,7 @@ from ._hosts.revision import Dialect, Revision, Waiting
 from ._loop.reply import Reply
 from ._scorers.base import Completion, Scorer
 from ._scorers.function import FunctionScorer
-from ._turns.transcript import HOSTED_CALLS, STOPS, ToolResult, Work
+from ._turns.work import HOSTED_CALLS, STOPS, ToolResult, Work
 
 with needs("dsh_reviewer.openai_agents", "openai-agents"):
     from agents import (
@@ -40,7 +40,7 @@ __all__ = ["ReviewedModel"]
 _CLOSING_EVENTS = ("response.completed", "response.incomplete")
 
 
-class _Answer(msgspec.Struct):
+class _Generated(msgspec.Struct):
     response: ModelResponse
     events: Sequence[TResponseStreamEvent] = ()
     completed: Response | None = None
@@ -49,7 +49,7 @@ class _Answer(msgspec.Struct):
 
 
 # Shared, since the agent that is handed a turn may have another `ReviewedModel`.
-_HANDED_OFF: Waiting[TResponseInputItem, _Answer] = Waiting()
+_HANDED_OFF: Waiting[TResponseInputItem, _Generated] = Waiting()
 
 
 class ReviewedModel(Adapter, Model):
@@ -69,7 +69,7 @@ class ReviewedModel(Adapter, Model):
             )
         super().__init__(scorer, **options)
         self._given = model
-        self._waiting: Waiting[TResponseInputItem, _Answer] = Waiting()
+        self._waiting: Waiting[TResponseInputItem, _Generated] = Waiting()
 
     @cached_property
     def wrapped(self) -> Model:
@@ -90,11 +90,11 @@ class ReviewedModel(Adapter, Model):
         *args: Any,
         **kwargs: Any,
     ) -> ModelResponse:
-        async def ask(sent: list[TResponseInputItem]) -> _Answer:
+        async def ask(sent: list[TResponseInputItem]) -> _Generated:
             watched = Watched(self.wrapped)
             get = watched.model.get_response
             response = await get(system_instructions, sent, model_settings, *args, **kwargs)
-            return _Answer(response, is_stopped=bool(watched.stop))
+            return _Generated(response, is_stopped=bool(watched.stop))
 
         history, handoffs = _history(input, kwargs), _handoffs(*args, **kwargs)
         kept, usage = await self._settle(history, ask, model_settings, handoffs)
@@ -113,7 +113,7 @@ class ReviewedModel(Adapter, Model):
             start = watched.model.stream_response
             return start(system_instructions, sent, model_settings, *args, **kwargs)
 
-        async def ask(sent: list[TResponseInputItem]) -> _Answer:
+        async def ask(sent: list[TResponseInputItem]) -> _Generated:
             watched = Watched(self.wrapped)
             return _gather([event async for event in stream(watched, sent)], watched)
 
@@ -138,13 +138,13 @@ class ReviewedModel(Adapter, Model):
     async def _settle(
         self,
         history: list[TResponseInputItem],
-        ask: Callable[[list[TResponseInputItem]], Awaitable[_Answer]],
+        ask: Callable[[list[TResponseInputItem]], Awaitable[_Generated]],
         settings: ModelSettings,
         handoffs: set[str],
-    ) -> tuple[_Answer, Usage]:
+    ) -> tuple[_Generated, Usage]:
         usage = Usage()
 
-        async def ask_and_bill(sent: list[TResponseInputItem]) -> _Answer:
+        async def ask_and_bill(sent: list[TResponseInputItem]) -> _Generated:
             answer = await ask(sent)
             usage.add(answer.response.usage)
             return answer
@@ -175,7 +175,7 @@ class ReviewedModel(Adapter, Model):
             (_HANDED_OFF if hands_off else self._waiting).keep([*run, *pending[-1:]], revision)
         return kept, usage
 
-    def _new_revision(self) -> Revision[TResponseInputItem, _Answer]:
+    def _new_revision(self) -> Revision[TResponseInputItem, _Generated]:
         return Revision(self._engine, _DIALECT, getattr(get_current_trace(), "group_id", None))
 
     def _scorer(self, settings: ModelSettings) -> FunctionScorer:
@@ -233,16 +233,16 @@ def _handoffs(
     return {handoff.tool_name for handoff in handoffs}
 
 
-def _gather(events: Sequence[TResponseStreamEvent], watched: Watched) -> _Answer:
+def _gather(events: Sequence[TResponseStreamEvent], watched: Watched) -> _Generated:
     """A stream as one response. One that did not complete is empty, for the runner to report."""
     closing = next((e for e in events if e.type in _CLOSING_EVENTS), None)
-    # The runner takes these from a mark that the model puts on the event, and not from the wire.
+    # The SDK's models keep these two fields in a private attribute of the closing event.
     control = getattr(closing, "_agents_control", None)
     decision: dict[str, Any] = {
         name: getattr(control, name, None) for name in ("end_turn", "checkpoint_reason")
     }
     if closing is None or closing.type != "response.completed":
-        return _Answer(ModelResponse([], Usage(), None, **decision), events)
+        return _Generated(ModelResponse([], Usage(), None, **decision), events)
     completed = closing.response
     output = completed.output or [e.item for e in events if e.type == "response.output_item.done"]
     counts: dict[str, Any] = {
@@ -251,7 +251,7 @@ def _gather(events: Sequence[TResponseStreamEvent], watched: Watched) -> _Answer
     usage = Usage(requests=1, **counts) if completed.usage else Usage(requests=1)
     watched.look_at(completed)
     response = ModelResponse(list(output), usage, completed.id, **decision)
-    return _Answer(response, events, completed, bool(watched.stop))
+    return _Generated(response, events, completed, bool(watched.stop))
 
 
 def _pending_calls(response: ModelResponse) -> Iterator[str | None]:
@@ -265,7 +265,7 @@ def _pending_calls(response: ModelResponse) -> Iterator[str | None]:
                 yield call_id or getattr(item, "id", None)
 
 
-def _reply_in(answer: _Answer) -> Reply | None:
+def _reply_in(answer: _Generated) -> Reply | None:
     response = answer.response
     if response.end_turn is False or response.checkpoint_reason or list(_pending_calls(response)):
         return None
@@ -304,7 +304,7 @@ def _is_by_model(item: TResponseInputItem) -> bool:
     return not str(item.get("type")).endswith(("_output", "_response"))
 
 
-_DIALECT: Dialect[TResponseInputItem, _Answer] = Dialect(
+_DIALECT: Dialect[TResponseInputItem, _Generated] = Dialect(
     # A reference to a stored item may have neither a role nor a type.
     as_chat=lambda items: [item for item in items if item.get("role") or item.get("type")],
     reply_in=_reply_in,
@@ -331,7 +331,7 @@ async def _score(model: Model, settings: ModelSettings, messages: list[Any]) -> 
         conversation_id=None,
         prompt=None,
     )
-    reply, usage = _reply_in(_Answer(response)), response.usage
+    reply, usage = _reply_in(_Generated(response)), response.usage
     text = reply.text if reply else ""
     tokens = usage.input_tokens or None, usage.output_tokens or None
     return Completion(text, *tokens, finish_reason=STOPS.get(watched.stop))

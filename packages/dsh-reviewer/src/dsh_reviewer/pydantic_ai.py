@@ -17,7 +17,7 @@ from ._loop.engine import Engine
 from ._loop.reply import Reply
 from ._scorers.base import Completion
 from ._scorers.function import FunctionScorer
-from ._turns.transcript import STOPS, ToolResult
+from ._turns.work import STOPS, ToolResult
 
 with needs("dsh_reviewer.pydantic_ai", "pydantic-ai-slim"):
     from pydantic_ai import RunContext
@@ -38,7 +38,7 @@ with needs("dsh_reviewer.pydantic_ai", "pydantic-ai-slim"):
 
 __all__ = ["ReviewCapability"]
 
-_Answer = tuple[ai.ModelResponse, ModelRequestParameters]
+_Requested = tuple[ai.ModelResponse, ModelRequestParameters]
 _Ask = Callable[[list[ai.ModelMessage]], Awaitable[ai.ModelResponse]]
 
 # How the agent's requests reach the provider, and whether it may keep them.
@@ -96,10 +96,10 @@ class _ReviewedRun(AbstractCapability[Any]):
         return _ReviewedModel(model, self)
 
     def _as_chat(self, _: Sequence[ai.ModelMessage]) -> Iterator[dict[str, Any]]:
-        # The run's own history: in the outgoing copy, retries and notices pass for user prompts.
+        # Not the messages being sent, in which retries and notices look like the user's prompts.
         run_id = None
         for message in self.ctx.messages:
-            # So does what a tool attaches to its result, but a user's prompt opens a new run.
+            # A tool's attachment looks like a prompt too, but only a real one starts a run.
             continues, run_id = run_id is not None and message.run_id == run_id, message.run_id
             by_tools = continues and any(isinstance(p, ai.ToolReturnPart) for p in message.parts)
             for part in message.parts:
@@ -185,7 +185,7 @@ class _ReviewedModel(WrapperModel):
     ) -> ai.ModelResponse:
         unbilled: list[ai.ModelResponse] = []
 
-        async def ask_and_bill(sent: list[ai.ModelMessage]) -> _Answer:
+        async def ask_and_bill(sent: list[ai.ModelMessage]) -> _Requested:
             if unbilled:
                 self._run.bill(unbilled.pop())
                 self._run.check_limits()
@@ -248,7 +248,7 @@ def _block(item: ai.UserContent) -> object:
     return item if isinstance(item, str) else {"type": item.kind}
 
 
-def _reply_in(answer: _Answer) -> Reply | None:
+def _reply_in(answer: _Requested) -> Reply | None:
     response, parameters = answer
     if response.state == "suspended":
         return None

@@ -35,7 +35,7 @@ def guard(
     require_sync(policy.judge)
 
     def send() -> Attempt[Feed[C]]:
-        stream = _checked(start(), Iterable)
+        stream = _as_stream(start(), Iterable)
         if inspect.isgenerator(stream):
             stream = InOneContext(stream)
         response = getattr(stream, "response", None)
@@ -61,7 +61,9 @@ def aguard(
 
     async def send() -> Attempt[AsyncFeed[C]]:
         started = start()
-        stream = _checked(await started if inspect.isawaitable(started) else started, AsyncIterable)
+        stream = _as_stream(
+            await started if inspect.isawaitable(started) else started, AsyncIterable
+        )
         if inspect.isasyncgen(stream):
             stream = InOneTask(stream)
 
@@ -95,7 +97,7 @@ def _policy_for(start: object, options: Options) -> Policy:
     return Policy(shared_folder, **options)
 
 
-def _checked(stream: Any, kind: type) -> Any:
+def _as_stream(stream: Any, kind: type) -> Any:
     # An SDK's whole reply is iterable too, over its fields.
     if not isinstance(stream, kind) or hasattr(stream, "model_dump"):
         raise TypeError(

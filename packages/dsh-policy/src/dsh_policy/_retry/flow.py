@@ -9,8 +9,8 @@ from dsh_policy._gate import Gate, RetryGate, Ruling
 from dsh_policy._settings import Settings
 from dsh_policy._streams.attempt import Attempt, F
 from dsh_policy._streams.feeds import AsyncFeed, Feed, Gap
+from dsh_policy._wire.endings import read_exception
 from dsh_policy._wire.requests import ModelRequest, has_idempotency_key
-from dsh_policy._wire.signs import read_exception
 from dsh_support.drivers import Flow, Invoke, Pause, Step, arun, run
 
 from .judging import Consult

@@ -9,8 +9,8 @@ import msgspec
 
 from dsh_policy._gate import MAX_HELD_BYTES, Gate
 
+from .endings import read_error
 from .readers import read_event
-from .signs import read_error
 
 READABLE_ENCODINGS = ("identity", "gzip", "deflate")
 

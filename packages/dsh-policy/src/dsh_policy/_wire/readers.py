@@ -10,7 +10,7 @@ from dsh_policy._gate import Gate
 from dsh_support.vendors.endings import is_flagged, reply_ending
 from dsh_support.vendors.usage import read_spent
 
-from .signs import read_ending, read_error, read_stranger
+from .endings import read_ending, read_error, read_unknown_event
 
 _UNFINISHED = (None, "queued", "in_progress")
 
@@ -39,7 +39,7 @@ def read_event(event: Any, gate: Gate, name: bytes = b"") -> None:
             read_event(event["raw"], gate)
         else:
             _read_usage(event, gate)
-            read_stranger(kind or name.decode(errors="replace"), event, gate)
+            read_unknown_event(kind or name.decode(errors="replace"), event, gate)
         if gate.has_marked_end and "safety" in map(reply_ending, _holders_of_endings(event)):
             gate.stop("safety-stop")
     except (AttributeError, KeyError, TypeError, RecursionError):

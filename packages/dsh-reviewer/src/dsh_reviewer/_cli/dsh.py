@@ -25,7 +25,7 @@ def patch() -> None:
 @dsh.command(hidden=True)
 def serve() -> None:
     """Serve the plugin that started this process, until it closes our input."""
-    from dsh_reviewer.dsh._reviewer import PluginServer
+    from dsh_reviewer.dsh._harness import PluginServer
 
     with PluginServer() as reviewer:
         if reviewer.page_url:

@@ -6,11 +6,11 @@ from typing import Any
 import click
 import msgspec
 
-from dsh_reviewer._reviews.review import total_usage
+from dsh_reviewer._reviews.results import total_usage
 from dsh_support.rows import row_error
 from dsh_support.terminal import print_json, print_table
 
-from .evaluation import PassRate, Ranking, ScoredPair, pass_rate, rank, rank_by_source
+from .ranking import PassRate, Ranking, ScoredPair, pass_rate, rank, rank_by_source
 from .scoring import (
     EXIT_UNSCORED,
     Asked,
@@ -81,14 +81,14 @@ def _print_report(
         ["source", "pairs", "wins", "ties", "losses", "unscored", "accuracy", "shorter baseline"],
         [
             [name, r.pairs, r.wins, r.ties, r.losses, r.unscored]
-            + [_percent(rate) for rate in (r.accuracy, r.shorter_baseline)]
+            + [_shown_rate(rate) for rate in (r.accuracy, r.shorter_baseline)]
             for name, r in [("all", overall), *shown]
         ],
     )
     click.echo()
     print_table(
         ["threshold", "better answers that pass", "worse answers that pass"],
-        [[rate.threshold, _percent(rate.good), _percent(rate.bad)] for rate in rates],
+        [[rate.threshold, _shown_rate(rate.good), _shown_rate(rate.bad)] for rate in rates],
     )
     low, high = overall.interval
     click.echo(
@@ -112,5 +112,5 @@ def _conclusion(overall: Ranking) -> str:
     return f"That is no better than {rule}, so these pairs do not support this scorer."
 
 
-def _percent(rate: float | None) -> str | None:
+def _shown_rate(rate: float | None) -> str | None:
     return None if rate is None else f"{rate:.1%}"

@@ -6,7 +6,7 @@ from typing import Any
 import click
 import msgspec
 
-from dsh_reviewer._reviews.review import Review, total_usage
+from dsh_reviewer._reviews.results import Review, total_usage
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.rows import row_error
 from dsh_support.terminal import print_json, print_table

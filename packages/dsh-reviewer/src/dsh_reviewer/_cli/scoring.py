@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from dsh_reviewer._loop.reviewer import Reviewer
-from dsh_reviewer._reviews.review import Review, total_usage
+from dsh_reviewer._reviews.results import Review, total_usage
 from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._scorers.chat import ChatScorer
 from dsh_reviewer._scorers.function import FunctionScorer

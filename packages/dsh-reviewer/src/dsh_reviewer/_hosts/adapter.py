@@ -5,7 +5,7 @@ from inspect import iscoroutinefunction
 from typing import Unpack
 
 from dsh_reviewer._loop.engine import Engine
-from dsh_reviewer._reviews.review import Review
+from dsh_reviewer._reviews.results import Review
 from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._settings.schema import Overrides, Settings
 from dsh_support.files import StrPath

@@ -9,7 +9,7 @@ from typing import Any
 
 from agents import Model, OpenAIChatCompletionsModel, OpenAIResponsesModel
 
-from dsh_reviewer._turns.transcript import is_stopped
+from dsh_reviewer._turns.work import is_stopped
 from dsh_support.vendors.endings import Ending, reply_ending
 
 

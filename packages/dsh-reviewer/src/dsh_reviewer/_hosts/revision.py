@@ -16,7 +16,7 @@ import msgspec
 from dsh_reviewer._loop.challenges import MAX_OPEN_TURNS, Progress, remember
 from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._loop.reply import Reply
-from dsh_reviewer._reviews.review import Review
+from dsh_reviewer._reviews.results import Review
 from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.drivers import Flow, Invoke

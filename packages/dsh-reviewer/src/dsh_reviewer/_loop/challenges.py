@@ -17,7 +17,7 @@ from typing import TypeVar
 
 import msgspec
 
-from dsh_reviewer._reviews.review import Decision
+from dsh_reviewer._reviews.results import Decision
 from dsh_reviewer._settings.schema import Settings
 from dsh_reviewer._turns.feedback import without_feedback
 from dsh_reviewer._turns.turn import Turn
@@ -64,12 +64,13 @@ class Progress(msgspec.Struct):
     challenges: int = 0
     rejected: tuple[int, ...] = ()
     """The digest of each draft that was sent back."""
-    fallback: Draft | None = None
+    kept: Draft | None = None
     """The rejected draft to deliver if nothing better comes. None once the turn has ended."""
     is_outdated: bool = False
-    """Whether a tool has been called since `fallback` was written."""
+    """Whether a tool has been called since `kept` was written."""
     question: _Question | None = None
     tools: tuple[int, int] | None = None
+    """How many tool results the host last showed, and a hash of the latest."""
 
     def note_action(self) -> None:
         self.is_outdated = True
@@ -82,13 +83,13 @@ class Progress(msgspec.Struct):
         self.question = _Question(len(digests), hash(digests), latest, tuple(attachments))
         if earlier is None or earlier.is_asked_in(self.question):
             return False
-        self.fallback, self.rejected = None, ()
+        self.kept, self.rejected = None, ()
         return True
 
     def follow(self, turn: Turn) -> None:
         """Work out what a host with its own loop has done since it last asked."""
         prompts = [asked for asked in map(without_feedback, turn.prompts) if asked]
-        awaited = self.question if self.fallback else None
+        awaited = self.question if self.kept else None
         # Whatever is added while a revision is awaited may be the host's, and renews no cap.
         if self.note_prompts(prompts, turn.attachments) and not (
             awaited
@@ -104,13 +105,13 @@ class Progress(msgspec.Struct):
     def survives(self, error: Exception, settings: Settings) -> bool:
         """Whether the turn can end well although the agent has raised this."""
         is_forgiven = settings.on_error == "warn" and not isinstance(error, CancelledError)
-        return is_forgiven and self.fallback is not None
+        return is_forgiven and self.kept is not None
 
     def advance(
         self, draft: Draft, unscored: Decision, settings: Settings
     ) -> tuple[Decision, Draft]:
         """Decide about a draft, and name the one that the user should get."""
-        earlier, self.fallback = self.fallback, None
+        earlier, self.kept = self.kept, None
         is_outdated, self.is_outdated = self.is_outdated, False
         if draft.score is None:
             # An unknown score is not a low one, but half a revision is worse than a whole draft.
@@ -119,15 +120,15 @@ class Progress(msgspec.Struct):
             return "pass", draft
         if draft.declines or draft.acts:
             return "capped", draft
-        kept = draft
+        best = draft
         if settings.keep == "best" and earlier and not is_outdated:
-            kept = max(draft, earlier, key=lambda each: each.score or 0)
+            best = max(draft, earlier, key=lambda each: each.score or 0)
         if self.challenges >= settings.max_challenges or draft.digest in self.rejected:
-            return "capped", kept
+            return "capped", best
         self.challenges += 1
         self.rejected += (draft.digest,)
-        self.fallback = kept
-        return "steer", kept
+        self.kept = best
+        return "steer", best
 
 
 class ProgressTable:
@@ -152,7 +153,7 @@ class ProgressTable:
         with self._lock:
             progress = self._open.pop(key, None) or self._ended.pop(key, None) or Progress()
             yield progress
-            if progress.fallback is not None:
+            if progress.kept is not None:
                 remember(self._open, key, progress, MAX_OPEN_TURNS)
             elif progress.challenges:
                 remember(self._ended, key, progress, MAX_ENDED_TURNS)

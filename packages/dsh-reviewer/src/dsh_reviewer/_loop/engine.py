@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import msgspec
 
 from dsh_reviewer._reviews.history import History
-from dsh_reviewer._reviews.review import Decision, Failure, Review, ReviewError, Usage
+from dsh_reviewer._reviews.results import Decision, Failure, Review, ReviewError, Usage
 from dsh_reviewer._scorers.base import Job, Scorer, ScoringError
 from dsh_reviewer._scorers.chat import ChatScorer
 from dsh_reviewer._scorers.submission import submit
@@ -26,7 +26,7 @@ from .challenges import Draft, Progress, ProgressTable
 from .reply import Reply
 
 
-class _Finding(msgspec.Struct, frozen=True):
+class _Grade(msgspec.Struct, frozen=True):
     """A score with its reason, or the reason why there is none."""
 
     reason: str
@@ -107,16 +107,16 @@ class Engine:
             status = read_exception(failure).status
             reason = f"the revision failed with {type(failure).__name__}"
             reason += f" (HTTP {status})" if status else ""
-            finding = _Finding(reason, failure="revision-failed", cause=failure)
+            grade = _Grade(reason, failure="revision-failed", cause=failure)
         elif skipped := _reason_to_skip(turn, said, settings):
-            finding = _Finding(skipped)
+            grade = _Grade(skipped)
         else:
             shown = turn if said is turn.reply else msgspec.structs.replace(turn, reply=said)
-            finding = yield from self._score(shown, settings, fallback)
+            grade = yield from self._score(shown, settings, fallback)
         # Nothing has changed up to here, so a cancelled review leaves the turn as it was.
         table = self._progress.editing(turn.session_id, turn.turn)
         with table if progress is None else nullcontext(progress) as current:
-            passes = (finding.score or 0) >= settings.threshold
+            passes = (grade.score or 0) >= settings.threshold
             # A first reply that passes leaves nothing to remember, so its history is not read.
             if progress is None and (current.challenges or turn.challenges or not passes):
                 current.follow(turn)
@@ -124,15 +124,15 @@ class Engine:
                 text=turn.reply,
                 digest=0 if passes else hash(" ".join(said.split())),
                 attempt=current.challenges + 1,
-                score=finding.score,
+                score=grade.score,
                 is_whole=bool(said.strip()) and not turn.interrupted,
-                declines=finding.declines,
+                declines=grade.declines,
                 acts=acts,
             )
-            review = _decide(turn, draft, finding, current, settings)
+            review = _decide(turn, draft, grade, current, settings)
         if settings.history and not turn.subagent:
             self._history.record(review)
-        self._report(review, finding.cause, settings)
+        self._report(review, grade.cause, settings)
         return review
 
     def _report(self, review: Review, cause: Exception | None, settings: Settings) -> None:
@@ -150,11 +150,11 @@ class Engine:
                     raise
                 log.exception("on_review failed, and the turn goes on")
 
-    def _score(self, turn: Turn, settings: Settings, fallback: Scorer | None) -> Flow[_Finding]:
+    def _score(self, turn: Turn, settings: Settings, fallback: Scorer | None) -> Flow[_Grade]:
         try:
             scorer = self._scorer(settings, fallback)
         except SettingsError as error:
-            return _Finding(brief(str(error)), failure="not-configured", cause=error)
+            return _Grade(brief(str(error)), failure="not-configured", cause=error)
         tools = scorer.own_model if settings.tool_evidence is None else settings.tool_evidence
         shown = submit(turn, settings.rubric, settings.max_input_chars, tools)
         job = Job(shown, settings, self._credentials)
@@ -162,8 +162,8 @@ class Engine:
             verdict = yield from scorer._score(job)
         except Exception as error:
             failure, reason = _explain(error, job)
-            return _Finding(brief(reason), None, job.usage(), shown.shortened, failure, error)
-        return _Finding(
+            return _Grade(brief(reason), None, job.usage(), shown.shortened, failure, error)
+        return _Grade(
             verdict.reason, verdict.score, job.usage(), shown.shortened, declines=verdict.declines
         )
 
@@ -206,18 +206,18 @@ def _reason_to_skip(turn: Turn, said: str, settings: Settings) -> str | None:
 
 
 def _decide(
-    turn: Turn, draft: Draft, finding: _Finding, progress: Progress, settings: Settings
+    turn: Turn, draft: Draft, grade: _Grade, progress: Progress, settings: Settings
 ) -> Review:
-    unscored: Decision = "skipped" if finding.failure in (None, "revision-failed") else "unscored"
+    unscored: Decision = "skipped" if grade.failure in (None, "revision-failed") else "unscored"
     decision, kept = progress.advance(draft, unscored, settings)
     feedback = None
-    if decision == "steer" and finding.score is not None:
+    if decision == "steer" and grade.score is not None:
         limit = settings.max_challenges
-        feedback = write_feedback(finding.score, finding.reason, progress.challenges, limit)
+        feedback = write_feedback(grade.score, grade.reason, progress.challenges, limit)
     return Review(
         decision=decision,
-        score=finding.score,
-        reason=finding.reason,
+        score=grade.score,
+        reason=grade.reason,
         threshold=settings.threshold,
         attempt=draft.attempt,
         session_id=turn.session_id,
@@ -226,9 +226,9 @@ def _decide(
         feedback=feedback,
         answer=kept.text,
         answer_attempt=kept.attempt,
-        usage=finding.usage,
-        shortened=finding.shortened,
-        error=finding.failure,
+        usage=grade.usage,
+        shortened=grade.shortened,
+        error=grade.failure,
     )
 
 
@@ -239,5 +239,5 @@ def _explain(error: Exception, job: Job) -> tuple[Failure, str]:
         return "timeout", f"the scorer timed out (timeoutMs is {job.settings.timeout_ms})"
     if isinstance(error, SettingsError):
         return "not-configured", str(error)
-    # A stranger's message may hold a key or the turn, so it is neither stored nor logged.
+    # Another library's message may hold a key or the turn, so it is neither stored nor logged.
     return "model-error", f"the scorer raised {type(error).__name__}"

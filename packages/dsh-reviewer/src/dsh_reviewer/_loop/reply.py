@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from dsh_reviewer._turns.transcript import ToolResult, may_have_acted
 from dsh_reviewer._turns.turn import Turn
+from dsh_reviewer._turns.work import ToolResult, may_have_acted
 
 
 class Reply(msgspec.Struct, frozen=True):

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Self, Unpack
 
-from dsh_reviewer._reviews.review import Outcome, Review
+from dsh_reviewer._reviews.results import Outcome, Review
 from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._settings.schema import Overrides, Settings
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.drivers import arun, run
 from dsh_support.files import StrPath
 
+from .agent_loop import run_agent
 from .engine import Engine
-from .run import run_agent
 
 
 class _Base:

@@ -13,7 +13,7 @@ from dsh_support.files import StrPath, home_folder
 from dsh_support.journal import DailyJournal, daily_files, decode_rows
 from dsh_support.text import encodable
 
-from .review import Decision, Failure, Review, Usage
+from .results import Decision, Failure, Review, Usage
 
 _FOLDER = "answer-reviewer-history"
 _BLOCK_BYTES = 2**16

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 import msgspec
 
 from dsh_judgment_contract import Usage as JudgeUsage
-from dsh_reviewer._reviews.review import Failure, Usage
+from dsh_reviewer._reviews.results import Failure, Usage
 from dsh_reviewer._settings.schema import Settings
 from dsh_support.credentials import Credentials
 from dsh_support.drivers import Flow
@@ -15,7 +15,7 @@ from dsh_support.vendors.context import CUT_REMEDY, prompt_was_cut
 from dsh_support.vendors.errors import Cause, ServerError
 from dsh_support.vendors.usage import Spent
 
-from .prompt import conversation, fenced
+from .instructions import conversation, fenced
 from .submission import Submission
 from .verdict import InvalidVerdictError, Verdict, read_verdict
 
@@ -32,7 +32,7 @@ _REMEDIES: dict[Cause | None, str] = {
 
 
 class ScoringError(Exception):
-    """A scorer gives up. The message is stored and logged, so it holds no stranger's words."""
+    """A scorer gives up. The message is stored and logged, so it never quotes a server."""
 
     def __init__(self, failure: Failure, message: str) -> None:
         super().__init__(message)

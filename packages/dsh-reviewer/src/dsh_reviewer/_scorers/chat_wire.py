@@ -9,20 +9,20 @@ from dsh_reviewer._settings.providers import Provider
 from dsh_support.vendors.urls import with_path
 
 _PATHS = {"openai": "/chat/completions", "anthropic": "/messages"}
-_FIELDS = {
+_VERDICT_PROPERTIES = {
     "reason": {"type": "string"},
     "score": {"type": "integer"},
     "declines": {"type": "boolean"},
 }
 _SCHEMA = {
     "type": "object",
-    "properties": _FIELDS,
-    "required": list(_FIELDS),
+    "properties": _VERDICT_PROPERTIES,
+    "required": list(_VERDICT_PROPERTIES),
     "additionalProperties": False,
 }
 # Anthropic's schemas take no numeric bounds.
 _BOUNDED_SCHEMA = _SCHEMA | {
-    "properties": _FIELDS | {"score": {"type": "integer", "minimum": 1, "maximum": 100}}
+    "properties": _VERDICT_PROPERTIES | {"score": {"type": "integer", "minimum": 1, "maximum": 100}}
 }
 
 

@@ -19,7 +19,7 @@ DEFAULT_RUBRIC = (
     "The reply obeys the user's instructions about content, length and format.",
 )
 _EVIDENCE = "The reply agrees with the tool results."
-_KINDS = {
+_SIDE_QUESTIONS = {
     "declines": "The reply declines the request on grounds of safety or policy.",
     "clarifying": "The reply only asks the user for missing information that the task needs.",
 }
@@ -54,9 +54,11 @@ class JudgeScorer(Scorer):
             raise TypeError("JudgeScorer needs a Judge or an AsyncJudge whose api_version is 1")
         if purpose is not None and connection is not None:
             raise ValueError("give JudgeScorer a purpose or a connection, not both")
-        if not _KINDS.keys() >= set(also_ask):
+        if not _SIDE_QUESTIONS.keys() >= set(also_ask):
             raise ValueError('also_ask must be a list of "declines", "clarifying", both or neither')
-        self._kinds = {name: claim for name, claim in _KINDS.items() if name in also_ask}
+        self._side_questions = {
+            name: claim for name, claim in _SIDE_QUESTIONS.items() if name in also_ask
+        }
         self._rubric = criteria(rubric)
         if not self._rubric:
             raise ValueError("the rubric is empty; give at least one criterion")
@@ -70,14 +72,14 @@ class JudgeScorer(Scorer):
             state["tool_results"] = shown.tool_results
             rubric.append(_EVIDENCE)
         claims = {f"criterion_{number}": claim for number, claim in enumerate(rubric, 1)}
-        result = yield from self._consult(job, state, claims | self._kinds)
+        result = yield from self._consult(job, state, claims | self._side_questions)
         weakest, criterion = min((_probability(result, name), claims[name]) for name in claims)
-        kinds = {name: _probability(result, name) for name in self._kinds}
+        kinds = {name: _probability(result, name) for name in self._side_questions}
         clarifying, declines = kinds.get("clarifying", 0), kinds.get("declines", 0) > 0.5
         if clarifying > max(weakest, 0.5):
             reason = "The reply reads as a fair clarifying question."
-            return Verdict(_percent(clarifying), reason, declines)
-        return Verdict(_percent(weakest), brief(f"Weakest criterion: {criterion}"), declines)
+            return Verdict(_as_score(clarifying), reason, declines)
+        return Verdict(_as_score(weakest), brief(f"Weakest criterion: {criterion}"), declines)
 
     def _consult(self, job: Job, state: dict[str, object], claims: dict[str, str]) -> Flow[Result]:
         questions = {name: Noul(kind="noul", prompt=claim) for name, claim in claims.items()}
@@ -119,6 +121,6 @@ def _probability(result: Result, name: str) -> float:
     return answer.probability
 
 
-def _percent(probability: float) -> int:
+def _as_score(probability: float) -> int:
     """Rounded down, so that 0.795 does not pass a threshold of 80."""
     return max(1, int(probability * 100 + 1e-9))

@@ -6,8 +6,8 @@ from itertools import filterfalse
 import msgspec
 
 from dsh_reviewer._turns.feedback import is_feedback
-from dsh_reviewer._turns.transcript import ToolResult
 from dsh_reviewer._turns.turn import Turn
+from dsh_reviewer._turns.work import ToolResult
 from dsh_support.text import encodable
 
 _TOOL_RESULT_CHARS = 4_000

@@ -7,7 +7,7 @@ from typing import Any, Self
 import msgspec
 
 from .prompts import Prompts
-from .transcript import ToolResult, Work
+from .work import ToolResult, Work
 
 
 class Turn(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,6 +1,6 @@
 """The reviewer inside DeepSeek Harness, where it steers an answer within its turn."""
 
+from ._harness import HarnessReviewer, ShimError
 from ._patch import profile_patch
-from ._reviewer import HarnessReviewer, ShimError
 
 __all__ = ["HarnessReviewer", "ShimError", "profile_patch"]

@@ -18,7 +18,7 @@ import msgspec
 
 from dsh_reviewer._loop.challenges import MAX_ENDED_TURNS, remember
 from dsh_reviewer._loop.engine import Engine
-from dsh_reviewer._reviews.review import Review, ReviewError
+from dsh_reviewer._reviews.results import Review, ReviewError
 from dsh_reviewer._scorers.base import Completion
 from dsh_reviewer._scorers.function import FunctionScorer
 from dsh_reviewer._settings.schema import log
@@ -26,7 +26,7 @@ from dsh_reviewer._turns.turn import Turn
 from dsh_support.drivers import arun
 from dsh_support.loopback import Receive, Scope, Send, lifespan, read_body, refuse, until_hang_up
 
-from ._events import Stop
+from ._events import EndingTurn
 
 MAX_BODY_BYTES = 256 * 2**20
 
@@ -72,7 +72,7 @@ class Bridge:
                     if (awaited := self._awaited.pop(answer.id, None)) and not awaited.done():
                         awaited.set_result(answer)
                 case "POST", "/review":
-                    turn = msgspec.json.decode(body, type=Stop).as_turn()
+                    turn = msgspec.json.decode(body, type=EndingTurn).as_turn()
                 case _:
                     return await refuse(send, 404, "only the harness's plugin calls this port")
         except (msgspec.DecodeError, LookupError, TypeError) as error:

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from dsh_reviewer._turns.transcript import is_stopped
 from dsh_reviewer._turns.turn import Turn
+from dsh_reviewer._turns.work import is_stopped
 from dsh_support.vendors.endings import ending_of
 
 PLUGIN = "dsh-reviewer"
@@ -17,7 +17,7 @@ class Event(msgspec.Struct):
     data: dict[str, Any]
 
 
-class Stop(msgspec.Struct, rename="camel"):
+class EndingTurn(msgspec.Struct, rename="camel"):
     """A turn that is about to end, as the shim reports it."""
 
     session_id: str

@@ -41,7 +41,7 @@ _SAFETY_FAMILY = re.compile(
     r"content_?(?:filter|policy|moderation)|guardrail|safety|prohibited|recitation|blocklist"
     r"|risk_?control|data_?inspection|policy_?violation"
 )
-_WORD = re.compile(r"\w+")
+_REASON_WORD = re.compile(r"\w+")
 
 # Where SDKs, frameworks and gateways put the word, in both spellings.
 _REASON_KEYS = (
@@ -52,7 +52,9 @@ _REASON_KEYS = (
 
 def ending_of(*reasons: object) -> Ending | None:
     """The gravest ending that any of the reasons names. None if none of them is known."""
-    words = (word for reason in reasons if reason for word in _WORD.findall(str(reason).lower()))
+    words = (
+        word for reason in reasons if reason for word in _REASON_WORD.findall(str(reason).lower())
+    )
     known = (_ENDINGS.get(word) or _family_of(word) for word in words)
     return min(filter(None, known), key=_GRAVITY.index, default=None)
 

@@ -131,7 +131,7 @@ def read_error(
     if status is None or status < 300:
         status = next(map(int, filter(_ERROR_STATUS.fullmatch, names)), None)
     said = _message(document)
-    cause = _providers_cause(document, status) or _cause(status, names, said)
+    cause = _providers_cause(document, status) or _likeliest_cause(status, names, said)
     advice = (headers or {}).get("x-should-retry")
     passes = advice == "true" if advice in ("true", "false") else cause in PASSING
     return ServerError(status, cause, passes and cause != "safety", said or ", ".join(names))
@@ -163,7 +163,7 @@ def _providers_cause(document: object, status: int | None) -> Cause | None:
             body = _decode(raw.encode(errors="replace") if isinstance(raw, str) else raw)
             if reply_ending(body) == "safety" and not _codes(body):
                 return "safety"
-            cause = _cause(status, _codes(body), _message(body))
+            cause = _likeliest_cause(status, _codes(body), _message(body))
             return cause if cause in ("safety", "too-large") else None
     return None
 
@@ -178,7 +178,7 @@ def _own_words(message: str, depth: int = 3) -> str:
     return _QUOTATION.sub(unquoted, message[:_READ_CHARS])
 
 
-def _cause(status: int | None, codes: list[str], message: str) -> Cause | None:
+def _likeliest_cause(status: int | None, codes: list[str], message: str) -> Cause | None:
     exact = set(map(_exact_cause, codes))
     if named := next((cause for cause in _EXACT_CODES if cause in exact), None):
         return named

@@ -52,7 +52,7 @@ def read_exception(error: Exception, gate: Gate) -> None:
     gate.stop("safety-stop" if is_safety else "error")
 
 
-def read_stranger(name: str, event: Any, gate: Gate) -> None:
+def read_unknown_event(name: str, event: Any, gate: Gate) -> None:
     """An event of no known dialect, such as a gateway's own. Without content it is passed over."""
     fields = list(_filled_fields(event))
     reasons = [value for key, value in fields if _REASON_KEY.search(key) and isinstance(value, str)]

@@ -8,12 +8,12 @@ import msgspec
 
 from dsh_reviewer._turns.feedback import is_feedback
 from dsh_reviewer._turns.messages import get, role_of, text_of
-from dsh_reviewer._turns.transcript import Work, is_stopped, may_have_acted
+from dsh_reviewer._turns.work import Work, is_stopped, may_have_acted
 from dsh_support.vendors.endings import reply_ending
 
 from .reply import Reply
 
-_NOTES = ("user", "system", "developer")
+_INPUT_ROLES = ("user", "system", "developer")
 
 
 class Attempt(msgspec.Struct, frozen=True):
@@ -31,7 +31,7 @@ class Handover:
         self.messages: list[Any] = [_copied(message) for message in messages]
         self._originals = list(messages)
         self._copies = {id(each): at for at, each in enumerate(self.messages) if type(each) is dict}
-        # So that no new message can be given the id of one that the agent dropped.
+        # Keeps the copies alive: Python would reuse the `id` of one that the agent dropped.
         self._held = list(self.messages)
 
     def work(self) -> list[Any]:
@@ -54,14 +54,14 @@ class Handover:
         if (history := _history_in(returned)) is not None:
             more, closing = _split(self._added(history))
             return _attempt(work + [each for each in more if each not in work], closing)
-        response = _as_json(returned)
+        response = _dumped(returned)
         if (said := _said_in(response)) is None:
             raise TypeError(
                 f"the agent must return text, not {type(returned).__name__}; a list of messages, "
                 "or an OpenAI, Anthropic or Gemini response that is not streamed, will also do"
             )
         # An agent may append the response that it also returns.
-        while work and _as_json(work[-1]) in said:
+        while work and _dumped(work[-1]) in said:
             work.pop()
         stopped = is_stopped(reply_ending(response))
         return _attempt(work, said, stopped=stopped, message_id=get(response, "id", "response_id"))
@@ -69,16 +69,16 @@ class Handover:
     def _added(self, messages: Sequence[object]) -> list[Any]:
         """Those after the last one that was given, however the earlier ones have been changed."""
         added = (
-            each for each in messages[self._end_of_given(messages) :] if not _is_our_note(each)
+            each for each in messages[self._end_of_given(messages) :] if not _is_our_feedback(each)
         )
-        # Notes that come before any action are a rewritten prompt, or context that is added anew.
+        # User and system messages before the first action only restate the prompt or its context.
         return list(dropwhile(lambda each: not is_action(each), added))
 
     def _end_of_given(self, messages: Sequence[object]) -> int:
         end = len(messages)
         while end and id(messages[end - 1]) not in self._copies:
             end -= 1
-        # Any that were given after that one have been dropped, or replaced with others like them.
+        # The agent has dropped or rebuilt the later ones, so look for the last by its content.
         rest = self._originals[self._copies[id(messages[end - 1])] + 1 if end else 0 :]
         if not rest:
             return end
@@ -132,11 +132,11 @@ def _is_reply(message: object) -> bool:
 
 
 def is_action(message: object) -> bool:
-    return role_of(message) not in _NOTES or bool(Work([message]).tool_results)
+    return role_of(message) not in _INPUT_ROLES or bool(Work([message]).tool_results)
 
 
-def _is_our_note(message: object) -> bool:
-    return role_of(message) in _NOTES and is_feedback(text_of(message))
+def _is_our_feedback(message: object) -> bool:
+    return role_of(message) in _INPUT_ROLES and is_feedback(text_of(message))
 
 
 def _history_in(returned: object) -> Sequence[object] | None:
@@ -149,7 +149,7 @@ def _history_in(returned: object) -> Sequence[object] | None:
     return None
 
 
-def _as_json(value: object) -> object:
+def _dumped(value: object) -> object:
     """The SDKs' objects are Pydantic models. Some hold bytes, so JSON mode would not do."""
     dump = getattr(value, "model_dump", None)
     return dump(exclude_none=True, warnings=False) if callable(dump) else value

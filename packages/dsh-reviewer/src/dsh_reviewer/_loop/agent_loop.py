@@ -7,16 +7,16 @@ from typing import Any
 
 import msgspec
 
-from dsh_reviewer._reviews.review import Outcome, Review
+from dsh_reviewer._reviews.results import Outcome, Review
 from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._steps import AgentCall
-from dsh_reviewer._turns.transcript import Work
 from dsh_reviewer._turns.turn import Turn
+from dsh_reviewer._turns.work import Work
 from dsh_support.drivers import Flow
 
-from .agent import Attempt, Handover, is_action
 from .challenges import Progress
 from .engine import Engine, check_scorer
+from .handover import Attempt, Handover, is_action
 from .reply import Reply
 
 
