@@ -5,6 +5,8 @@ import subprocess
 import sys
 from collections import OrderedDict
 from datetime import date
+from enum import StrEnum
+from itertools import product
 from types import MappingProxyType
 
 import pytest
@@ -76,13 +78,14 @@ def test_a_state_that_is_not_json(refusal, state, cause):
         ({"x": float("nan")}, "NaN"),
         ({"x": [b"bytes"]}, "bytes"),
         ({1: "a"}, "key"),
+        ({"x": 1, "y": b"bytes"}, "bytes"),
         (reordered(), "OrderedDict"),
         (cyclic(), "contains itself"),
         ({"x": nested(59)}, "60 levels"),
     ],
 )
 def test_one_bad_record_among_many(refusal, record, cause):
-    records = [{"id": n, "share": n / 7, "x": nested(58)} for n in range(50)]
+    records = [{"x": x} for x in (1, 0.5, "a", None, nested(58)) * 10]
     assert Client(settings()).fingerprint(records, QUESTIONS)
     assert cause in str(refusal([*records, record, *records]))
 
@@ -191,6 +194,16 @@ def test_a_fingerprint_follows_the_connection_and_the_order():
     ]
     assert len(set(different)) == len(different)
     assert fingerprint(timeoutMs=5, credentialRef="UNSET_KEY") == different[0]
+
+
+def test_an_enum_is_not_taken_for_the_text_that_was_asked_before(respx_mock):
+    side = StrEnum("side", ["left", "right"])
+    answer = {"type": "choice", "choice": "right", "probabilities": {"left": 0, "right": 1}}
+    respx_mock.post(URL).respond(json=reply() | {"answers": {"left": answer}})
+    for name, option in product(("left", side.left), ("right", side.right)):
+        result = Client(settings()).ask(TICKET, {name: choice("P", ["left", option])})
+        assert [type(key) for key in result.answers] == [type(name)]
+        assert type(result.answers[name].option_id) is type(option)
 
 
 @pytest.mark.parametrize("protocol", ["system-one", "openai-decisions"])

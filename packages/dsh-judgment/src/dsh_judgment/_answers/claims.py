@@ -39,15 +39,16 @@ class ScoreClaim(msgspec.Struct, tag="score", omit_defaults=True, gc=False):
 
 Claim: TypeAlias = NoulClaim | ChoiceClaim | ScoreClaim
 C = TypeVar("C", NoulClaim, ChoiceClaim, ScoreClaim)
+_TAGS: dict[type, str] = {NoulClaim: "noul", ChoiceClaim: "choice", ScoreClaim: "score"}
 
 
 def as_claim(name: str, sent: object, shape: type[C], option_count: int | None = None) -> C:
     """Check an answer that is still a plain value, or was decoded as another kind."""
-    asked = shape.__struct_config__.tag
-    if isinstance(sent, Claim):
-        sent = {"type": sent.__struct_config__.tag}
+    asked = _TAGS[shape]
     if type(sent) is not dict:
-        raise bad_reply("answer-shape", name, f"the answer is {describe(sent)}", option_count)
+        if type(sent) not in _TAGS:
+            raise bad_reply("answer-shape", name, f"the answer is {describe(sent)}", option_count)
+        sent = {"type": _TAGS[type(sent)]}
     if sent.get("type") != asked:
         detail = f"a {asked} got an answer whose type is {describe(sent.get('type'))}"
         raise bad_reply("answer-shape", name, detail, option_count)
@@ -82,7 +83,7 @@ def _refusal(
         if not 0 <= value <= 1:
             detail = f"{what} is {describe(value)}, which is not between 0 and 1"
             return bad_reply("probability-range", name, detail, count)
-    field = str(shape.__struct_config__.tag)
+    field = _TAGS[shape]
     return bad_reply("answer-shape", name, f"the {field} is {describe(sent.get(field))}", count)
 
 

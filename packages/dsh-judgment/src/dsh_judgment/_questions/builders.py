@@ -5,7 +5,7 @@ from enum import Enum
 from typing import Any, TypeVar, overload
 
 from dsh_judgment._errors import bad_request
-from dsh_judgment_contract import Choice, Content, Noul, NoulCriteria, Score, ScoreAnswer
+from dsh_judgment_contract import Choice, Content, Noul, Score, ScoreAnswer
 
 K = TypeVar("K", bound=str | Enum)
 E = TypeVar("E", bound=Enum)
@@ -14,13 +14,10 @@ E = TypeVar("E", bound=Enum)
 def noul(prompt: Content, *, true: Content | None = None, false: Content | None = None) -> Noul:
     """A yes-or-no question. `true` and `false` say what each answer means."""
     question: Noul = {"kind": "noul", "prompt": prompt}
-    criteria: NoulCriteria = {}
     if true is not None:
-        criteria["true"] = true
+        question["criteria"] = {"true": true}
     if false is not None:
-        criteria["false"] = false
-    if criteria:
-        question["criteria"] = criteria
+        question.setdefault("criteria", {})["false"] = false
     return question
 
 

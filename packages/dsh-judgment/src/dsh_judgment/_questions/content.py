@@ -22,6 +22,7 @@ MAX_DEPTH = 60
 _BINARY = (bytes, bytearray, memoryview)
 _NEEDS_NO_CHECK = frozenset({int, bool, type(None)})
 _LONG = 16
+"""A shorter list is checked faster one value at a time."""
 
 
 class NotJsonError(Exception):
@@ -30,11 +31,13 @@ class NotJsonError(Exception):
 
 def check_content(content: object) -> None:
     """Raise `NotJsonError` unless this is text, a JSON object or a JSON array."""
+    if isinstance(content, str):
+        return
     if type(content) is dict or type(content) is list:
         _measure(content, MAX_DEPTH)
     elif isinstance(content, Mapping | Sequence) and not isinstance(content, _BINARY):
         _measure_other(content, MAX_DEPTH)
-    elif not isinstance(content, str):
+    else:
         # YAML reads an unquoted 1, yes or no as a number or a boolean.
         remedy = "; put it in quotes" if isinstance(content, int | float) else ""
         raise NotJsonError(
@@ -50,7 +53,7 @@ def check_state(state: object) -> None:
 
 
 def _measure(container: Any, levels_left: int) -> int:
-    """Check a mapping or a sequence, and return a lower bound on its size as JSON.
+    """Check a dict or a sequence, and return a lower bound on its size as JSON.
 
     The bound refuses a value that is repeated by reference before encoding multiplies it.
     """

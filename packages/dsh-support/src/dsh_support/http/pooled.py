@@ -6,8 +6,9 @@ httpcore's pool is quadratic in its open connections, so each sender keeps its i
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import AsyncIterable, Iterable
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import httpcore
 import httpx
@@ -106,7 +107,8 @@ class PooledSender:
             backend.deadline = deadline
             response = connection.handle_request(endpoint.request(post))
             try:
-                for chunk in response.iter_stream():
+                # `iter_stream` would only add a generator and a slow check of the stream's type.
+                for chunk in cast("Iterable[bytes]", response.stream):
                     body.add(chunk)
             finally:
                 response.close()
@@ -154,7 +156,7 @@ class AsyncPooledSender:
             try:
                 async with asyncio.timeout(post.timeout_s):
                     response = await connection.handle_async_request(endpoint.request(post))
-                    async for chunk in response.aiter_stream():
+                    async for chunk in cast("AsyncIterable[bytes]", response.stream):
                         body.add(chunk)
                     await response.aclose()
             except BaseException:
