@@ -59,8 +59,8 @@ class Job:
         self.credentials = credentials
         self._started = time.monotonic()
         self._calls = 0
-        self._reported = Usage()
         self._unpriced_calls = 0
+        self._bills: list[Spent | JudgeUsage] = []
 
     def remaining_s(self) -> float:
         return self._started + self.settings.timeout_ms / 1000 - time.monotonic()
@@ -80,21 +80,19 @@ class Job:
     def bill(self, spent: Spent | JudgeUsage | None) -> None:
         if spent is not None:
             self._unpriced_calls -= spent.cost_usd is not None
-            self._reported += Usage(
-                calls=1,
-                input_tokens=spent.input_tokens,
-                output_tokens=spent.output_tokens,
-                cost_usd=spent.cost_usd,
-                complete=None not in (spent.input_tokens, spent.output_tokens),
-            )
+            self._bills.append(spent)
 
     def usage(self) -> Usage:
-        return msgspec.structs.replace(
-            self._reported,
+        read = [each.input_tokens for each in self._bills if each.input_tokens is not None]
+        written = [each.output_tokens for each in self._bills if each.output_tokens is not None]
+        costs = [each.cost_usd for each in self._bills if each.cost_usd is not None]
+        return Usage(
             calls=self._calls,
-            cost_usd=None if self._unpriced_calls else self._reported.cost_usd,
+            input_tokens=sum(read) if read else None,
+            output_tokens=sum(written) if written else None,
+            cost_usd=sum(costs) if costs and not self._unpriced_calls else None,
             latency_ms=round((time.monotonic() - self._started) * 1000, 3),
-            complete=self._reported.complete and self._reported.calls == self._calls,
+            complete=len(read) == len(written) == self._calls,
         )
 
 

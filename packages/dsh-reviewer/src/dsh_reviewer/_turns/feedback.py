@@ -61,8 +61,8 @@ class Feedback(msgspec.Struct, frozen=True):
 
 
 def find_feedback(text: str) -> Feedback | None:
-    # Every message of a history comes here, and "100" is the quickest test that ignores case.
-    if "100" not in text or "automated" not in text.lower():
+    # Every message comes here. Digits have no case, and one character is found fastest.
+    if "0" not in text or "100" not in text or "automated" not in text.lower():
         return None
     if not (headings := list(_HEADING.finditer(text))):
         return None
