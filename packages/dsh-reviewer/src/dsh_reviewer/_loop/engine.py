@@ -91,7 +91,14 @@ class Engine:
         self, so_far: Turn, reply: Reply, fallback: Scorer | None, progress: Progress
     ) -> Flow[Review]:
         """For a loop of ours, which knows what has happened in its turn."""
-        return self._review(reply.closing(so_far), fallback, progress, reply.acts, reply.failure)
+        turn = msgspec.structs.replace(
+            so_far,
+            reply=reply.text,
+            tool_results=[*so_far.tool_results, *reply.hosted_results],
+            message_id=reply.message_id,
+            interrupted=reply.interrupted,
+        )
+        return self._review(turn, fallback, progress, reply.acts, reply.failure)
 
     def _review(
         self,

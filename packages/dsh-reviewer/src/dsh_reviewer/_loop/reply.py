@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import msgspec
 
-from dsh_reviewer._turns.turn import Turn
 from dsh_reviewer._turns.work import ToolResult, may_have_acted
 
 
@@ -25,12 +24,3 @@ class Reply(msgspec.Struct, frozen=True):
     @property
     def acts(self) -> bool:
         return self.calls_tools or may_have_acted(self.hosted_results)
-
-    def closing(self, so_far: Turn) -> Turn:
-        return msgspec.structs.replace(
-            so_far,
-            reply=self.text,
-            tool_results=[*so_far.tool_results, *self.hosted_results],
-            message_id=self.message_id,
-            interrupted=self.interrupted,
-        )
