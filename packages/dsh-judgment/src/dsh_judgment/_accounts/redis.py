@@ -1,7 +1,8 @@
 """Running scripts on a Redis server whose URL, which may hold a password, is kept like a key."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -26,7 +27,7 @@ class RedisServer:
     def __init__(self, url_ref: str, credentials: Credentials) -> None:
         self._url_ref = url_ref
         self._credentials = credentials
-        self._current: tuple[str, redis.Redis, dict[str, Script]] | None = None
+        self._current: tuple[str, redis.Redis, Callable[[str], Script]] | None = None
         self._resting_until = 0.0
 
     def run(self, source: str, keys: Sequence[str], arguments: Sequence[bytes | int]) -> Any:
@@ -36,10 +37,7 @@ class RedisServer:
             raise TimeoutError(f"{subject} did not answer within {_TIMEOUT_S} s")
         # Causes are dropped because they can repeat the URL.
         try:
-            _, client, scripts = self._connected()
-            if source not in scripts:
-                scripts[source] = client.register_script(source)
-            return scripts[source](keys, arguments)
+            return self._script(source)(keys, arguments)
         except redis.TimeoutError:
             self._resting_until = time.monotonic() + _REST_S
             raise TimeoutError(f"{subject} did not answer within {_TIMEOUT_S} s") from None
@@ -55,7 +53,7 @@ class RedisServer:
         if self._current is not None:
             self._current[1].connection_pool.disconnect(inuse_connections=False)
 
-    def _connected(self) -> tuple[str, redis.Redis, dict[str, Script]]:
+    def _script(self, source: str) -> Script:
         if (found := self._credentials.find(self._url_ref)) is None:
             raise OSError(f"set {self._url_ref} to a Redis URL, in the environment or a .env file")
         url, current = found.reveal(), self._current
@@ -73,5 +71,5 @@ class RedisServer:
                 retry=Retry(NoBackoff(), 0),
                 max_connections=2**31,
             )
-            current = self._current = (url, client, {})
-        return current
+            current = self._current = (url, client, cache(client.register_script))
+        return current[2](source)

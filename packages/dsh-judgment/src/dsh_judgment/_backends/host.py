@@ -14,12 +14,12 @@ from dsh_judgment_contract import JudgmentError
 from dsh_support.drivers import call_within
 from dsh_support.http import Reply
 from dsh_support.vendors.completions import as_document
-from dsh_support.vendors.errors import read_exception
+from dsh_support.vendors.errors import read_error, read_exception
 
 from .http import claimed_in, reports_failure
 from .protocols.host_model import messages_in
 from .seam import AsyncBackend, Backend, Claimed, Request
-from .server_errors import server_failure
+from .server_errors import reported_failure
 
 
 class HostBackend(Backend):
@@ -79,6 +79,7 @@ def _claimed(request: Request, returned: object) -> Claimed:
     as_json = msgspec.json.encode(document | {"model": request.settings.model})
     plain = msgspec.json.decode(as_json)  # An SDK's response may hold tuples and enums.
     claimed = claimed_in(request, plain, plain.get("request_id") or plain.get("id"))
-    if reports_failure(plain):  # The SDK raised nothing, so its server answered 200.
-        claimed.error = server_failure(request, Reply(200, {}, as_json))
+    if reports_failure(plain):
+        found = read_error(as_json)
+        claimed.error = reported_failure(request, found, found.status)
     return claimed

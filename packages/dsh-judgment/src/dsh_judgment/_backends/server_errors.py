@@ -3,7 +3,7 @@
 from dsh_judgment._errors import excerpt, failure, quoted
 from dsh_judgment_contract import ErrorCode, JudgmentError
 from dsh_support.http import Fault, Reply, TransportError
-from dsh_support.vendors.errors import Cause, read_error
+from dsh_support.vendors.errors import Cause, ServerError, read_error
 
 from .echoes import without_echoes
 from .seam import Request
@@ -44,17 +44,22 @@ def transport_failure(request: Request, error: TransportError) -> JudgmentError:
 
 def server_failure(request: Request, reply: Reply) -> JudgmentError:
     found = read_error(reply.body, reply.status, reply.headers)
-    status, cause, passes = found.status or reply.status, found.cause, found.passes
+    error = reported_failure(request, found, found.status or reply.status)
+    error.retry_after_ms = reply.retry_after_ms()
+    return error
+
+
+def reported_failure(request: Request, found: ServerError, status: int | None) -> JudgmentError:
+    cause, passes = found.cause, found.passes
     remedy = _REMEDIES.get(cause)
     # OpenRouter fails a whole call with a 502 when one question is refused, and does so every time.
     if status == 502 and "refused to answer" in found.said.lower():
         cause, passes, remedy = "invalid-request", False, "ask again without that question"
-    elif 300 <= status < 400:
+    elif status and 300 <= status < 400:
         remedy = "redirects are not followed, so set baseUrl to the final address"
     code: ErrorCode = "invalid-request" if cause == "safety" else cause or "invalid-response"
     said = (
         quoted(without_echoes(found.said, request), _LONGEST_SAID) if found.said else "no message"
     )
-    message = f"{request.settings} answered {status}: {said}" + (f" ({remedy})" if remedy else "")
-    wait_ms = reply.retry_after_ms()
-    return failure(code, "dispatch", message, retryable=passes, retry_after_ms=wait_ms)
+    message = f"{request.settings} answered {status or 'with an error'}: {said}"
+    return failure(code, "dispatch", message + (f" ({remedy})" if remedy else ""), retryable=passes)

@@ -2,53 +2,88 @@
 
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from dsh_judgment._config.schema import ProtocolName, Settings
-from dsh_judgment._errors import extras_installed
-from dsh_support.forks import reset_after_fork
+from dsh_judgment._errors import extras_installed, failure
+from dsh_support.extras import needs
 
 from .http import AsyncHttpBackend, HttpBackend
 from .local import open_local
 from .seam import AsyncBackend, Backend, Claimed, Request
-from .senders import open_async_sender, open_sender
 
 if TYPE_CHECKING:
     import httpx
 
+B = TypeVar("B")
+H = TypeVar("H")
+
 IN_PROCESS: dict[ProtocolName, Callable[[], Backend]] = {"local": open_local}
 """Any other protocol is a server's."""
+_FAST = ('transport = "fast"', "pycurl>=7.47")
 
 
-def backend_name(settings: Settings) -> str:
-    """Connections for which this is the same share a backend."""
-    return settings.protocol if settings.protocol in IN_PROCESS else settings.transport
+def kept_backend(
+    kept: dict[str, B], request: Request, opener: Callable[[Settings, H], B], injected: H
+) -> B:
+    """Connections share a backend if they have the same in-process protocol or transport."""
+    settings = request.settings
+    name = settings.protocol if settings.protocol in IN_PROCESS else settings.transport
+    return kept.get(name) or kept.setdefault(name, opener(settings, injected))
 
 
 @extras_installed()
 def open_backend(settings: Settings, injected: "httpx.Client | None") -> Backend:
     if settings.protocol in IN_PROCESS:
         return IN_PROCESS[settings.protocol]()
-    return HttpBackend(open_sender(settings.transport, injected))
+    if injected is not None:
+        from dsh_support.http.injected import InjectedSender
+
+        _refuse_other_kind(injected, "AsyncClient")
+        return HttpBackend(InjectedSender(injected))
+    if settings.transport == "fast":
+        with needs(*_FAST):
+            from .fast import CurlSender
+
+        return HttpBackend(CurlSender())
+    from dsh_support.http.pooled import PooledSender
+
+    return HttpBackend(PooledSender())
 
 
 @extras_installed()
 def open_async_backend(settings: Settings, injected: "httpx.AsyncClient | None") -> AsyncBackend:
     if settings.protocol in IN_PROCESS:
         return _InThread()
-    return AsyncHttpBackend(open_async_sender(settings.transport, injected))
+    if injected is not None:
+        from dsh_support.http.injected import AsyncInjectedSender
+
+        _refuse_other_kind(injected, "Client")
+        return AsyncHttpBackend(AsyncInjectedSender(injected))
+    if settings.transport == "fast":
+        with needs(*_FAST):
+            from .fast import AsyncCurlSender
+
+        return AsyncHttpBackend(AsyncCurlSender())
+    from dsh_support.http.pooled import AsyncPooledSender
+
+    return AsyncHttpBackend(AsyncPooledSender())
+
+
+def _refuse_other_kind(injected: object, other_kind: str) -> None:
+    """Given the wrong kind, we would send a paid request and then fail to read its reply."""
+    import httpx
+
+    if isinstance(injected, getattr(httpx, other_kind)):
+        message = f"http_client is an httpx.{other_kind}, which only our {other_kind} can use"
+        raise failure("not-configured", "resolve", message)
 
 
 class _InThread:
     """Keeps an in-process backend off the event loop, its slow imports included."""
 
     def __init__(self) -> None:
-        self._backend: Backend | None = None
-        self.reset()
-        reset_after_fork(self)
-
-    def reset(self) -> None:
-        self._opening = threading.Lock()
+        self._opened: dict[str, Backend] = {}
 
     async def answer(self, request: Request) -> Claimed:
         import asyncio
@@ -65,10 +100,8 @@ class _InThread:
             thread.shutdown(wait=False)
 
     async def aclose(self) -> None:
-        if self._backend is not None:
-            self._backend.close()
+        while self._opened:
+            self._opened.popitem()[1].close()
 
     def _answer(self, request: Request) -> Claimed:
-        with self._opening:
-            self._backend = self._backend or open_backend(request.settings, None)
-        return self._backend.answer(request)
+        return kept_backend(self._opened, request, open_backend, None).answer(request)

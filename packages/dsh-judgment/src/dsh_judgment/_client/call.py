@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 from dsh_judgment._accounts.ledger.rows import BrokenRule, Dispatch, Ending, RowUsage, Settled
 from dsh_judgment._accounts.ledger.writer import LedgerWriter
-from dsh_judgment._accounts.quota import Counts, uncountable
+from dsh_judgment._accounts.quota import Counts
 from dsh_judgment._answers.results import Result, Usage
 from dsh_judgment._answers.validator import check_answers, check_model
 from dsh_judgment._backends.echoes import hide_in_rejection, safe_request_id, without_echoes
@@ -154,7 +154,8 @@ class Call:
             try:
                 self._counted_in = counts.admit(self._route.limits)
             except OSError as cause:
-                raise uncountable(cause) from cause
+                message = f"the quota cannot be counted, so the call was not sent: {cause}"
+                raise failure("quota-exceeded", "dispatch", message) from cause
         except JudgmentError as error:
             error.fingerprint = self._fingerprint
             raise

@@ -1,10 +1,11 @@
 """The two clients. They only wait for a backend."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 
 from dsh_judgment._backends.seam import AsyncBackend, Backend, Request
-from dsh_judgment._backends.table import backend_name, open_async_backend, open_backend
+from dsh_judgment._backends.table import kept_backend, open_async_backend, open_backend
 from dsh_judgment._config.schema import PresetName, Price, Quota, Transport
 from dsh_judgment_contract import Health, JudgmentError, Questions, Result, State
 from dsh_support.files import StrPath
@@ -14,6 +15,8 @@ from .routes import ConfigSource, preset_document
 
 if TYPE_CHECKING:
     import httpx
+
+HttpClient = TypeVar("HttpClient", "httpx.Client", "httpx.AsyncClient")
 
 
 class Overrides(TypedDict, total=False):
@@ -126,7 +129,39 @@ class AsyncCore(Core):
         await self.aclose()
 
 
-class Client(SyncCore):
+class _Configured(Core, Generic[HttpClient]):
+    """How either client is made and pickled."""
+
+    def __init__(
+        self,
+        config: ConfigSource = None,
+        *,
+        home: StrPath | None = None,
+        http_client: HttpClient | None = None,
+    ) -> None:
+        super().__init__(config, home)
+        self._http_client: HttpClient | None = http_client
+
+    @classmethod
+    def preset(
+        cls,
+        name: PresetName,
+        *,
+        home: StrPath | None = None,
+        http_client: HttpClient | None = None,
+        **overrides: Unpack[Overrides],
+    ) -> Self:
+        """A client with one connection, named after the preset."""
+        return cls(preset_document(name, overrides), home=home, http_client=http_client)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds where the settings come from. Its reader finds its own keys."""
+        if self._http_client is not None:
+            raise TypeError("a client with an injected http_client cannot be pickled")
+        return partial(type(self), home=self._given_home), (self._router.source,)
+
+
+class Client(_Configured["httpx.Client"], SyncCore):
     """A `Judge` over the configured connections. Safe across threads and after a fork.
 
     `config` is a path (TOML, JSON or YAML), a mapping spelled like the file, or a `Config`. With
@@ -134,68 +169,12 @@ class Client(SyncCore):
     preset. Settings that are broken raise `not-configured`. `http_client` stays yours to close.
     """
 
-    def __init__(
-        self,
-        config: ConfigSource = None,
-        *,
-        home: StrPath | None = None,
-        http_client: "httpx.Client | None" = None,
-    ) -> None:
-        super().__init__(config, home)
-        self._http_client = http_client
-
-    @classmethod
-    def preset(
-        cls,
-        name: PresetName,
-        *,
-        home: StrPath | None = None,
-        http_client: "httpx.Client | None" = None,
-        **overrides: Unpack[Overrides],
-    ) -> Self:
-        """A client with one connection, named after the preset."""
-        return cls(preset_document(name, overrides), home=home, http_client=http_client)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._reduce(self._http_client)
-
     def _backend(self, request: Request) -> Backend:
-        name = backend_name(request.settings)
-        return self._backends.get(name) or self._backends.setdefault(
-            name, open_backend(request.settings, self._http_client)
-        )
+        return kept_backend(self._backends, request, open_backend, self._http_client)
 
 
-class AsyncClient(AsyncCore):
+class AsyncClient(_Configured["httpx.AsyncClient"], AsyncCore):
     """`Client` for asyncio. Cancelling a call closes its connection and is recorded."""
 
-    def __init__(
-        self,
-        config: ConfigSource = None,
-        *,
-        home: StrPath | None = None,
-        http_client: "httpx.AsyncClient | None" = None,
-    ) -> None:
-        super().__init__(config, home)
-        self._http_client = http_client
-
-    @classmethod
-    def preset(
-        cls,
-        name: PresetName,
-        *,
-        home: StrPath | None = None,
-        http_client: "httpx.AsyncClient | None" = None,
-        **overrides: Unpack[Overrides],
-    ) -> Self:
-        """As `Client.preset`."""
-        return cls(preset_document(name, overrides), home=home, http_client=http_client)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._reduce(self._http_client)
-
     def _backend(self, request: Request) -> AsyncBackend:
-        name = backend_name(request.settings)
-        return self._backends.get(name) or self._backends.setdefault(
-            name, open_async_backend(request.settings, self._http_client)
-        )
+        return kept_backend(self._backends, request, open_async_backend, self._http_client)

@@ -1,14 +1,14 @@
 """All that the sync and async judges share, which is everything but waiting for a backend."""
 
 from collections.abc import Mapping
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import dsh_judgment_contract as contract
 from dsh_judgment._accounts.ledger.writer import LedgerWriter
 from dsh_judgment._accounts.quota import Counts
 from dsh_judgment._answers.results import ConnectionStatus, Health, PurposeStatus, Status
 from dsh_judgment._backends.seam import Request
+from dsh_judgment._config.checks import CheckedConfig
 from dsh_judgment._config.schema import MAX_TIMEOUT_MS, QuotaStore, Settings
 from dsh_judgment._errors import extras_installed, failure
 from dsh_judgment._questions.checks import Batch, check_questions
@@ -19,9 +19,6 @@ from dsh_support.files import StrPath, home_folder
 from .call import Call
 from .routes import ConfigSource, Route, Router, Routes
 
-if TYPE_CHECKING:
-    from dsh_judgment._accounts.quota.redis_counts import RedisCounts
-
 _MAX_ATTRIBUTION_BYTES = 8192
 PROBE_STATE = "The sky is blue."
 PROBE: Questions = {"probe": {"kind": "noul", "prompt": "Does the text name a colour?"}}
@@ -30,13 +27,13 @@ PROBE: Questions = {"probe": {"kind": "noul", "prompt": "Does the text name a co
 class Core:
     api_version: ApiVersion = 1
 
-    def __init__(self, config: ConfigSource, home: StrPath | None) -> None:
+    def __init__(self, config: ConfigSource | CheckedConfig, home: StrPath | None) -> None:
         self._given_home = None if home is None else home_folder(home)
         self._home = home_folder(home)
         self._router = Router(config, self._home)
         self._ledger = LedgerWriter(self._home)
         self._backends: dict[str, Any] = {}
-        self._redis_counts: dict[QuotaStore, RedisCounts] = {}
+        self._counts: dict[QuotaStore | None, Counts] = {}
 
     def fingerprint(
         self,
@@ -82,7 +79,8 @@ class Core:
             attribution = _checked_attribution(attribution)
         request = Request(settings, state, batch, body, timeout_s, self._router.key(settings))
         ledger = self._ledger if route.config.ledger.enabled else None
-        counts = self._counts(route.config.quota_store) if route.limits else None
+        store = route.config.quota_store
+        counts = (self._counts.get(store) or self._open_counts(store)) if route.limits else None
         return Call(route, request, kind, attribution, ledger, counts)
 
     def _encode(self, route: Route, state: State, questions: Questions) -> tuple[Batch, bytes]:
@@ -94,31 +92,19 @@ class Core:
             raise too_large()
         return batch, body
 
-    def _reduce(self, http_client: object) -> tuple[Any, ...]:
-        """A pickle holds where the settings come from. Its reader finds its own keys."""
-        if http_client is not None:
-            raise TypeError("a client with an injected http_client cannot be pickled")
-        return partial(type(self), home=self._given_home), (self._router.source,)
-
-    def _counts(self, store: QuotaStore | None) -> Counts:
+    def _open_counts(self, store: QuotaStore | None) -> Counts:
         if store is None:
-            return self._file_counts
-        if counts := self._redis_counts.get(store):
-            return counts
+            from dsh_judgment._accounts.quota.files import FileCounts
+
+            return self._counts.setdefault(None, FileCounts(self._home / "judgment-quota"))
         with extras_installed():
             from dsh_judgment._accounts.quota.redis_counts import RedisCounts
-        return self._redis_counts.setdefault(store, RedisCounts(store, self._router.credentials))
+        return self._counts.setdefault(store, RedisCounts(store, self._router.credentials))
 
     def _release(self) -> None:
         self._ledger.close()
-        while self._redis_counts:
-            self._redis_counts.popitem()[1].close()
-
-    @cached_property
-    def _file_counts(self) -> Counts:
-        from dsh_judgment._accounts.quota.files import FileCounts
-
-        return FileCounts(self._home / "judgment-quota")
+        while self._counts:
+            self._counts.popitem()[1].close()
 
 
 def settings_of(client: Core, purpose: str | None, connection: str | None) -> Settings:

@@ -33,12 +33,12 @@ class HostOptions(TypedDict, total=False):
 class _Hosted(Core):
     """A client whose one connection is a function, where the others have a URL."""
 
-    def _host(self, function: Callable[[list[Any]], Any], options: HostOptions) -> None:
+    def __init__(self, function: Callable[[list[Any]], Any], options: HostOptions) -> None:
         if unknown := options.keys() - HostOptions.__optional_keys__:
             raise TypeError(f"{type(self).__name__} takes no argument {unknown.pop()!r}")
         self._function = function
         self._options: dict[str, Any] = dict(options)
-        self._router.pin(_settings(options))
+        Core.__init__(self, _settings(options), options.get("home"))
 
     @classmethod
     def preset(cls, *args: Any, **options: Any) -> NoReturn:
@@ -62,8 +62,7 @@ class HostModelJudge(_Hosted, Client):
     ) -> None:
         if inspect.iscoroutinefunction(function):
             raise TypeError("this function is async; give it to AsyncHostModelJudge")
-        super().__init__({}, home=options.get("home"))
-        self._host(function, options)
+        super().__init__(function, options)
 
     def _backend(self, request: Request) -> Backend:
         return HostBackend(self._function)
@@ -75,8 +74,7 @@ class AsyncHostModelJudge(_Hosted, AsyncClient):
     def __init__(
         self, function: Callable[[list[Any]], Awaitable[_Returned]], **options: Unpack[HostOptions]
     ) -> None:
-        super().__init__({}, home=options.get("home"))
-        self._host(function, options)
+        super().__init__(function, options)
 
     def _backend(self, request: Request) -> AsyncBackend:
         return AsyncHostBackend(self._function)

@@ -137,7 +137,7 @@ def _settings_path(source: StrPath) -> Path:
 class Router:
     """The current routes and keys. Raises `not-configured` if the settings are broken at first."""
 
-    def __init__(self, source: ConfigSource, home: Path) -> None:
+    def __init__(self, source: ConfigSource | CheckedConfig, home: Path) -> None:
         self.credentials = Credentials(home)
         self.path: Path | None = None
         self.source: Path | Config | None = None
@@ -150,14 +150,11 @@ class Router:
                 self.source = None if source is None else self.path
                 self._file = LiveFile(self.path, self._parse, _log)
             else:
-                self._last = Routes(check_config(source))
+                checked = source if isinstance(source, CheckedConfig) else check_config(source)
+                self._last = Routes(checked)
                 self.source = self._last.config
         except (ValueError, OSError, MissingExtraError) as error:
             raise failure("not-configured", "resolve", str(error)) from None
-
-    def pin(self, checked: CheckedConfig) -> None:
-        """Serve settings that a judge has built for itself, and that no file could hold."""
-        self._file, self._last = None, Routes(checked)
 
     def routes(self) -> Routes:
         if routes := self._last if self._file is None else self._file.get():

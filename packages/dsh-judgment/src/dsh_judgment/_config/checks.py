@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar, get_args
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from dsh_judgment._questions.content import NotJsonError, check_content
 from dsh_judgment_contract import ARGMAX_TOLERANCE
@@ -16,19 +17,7 @@ from dsh_support.spelling import suggestion, unknown_keys
 from dsh_support.vendors.urls import check_url, shown_url
 
 from .presets import MODEL_VARIABLES, PRESETS
-from .prices import LIST_PRICES
-from .schema import (
-    Config,
-    Connection,
-    Follows,
-    PresetName,
-    Price,
-    Probabilities,
-    ProtocolName,
-    Purpose,
-    Settings,
-    Transport,
-)
+from .schema import Config, Connection, Probabilities, ProtocolName, Purpose, Settings, Transport
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -155,8 +144,8 @@ def _convert(document: object, schema: type[T], path: str) -> T:
 def _settle(name: str, given: Connection, served: bool) -> Settings:
     connection = given
     if given.preset is not None:
-        overrides = {k: v for k, v in msgspec.structs.asdict(given).items() if v is not None}
-        connection = msgspec.structs.replace(PRESETS[given.preset], **overrides)
+        overrides = {k: v for k, v in asdict(given).items() if v is not None}
+        connection = replace(PRESETS[given.preset], **overrides)
     if connection.credential_ref:
         check_reference(connection.credential_ref)
     protocol = connection.protocol
@@ -173,63 +162,40 @@ def _settle(name: str, given: Connection, served: bool) -> Settings:
         check_content(connection.extra_body)
     except NotJsonError as error:
         raise ValueError(f"extraBody {error}") from None
+    base_url, reference = connection.base_url or "", connection.credential_ref or None
     if served and protocol in _SERVER_TIMEOUT_MS:
-        _check_base_url(connection)
-    elif connection.base_url or connection.credential_ref:
+        insecure = connection.allow_insecure_http
+        try:
+            check_url(base_url, carries_key=bool(reference), allow_insecure_http=insecure)
+        except ValueError as error:
+            raise FieldError(str(error), "baseUrl") from None
+    elif base_url or reference:
         message = f"the {protocol} protocol takes no baseUrl or credentialRef; remove them"
         raise FieldError(message, "baseUrl")
-    base_url = connection.base_url or ""
     tolerance = connection.argmax_tolerance
-    return Settings(
-        name=name,
+    usual_ms = _SERVER_TIMEOUT_MS.get(protocol, _IN_PROCESS_TIMEOUT_MS)
+    fields = asdict(connection) | _followed(given)
+    fields.update(
         protocol=protocol,
         base_url=base_url,
-        endpoint=shown_url(base_url),
         model=model,
-        credential_ref=connection.credential_ref or None,
-        timeout_ms=connection.timeout_ms
-        or _SERVER_TIMEOUT_MS.get(protocol, _IN_PROCESS_TIMEOUT_MS),
+        credential_ref=reference,
+        timeout_ms=connection.timeout_ms or usual_ms,
         argmax_tolerance=ARGMAX_TOLERANCE if tolerance is None else tolerance,
-        expect_model=connection.expect_model,
-        price=connection.price,
-        list_prices=_list_prices(given.preset, protocol),
-        quota=connection.quota,
-        transport=connection.transport,
-        probabilities=connection.probabilities,
-        extra_body=connection.extra_body,
-        follows=_follows(given),
     )
+    return Settings(name=name, endpoint=shown_url(base_url), **fields)
 
 
-def _check_base_url(connection: Connection) -> None:
-    try:
-        check_url(
-            connection.base_url or "",
-            carries_key=bool(connection.credential_ref),
-            allow_insecure_http=connection.allow_insecure_http,
-        )
-    except ValueError as error:
-        raise FieldError(str(error), "baseUrl") from None
-
-
-def _list_prices(preset: PresetName | None, protocol: ProtocolName) -> dict[str, Price]:
-    """A vendor prices the same model differently on another of its APIs."""
-    return LIST_PRICES.get(preset, {}) if preset and protocol == PRESETS[preset].protocol else {}
-
-
-def _follows(given: Connection) -> Follows | None:
+def _followed(given: Connection) -> dict[str, Any]:
     """Variables may move a preset's endpoint only if it uses the vendor's usual key.
 
     Any other key was given for the endpoint in the settings, and must not go elsewhere.
     """
     if given.preset is None or not (preset := PRESETS[given.preset]).credential_ref:
-        return None
+        return {}
     if given.credential_ref not in (None, preset.credential_ref):
-        return None
-    path = None if given.base_url else (preset.base_url or "").rpartition("/v1")[2]
-    variable = None if given.model else MODEL_VARIABLES.get(given.preset)
-    if not (path or variable):
-        return None
-    return Follows(
-        path=path, model_variable=variable, allow_insecure_http=given.allow_insecure_http
-    )
+        return {}
+    return {
+        "followed_path": None if given.base_url else (preset.base_url or "").rpartition("/v1")[2],
+        "model_variable": None if given.model else MODEL_VARIABLES.get(given.preset),
+    }

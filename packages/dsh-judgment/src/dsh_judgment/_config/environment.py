@@ -15,16 +15,15 @@ from .schema import Settings
 
 def with_environment(settings: Settings, credentials: Credentials) -> Settings:
     """The connection, with the present values of variables such as `OPENAI_BASE_URL`."""
-    follows, reference = settings.follows, settings.credential_ref
-    if follows is None or reference is None:
+    if (reference := settings.credential_ref) is None:
         return settings
     try:
-        if follows.model_variable and (model := credentials.find(follows.model_variable)):
+        if settings.model_variable and (model := credentials.find(settings.model_variable)):
             settings = replace(settings, model=model.reveal())
-        if follows.path:
-            key, insecure = credentials.find(reference), follows.allow_insecure_http
+        if path := settings.followed_path:
+            key, insecure = credentials.find(reference), settings.allow_insecure_http
             if root := url_beside_key(reference, key, credentials, allow_insecure_http=insecure):
-                url = with_path(root, follows.path)
+                url = with_path(root, path)
                 settings = replace(settings, base_url=url, endpoint=shown_url(url))
     except SettingsError as error:
         return replace(settings, endpoint="", problem=str(error))
@@ -35,10 +34,11 @@ class Variables:
     """Tells cheaply whether `with_environment` could give another result than it last did."""
 
     def __init__(self, connections: Iterable[Settings]) -> None:
-        followed = [(s.credential_ref or "", s.follows) for s in connections if s.follows]
-        self.keys = list({reference for reference, _ in followed})
-        others = {name for key, each in followed if each.path for name in url_variables(key)}
-        self._others = [*others, *filter(None, {each.model_variable for _, each in followed})]
+        followed = [s for s in connections if s.followed_path or s.model_variable]
+        self.keys = list({s.credential_ref or "" for s in followed})
+        movable = {s.credential_ref or "" for s in followed if s.followed_path}
+        models = {s.model_variable for s in followed if s.model_variable}
+        self._others = [*models, *(name for key in movable for name in url_variables(key))]
 
     def stamp(self) -> object:
         """Files are looked at on each call if a key may be in one, and otherwise once a second."""

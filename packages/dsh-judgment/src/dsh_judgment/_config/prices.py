@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from dsh_support.credentials import is_loopback
 from dsh_support.vendors.usage import Spent
 
-from .schema import LongContextPrice, PresetName, Price, Rates, Settings
+from .schema import LongContextPrice, PresetName, Price, ProtocolName, Rates, Settings
 
 _JEV = Price(input_per_million_usd=0.042)
 _LUNA = Price(
@@ -21,10 +21,11 @@ _LUNA = Price(
     ),
 )
 
+# By the protocol too, since a vendor prices the same model differently on another of its APIs.
 # By the reply's whole model name, since a longer name may be another model with another price.
-LIST_PRICES: dict[PresetName, dict[str, Price]] = {
-    "typesafe": {"jev-1.13.0": _JEV, "jev-1.14.0": _JEV, "jev-1.16.0": _JEV},
-    "openai": {"gpt-6-luna": _LUNA},
+_LIST_PRICES: dict[tuple[PresetName | None, ProtocolName], dict[str, Price]] = {
+    ("typesafe", "system-one"): {"jev-1.13.0": _JEV, "jev-1.14.0": _JEV, "jev-1.16.0": _JEV},
+    ("openai", "openai-decisions"): {"gpt-6-luna": _LUNA},
 }
 _VENDORS_HOSTS = ("api.typesafe.ai", "api.openai.com")
 
@@ -43,7 +44,8 @@ def cost_usd(spent: Spent, settings: Settings, model: object) -> float | None:
         return spent.cost_usd
     price = settings.price
     if price is None and _charges_list_prices(settings.endpoint):
-        price = settings.list_prices.get(model if type(model) is str else settings.model)
+        listed = _LIST_PRICES.get((settings.preset, settings.protocol), {})
+        price = listed.get(model if type(model) is str else settings.model)
     if price is None:
         return None
     if (spent.cached_tokens or 0) + (spent.cache_write_tokens or 0) > tokens_in:

@@ -101,16 +101,7 @@ class Config(_Section, frozen=True, kw_only=True):
     quota_store: QuotaStore | None = None
 
 
-class Follows(Struct, frozen=True, kw_only=True):
-    """What variables such as `OPENAI_BASE_URL` may change in a preset's connection."""
-
-    path: str | None
-    """Added to the variable's URL. None if the connection names its own endpoint."""
-    model_variable: str | None
-    allow_insecure_http: bool
-
-
-class Settings(Struct, frozen=True, kw_only=True):
+class Settings(Connection, frozen=True, kw_only=True):
     """A checked connection, with its preset and the defaults filled in."""
 
     name: str
@@ -119,19 +110,14 @@ class Settings(Struct, frozen=True, kw_only=True):
     endpoint: str
     """The URL without its query, which may be secret."""
     model: str
-    credential_ref: str | None
     timeout_ms: int
     argmax_tolerance: float
-    expect_model: str | None
-    price: Price | None
-    list_prices: dict[str, Price]
-    quota: Quota
-    transport: Transport
-    probabilities: Probabilities | None
-    extra_body: dict[str, object] = {}
-    follows: Follows | None = None
+    followed_path: str | None = None
+    """If a variable such as `OPENAI_BASE_URL` may move the endpoint, what is added to its URL."""
+    model_variable: str | None = None
+    """The variable that may name another model."""
     problem: str | None = None
-    """What is wrong with the variables in `follows`. While it is set, nothing is sent."""
+    """What is wrong with those variables. While it is set, nothing is sent."""
 
     def __str__(self) -> str:
         return f"connection {self.name!r} ({self.endpoint or self.model})"

@@ -37,6 +37,9 @@ class Counts(Protocol):
 
     def spend(self, limits: Sequence[Limit], tokens: int) -> None: ...
 
+    def close(self) -> None:
+        return
+
 
 def exceeded(limit: Limit, measure: Measure, wait_s: float) -> JudgmentError:
     allowed = limit.calls if measure == "callsPerHour" else limit.tokens
@@ -46,8 +49,3 @@ def exceeded(limit: Limit, measure: Measure, wait_s: float) -> JudgmentError:
         f"{minutes} min {seconds} s"
     )
     return failure("quota-exceeded", "dispatch", message, retry_after_ms=int(wait_s * 1000) + 1)
-
-
-def uncountable(error: OSError) -> JudgmentError:
-    message = f"the quota cannot be counted, so the call was not sent: {error}"
-    return failure("quota-exceeded", "dispatch", message)

@@ -20,7 +20,7 @@ from filelock import lock_descriptor, unlock_descriptor
 
 from dsh_support.files import make_private_folder, open_private
 
-from . import MEASURES, WINDOW_S, Limit, exceeded
+from . import MEASURES, WINDOW_S, Counts, Limit, exceeded
 
 _MAGIC = b"dshquot1"
 _HEADER = struct.Struct("<8sqqqd")  # magic, last second, calls, tokens, clock offset
@@ -29,7 +29,7 @@ _SLOTS = WINDOW_S + 1
 _LOCK_PATIENCE_S = 5.0
 
 
-class FileCounts:
+class FileCounts(Counts):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 

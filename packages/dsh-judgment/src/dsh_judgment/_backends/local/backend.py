@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 
 import msgspec
 
@@ -12,30 +13,34 @@ from dsh_support.vendors.usage import Spent
 from .cache import converted_model
 from .questions import answer_all
 from .reader import Reader
-from .runtime import Deadline, Runtime, Session
+from .runtime import Deadline, Logits, Prompt, Runtime
 
 
 class LocalBackend:
     """Loads each model on first use. Safe across threads and after a fork."""
 
     def __init__(self) -> None:
-        self._models: dict[str, tuple[Reader, Runtime]] = {}
         self.reset()
         reset_after_fork(self)
 
     def reset(self) -> None:
         self._loading = threading.Lock()
-        self._models = {}
+        self._models: dict[str, tuple[Reader, Runtime]] = {}
 
     def answer(self, request: Request) -> Claimed:
         model = request.settings.model
         reader, runtime = self._load(model)
         deadline = Deadline(time.monotonic() + request.timeout_s, request.abandoned)
-        session = Session(runtime, deadline)
+        asked: list[Prompt] = []
+
+        def label_logits(prompts: Sequence[Prompt]) -> list[Logits]:
+            asked.extend(prompts)
+            return runtime.run(prompts, deadline)
+
         # The caller may have edited its own state while the model loaded.
         state = msgspec.json.decode(request.body)["state"]
-        claims = answer_all(state, request.batch, reader, session.label_logits)
-        return Claimed(claims, model, Spent(session.input_tokens, session.output_tokens, 0.0))
+        claims = answer_all(state, request.batch, reader, label_logits)
+        return Claimed(claims, model, Spent(sum(prompt.size for prompt in asked), len(asked), 0.0))
 
     def close(self) -> None:
         self._models = {}

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,23 +29,15 @@ class Passage(NamedTuple):
     """In tokens."""
 
 
-def _as_text(content: object) -> str:
+def _as_text(value: object, frame: str = "{}") -> str:
     """JSON as `key: value` phrases. T5 has no braces, and reads prose best."""
-    return content if isinstance(content, str) else "".join(_phrases(content, nested=False))
-
-
-def _phrases(value: object, *, nested: bool = True) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        yield "(" if nested else ""
-        keys = (f"{key}: " for key in value) if isinstance(value, dict) else None
-        for index, item in enumerate(value.values() if isinstance(value, dict) else value):
-            yield ("; " if index else "") + (next(keys) if keys else "")
-            yield from _phrases(item)
-        yield ")" if nested else ""
-    elif value is None or isinstance(value, bool):
-        yield {None: "null", True: "true", False: "false"}[value]
-    else:
-        yield str(value)
+    if isinstance(value, dict):
+        return frame.format("; ".join([f"{k}: {_as_text(v, '({})')}" for k, v in value.items()]))
+    if isinstance(value, list):
+        return frame.format("; ".join([_as_text(item, "({})") for item in value]))
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return str(value)
 
 
 class Reader:

@@ -111,21 +111,6 @@ def _wait_until(condition: Callable[[], bool], deadline: Deadline) -> None:
     raise TimeoutError
 
 
-class Session:
-    """One request's use of a model: its deadline and its token counts."""
-
-    def __init__(self, runtime: Runtime, deadline: Deadline) -> None:
-        self._runtime = runtime
-        self._deadline = deadline
-        self.input_tokens = 0
-        self.output_tokens = 0
-
-    def label_logits(self, prompts: Sequence[Prompt]) -> list[Logits]:
-        self.input_tokens += sum(prompt.size for prompt in prompts)
-        self.output_tokens += len(prompts)
-        return self._runtime.run(prompts, self._deadline)
-
-
 def _batches(prompts: Sequence[Prompt]) -> Iterator[list[int]]:
     """Indexes of prompts of equal size.
 
