@@ -10,7 +10,7 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Awaitable, Callable, Coroutine, MutableMapping
+from collections.abc import Awaitable, Callable, Coroutine, MutableMapping, Sequence
 from contextlib import suppress
 from typing import Any, Self, TypeAlias
 from urllib.parse import urlsplit
@@ -43,7 +43,7 @@ async def refuse(send: Send, status: int, error: str) -> None:
     await send({"type": "http.response.body", "body": body})
 
 
-def local_only(app: App) -> App:
+def local_only(app: App, reply_headers: Sequence[tuple[bytes, bytes]] = ()) -> App:
     """Refuse a foreign `Host` or `Origin`, and drop any CORS grant. Bodies stream untouched."""
 
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
@@ -51,7 +51,7 @@ def local_only(app: App) -> App:
             if message["type"] == "http.response.start":
                 message["headers"] = [
                     (name, value)
-                    for name, value in message.get("headers", ())
+                    for name, value in (*message.get("headers", ()), *reply_headers)
                     if not name.lower().startswith(b"access-control-")
                 ]
             await send(message)

@@ -14,6 +14,6 @@ def create_app(*, home: StrPath | None = None, token: str | None = None) -> App:
     Raises `SettingsError` if the settings file is broken.
     """
     with needs("The reviewer's server", "starlette", "jinja2", "uvicorn"):
-        from .api import Api
+        from .api import reviewer_app
 
-    return Api(home_folder(home), Token(token)).app()
+    return reviewer_app(home_folder(home), Token(token))

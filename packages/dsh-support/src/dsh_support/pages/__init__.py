@@ -12,11 +12,10 @@ from pathlib import Path
 import jinja2
 import msgspec
 from starlette.applications import Starlette
-from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from dsh_support.loopback import App, Message, Receive, Scope, Send, json_writes, local_only
+from dsh_support.loopback import App, json_writes, local_only
 
 _SHARED = Path(__file__).parent
 # Not `mimetypes`, which on Windows may call a script plain text.
@@ -47,7 +46,7 @@ def page_app(folder: Path, api: Sequence[BaseRoute], **context: object) -> App:
     for file in (*_SHARED.glob("static/*"), *folder.glob("static/*")):
         if media_type := _MEDIA_TYPES.get(file.suffix):
             routes.append(_fixed(f"/static/{file.name}", file.read_bytes(), media_type))
-    return local_only(json_writes(_with_headers(Starlette(routes=routes))))
+    return local_only(json_writes(Starlette(routes=routes)), _HEADERS)
 
 
 def _render(folder: Path, context: dict[str, object]) -> str:
@@ -64,19 +63,4 @@ def _render(folder: Path, context: dict[str, object]) -> str:
 
 
 def _fixed(path: str, content: bytes, media_type: str) -> Route:
-    async def respond(_: Request) -> Response:
-        return Response(content, media_type=media_type)
-
-    return Route(path, respond)
-
-
-def _with_headers(app: App) -> App:
-    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", ()), *_HEADERS]
-            await send(message)
-
-        await app(scope, receive, send_with_headers)
-
-    return wrapped
+    return Route(path, Response(content, media_type=media_type), methods=["GET"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import TypeVar, get_args
 
 import msgspec
 from starlette.applications import Starlette
@@ -41,7 +41,15 @@ def console_app(path: Path, home: Path, token: Token) -> App:
         return Route(route, respond, methods=[method])
 
     async def check(request: Request) -> Response:
-        return json_response(await _self_check(path, home, (await _read(request, Named)).name))
+        name, checked = (await _read(request, Named)).name, SettingsFile(path).checked
+        if name not in checked.connections:
+            raise ChangeError(f"the connections include no {name!r}", "name", 404)
+        async with AsyncClient(checked.config, home=home) as judge:
+            health = await judge.health(connection=name)
+        error = health.error and f"{health.error.code}: {health.error}"
+        return json_response(
+            {"ok": health.ok, "latencyMs": health.latency_ms, "model": health.model, "error": error}
+        )
 
     def ledger(request: Request) -> Response:
         if (period := request.query_params.get("period", "day")) not in PERIODS:
@@ -79,17 +87,3 @@ async def _read(request: Request, form: type[T]) -> T:
 def _refuse(_: Request, error: Exception) -> Response:
     field, status = (error.field, error.status) if isinstance(error, ChangeError) else (None, 500)
     return json_response({"error": str(error), "field": field}, status)
-
-
-async def _self_check(path: Path, home: Path, name: str) -> dict[str, Any]:
-    checked = SettingsFile(path).checked
-    if name not in checked.connections:
-        raise ChangeError(f"the connections include no {name!r}", "name", 404)
-    async with AsyncClient(checked.config, home=home) as judge:
-        health = await judge.health(connection=name)
-    return {
-        "ok": health.ok,
-        "latencyMs": health.latency_ms,
-        "model": health.model,
-        "error": health.error and f"{health.error.code}: {health.error}",
-    }

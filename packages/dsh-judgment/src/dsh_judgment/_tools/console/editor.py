@@ -9,7 +9,6 @@ from filelock import FileLock
 from dsh_judgment._config.checks import CheckedConfig, FieldError, check_config
 from dsh_judgment._config.presets import PRESETS
 from dsh_judgment._config.schema import Connection, Settings
-from dsh_support.credentials import Credentials
 from dsh_support.files import make_private_folder
 from dsh_support.live import SettingsError
 
@@ -28,9 +27,9 @@ class Editor:
 
     def save_connection(self, form: ConnectionForm) -> None:
         with self._editing(form) as (file, draft):
-            before = file.checked
+            before, old = file.checked, file.checked.connections.get(form.name)
             table = _table(draft, "connections", form)
-            _fill_connection(table, form, before.connections.get(form.name))
+            _fill_connection(table, form, old)
             if form.make_default:
                 draft["defaultConnection"] = form.name
             elif form.new and len(before.connections) == 1:
@@ -48,11 +47,13 @@ class Editor:
             elif table.get("credentialRef") != reference:
                 table.pop("credentialRef", None)
             _check(draft)
-            content = file.edited(draft)
+            content = file.edited()
 
-            old = before.connections.get(form.name)
             if reference and form.key:
-                _store(references.credentials, reference, form.key)
+                try:
+                    references.credentials.store(reference, form.key)
+                except SettingsError as error:
+                    raise ChangeError(str(error), "key") from None
             try:
                 file.write(content)
             except OSError:
@@ -64,14 +65,14 @@ class Editor:
     def delete_connection(self, change: Change) -> None:
         with self._editing(change) as (file, draft):
             name, config = change.name, file.checked.config
-            _remove(draft, "connections", name)
+            del _holding(draft, "connections", name)[name]
             if users := [key for key, each in config.purposes.items() if each.connection == name]:
                 raise conflict("purposes", f"it serves {', '.join(users)}; move or delete those")
             if config.default_connection == name:
                 if draft["connections"]:
                     raise conflict("makeDefault", "make another connection the default first")
                 del draft["defaultConnection"]
-            content = file.edited(draft)
+            content = file.edited()
             # First, so that a failure in between leaves no key that the page cannot show.
             References(file.checked, name, self._path, self._home).release()
             file.write(content)
@@ -83,12 +84,12 @@ class Editor:
             _table(draft, "purposes", form)["connection"] = form.connection
             _fill_quota(draft["purposes"][form.name], form)
             _check(draft)
-            file.write(file.edited(draft))
+            file.write(file.edited())
 
     def delete_purpose(self, change: Change) -> None:
         with self._editing(change) as (file, draft):
-            _remove(draft, "purposes", change.name)
-            file.write(file.edited(draft))
+            del _holding(draft, "purposes", change.name)[change.name]
+            file.write(file.edited())
 
     @contextmanager
     def _editing(self, change: Change) -> Iterator[tuple[SettingsFile, Draft]]:
@@ -98,26 +99,22 @@ class Editor:
             file = SettingsFile(self._path)
             if change.revision != file.revision:
                 raise conflict("revision", "the settings have changed meanwhile; look again")
-            yield file, file.draft()
+            yield file, file.draft
 
 
 def _table(draft: Draft, section: str, form: QuotaForm) -> Draft:
-    tables: dict[str, Draft] = draft.setdefault(section, {})
-    if not form.new:
-        _require(draft, section, form.name)
-    elif form.name in tables:
+    tables = draft.setdefault(section, {}) if form.new else _holding(draft, section, form.name)
+    if form.new and form.name in tables:
         raise conflict("name", "this name is taken; choose another")
-    return tables.setdefault(form.name, {})
+    table: Draft = tables.setdefault(form.name, {})
+    return table
 
 
-def _require(draft: Draft, section: str, name: str) -> None:
-    if name not in draft.get(section, ()):
+def _holding(draft: Draft, section: str, name: str) -> Draft:
+    tables: Draft = draft.get(section, {})
+    if name not in tables:
         raise ChangeError(f"the {section} include no {name!r}", "name", 404)
-
-
-def _remove(draft: Draft, section: str, name: str) -> None:
-    _require(draft, section, name)
-    del draft[section][name]
+    return tables
 
 
 def _fill_connection(table: Draft, form: ConnectionForm, old: Settings | None) -> None:
@@ -165,10 +162,3 @@ def _check(draft: Draft) -> CheckedConfig:
     except ValueError as error:
         field = error.field if isinstance(error, FieldError) else None
         raise ChangeError(str(error), field) from None
-
-
-def _store(credentials: Credentials, reference: str, key: str) -> None:
-    try:
-        credentials.store(reference, key)
-    except SettingsError as error:
-        raise ChangeError(str(error), "key") from None

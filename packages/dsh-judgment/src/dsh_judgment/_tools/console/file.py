@@ -31,15 +31,13 @@ class SettingsFile:
         except ValueError as error:
             raise SettingsError(f"{path}: {error}") from None
         self.revision = hashlib.sha256(self._text.encode()).hexdigest()
+        self.draft = deepcopy(self._document)
 
-    def draft(self) -> Draft:
-        return deepcopy(self._document)
-
-    def edited(self, draft: Draft) -> bytes:
+    def edited(self) -> bytes:
         """The file's content, changed to say what the draft says."""
-        text = rewrite(self._text.replace("\r\n", "\n"), self._document, draft)
+        text = rewrite(self._text.replace("\r\n", "\n"), self._document, self.draft)
         # What was checked is the draft, so the text must mean exactly that.
-        if _without_empty_sections(tomllib.loads(text)) != _without_empty_sections(draft):
+        if _without_empty_sections(tomllib.loads(text)) != _without_empty_sections(self.draft):
             raise ChangeError(f"this change does not fit the layout of {self.path}; edit the file")
         return (text.replace("\n", "\r\n") if "\r\n" in self._text else text).encode()
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from dsh_judgment._config.environment import with_environment
 from dsh_judgment._config.presets import PRESETS
-from dsh_judgment._config.schema import Connection, Settings
+from dsh_judgment._config.schema import Connection, Quota, Settings
 from dsh_support.credentials import Credentials
 
 from .file import SettingsFile
@@ -39,14 +39,7 @@ def settings_view(path: Path, home: Path) -> dict[str, Any]:
             for name, settings in settled.items()
         ],
         "purposes": [
-            {
-                "name": name,
-                "form": {
-                    "connection": purpose.connection,
-                    "callsPerHour": purpose.quota.calls_per_hour or None,
-                    "inputTokensPerHour": purpose.quota.input_tokens_per_hour or None,
-                },
-            }
+            {"name": name, "form": {"connection": purpose.connection, **_limits(purpose.quota)}}
             for name, purpose in config.purposes.items()
         ],
     }
@@ -62,6 +55,10 @@ def _form(given: Connection, settings: Settings) -> dict[str, Any]:
         "model": given.model,
         "timeoutMs": given.timeout_ms,
         "allowInsecureHttp": given.allow_insecure_http,
-        "callsPerHour": given.quota.calls_per_hour or None,
-        "inputTokensPerHour": given.quota.input_tokens_per_hour or None,
+        **_limits(given.quota),
     }
+
+
+def _limits(quota: Quota) -> dict[str, int | None]:
+    calls, tokens = quota.calls_per_hour, quota.input_tokens_per_hour
+    return {"callsPerHour": calls or None, "inputTokensPerHour": tokens or None}

@@ -1,6 +1,6 @@
 // Scores in bins of five, green from the threshold up. Widths are in percent, so text keeps its size.
 
-import { shape, t } from "./shared.js";
+import { byId, shape, t } from "./shared.js";
 
 const BIN = 5;
 const BINS = 100 / BIN;
@@ -38,7 +38,7 @@ export function drawHistogram(scores, threshold) {
   for (const score of scores) bins[Math.min(Math.floor(score / BIN), BINS - 1)].push(score);
   const tallest = Math.max(...bins.map((bin) => bin.length));
   const x = `${threshold}%`;
-  document.getElementById("histogram").replaceChildren(
+  byId("histogram").replaceChildren(
     shape("line", { x1: 0, x2: "100%", y1: BASE, y2: BASE }),
     ...[0, 20, 40, 60, 80, 100].map((tick) => label(tick, BASE + 16, anchorAt(tick), tick)),
     ...bins.flatMap((bin, index) => (bin.length ? [bar(bin, index, threshold, tallest)] : [])),
@@ -50,7 +50,7 @@ export function drawHistogram(scores, threshold) {
     ),
   );
   const passing = scores.filter((score) => score >= threshold).length;
-  document.getElementById("summary").textContent = scores.length
+  byId("summary").textContent = scores.length
     ? t("summary", { passing, total: scores.length, threshold })
     : t("noScores");
 }

@@ -1,9 +1,9 @@
 // Recent reviews, grouped by turn: the newest turn first, and its attempts in order.
 
-import { element, t } from "./shared.js";
+import { byId, element, t } from "./shared.js";
 
 const MAX_TURNS = 30;
-const list = document.getElementById("turns");
+const list = byId("turns");
 
 function byTurn(entries) {
   const turns = [];
@@ -69,8 +69,8 @@ function turn(attempts) {
 export function drawReviews(entries) {
   const focused = list.contains(document.activeElement) ? document.activeElement.id : null;
   list.replaceChildren(...byTurn(entries).slice(0, MAX_TURNS).map(turn));
-  document.getElementById("empty").hidden = entries.length > 0;
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  byId("empty").hidden = entries.length > 0;
+  if (focused) byId(focused)?.focus({ preventScroll: true });
 }
 
 // Escape puts a tooltip away until the pointer or the focus moves on.

@@ -1,8 +1,7 @@
 // The settings form. It follows the file, except in the fields that are being edited.
 
-import { element, markField, onLanguage, request, say, t } from "./shared.js";
+import { byId, element, markField, onLanguage, request, say, t } from "./shared.js";
 
-const byId = (id) => document.getElementById(id);
 const form = byId("settings");
 const controls = [...form.querySelectorAll("[name]")];
 const { threshold, reviewProvider, reviewModel } = form.elements;

@@ -1,7 +1,8 @@
 // What every page needs: words, theme, token, requests, polling, and elements built from text.
 
+export const byId = (id) => document.getElementById(id);
 const root = document.documentElement;
-const words = JSON.parse(document.getElementById("words").textContent);
+const words = JSON.parse(byId("words").textContent);
 const POLL_MS = 2000;
 
 /** A text from words.toml in the current language, with each `{name}` filled in. */
@@ -28,20 +29,17 @@ export function say(node, key) {
   node.replaceChildren(key ? element("span", { "data-text": key }, t(key)) : "");
 }
 
-function build(node, attributes, children) {
+const builder = (namespace) => (tag, attributes = {}, ...children) => {
+  const node = document.createElementNS(namespace, tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children.filter((child) => child != null));
   return node;
-}
+};
 
-/** An element. Children that are strings become text, never markup. */
-export function element(tag, attributes = {}, ...children) {
-  return build(document.createElement(tag), attributes, children);
-}
-
-export function shape(tag, attributes = {}, ...children) {
-  return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-}
+// Children that are strings become text, never markup.
+export const element = builder("http://www.w3.org/1999/xhtml");
+export const shape = builder("http://www.w3.org/2000/svg");
+export const badge = (tone, text) => element("span", { class: `badge ${tone}` }, text);
 
 // The token arrives in the fragment, and is moved out of the address bar and the history.
 function takeToken() {
@@ -68,7 +66,7 @@ export async function request(method, path, body) {
 
 /** Calls `refresh` now and every two seconds, but never while the page is hidden. */
 export function poll(refresh) {
-  const trouble = document.getElementById("trouble");
+  const trouble = byId("trouble");
   let timer;
   let busy = false;
   async function tick() {
@@ -91,10 +89,10 @@ export function poll(refresh) {
 /** Shows a message under a control made by the `field` macro. No message clears it. */
 export function markField(control, message = "") {
   control.setAttribute("aria-invalid", Boolean(message));
-  document.getElementById(`${control.id}-error`).textContent = message;
+  byId(`${control.id}-error`).textContent = message;
 }
 
-const themeButton = document.getElementById("theme");
+const themeButton = byId("theme");
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
 
 function applyTheme() {
@@ -106,7 +104,7 @@ themeButton.addEventListener("click", () => {
   localStorage.setItem("theme", root.dataset.theme === "dark" ? "light" : "dark");
   applyTheme();
 });
-document.getElementById("language").addEventListener("click", () => {
+byId("language").addEventListener("click", () => {
   localStorage.setItem("language", root.lang === "en" ? "zh" : "en");
   setLanguage(localStorage.getItem("language"));
 });

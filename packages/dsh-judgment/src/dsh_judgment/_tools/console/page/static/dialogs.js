@@ -1,8 +1,7 @@
 // The form for a connection or a purpose, and the question before a deletion.
 
-import { element, markField, request, say, t } from "./shared.js";
+import { byId, element, markField, request, say, t } from "./shared.js";
 
-const byId = (id) => document.getElementById(id);
 const presets = JSON.parse(byId("presets").textContent);
 const editor = byId("editor");
 const form = editor.querySelector("form");

@@ -1,8 +1,7 @@
 // The ledger: four plots over time, and the latest calls.
 
-import { element, request, shape, t } from "./shared.js";
+import { badge, byId, element, request, shape, t } from "./shared.js";
 
-const byId = (id) => document.getElementById(id);
 const TOP = 18;
 const HEIGHT = 64;
 let ledger;
@@ -119,7 +118,7 @@ function callRow({ id, at, connection, purpose, kind, outcome, errorCode, rule, 
     at.slice(5, 19).replace("T", " "),
     connection,
     kind === "health" ? t("check") : (purpose ?? "–"),
-    element("span", { class: `badge ${outcome === "ok" ? "good" : "warn"}` }, ending),
+    badge(outcome === "ok" ? "good" : "warn", ending),
     ms(usage?.latencyMs),
     count(usage?.inputTokens),
     dollars(usage?.costUsd),

@@ -2,9 +2,8 @@
 
 import { openConfirmation, openEditor } from "./dialogs.js";
 import { drawLedger, loadLedger } from "./ledger.js";
-import { element, onLanguage, poll, request, t } from "./shared.js";
+import { badge, byId, element, onLanguage, poll, request, t } from "./shared.js";
 
-const byId = (id) => document.getElementById(id);
 const KEY_TONES = { none: "plain", missing: "warn", unusable: "warn" };
 const checks = new Map();
 let settings;
@@ -35,7 +34,6 @@ function fill(section, items, whenEmpty) {
   byId(section).replaceChildren(...items);
 }
 
-const badge = (tone, text) => element("span", { class: `badge ${tone}` }, text);
 const hint = (...parts) => element("p", { class: "hint" }, parts.filter(Boolean).join(" · "));
 
 function quota({ callsPerHour: calls, inputTokensPerHour: tokens }) {
@@ -47,18 +45,13 @@ function quota({ callsPerHour: calls, inputTokensPerHour: tokens }) {
 
 function connectionItem(connection) {
   const { name, keySource, reference } = connection;
+  const source = badge(KEY_TONES[keySource] ?? "good", t(`source-${keySource}`));
   const verdict = element("p", { id: `verdict:${name}`, role: "status" });
   showCheck(verdict, checks.get(name));
   return item("connections", connection, { check: () => selfCheck(name) }, [
     element("h3", {}, name, " ", connection.isDefault ? badge("plain", t("default")) : null),
     hint(connection.model, connection.endpoint || connection.protocol, ...quota(connection.form)),
-    element(
-      "p",
-      {},
-      badge(KEY_TONES[keySource] ?? "good", t(`source-${keySource}`)),
-      " ",
-      reference && element("code", {}, reference),
-    ),
+    element("p", {}, source, " ", reference && element("code", {}, reference)),
     verdict,
   ]);
 }
