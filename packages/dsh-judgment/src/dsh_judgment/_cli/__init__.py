@@ -7,16 +7,7 @@ import click
 from dsh_judgment_contract import JudgmentError
 from dsh_support.terminal import Commands
 
-_MODULES = {
-    "ask": "ask",
-    "status": "status",
-    "health": "status",
-    "ledger": "ledger",
-    "batch": "batch",
-    "calibrate": "calibrate",
-    "console": "console",
-    "mcp": "mcp",
-}
+_NAMES = ("ask", "status", "health", "ledger", "batch", "calibrate", "console", "mcp")
 
 
 class _Commands(Commands):
@@ -26,17 +17,16 @@ class _Commands(Commands):
         return f"{error.code}: {error}" if isinstance(error, JudgmentError) else str(error)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_NAMES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if cmd_name not in _NAMES:
             return None
-        command: click.Command = getattr(
-            import_module(f".{_MODULES[cmd_name]}", __name__), cmd_name
-        )
+        module = "status" if cmd_name == "health" else cmd_name
+        command: click.Command = getattr(import_module(f".{module}", __name__), cmd_name)
         return command
 
 
-@click.group(cls=_Commands)
+@click.group(cls=_Commands, context_settings={"show_default": True})
 def main() -> None:
     """Strictly validated probabilities about any text or JSON."""

@@ -13,12 +13,12 @@ from dsh_judgment._client.routes import ConfigSource
 from dsh_judgment._config.formats import parse_json
 from dsh_judgment._questions.builders import choice, noul, score
 from dsh_judgment._questions.content import MAX_REQUEST_BYTES, too_large
-from dsh_judgment_contract import Question, State
+from dsh_judgment_contract import Question, Questions, State
 from dsh_support.files import decode_text
 from dsh_support.terminal import print_json
 
 from .bars import print_result
-from .options import EXISTING_FILE, config_options, json_option, read_questions, route_options
+from .options import EXISTING_FILE, config_options, json_option, questions_option, route_options
 
 _NAMED = re.compile(r"([\w.-]+)=(?!=)(.*)", re.DOTALL)
 
@@ -53,7 +53,7 @@ A question's NAME= may be left out. Where an item of a list holds a comma, separ
     metavar="NAME=PROMPT LOW,...,HIGH",
     help="A rating on a scale.",
 )
-@click.option("--questions", type=EXISTING_FILE, help="Questions by name, in JSON, TOML or YAML.")
+@questions_option()
 @config_options
 @route_options
 @click.option("--timeout-ms", type=int, help="A limit for the whole call.")
@@ -64,7 +64,7 @@ def ask(
     nouls: tuple[str, ...],
     choices: tuple[tuple[str, str], ...],
     scores: tuple[tuple[str, str], ...],
-    questions: Path | None,
+    questions: Questions,
     config: ConfigSource,
     purpose: str | None,
     connection: str | None,
@@ -72,7 +72,7 @@ def ask(
     as_json: bool,
 ) -> None:
     """Ask questions about STATE, or about a file, or about standard input."""
-    batch = dict(read_questions(questions)) if questions else {}
+    batch = dict(questions)
     for text in nouls:
         name, prompt = _name_and_prompt(text, batch)
         batch[name] = noul(prompt)

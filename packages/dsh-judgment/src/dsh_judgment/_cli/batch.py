@@ -13,12 +13,10 @@ from dsh_judgment._client.routes import ConfigSource
 from dsh_judgment._config.schema import MAX_TIMEOUT_MS
 from dsh_judgment._tools.batch.input import LINES_SUFFIXES, TABLE_SUFFIXES, Input
 from dsh_judgment._tools.batch.job import Summary, run_job
-from dsh_judgment_contract import JudgmentError
+from dsh_judgment_contract import JudgmentError, Questions
 from dsh_support.terminal import print_json
 
-from .options import EXISTING_FILE, config_options, json_option, read_questions, route_options
-
-_OUTPUT_SUFFIXES = (*LINES_SUFFIXES, *TABLE_SUFFIXES)
+from .options import FILE, config_options, json_option, questions_option, route_options
 
 _EXAMPLE = """\b
 Example:
@@ -34,19 +32,8 @@ Run the same command again to resume it.
     metavar="INPUT",
     type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
 )
-@click.option(
-    "--questions",
-    "questions_path",
-    type=EXISTING_FILE,
-    required=True,
-    help="Questions by name, in JSON, TOML or YAML.",
-)
-@click.option(
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    required=True,
-    help="A .jsonl, .csv or .tsv file.",
-)
+@questions_option(required=True)
+@click.option("--output", type=FILE, required=True, help="A .jsonl, .csv or .tsv file.")
 @click.option("--column", metavar="NAME", help="Judge this column, in place of the whole row.")
 @click.option("--delimiter", metavar="CHAR", help="Read INPUT as a table with this separator.")
 @config_options
@@ -55,21 +42,19 @@ Run the same command again to resume it.
     "--concurrency",
     type=click.IntRange(1, 1024),
     default=DEFAULT_CONCURRENCY,
-    show_default=True,
     help="The most requests in flight.",
 )
 @click.option(
     "--attempts",
     type=click.IntRange(1),
     default=DEFAULT_ATTEMPTS,
-    show_default=True,
     help="For each row, after timeouts and outages.",
 )
 @click.option("--timeout-ms", type=click.IntRange(1, MAX_TIMEOUT_MS), help="For each attempt.")
 @json_option
 def batch(
     path: Path,
-    questions_path: Path,
+    questions: Questions,
     output: Path,
     column: str | None,
     delimiter: str | None,
@@ -80,7 +65,6 @@ def batch(
     """Ask the same questions about each row of INPUT, which is JSON Lines or CSV."""
     delimiter = "\t" if delimiter == r"\t" else delimiter
     _check_usage(path, output, delimiter)
-    questions = read_questions(questions_path)
     with Client(config) as judge:
         settings = settings_of(judge, options["purpose"], options["connection"])
         run = plan(judge, questions, **options)
@@ -90,7 +74,7 @@ def batch(
 
 
 def _check_usage(path: Path, output: Path, delimiter: str | None) -> None:
-    if output.suffix.lower() not in _OUTPUT_SUFFIXES:
+    if output.suffix.lower() not in (*LINES_SUFFIXES, *TABLE_SUFFIXES):
         raise click.UsageError("--output must end in .jsonl, .csv or .tsv")
     if not output.parent.is_dir():
         raise click.UsageError(f"there is no folder {output.parent} for --output; create it")

@@ -51,15 +51,12 @@ def _shares(_: click.Context, __: click.Parameter, values: tuple[float, ...]) ->
     type=float,
     multiple=True,
     default=[0.9],
-    show_default=True,
     callback=_shares,
     help="The precision to find thresholds for. May be repeated.",
 )
 @click.option("--by", metavar="FIELD", help="Measure apart for each value of this field.")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Ask only N random rows.")
-@click.option(
-    "--concurrency", type=click.IntRange(1, 64), default=4, show_default=True, help="Calls at once."
-)
+@click.option("--concurrency", type=click.IntRange(1, 64), default=4, help="Calls at once.")
 @click.option(
     "--cache",
     type=click.Path(file_okay=False, path_type=Path),

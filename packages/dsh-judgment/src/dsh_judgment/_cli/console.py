@@ -7,14 +7,12 @@ import click
 from dsh_support.extras import needs
 from dsh_support.files import home_folder
 
+from .options import FILE
+
 
 @click.command()
-@click.option(
-    "--config",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="A TOML file to edit, in place of judgment.toml.",
-)
-@click.option("--port", type=int, default=3989, show_default=True, help="0 picks a free one.")
+@click.option("--config", type=FILE, help="A TOML file to edit, in place of judgment.toml.")
+@click.option("--port", type=int, default=3989, help="0 picks a free one.")
 def console(config: Path | None, port: int) -> None:
     """Edit connections, keys and purposes, and see the ledger, in a browser."""
     if config and config.suffix.lower() != ".toml":

@@ -1,6 +1,6 @@
 """`dsh-judgment ledger`: what was asked, what it cost and what went wrong."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -9,24 +9,20 @@ import click
 import msgspec
 
 from dsh_judgment._accounts.ledger.reader import Entry, read_ledger
-from dsh_judgment._accounts.ledger.totals import (
-    GROUPINGS,
-    Totals,
-    rejections_by_option_count,
-    total_by,
-)
+from dsh_judgment._accounts.ledger.totals import Totals, rejections_by_option_count, total_by
 from dsh_judgment._accounts.ledger.writer import ledger_folder
 from dsh_support.files import home_folder
 from dsh_support.terminal import print_json, print_table
 
 from .options import json_option
 
+_GROUPINGS = ("purpose", "connection", "model", "day")
 _DAY = click.DateTime(["%Y-%m-%d"])
 _MAX_TABLE_ROWS = 1000
 
 
 @click.command()
-@click.option("--by", type=click.Choice(list(GROUPINGS)), help="Group by this. [default: purpose]")
+@click.option("--by", type=click.Choice(_GROUPINGS), help="Group by this. [default: purpose]")
 @click.option("--unsettled", is_flag=True, help="List the calls that were sent but never settled.")
 @click.option("--find", metavar="ID", help="List calls by request id, call id or fingerprint.")
 @click.option("--rejections", is_flag=True, help="Show rejected replies by option count.")
@@ -62,7 +58,7 @@ def _matches(entry: Entry, wanted: str) -> bool:
 
 
 def _print_totals(entries: Iterable[Entry], by: str, as_json: bool) -> None:
-    groups = total_by(entries, GROUPINGS[by])
+    groups = total_by(entries, by)
     total = Totals()
     for group in groups.values():
         total.merge(group)
@@ -91,8 +87,7 @@ def _cells(group: Totals) -> list[object]:
     ]
 
 
-def _print_calls(entries: Iterable[Entry], as_json: bool) -> None:
-    entries = iter(entries)
+def _print_calls(entries: Iterator[Entry], as_json: bool) -> None:
     if as_json:
         # Written call by call, since one fingerprint can match a million of them.
         click.echo("[", nl=False)
@@ -109,27 +104,21 @@ def _print_calls(entries: Iterable[Entry], as_json: bool) -> None:
 
 
 def _call_cells(entry: Entry) -> list[object]:
-    row, settled = entry.dispatch or entry.row, entry.settled
+    row, settled = entry.row, entry.settled
     outcome = (settled.error_code or settled.outcome) if settled else "unsettled"
-    at = f"{row.at:%Y-%m-%d %H:%M:%S}"
+    at = f"{entry.began:%Y-%m-%d %H:%M:%S}"
     return [at, row.id, row.purpose, row.connection, outcome, settled and settled.request_id]
 
 
 def _print_rejections(sizes: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
         print_json(sizes)
-        return
-    print_table(
-        ["options", "replies", "rejected", "rate", "lowest sum", "mean", "highest", "rules"],
-        [
-            [
-                size["optionCount"],
-                size["replies"],
-                size["rejected"],
-                f"{size['rejectionRate']:.1%}",
-                *(size["sum"].values() if size["sum"] else [None] * 3),
-                ", ".join(size["rules"]) or None,
-            ]
-            for size in sizes
-        ],
-    )
+    else:
+        header = ["options", "replies", "rejected", "rate", "lowest sum", "mean", "highest"]
+        print_table([*header, "rules"], [_rejection_cells(size) for size in sizes])
+
+
+def _rejection_cells(size: dict[str, Any]) -> list[object]:
+    counts = size["optionCount"], size["replies"], size["rejected"]
+    sums = size["sum"].values() if size["sum"] else [None] * 3
+    return [*counts, f"{size['rejectionRate']:.1%}", *sums, ", ".join(size["rules"]) or None]

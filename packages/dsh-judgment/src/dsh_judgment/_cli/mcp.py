@@ -7,7 +7,7 @@ import click
 from dsh_judgment._client.clients import AsyncClient
 from dsh_judgment._client.routes import ConfigSource
 from dsh_judgment._questions.builders import noul
-from dsh_judgment._tools.mcp import skill
+from dsh_judgment._tools.mcp import SKILL
 from dsh_support.extras import needs
 
 from .options import config_options, route_options
@@ -26,7 +26,7 @@ def mcp(
     define it, else under mcp, else over the default connection.
     """
     if print_skill:
-        click.echo(skill(), nl=False)
+        click.echo(SKILL, nl=False)
         return
     with needs("The MCP server", "mcp>=2.4"):
         import anyio

@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from dsh_judgment._questions.checks import check_questions
 from dsh_judgment_contract import Questions
 from dsh_support.files import decode_text
 
+FILE = click.Path(dir_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -52,8 +53,10 @@ def route_options(command: Callable[..., None]) -> Callable[..., None]:
     return purpose(connection(command))
 
 
-def read_questions(path: Path) -> Questions:
+def _read_questions(_: click.Context, __: click.Parameter, path: Path | None) -> Questions:
     """A file that maps names to question dicts, checked."""
+    if path is None:
+        return {}
     try:
         document = parse_document(decode_text(path.read_bytes()), path)
     except ValueError as error:
@@ -64,3 +67,9 @@ def read_questions(path: Path) -> Questions:
             case {"kind": "choice", "prompt": prompt, "options": list(ids)}:
                 question.update(choice(prompt, ids))
     return check_questions(document).questions
+
+
+_QUESTIONS_HELP = "Questions by name, in JSON, TOML or YAML."
+questions_option = partial(
+    click.option, "--questions", type=EXISTING_FILE, callback=_read_questions, help=_QUESTIONS_HELP
+)

@@ -1,18 +1,14 @@
 """Adding calls up, in memory that does not grow with their number."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from math import ceil
 from typing import Any
 
 from .reader import Entry
+from .rows import RowUsage
 
-GROUPINGS: dict[str, Callable[[Entry], str | None]] = {
-    "purpose": lambda entry: entry.row.purpose,
-    "connection": lambda entry: entry.row.connection,
-    "model": lambda entry: entry.row.model,
-    "day": lambda entry: entry.began.date().isoformat(),
-}
+_UNKNOWN = RowUsage(None, None, 0, None)
 
 
 class Totals:
@@ -27,12 +23,7 @@ class Totals:
     def add(self, entry: Entry) -> None:
         self.calls += 1
         settled = entry.settled
-        if settled is None:
-            self.unsettled += 1
-            self.unknown_usage += 1
-            self.unknown_cost += 1
-            return
-        usage = settled.usage
+        usage = settled.usage if settled else _UNKNOWN
         if usage.input_tokens is None:
             self.unknown_usage += 1
         else:
@@ -43,13 +34,15 @@ class Totals:
             self.unknown_cost += 1
         else:
             self.cost_usd = (self.cost_usd or 0) + usage.cost_usd
-        if settled.outcome == "cancelled":
+        if settled is None:
+            self.unsettled += 1
+        elif settled.outcome == "cancelled":
             self.cancelled += 1
-            return
-        if settled.error_code is not None:
-            self.errors[settled.error_code] += 1
-        # Three significant digits keep the histogram small.
-        self._latencies[float(f"{usage.latency_ms:.3g}")] += 1
+        else:
+            if settled.error_code is not None:
+                self.errors[settled.error_code] += 1
+            # Three significant digits keep the histogram small.
+            self._latencies[float(f"{usage.latency_ms:.3g}")] += 1
 
     def latency_ms(self, percentile: int) -> float | None:
         """By nearest rank, over the calls that ran to their end."""
@@ -83,25 +76,19 @@ class Totals:
                 setattr(self, name, (getattr(self, name) or 0) + theirs)
 
 
-def total_by(
-    entries: Iterable[Entry], group_of: Callable[[Entry], str | None]
-) -> dict[str | None, Totals]:
+def total_by(entries: Iterable[Entry], by: str) -> dict[str | None, Totals]:
+    """`by` is `day`, or a field that both rows have."""
     groups: defaultdict[str | None, Totals] = defaultdict(Totals)
     for entry in entries:
-        groups[group_of(entry)].add(entry)
+        groups[str(entry.began.date()) if by == "day" else getattr(entry.row, by)].add(entry)
     return dict(sorted(groups.items(), key=lambda group: group[0] or ""))
-
-
-class _Rejections:
-    def __init__(self) -> None:
-        self.replies = 0
-        self.rules: Counter[str] = Counter()
-        self.sums: Counter[float] = Counter()
 
 
 def rejections_by_option_count(entries: Iterable[Entry]) -> list[dict[str, Any]]:
     """For each size of distribution: the replies that held one, and those rejected for it."""
-    sizes: defaultdict[int, _Rejections] = defaultdict(_Rejections)
+    replies: Counter[int] = Counter()
+    rules: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    sums: defaultdict[int, Counter[float]] = defaultdict(Counter)
     for entry in entries:
         settled = entry.settled
         if settled is None or not (settled.outcome == "ok" or settled.validation):
@@ -110,21 +97,20 @@ def rejections_by_option_count(entries: Iterable[Entry]) -> list[dict[str, Any]]
         counts = set(entry.dispatch.option_counts if entry.dispatch else ())
         if broken and broken.option_count is not None:
             counts.add(broken.option_count)
-            sizes[broken.option_count].rules[broken.rule] += 1
+            rules[broken.option_count][broken.rule] += 1
             if broken.sum is not None:
-                sizes[broken.option_count].sums[round(broken.sum, 4)] += 1
-        for count in counts:
-            sizes[count].replies += 1
+                sums[broken.option_count][round(broken.sum, 4)] += 1
+        replies.update(counts)
     return [
         {
             "optionCount": count,
-            "replies": size.replies,
-            "rejected": size.rules.total(),
-            "rejectionRate": size.rules.total() / size.replies,
-            "rules": dict(size.rules),
-            "sum": _spread(size.sums),
+            "replies": replies[count],
+            "rejected": rules[count].total(),
+            "rejectionRate": rules[count].total() / replies[count],
+            "rules": dict(rules[count]),
+            "sum": _spread(sums[count]),
         }
-        for count, size in sorted(sizes.items())
+        for count in sorted(replies)
     ]
 
 

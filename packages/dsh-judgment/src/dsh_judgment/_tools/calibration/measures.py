@@ -51,14 +51,13 @@ def measure(
 
 
 def _marks(examples: Sequence[Example], candidate: Candidate) -> dict[int, _Mark]:
-    marks = {}
-    for example in examples:
-        outcome = candidate.outcomes.get(example.line)
-        if outcome is None or isinstance(outcome, JudgmentError):
-            continue
-        if mark := _mark(outcome.answers[QUESTION_NAME], example.label):
-            marks[example.line] = mark
-    return marks
+    return {
+        example.line: mark
+        for example in examples
+        if (outcome := candidate.outcomes.get(example.line)) is not None
+        and not isinstance(outcome, JudgmentError)
+        and (mark := _mark(outcome.answers[QUESTION_NAME], example.label))
+    }
 
 
 def _mark(answer: Answer, label: Label) -> _Mark | None:
@@ -146,18 +145,15 @@ def _contest(ours: dict[int, _Mark], rival: Candidate, theirs: dict[int, _Mark])
 
 
 def _effort(candidate: Candidate, rows: int) -> Effort:
-    models = set()
+    models, live = set(), []
     first_errors: dict[str, str] = {}
     for line, outcome in sorted(candidate.outcomes.items()):
         if isinstance(outcome, JudgmentError):
             first_errors.setdefault(outcome.code, f"line {line}: {outcome}")
         else:
             models.add(outcome.model)
-    live = [
-        outcome
-        for outcome in candidate.outcomes.values()
-        if isinstance(outcome, JudgmentError) or outcome.source == "live"
-    ]
+        if isinstance(outcome, JudgmentError) or outcome.source == "live":
+            live.append(outcome)
     usages = [outcome.usage for outcome in live if outcome.usage]
     costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
     return Effort(

@@ -9,12 +9,9 @@ from .tables import share, subject, tables
 
 
 def render(report: Report, source: str) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__.rpartition(".")[0], "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
+    text = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     look = files("dsh_support").joinpath("pages/static/shared.css").read_text(encoding="utf-8")
-    return environment.get_template("report.html").render(
+    return environment.from_string(text).render(
         report=report, tables=tables(report), source=source, look=look, share=share, subject=subject
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from .figures import Advice, Cut, Effort, Measures, Report, Share
+from .figures import Advice, Effort, Measures, Report, Share
 
 _RULES = {"yes": "yes if p >= {}", "no": "no if p <= {}", "top": "pick if p >= {}"}
 
@@ -81,12 +81,9 @@ def _advice_cells(advice: Advice) -> Iterator[list[object]]:
         if cut is None:
             yield [basis, f"{rule.split()[0]}: none found", None, None, None]
         else:
-            yield [basis, rule.format(cut.threshold), *_cut_cells(cut)]
-
-
-def _cut_cells(cut: Cut) -> list[object]:
-    recall = None if cut.recall is None else f"{cut.recall:.1%}"
-    return [share(cut.precision), share(cut.coverage), recall]
+            recall = None if cut.recall is None else f"{cut.recall:.1%}"
+            shares = share(cut.precision), share(cut.coverage)
+            yield [basis, rule.format(cut.threshold), *shares, recall]
 
 
 def _contests(report: Report) -> Table:

@@ -2,11 +2,4 @@
 
 from importlib.resources import files
 
-
-def skill() -> str:
-    return files(__name__).joinpath("SKILL.md").read_text(encoding="utf-8")
-
-
-def instructions() -> str:
-    """The skill without its front matter."""
-    return skill().partition("\n---\n")[2].strip()
+SKILL = files(__name__).joinpath("SKILL.md").read_text(encoding="utf-8")

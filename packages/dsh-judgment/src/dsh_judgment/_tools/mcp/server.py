@@ -21,7 +21,7 @@ from dsh_judgment_contract import (
     Result,
 )
 
-from . import instructions
+from . import SKILL
 
 
 def _filled(text: str) -> str:
@@ -81,25 +81,45 @@ class Rated(_Judged):
     probabilities: dict[str, float] | None = Field(default=None, description="By level.")
 
 
-class _Tools:
-    def __init__(self, judge: AsyncJudge, purpose: str | None, connection: str | None) -> None:
-        self._judge = judge
-        self._purpose = purpose
-        self._connection = connection
+def build_server(client: AsyncJudge, purpose: str | None, connection: str | None) -> MCPServer:
+    _front_matter, _, instructions = SKILL.partition("\n---\n")
+    server = MCPServer("dsh-judgment", instructions=instructions.strip(), log_level="WARNING")
+    # Open-world, because the text goes to whichever server the connection names.
+    hints = ToolAnnotations(read_only_hint=True, open_world_hint=True)
 
-    async def check(self, text: _Text, claim: _Statement) -> Weighed:
+    def purpose_of(tool: str) -> str | None:
+        if purpose is not None or connection is not None:
+            return purpose
+        defined = client.status().purposes
+        return next((name for name in (f"mcp.{tool}", "mcp") if name in defined), None)
+
+    async def ask(tool: str, text: str, question: Question) -> Result:
+        tags = {"via": "mcp", "tool": tool}
+        try:
+            return await client.ask(
+                text,
+                {tool: question},
+                purpose=purpose_of(tool),
+                connection=connection,
+                attribution=tags,
+            )
+        except JudgmentError as error:
+            advice = "may help" if error.retryable else "with the same input will not help now"
+            raise ToolError(f"{error.code}: {error}. Calling again {advice}.") from error
+
+    async def check(text: _Text, claim: _Statement) -> Weighed:
         """Is this claim true of this text? Returns a separate judge model's probability."""
         question = noul(claim)
-        result = await self._ask("check", text, question)
+        result = await ask("check", text, question)
         answer = result.answer(question)
         if answer.kind == "abstain":
             return Weighed(abstained=True, reason=answer.reason, model=result.model)
         return Weighed(probability=answer.probability, model=result.model)
 
-    async def compare(self, text: _Text, question: _Prompt, candidates: _Candidates) -> Compared:
+    async def compare(text: _Text, question: _Prompt, candidates: _Candidates) -> Compared:
         """Which candidate fits this text best? Returns it, and each candidate's probability."""
         asked = choice(question, candidates)
-        result = await self._ask("compare", text, asked)
+        result = await ask("compare", text, asked)
         answer = result.answer(asked)
         if answer.kind == "abstain":
             return Compared(abstained=True, reason=answer.reason, model=result.model)
@@ -107,10 +127,10 @@ class _Tools:
             best=answer.option_id, probabilities=dict(answer.probabilities), model=result.model
         )
 
-    async def judge(self, text: _Text, question: _Prompt, levels: _Levels) -> Rated:
+    async def judge(text: _Text, question: _Prompt, levels: _Levels) -> Rated:
         """Rate this text on a scale. Returns the likeliest level, and each level's probability."""
         asked = score(question, levels)
-        result = await self._ask("judge", text, asked)
+        result = await ask("judge", text, asked)
         answer = result.answer(asked)
         if answer.kind == "abstain":
             return Rated(abstained=True, reason=answer.reason, model=result.model)
@@ -121,31 +141,6 @@ class _Tools:
             model=result.model,
         )
 
-    async def _ask(self, tool: str, text: str, question: Question) -> Result:
-        try:
-            return await self._judge.ask(
-                text,
-                {tool: question},
-                purpose=self._purpose_of(tool),
-                connection=self._connection,
-                attribution={"via": "mcp", "tool": tool},
-            )
-        except JudgmentError as error:
-            advice = "may help" if error.retryable else "with the same input will not help now"
-            raise ToolError(f"{error.code}: {error}. Calling again {advice}.") from error
-
-    def _purpose_of(self, tool: str) -> str | None:
-        if self._purpose is not None or self._connection is not None:
-            return self._purpose
-        defined = self._judge.status().purposes
-        return next((name for name in (f"mcp.{tool}", "mcp") if name in defined), None)
-
-
-def build_server(judge: AsyncJudge, purpose: str | None, connection: str | None) -> MCPServer:
-    server = MCPServer("dsh-judgment", instructions=instructions(), log_level="WARNING")
-    tools = _Tools(judge, purpose, connection)
-    # Open-world, because the text goes to whichever server the connection names.
-    hints = ToolAnnotations(read_only_hint=True, open_world_hint=True)
-    for tool in (tools.check, tools.compare, tools.judge):
+    for tool in (check, compare, judge):
         server.add_tool(tool, annotations=hints)
     return server
