@@ -12,7 +12,7 @@ PROJECT = nox.project.load_toml()
 PYTHONS = nox.project.python_versions(PROJECT)
 # The harness is a 320 MB runtime, so only its own session installs it.
 EXTRAS = sorted(PROJECT["project"]["optional-dependencies"].keys() - {"dsh"})
-OPT_IN = "llama or harness or install"
+OPT_IN = "llama or harness or install or agents or dsh_web"
 
 
 def install(session, *groups, extras=EXTRAS, options=()):
@@ -82,6 +82,22 @@ def harness(session):
     """Against the real DeepSeek Harness."""
     install(session, "test", "hosts", extras=[*EXTRAS, "dsh"])
     session.run("pytest", "-q", "-m", "harness", *session.posargs)
+
+
+@nox.session(default=False)
+def dsh_web(session):
+    """Against the real `dsh web`, in Chromium. It needs micromamba, to install Node."""
+    install(session, "test")
+    session.run("python", "-m", "tests.real.programs", "dsh")
+    session.run("pytest", "-q", "-m", "dsh_web", "tests/real", *session.posargs)
+
+
+@nox.session(default=False)
+def agents(session):
+    """Against the real Claude Agent SDK, Codex and Gemini CLI. It needs micromamba too."""
+    install(session, "test", "agents")
+    session.run("python", "-m", "tests.real.programs", "codex", "gemini")
+    session.run("pytest", "-q", "-m", "agents", "tests/real", *session.posargs)
 
 
 @nox.session(python="3.12", default=False)

@@ -6,8 +6,13 @@ from contextlib import ExitStack
 
 import pytest
 
-# Playwright's own flags already stop background networking, updates and sync.
-FLAGS = ["--disable-gpu", "--disable-quic"]
+# Playwright's own flags already stop background networking, updates and sync. Even so, Chromium
+# looks up hosts of its own accord, which the resolver rule ends.
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+]
 
 
 @pytest.fixture(scope="module")

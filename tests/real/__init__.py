@@ -1,0 +1,1 @@
+"""Other makers' programs, really run, against scripted models on loopback."""
