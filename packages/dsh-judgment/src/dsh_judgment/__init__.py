@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from dsh_judgment_contract import JudgmentError
 
+from ._answers.thresholds import Thresholds
 from ._client.clients import AsyncClient, Client
 from ._config.schema import (
     Config,
@@ -67,6 +68,7 @@ __all__ = [
     "Quota",
     "QuotaStore",
     "Retrying",
+    "Thresholds",
     "aask_many",
     "ask_many",
     "choice",

@@ -1,0 +1,25 @@
+"""From calibration's findings to the thresholds that are saved."""
+
+from collections.abc import Iterable, Mapping
+
+from dsh_judgment._answers.thresholds import Threshold, Thresholds, question_document
+from dsh_judgment._questions.checks import check_questions
+from dsh_judgment_contract import Questions
+
+from .figures import Advice
+
+
+def assured_thresholds(
+    model: str, precision: float, questions: Questions, advice: Mapping[str, Iterable[Advice]]
+) -> Thresholds:
+    """The assured cuts for one precision. A question that was not measured is left out."""
+    checked = check_questions(questions).checked
+    found = {}
+    for name, findings in advice.items():
+        cuts: dict[str, float] = {
+            each.side: each.assured.threshold
+            for each in findings
+            if each.wanted_precision == precision and each.assured
+        }
+        found[name] = Threshold(question_document(checked[name]), **cuts)
+    return Thresholds(model, precision, found)
