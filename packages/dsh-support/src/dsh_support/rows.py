@@ -1,11 +1,12 @@
-"""Reading a user's JSON Lines file one row at a time, however their editor saved it."""
+"""Reading a text file's lines, however an editor saved it, and JSON Lines of a known type."""
 
 import io
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -23,24 +24,14 @@ class RowError(ValueError):
 
 
 def row_error(path: StrPath, line: int, cause: str) -> RowError:
-    """For a fault that the caller finds in a row that did decode."""
     name = "standard input" if os.fspath(path) == "-" else os.fspath(path)
     return RowError(f"{name}, line {line}: {cause}")
 
 
 def read_rows(path: StrPath, row_type: type[T]) -> Iterator[tuple[int, T]]:
-    """Each row with its line number, counted from 1. The path `-` is standard input.
-
-    Takes UTF-8, UTF-16 and UTF-32, with any line ending, and passes over empty lines. Raises
-    `RowError` at the first bad row, and `OSError`.
-    """
+    """Each row with its line number. Raises `RowError` at the first bad row, and `OSError`."""
     decode = msgspec.json.Decoder(row_type).decode
-    for number, line in enumerate(read_lines(path), 1):
-        if len(line) > MAX_LINE_CHARS:
-            raise row_error(path, number, f"is longer than {MAX_LINE_CHARS:,} characters")
-        # Files joined with `cat` have a BOM at the start of each part.
-        if not (line := line.lstrip("\ufeff").strip()):
-            continue
+    for number, line in json_lines(path):
         try:
             row = decode(line)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
@@ -48,24 +39,44 @@ def read_rows(path: StrPath, row_type: type[T]) -> Iterator[tuple[int, T]]:
         yield number, row
 
 
-def read_lines(path: StrPath) -> Iterator[str]:
+def json_lines(
+    path: StrPath, encoding: str | None = None
+) -> Generator[tuple[int, str], None, None]:
+    """The lines that are not empty, each with its number, counted from 1."""
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if line := line.strip():
+            yield number, line
+
+
+def read_lines(path: StrPath, encoding: str | None = None) -> Generator[str, None, None]:
+    """The path `-` is standard input. With no `encoding`, takes UTF-8, UTF-16 and UTF-32."""
     piped = os.fspath(path) == "-"
     with nullcontext(sys.stdin.buffer) if piped else Path(path).open("rb") as source:
         data = io.BufferedReader(cast("io.RawIOBase", source))
         # Bad bytes are let through here so that the error can name their line.
-        encoding = json.detect_encoding(data.peek(4)[:4])
-        text = io.TextIOWrapper(data, encoding, errors="surrogateescape")
+        codec = encoding or json.detect_encoding(data.peek(4)[:4])
+        text = io.TextIOWrapper(data, codec, errors="surrogateescape")
+        number = 1
         try:
-            yield from iter(lambda: text.readline(MAX_LINE_CHARS + 1), "")
-        except UnicodeDecodeError:
-            raise RowError(f"{os.fspath(path)}: is not whole text; save it as UTF-8") from None
+            for line in iter(partial(text.readline, MAX_LINE_CHARS + 1), ""):
+                if len(line) > MAX_LINE_CHARS:
+                    raise row_error(path, number, f"is longer than {MAX_LINE_CHARS:,} characters")
+                if not line.isascii():
+                    line.encode()
+                    line = line.lstrip("\ufeff")  # Files joined with `cat` have several BOMs.
+                yield line
+                number += 1
+        except UnicodeError:
+            cause = (
+                f"is not {encoding or 'UTF-8'} text; save the file as UTF-8, or name its encoding "
+                "with --encoding, such as gbk or cp1252"
+            )
+            raise row_error(path, number, cause) from None
         finally:
             text.detach().detach()
 
 
 def _cause(error: Exception, line: str) -> str:
-    if isinstance(error, UnicodeError):
-        return "is not UTF-8 text; save the file as UTF-8"
     if isinstance(error, RecursionError):
         return "is nested too deeply"
     if isinstance(error, msgspec.ValidationError) and not line.startswith("["):

@@ -73,3 +73,40 @@ _QUESTIONS_HELP = "Questions by name, in JSON, TOML or YAML."
 questions_option = partial(
     click.option, "--questions", type=EXISTING_FILE, callback=_read_questions, help=_QUESTIONS_HELP
 )
+
+
+def _unique(_: click.Context, __: click.Parameter, columns: tuple[str, ...]) -> list[str]:
+    return list(dict.fromkeys(columns))
+
+
+column_option = click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="NAME",
+    callback=_unique,
+    help="Judge this column, in place of the whole row. Repeat it for an object of several.",
+)
+
+
+def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, column = map(str.strip, pair.partition("="))
+        if not name or (equals and not column):
+            raise click.BadParameter("write QUESTION=COLUMN, such as team=true_team")
+        if name in labels:
+            raise click.BadParameter(f"the question {name!r} is given twice")
+        labels[name] = column or name
+    return labels
+
+
+label_option = partial(
+    click.option,
+    "--label",
+    "labels",
+    multiple=True,
+    metavar="QUESTION=COLUMN",
+    callback=_label_columns,
+    help="The column with a question's right answers. May be repeated.",
+)

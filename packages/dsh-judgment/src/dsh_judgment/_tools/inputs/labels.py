@@ -1,0 +1,119 @@
+"""Reading labels as people type them. Every row is checked before the first is paid for."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias, assert_never
+
+import msgspec
+
+from dsh_judgment._errors import excerpt
+from dsh_judgment._questions.checks import option_text
+from dsh_judgment._questions.content import as_text
+from dsh_judgment_contract import JudgmentError, Question, Questions, State
+from dsh_support.rows import RowError
+from dsh_support.spelling import suggestion
+from dsh_support.tables import Row, Table, find_name
+
+from .states import is_blank, state_of
+
+Label: TypeAlias = bool | str | int
+"""A yes or no, the text of an option's id, or a level counted from 0."""
+
+_TRUTHS = dict.fromkeys(("true", "yes", "y", "1", "是"), True)
+_TRUTHS |= dict.fromkeys(("false", "no", "n", "0", "否"), False)
+# A table with a gap in a column of whole numbers exports them as 1.0.
+_WHOLE = re.compile(r"\s*([0-9]{1,9})(?:\.0+)?\s*")
+
+
+class Labelled(msgspec.Struct, frozen=True):
+    row: Row
+    state: State
+    labels: dict[str, Label]
+    """By question. It is never empty, and lacks the questions whose cells are."""
+
+
+def read_labelled(
+    table: Table, questions: Questions, columns: Sequence[str], labels: Mapping[str, str]
+) -> Iterator[Labelled]:
+    """The rows that have a label. `labels` gives each labelled question's column.
+
+    Raises `RowError`. The table should name both `columns` and the label columns.
+    """
+    withheld = list(labels.values())
+    for column in columns:
+        if find_name(column, withheld):
+            raise RowError(f"the column {column!r} holds labels, so it cannot be judged too")
+    for row, found in labels_by_row(table, table, questions, labels):
+        state = state_of(row, columns, withheld)
+        if isinstance(state, JudgmentError):
+            raise table.error(row, f"{state}; mend the row, or remove it")
+        yield Labelled(row, state, found)
+
+
+def labels_by_row(
+    table: Table, rows: Iterable[Row], questions: Questions, labels: Mapping[str, str]
+) -> Iterator[tuple[Row, dict[str, Label]]]:
+    """Those of a table's rows that have a label, each with its labels by question."""
+    for name in labels:
+        if name not in questions:
+            raise RowError(f"there is no question {name!r} to label; {suggestion(name, questions)}")
+    unlabelled = dict(labels)
+    for row in rows:
+        found = {}
+        for name, column in labels.items():
+            if is_blank(cell := row.cell(column)):
+                continue
+            try:
+                found[name] = parse_label(as_text(cell), questions[name])
+            except ValueError as error:
+                raise table.error(row, f"in the column {column!r}, {error}") from None
+            unlabelled.pop(name, None)
+        if found:
+            yield row, found
+    for column in unlabelled.values():
+        raise RowError(f"{table.name}: the column {column!r} is empty; fill in some labels")
+
+
+def parse_label(given: object, question: Question) -> Label:
+    """Raises `ValueError`."""
+    text = as_text(given)
+    plain = whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    if question["kind"] == "noul":
+        if (truth := _TRUTHS.get(plain.strip().lower())) is None:
+            raise ValueError(
+                f"the label of a noul must be true or false, or yes or no, not {excerpt(text)!r}"
+            )
+        return truth
+    if question["kind"] == "choice":
+        options = [option_text(option) for option in question["options"]]
+        if (option := find_name(text, options) or find_name(plain, options)) is None:
+            raise ValueError(
+                f"the label {excerpt(text)!r} is no option; {suggestion(text, options)}"
+            )
+        return option
+    if question["kind"] == "score":
+        levels = [as_text(level) for level in question["levels"]]
+        name = find_name(text, levels) or find_name(plain, levels)
+        named = None if name is None else levels.index(name)
+        if isinstance(given, str) and named is not None:
+            return named
+        return _position(plain, named, levels, typed=isinstance(given, str))
+    assert_never(question)
+
+
+def _position(text: str, named: int | None, levels: Sequence[str], *, typed: bool) -> int:
+    position = int(text) if _WHOLE.fullmatch(text) else None
+    if position is not None and named not in (None, position):
+        raise ValueError(
+            f'the label {text} could be a position or the level named "{text}"; '
+            "write each label as its level's name, in quotes"
+        )
+    # Where levels are named 1 to 5, a 0 among the names is a slip, and not the first level.
+    if typed and all(map(str.isdecimal, levels)):
+        raise ValueError(f"the label {excerpt(text)!r} is no level; {suggestion(text, levels)}")
+    if position is None or position >= len(levels):
+        raise ValueError(
+            f"the label of this score must be a level's text, or its position from 0 to "
+            f"{len(levels) - 1}, not {excerpt(text)!r}"
+        )
+    return position

@@ -1,0 +1,58 @@
+"""Reading CSV and its kin, as a spreadsheet exports them."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, islice
+
+from dsh_support.rows import MAX_LINE_CHARS, read_lines, row_error
+
+from .grid import HEAD_RECORDS, Record, filled, header_place, name_cells, named_in
+from .source import Row, Source
+
+# The first wins a tie: a semicolon file with decimal commas also splits evenly at its commas.
+_DELIMITERS = "\t;,|"
+_DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+
+
+def read_delimited(source: Source, named: Sequence[str], required: Sequence[str]) -> Iterator[Row]:
+    csv.field_size_limit(MAX_LINE_CHARS)
+    with closing(read_lines(source.path, source.encoding)) as lines:
+        sample, delimiter = list(islice(lines, HEAD_RECORDS)), source.delimiter
+        if sample and (declared := _DECLARED.fullmatch(sample[0])):
+            delimiter, sample[0] = delimiter or declared[1], ""
+        records = _records(source, chain(sample, lines), delimiter or _delimiter_of(sample, named))
+        head = list(islice(records, HEAD_RECORDS))
+        start = header_place([cells for _, cells in head], named)
+        yield from name_cells(source.name, head[start:], records, required)
+
+
+def _delimiter_of(sample: list[str], named: Sequence[str]) -> str:
+    """The one that shows the named columns, and splits the most rows as it splits the header."""
+
+    def fit(delimiter: str) -> tuple[int, bool, int, int]:
+        split = csv.reader(sample, delimiter=delimiter, skipinitialspace=True)
+        rows = [cells for cells in split if filled(cells)] or [[""]]
+        rows = rows[header_place(rows, named) :]
+        found, widths = named_in(rows[0], named), list(map(len, rows))
+        if widths[0] > 1:
+            return found, True, widths.count(widths[0]), widths[0]
+        # A first line that is not split is a single column's name, or a title above a table.
+        rest = set(widths[1:])
+        return found, False, len(widths) > 2 and len(rest) == 1 and rest != {1}, delimiter == ","
+
+    return max(_DELIMITERS, key=fit)
+
+
+def _records(source: Source, lines: Iterable[str], delimiter: str) -> Iterator[Record]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            if cells and (cells[0].strip() or filled(cells)):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        cause = f"is not valid CSV ({error}); close each quote, and double those inside a cell"
+        raise row_error(source.path, line, cause) from None

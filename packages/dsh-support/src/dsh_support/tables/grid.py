@@ -1,0 +1,85 @@
+"""From lines of cells to rows: finding the header, and naming each cell."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+from typing import TypeAlias
+
+from dsh_support.rows import RowError
+from dsh_support.spelling import suggestion
+
+from .source import Row, find_name
+
+Record: TypeAlias = tuple[int, list[str]]
+"""The line on which some cells start, and the cells, of which at least one is filled."""
+
+HEAD_RECORDS = 50
+"""How many records may hold the header."""
+
+
+def filled(cells: Iterable[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def named_in(cells: Sequence[str], named: Sequence[str]) -> int:
+    folded = {cell.strip().casefold() for cell in cells}
+    return sum(name.strip().casefold() in folded for name in named)
+
+
+def header_place(head: Sequence[Sequence[str]], named: Sequence[str]) -> int:
+    """The first record with the most named columns. Those above it are titles."""
+
+    def evidence(place: int) -> int:
+        found, width = named_in(head[place], named), filled(head[place])
+        # Below a line that is as full, a single name is more likely a cell that happens to match.
+        by_chance = found == 1 and place and filled(head[place - 1]) >= max(width, 2)
+        return 0 if by_chance else found
+
+    return max(range(len(head)), key=evidence, default=0)
+
+
+def name_cells(
+    file: str, head: Sequence[Record], rest: Iterable[Record], required: Sequence[str]
+) -> Iterator[Row]:
+    """`head` starts at the header, and `rest` follows it."""
+    if not head:
+        return
+    names = _column_names(file, head)
+    for column in required:
+        if find_name(column, names) is None:
+            # The first line may be a title, so the names are taken from the widest.
+            widest = max((cells for _, cells in head), key=filled)
+            likely = names if filled(names) > 1 else widest
+            raise no_column(file, column, [name.strip() for name in likely if name.strip()])
+    whole_width = len(names) if all(names) else None
+    for records in (head[1:], rest):
+        for line, cells in records:
+            if len(cells) == whole_width:
+                yield Row(line, dict(zip(names, cells)))  # noqa: B905 - `strict` is slow
+                continue
+            pairs = list(zip_longest(names, cells, fillvalue=""))
+            if any(cell.strip() for name, cell in pairs if not name):
+                raise RowError(
+                    f"{file}, line {line}: has a cell under no name in the header on line "
+                    f"{head[0][0]}; if that is a title, remove it or name a column below it. "
+                    "Otherwise name each column, and quote cells that hold the separator "
+                    "(--delimiter sets it)"
+                )
+            yield Row(line, {name: cell for name, cell in pairs if name})
+
+
+def no_column(file: str, column: str, names: Sequence[str]) -> RowError:
+    if not names:
+        return RowError(f"{file}: has no rows with keys; leave out --column to use whole rows")
+    return RowError(f"{file}: has no column {column!r}; {suggestion(column, names)}")
+
+
+def _column_names(file: str, head: Sequence[Record]) -> list[str]:
+    line, header = head[0]
+    names = [name.strip() for name in header]
+    if not names[0] and any(cells[0].strip() for _, cells in head):
+        names[0] = "(index)"  # pandas leaves this one unnamed
+    for name, count in Counter(names).items():
+        if name and count > 1:
+            raise RowError(f"{file}, line {line}: names the column {name!r} twice; rename one")
+    return names

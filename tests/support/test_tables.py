@@ -1,0 +1,194 @@
+import csv
+import datetime
+import io
+import json
+import random
+import sys
+import tracemalloc
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from dsh_support.extras import MissingExtraError
+from dsh_support.rows import RowError
+from dsh_support.tables import Source, Table
+
+CLEAN = 'id,text\n1,"Jam, again; twice"\n2,"Two\nlines"\n3,打印机\n'
+ROWS = [
+    {"id": "1", "text": "Jam, again; twice"},
+    {"id": "2", "text": "Two\nlines"},
+    {"id": "3", "text": "打印机"},
+]
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def read(name, content=None, named=(), **options):
+    if content is not None:
+        Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return list(Table(Source(name, **options), named))
+
+
+def values(*arguments, **options):
+    return [row.value for row in read(*arguments, **options)]
+
+
+def workbook():
+    pytest.importorskip("python_calamine")
+    return pytest.importorskip("xlsxwriter").Workbook("in.xlsx")
+
+
+def write_table(sheet, top=0, left=0):
+    for line, cells in enumerate([["id", "text"], *([int(r["id"]), r["text"]] for r in ROWS)]):
+        sheet.write_row(top + line, left, cells)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "lines"),
+    [
+        ("in.csv", CLEAN, [2, 3, 5]),
+        ("in.csv", f"Tickets, in May\nBy Ann\n\n{CLEAN}", [5, 6, 8]),
+        ("in.csv", "Tickets;\n" + CLEAN.replace(",", ";").replace("Jam;", "Jam,"), [3, 4, 6]),
+        ("in.jsonl", "\n\n".join(map(json.dumps, ROWS)), [1, 3, 5]),
+        ("in.jsonl", json.dumps(ROWS), [1, 1, 1]),
+        ("in.json", "\n" + json.dumps(ROWS, indent=2), [3, 7, 11]),
+    ],
+)
+def test_each_format_gives_the_same_rows_with_their_lines(name, content, lines):
+    rows = read(name, content, ["Text"])
+    assert [(row.line, row.value) for row in rows] == list(zip(lines, ROWS, strict=True))
+    assert rows[2].cell("Text") == "打印机"
+
+
+def test_random_tables_come_back_as_they_were_written():
+    chance = random.Random(1)
+    for _ in range(200):
+        names = [f"c{n}" for n in range(chance.randint(2, 5))]
+        rows = [
+            {name: "x" + "".join(chance.choices('a ,;\t|"\né', k=5)) for name in names}
+            for _ in range(chance.randint(1, 70))
+        ]
+        text = io.StringIO("A title\n" * chance.randint(0, 2))
+        text.seek(0, io.SEEK_END)
+        writer = csv.DictWriter(text, names, delimiter=chance.choice(",;\t|"))
+        writer.writeheader()
+        writer.writerows(rows)
+        assert values("in.csv", text.getvalue(), [chance.choice(names)]) == rows
+
+
+def test_another_encoding_is_read_only_when_named():
+    with pytest.raises(RowError, match=r"line 5: is not UTF-8.*--encoding"):
+        read("in.csv", CLEAN.encode("gbk"))
+    assert values("in.csv", encoding="gbk") == ROWS
+    assert values("in.csv", CLEAN.encode("utf-8-sig"), encoding="utf-8") == ROWS
+
+
+def test_lists_on_their_own_lines_are_rows():
+    assert values("in.json", '["a"]\n["b"]\n') == [["a"], ["b"]]
+    assert values("in.jsonl", '["a", "b"]\n') == [["a", "b"]]
+    assert values("in.json", '["a", "b"]\n') == ["a", "b"]
+
+
+@pytest.mark.parametrize("layout", ["{}", "[\n{}]"])
+def test_numbers_can_be_written_back_as_they_came(layout):
+    text = '{"a":12345678901234567.89,"b":[1.10,1e3],"c":123456789012345678901234567890}'
+    (row,) = read("in.json", layout.format(text))
+    assert msgspec.json.encode(row.exact()).decode() == text
+    assert row.value["b"] == [1.1, 1000]
+
+
+@pytest.mark.parametrize("layout", ["{}\n{}\n{}", "[{},\n{},\n{}]"])
+def test_a_fault_of_one_row_spares_the_others(layout):
+    rows = read("in.json", layout.format(r'{"a": "cut \ud83d"}', '{"a": NaN}', '{"a": "b"}'))
+    assert [row.exact() for row in rows] == [{"a": "cut \ufffd"}, {"a": None}, {"a": "b"}]
+    assert ("surrogate" in rows[0].fault, "NaN" in rows[1].fault, rows[2].fault) == (1, 1, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("in.csv", "id,kind\n1,text\n2,b\n", "no column 'text'"),
+        ("in.csv", "Tickets\nid,texts\n1,a\n", "did you mean 'texts'"),
+        ("in.csv", "id,text\n1,a, b\n", "line 2: has a cell under no name"),
+        ("in.csv", "id,text\n", "has no rows"),
+        ("in.jsonl", '{"texts": 1}', "did you mean 'texts'"),
+        ("in.jsonl", '{"text": 1}\n{"text":', "line 2: is not valid JSON"),
+        ("in.json", '[{"text": 1},\n\n{"text": 2}', "line 3: is not valid JSON"),
+        ("in.json", '[\n{"text": 1}]\n[]', "line 3: is not valid JSON"),
+        ("in.json", "[]", "has no rows"),
+        pytest.param("in.json", "[" * 500_000, "nested too deeply", id="deep"),
+        ("in.txt", "id,text\n1,a\n", "give --delimiter"),
+        ("in.parquet", "", "save it as"),
+    ],
+)
+def test_a_fault_of_the_file_is_named(name, content, cause):
+    with pytest.raises(RowError, match=cause):
+        read(name, content, ["text"])
+
+
+@pytest.mark.parametrize(("name", "line"), [("in.csv", "a,b\n"), ("in.jsonl", '{"a": "b"}\n')])
+def test_memory_does_not_grow_with_the_file(name, line):
+    Path(name).write_text(line * 50_000)
+    tracemalloc.start()
+    count = sum(1 for _ in Table(Source(name)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count >= 49_999
+    assert peak < 500_000
+
+
+def test_cells_of_a_workbook_read_as_they_show():
+    with workbook() as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, list("abcdefghi"))
+        sheet.write_row(1, 0, [1234567890123, 0.1 + 0.2, True, "007"])
+        sheet.write(1, 4, datetime.date(2026, 5, 4), book.add_format({"num_format": "dd/mm/yy"}))
+        moment = datetime.datetime.fromisoformat("2026-05-04 09:30")
+        sheet.write(1, 5, moment, book.add_format({"num_format": "d mmm hh:mm"}))
+        sheet.write(1, 6, 1.5, book.add_format({"num_format": "[h]:mm:ss"}))
+        sheet.write_formula(1, 7, "=1+1", None, 2)
+        sheet.write_formula(1, 8, "=NA()", None, "#N/A")
+    assert list(values("in.xlsx")[0].values()) == [
+        *("1234567890123", "0.3", "TRUE", "007", "2026-05-04", "2026-05-04 09:30:00"),
+        *("36:00:00", "2", "#N/A"),
+    ]
+
+
+def test_a_merged_title_is_passed_over_and_a_merged_cell_belongs_to_each_row():
+    with workbook() as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range("C2:E3", "Tickets")
+        write_table(sheet, top=4, left=2)
+        sheet.write("E5", "team")
+        sheet.merge_range("E6:E7", "it")
+    teams = zip(ROWS, ["it", "it", ""], strict=True)
+    assert values("in.xlsx") == [row | {"team": team} for row, team in teams]
+    assert [row.line for row in read("in.xlsx")] == [6, 7, 8]
+
+
+def test_the_sheet_is_the_one_named_or_the_first_visible_with_the_columns():
+    with workbook() as book:
+        book.add_worksheet("Empty")
+        hidden = book.add_worksheet("Old")
+        hidden.write_column(0, 0, ["text", "stale"])
+        hidden.hide()
+        book.add_worksheet("Notes").write_column(0, 0, ["note", "a"])
+        write_table(book.add_worksheet("Tickets"))
+    assert values("in.xlsx", named=["text"]) == values("in.xlsx", sheet="tickets") == ROWS
+    assert values("in.xlsx") == [{"note": "a"}]
+    with pytest.raises(RowError, match="no sheet 'Ticket'; did you mean 'Tickets'"):
+        read("in.xlsx", sheet="Ticket")
+    with pytest.raises(RowError, match="leave out --sheet"):
+        read("in.csv", CLEAN, sheet="Tickets")
+    with pytest.raises(RowError, match="save it again"):
+        read("in.xlsx", b"PK")
+
+
+def test_a_workbook_names_the_package_that_it_needs(monkeypatch):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    with pytest.raises(MissingExtraError, match="pip install python-calamine"):
+        read("in.xlsx", b"PK")
