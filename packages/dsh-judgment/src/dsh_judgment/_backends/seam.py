@@ -26,6 +26,8 @@ class Request(msgspec.Struct):
     """The state and the batch as JSON: what is fingerprinted, and what a server is sent."""
     timeout_s: float
     key: Key | None
+    is_probe: bool = False
+    """Whether this is a health check."""
     abandoned: Event | None = None
     """For a backend that runs in a thread: set when nobody waits for the answer any more."""
 

@@ -8,6 +8,7 @@ from dsh_judgment._config.schema import ProtocolName, Settings
 from dsh_judgment._errors import extras_installed, failure
 from dsh_support.extras import needs
 
+from .fitted import open_fitted
 from .http import AsyncHttpBackend, HttpBackend
 from .local import open_local
 from .seam import AsyncBackend, Backend, Claimed, Request
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 B = TypeVar("B")
 H = TypeVar("H")
 
-IN_PROCESS: dict[ProtocolName, Callable[[], Backend]] = {"local": open_local}
+IN_PROCESS: dict[ProtocolName, Callable[[], Backend]] = {"local": open_local, "fitted": open_fitted}
 """Any other protocol is a server's."""
 _FAST = ('transport = "fast"', "pycurl>=7.47")
 

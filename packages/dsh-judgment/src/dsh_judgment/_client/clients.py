@@ -23,7 +23,7 @@ class Overrides(TypedDict, total=False):
     """The fields of a `Connection` that `preset` can replace."""
 
     base_url: str
-    model: str
+    model: StrPath
     credential_ref: str
     timeout_ms: int
     argmax_tolerance: float

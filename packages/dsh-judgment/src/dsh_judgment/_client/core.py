@@ -77,7 +77,8 @@ class Core:
         timeout_s = (settings.timeout_ms if timeout_ms is None else _checked_ms(timeout_ms)) / 1000
         if attribution is not None:
             attribution = _checked_attribution(attribution)
-        request = Request(settings, state, batch, body, timeout_s, self._router.key(settings))
+        key = self._router.key(settings)
+        request = Request(settings, state, batch, body, timeout_s, key, kind == "health")
         ledger = self._ledger if route.config.ledger.enabled else None
         store = route.config.quota_store
         counts = (self._counts.get(store) or self._open_counts(store)) if route.limits else None

@@ -15,6 +15,7 @@ from dsh_judgment._backends.protocols import protocol_of
 from dsh_judgment._backends.protocols.host_model import what_is_asked
 from dsh_judgment._config.checks import CheckedConfig, check_config
 from dsh_judgment._config.environment import Variables, with_environment
+from dsh_judgment._config.fitted import FittedFolders
 from dsh_judgment._config.formats import parse_document, parser_for
 from dsh_judgment._config.schema import Config, Quota, Settings
 from dsh_judgment._errors import failure
@@ -63,6 +64,7 @@ class Routes:
         self.config = config = checked.config
         self._checked = checked
         self._variables = Variables(checked.connections.values())
+        self._fitted = FittedFolders(checked.connections.values())
         self._followed: tuple[object, Routes | None] = (None, None)
         kept = earlier.targets if earlier else {}
         self.targets: dict[str, Target] = {
@@ -81,13 +83,17 @@ class Routes:
             self._routes[None, None] = self._routes[None, default]
 
     def followed(self, credentials: Credentials) -> "Routes":
-        """These routes, with the present values of variables such as `OPENAI_BASE_URL`."""
-        if not self._variables.keys:
+        """These routes, as variables such as `OPENAI_BASE_URL` and fitted folders now have them."""
+        if not (self._variables.keys or self._fitted.folders):
             return self
-        stamp, (last_stamp, routes) = self._variables.stamp(), self._followed
+        stamp = self._variables.stamp(), self._fitted.stamp()
+        last_stamp, routes = self._followed
         if stamp != last_stamp:
             given = self._checked.connections
-            now = {name: with_environment(each, credentials) for name, each in given.items()}
+            now = {
+                name: self._fitted.with_name(with_environment(each, credentials))
+                for name, each in given.items()
+            }
             if now == given:
                 routes = None
             elif routes is None or now != routes._checked.connections:
@@ -229,5 +235,7 @@ def _camel_keys(fields: Mapping[str, object]) -> dict[str, object]:
         first, *rest = str(key).split("_")
         # The keys of an extra body are the server's, and stay as they are.
         inner = _camel_keys(value) if isinstance(value, Mapping) and key != "extra_body" else value
+        if isinstance(inner, os.PathLike):
+            inner = os.fspath(inner)
         spelled[first + "".join(map(str.title, rest))] = inner
     return spelled

@@ -5,6 +5,7 @@ Every function raises `ValueError`. No message repeats a value that could be a k
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import msgspec
@@ -16,6 +17,7 @@ from dsh_support.credentials import check_reference
 from dsh_support.spelling import suggestion, unknown_keys
 from dsh_support.vendors.urls import check_url, shown_url
 
+from .fitted import NAME_PREFIX
 from .presets import MODEL_VARIABLES, PRESETS
 from .schema import Config, Connection, Probabilities, ProtocolName, Purpose, Settings, Transport
 
@@ -153,7 +155,8 @@ def _settle(name: str, given: Connection, served: bool) -> Settings:
         raise FieldError(f"set a preset, or a protocol ({', '.join(_WORDS['protocol'])})", "preset")
     model = connection.model or (PRESETS["local"].model if protocol == "local" else None)
     if not model:
-        raise FieldError("set a model", "model")
+        hint = ": the folder that `fit` wrote" if protocol == "fitted" else ""
+        raise FieldError(f"set a model{hint}", "model")
     if connection.probabilities and protocol != "host-model":
         raise ValueError("probabilities applies only to the host-model protocol; remove it")
     if connection.extra_body and protocol != "host-model":
@@ -183,6 +186,10 @@ def _settle(name: str, given: Connection, served: bool) -> Settings:
         timeout_ms=connection.timeout_ms or usual_ms,
         argmax_tolerance=ARGMAX_TOLERANCE if tolerance is None else tolerance,
     )
+    if protocol == "fitted":
+        fields["folder"] = str(Path(model).expanduser().absolute())
+        # A new fit may be saved between choosing the route and loading the folder.
+        fields["expect_model"] = connection.expect_model or f"{NAME_PREFIX}*"
     return Settings(name=name, endpoint=shown_url(base_url), **fields)
 
 

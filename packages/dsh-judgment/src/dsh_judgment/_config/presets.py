@@ -44,6 +44,7 @@ PRESETS: dict[PresetName, Connection] = {
         timeout_ms=_SLOW_START_MS,
     ),
     "local": Connection(protocol="local", model="google/flan-t5-base"),
+    "fitted": Connection(protocol="fitted"),
 }
 
 MODEL_VARIABLES: dict[PresetName, str] = {"typesafe": "TYPESAFE_DEFAULT_MODEL"}

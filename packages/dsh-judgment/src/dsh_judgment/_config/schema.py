@@ -4,8 +4,10 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
-ProtocolName: TypeAlias = Literal["system-one", "openai-decisions", "host-model", "local"]
-PresetName: TypeAlias = Literal["typesafe", "openai", "openrouter", "ollama", "llama-cpp", "local"]
+ProtocolName: TypeAlias = Literal["system-one", "openai-decisions", "host-model", "local", "fitted"]
+PresetName: TypeAlias = Literal[
+    "typesafe", "openai", "openrouter", "ollama", "llama-cpp", "local", "fitted"
+]
 Transport: TypeAlias = Literal["default", "fast"]
 Probabilities: TypeAlias = Literal["json", "logprobs"]
 
@@ -112,6 +114,8 @@ class Settings(Connection, frozen=True, kw_only=True):
     model: str
     timeout_ms: int
     argmax_tolerance: float
+    folder: str = ""
+    """Where a fitted judge is kept. Its `model` becomes the name that is found there."""
     followed_path: str | None = None
     """If a variable such as `OPENAI_BASE_URL` may move the endpoint, what is added to its URL."""
     model_variable: str | None = None

@@ -1,10 +1,13 @@
 """Finding a model, and converting it once however many processes ask."""
 
 import hashlib
+import os
 import re
 import shutil
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 from huggingface_hub import constants
@@ -12,35 +15,62 @@ from huggingface_hub import constants
 from dsh_judgment._errors import failure
 from dsh_support.text import one_line
 
+from . import conversion
+
 FORMAT = 1
 """Part of each converted folder's name. Raise it whenever `conversion` writes something else."""
 
-_CHECKPOINT_FILES = ["config.json", "tokenizer.json", "model*.safetensors"]
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
-def converted_model(model: str) -> Path:
+class Family(NamedTuple):
+    """A kind of checkpoint. Both functions raise `UnsupportedModelError`."""
+
+    role: str
+    """What messages call the model."""
+    name: str
+    example: str
+    files: Sequence[str]
+    check: Callable[[Path], object]
+    """Looks at config.json alone."""
+    convert: Callable[[Path, Path], None]
+    suffix: str
+    """Ends a converted folder's name, and differs between families and their formats."""
+
+
+FLAN_T5 = Family(
+    "the local model",
+    "FLAN-T5 checkpoint",
+    "google/flan-t5-base",
+    ("config.json", "tokenizer.json", "model*.safetensors"),
+    conversion.read_architecture,
+    conversion.convert,
+    f"v{FORMAT}",
+)
+
+
+def converted_model(model: str, family: Family = FLAN_T5) -> Path:
     """The converted form of a Hugging Face id or a folder. Once it exists, no network is used."""
-    folder = _checkpoint_folder(model)
+    folder = _checkpoint_folder(model, family)
     # Not under the home folder, so that a test with a temporary one converts nothing again.
-    target = Path(constants.HF_ASSETS_CACHE, "dsh-judgment", _cache_name(model, folder))
+    target = Path(constants.HF_ASSETS_CACHE, "dsh-judgment", _cache_name(model, family, folder))
     try:
         if not target.is_dir():
             target.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{target}.lock"):
                 if not target.is_dir():
-                    _build(model, folder, target)
+                    _build(model, family, folder, target)
     except OSError as error:
         raise failure(
             "not-configured",
             "resolve",
-            f"the local model {model!r} cannot be converted into {target.parent}: {error}; "
+            f"{family.role} {model!r} cannot be converted into {target.parent}: {error}; "
             "set HF_ASSETS_CACHE to a writable folder with room for it",
         ) from error
     return target
 
 
-def _checkpoint_folder(model: str) -> Path | None:
+def _checkpoint_folder(model: str, family: Family) -> Path | None:
     """The folder that `model` names, or None for a Hugging Face id."""
     folder = Path(model).expanduser()
     if folder.is_dir():
@@ -49,58 +79,59 @@ def _checkpoint_folder(model: str) -> Path | None:
         raise failure(
             "not-configured",
             "resolve",
-            f"the local model {model!r} is neither a folder nor a Hugging Face id "
-            "such as 'google/flan-t5-base'",
+            f"{family.role} {model!r} is neither a folder nor a Hugging Face id "
+            f"such as {family.example!r}",
         )
     return None
 
 
-def _cache_name(model: str, folder: Path | None) -> str:
+def _cache_name(model: str, family: Family, folder: Path | None) -> str:
     if folder is None:
-        return f"{model.replace('/', '--')}.v{FORMAT}"
+        return f"{model.replace('/', '--')}.{family.suffix}"
     # A folder that is trained again must not get the answers of its earlier weights.
-    files = sorted(file for pattern in _CHECKPOINT_FILES for file in folder.glob(pattern))
+    files = sorted(file for pattern in family.files for file in folder.glob(pattern))
     stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return f"{folder.name}-{hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]}.v{FORMAT}"
+    return f"{folder.name}-{hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]}.{family.suffix}"
 
 
-def _build(model: str, folder: Path | None, target: Path) -> None:
+def _build(model: str, family: Family, folder: Path | None, target: Path) -> None:
     """The target appears in one rename, so an interrupted conversion is never loaded."""
-    from .conversion import UnsupportedModelError, convert, read_architecture
-
     draft = Path(f"{target}.draft")
     shutil.rmtree(draft, ignore_errors=True)  # left by a process that was killed
     draft.mkdir()
     try:
         if folder is None:
             # The small file first, so that a model of another kind is refused before its weights.
-            read_architecture(_download(model, ["config.json"]))
+            family.check(_download(model, family, ["config.json"]))
             _tell(f"Fetching {model} from Hugging Face; later runs need no network.")
-            folder = _download(model, _CHECKPOINT_FILES)
+            folder = _download(model, family, family.files)
             _tell(f"Converting it, once, into {target}")
-        convert(folder, draft)
+        family.convert(folder, draft)
+        for path in draft.iterdir():
+            with path.open("rb+") as file:
+                os.fsync(file)
         draft.rename(target)
-    except UnsupportedModelError as error:
+    except conversion.UnsupportedModelError as error:
         raise failure(
             "not-configured",
             "resolve",
-            f"the local model {model!r} is not a FLAN-T5 checkpoint with config.json, "
+            f"{family.role} {model!r} is not a {family.name} with config.json, "
             f"tokenizer.json and model.safetensors: {error}",
         ) from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _download(model: str, files: list[str]) -> Path:
+def _download(model: str, family: Family, files: Sequence[str]) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(snapshot_download(model, allow_patterns=files))
+        return Path(snapshot_download(model, allow_patterns=list(files)))
     except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
         raise failure(
             "not-configured",
             "resolve",
-            f"the local model {model!r} is not a folder and cannot be downloaded from Hugging "
+            f"{family.role} {model!r} is not a folder and cannot be downloaded from Hugging "
             f"Face; check its name and the network, or name a folder: {one_line(str(error))}",
         ) from error
 

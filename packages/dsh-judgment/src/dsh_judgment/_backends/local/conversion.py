@@ -1,6 +1,5 @@
 """Turning a FLAN-T5 checkpoint into an int8 CTranslate2 model, without torch."""
 
-import os
 from pathlib import Path
 from typing import Any, Literal
 
@@ -41,7 +40,7 @@ def read_architecture(checkpoint: Path) -> Architecture:
 def convert(checkpoint: Path, target: Path) -> None:
     architecture = read_architecture(checkpoint)
     tokenizer, pieces = _read_tokenizer(checkpoint)
-    weights = _Weights(checkpoint)
+    weights = Weights(checkpoint)
     spec = TransformerSpec.from_config(
         (architecture.num_layers, architecture.num_decoder_layers),
         architecture.num_heads,
@@ -77,9 +76,6 @@ def convert(checkpoint: Path, target: Path) -> None:
     spec.optimize(quantization="int8")
     spec.save(str(target))
     (target / "tokenizer.json").write_bytes(tokenizer)
-    for path in target.iterdir():
-        with path.open("rb+") as file:
-            os.fsync(file)
 
 
 def _read_tokenizer(checkpoint: Path) -> tuple[bytes, list[str]]:
@@ -98,7 +94,7 @@ def _read_tokenizer(checkpoint: Path) -> tuple[bytes, list[str]]:
     return msgspec.json.encode(tokenizer), pieces
 
 
-class _Weights:
+class Weights:
     def __init__(self, checkpoint: Path) -> None:
         self._tensors: dict[str, NDArray[Any]] = {}
         for file in sorted(checkpoint.glob("model*.safetensors")):
@@ -109,10 +105,10 @@ class _Weights:
                     f"{file.name} is damaged, or does not hold floats ({error})"
                 ) from error
 
-    def take(self, *names: str) -> NDArray[np.float32]:
+    def take(self, *names: str, part: str = "weight") -> NDArray[np.float32]:
         """The named matrices, stacked. Each is handed out once, so memory holds one copy."""
         try:
-            parts = [self._tensors.pop(f"{name}.weight") for name in names]
+            parts = [self._tensors.pop(f"{name}.{part}") for name in names]
         except KeyError as error:
             raise UnsupportedModelError(f"the weights {error} are missing") from error
         return np.concatenate(parts, dtype=np.float32)
@@ -131,7 +127,7 @@ def _read_tensors(file: Path) -> dict[str, NDArray[Any]]:
         return tensors
 
 
-def _fill_stack(stack: Any, side: str, weights: _Weights, architecture: Architecture) -> None:
+def _fill_stack(stack: Any, side: str, weights: Weights, architecture: Architecture) -> None:
     stack.scale_embeddings = False
     stack.layer_norm.gamma = weights.take(f"{side}.final_layer_norm")
     position_bias = weights.take(f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias")

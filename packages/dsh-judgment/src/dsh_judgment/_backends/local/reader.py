@@ -29,25 +29,29 @@ class Passage(NamedTuple):
     """In tokens."""
 
 
-def _as_text(value: object, frame: str = "{}") -> str:
+def as_prose(value: object, frame: str = "{}") -> str:
     """JSON as `key: value` phrases. T5 has no braces, and reads prose best."""
     if isinstance(value, dict):
-        return frame.format("; ".join([f"{k}: {_as_text(v, '({})')}" for k, v in value.items()]))
+        return frame.format("; ".join([f"{k}: {as_prose(v, '({})')}" for k, v in value.items()]))
     if isinstance(value, list):
-        return frame.format("; ".join([_as_text(item, "({})") for item in value]))
+        return frame.format("; ".join([as_prose(item, "({})") for item in value]))
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
     return str(value)
 
 
+def load_tokenizer(folder: Path) -> Any:
+    try:
+        tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    except Exception as error:  # tokenizers raises nothing narrower
+        raise damaged(folder, error) from error
+    # tokenizers 1.x must compile, and transformers still holds its users at 0.x.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
 class Reader:
     def __init__(self, folder: Path) -> None:
-        try:
-            tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        except Exception as error:  # tokenizers raises nothing narrower
-            raise damaged(folder, error) from error
-        # tokenizers 1.x must compile, and transformers still holds its users at 0.x.
-        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        self._tokenizer = load_tokenizer(folder)
         self._pieces = {id_: piece.rstrip() for piece, id_ in self._tokenizer.get_vocab().items()}
         # T5 has tokens for much of the Cyrillic alphabet, but cannot follow a text in it.
         self._alphabet = {
@@ -68,7 +72,7 @@ class Reader:
         length = len(content if isinstance(content, str) else msgspec.json.encode(content))
         if length > limit * _MAX_CHARACTERS_A_TOKEN:
             raise too_large(what, f"{length:,} characters", limit)
-        text = _TAG.sub(r"[\1]", unicodedata.normalize("NFKC", _as_text(content)))
+        text = _TAG.sub(r"[\1]", unicodedata.normalize("NFKC", as_prose(content)))
         text = " ".join(_UNUSUAL.sub(self._spell, text).split())
         letters = [character for character in text if character.isalnum()]
         unreadable = sum(letter not in self._alphabet for letter in letters)

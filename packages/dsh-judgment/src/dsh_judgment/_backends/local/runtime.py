@@ -23,7 +23,7 @@ Logits = NDArray[np.float64]
 
 _BATCH_TOKENS = 1024
 """Short prompts run faster together. Larger batches gain nothing and delay other callers."""
-_WORKERS = min(4, os.cpu_count() or 1)
+WORKERS = min(4, os.cpu_count() or 1)
 _POLL_S = 0.002
 
 
@@ -58,7 +58,7 @@ class Runtime:
             # One thread a batch. OpenMP's threads spin for each other, which is many times
             # slower on a busy machine, and they hang a forked child.
             self._translator = ctranslate2.Translator(
-                str(folder), inter_threads=_WORKERS, intra_threads=1
+                str(folder), inter_threads=WORKERS, intra_threads=1
             )
             reset_after_fork(self)
             spoken = msgspec.json.decode((folder / "target_vocabulary.json").read_bytes())
@@ -90,7 +90,7 @@ class Runtime:
             raise TimeoutError
         try:
             # A batch cannot be recalled, so none is queued: a timeout leaves no backlog.
-            _wait_until(lambda: self._translator.num_active_batches < _WORKERS, deadline)
+            _wait_until(lambda: self._translator.num_active_batches < WORKERS, deadline)
             return self._translator.translate_batch(
                 [[*prompt.state, *prompt.question, END] for prompt in batch],
                 asynchronous=True,

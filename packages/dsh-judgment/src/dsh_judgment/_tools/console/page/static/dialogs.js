@@ -98,7 +98,8 @@ const originOf = (url) => (URL.canParse(url) ? new URL(url).origin : "");
 function followAddress() {
   const overridden = edited?.form.protocol && edited.form.preset === fields.preset.value;
   offer(fields.protocol, !fields.preset.value || overridden);
-  const remote = (fields.protocol.disabled ? preset().protocol : fields.protocol.value) !== "local";
+  const protocol = fields.protocol.disabled ? preset().protocol : fields.protocol.value;
+  const remote = !["local", "fitted"].includes(protocol);
   const origin = remote ? originOf(fields.baseUrl.value || preset().baseUrl) : "";
   if (origin !== shownOrigin && shownOrigin) {
     // What was typed or allowed for one host must not go to the next.

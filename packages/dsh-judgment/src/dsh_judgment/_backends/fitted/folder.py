@@ -1,0 +1,136 @@
+"""A model as a folder: `judge.json`, and the one safetensors file that it names.
+
+The weights are written first, under a name of their own, and `judge.json` is then replaced in one
+step. So a fit that is interrupted leaves the earlier model whole.
+"""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+
+from dsh_judgment._config.fitted import MANIFEST, NAME_PREFIX
+from dsh_judgment._errors import failure
+from dsh_judgment._questions.checks import Checked
+from dsh_support.files import decode_text, write_atomically
+
+from .conversion import Usage
+from .familiarity import Familiarity
+from .model import Head, Model, Neighbours, Weights
+from .ngrams import Ngrams
+
+VERSION = 1
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class _Manifest(_Versioned, rename="camel"):
+    name: str
+    encoder: str
+    encoder_usage: Usage
+    questions: dict[str, Checked]
+    window_floor: float
+    state_floor: float
+    lone_floor: float
+    weights_sha256: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
+
+    def weights_file(self) -> str:
+        return f"weights-{self.weights_sha256[:16]}.safetensors"
+
+    def true_name(self) -> str:
+        """A digest of all that decides an answer, which where the encoder is kept does not."""
+        content = msgspec.json.encode(msgspec.structs.replace(self, name="", encoder=""))
+        return f"{NAME_PREFIX}{hashlib.sha256(content).hexdigest()[:16]}"
+
+
+def save(model: Model, folder: Path) -> str:
+    """Returns the model's name. Other files in the folder are left alone. Raises `OSError`."""
+    tensors = {
+        "ngrams.buckets": model.ngrams.buckets,
+        "ngrams.rarity": model.ngrams.rarity,
+        "examples": model.familiarity.examples.astype(np.float16),
+    }
+    for number, head in enumerate(model.heads.values()):
+        for part, values in (head.weights._asdict() | head.neighbours._asdict()).items():
+            tensors[f"heads.{number}.{part}"] = np.ascontiguousarray(values)
+    weights = safetensors.numpy.save(tensors)
+    manifest = _Manifest(
+        version=VERSION,
+        name="",
+        encoder=model.encoder,
+        encoder_usage=model.usage,
+        questions={name: head.question for name, head in model.heads.items()},
+        window_floor=model.familiarity.window_floor,
+        state_floor=model.familiarity.state_floor,
+        lone_floor=model.familiarity.lone_floor,
+        weights_sha256=hashlib.sha256(weights).hexdigest(),
+    )
+    manifest.name = manifest.true_name()
+    earlier = None
+    with suppress(OSError, ValueError):
+        earlier = _read_manifest(folder).weights_file()
+    write_atomically(folder / manifest.weights_file(), weights)
+    write_atomically(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+    if earlier and earlier != manifest.weights_file():
+        (folder / earlier).unlink(missing_ok=True)
+    return manifest.name
+
+
+def load(folder: Path) -> tuple[str, Model]:
+    """The model's name, and the model. Raises `JudgmentError`."""
+    try:
+        manifest = _read_manifest(folder)
+        try:
+            return manifest.name, _read_model(folder, manifest)
+        except FileNotFoundError:  # a new fit may have been saved between the two reads
+            manifest = _read_manifest(folder)
+            return manifest.name, _read_model(folder, manifest)
+    except (OSError, ValueError) as error:
+        raise failure(
+            "not-configured",
+            "resolve",
+            f"the fitted judge in {folder} cannot be loaded: {error}; "
+            "name a folder that `fit` wrote, copied whole, or fit again",
+        ) from error
+
+
+def _read_manifest(folder: Path) -> _Manifest:
+    text = decode_text((folder / MANIFEST).read_bytes())
+    try:
+        if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
+            raise ValueError(f"its format is version {version}, and this release reads {VERSION}")
+        manifest = msgspec.json.decode(text, type=_Manifest)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"{MANIFEST} is damaged ({error})") from error
+    if manifest.name != manifest.true_name():
+        raise ValueError(f"{MANIFEST} has been changed since fitting")
+    return manifest
+
+
+def _read_model(folder: Path, manifest: _Manifest) -> Model:
+    weights = (folder / manifest.weights_file()).read_bytes()
+    if hashlib.sha256(weights).hexdigest() != manifest.weights_sha256:
+        raise ValueError(f"{manifest.weights_file()} is damaged")
+    tensors = safetensors.numpy.load(weights)
+    heads = {
+        name: Head(
+            question,
+            Weights(*(tensors[f"heads.{number}.{part}"] for part in Weights._fields)),
+            Neighbours(*(tensors[f"heads.{number}.{part}"] for part in Neighbours._fields)),
+        )
+        for number, (name, question) in enumerate(manifest.questions.items())
+    }
+    examples = tensors["examples"].astype(np.float32)
+    return Model(
+        manifest.encoder,
+        manifest.encoder_usage,
+        Ngrams(tensors["ngrams.buckets"], tensors["ngrams.rarity"]),
+        Familiarity(examples, manifest.window_floor, manifest.state_floor, manifest.lone_floor),
+        heads,
+    )

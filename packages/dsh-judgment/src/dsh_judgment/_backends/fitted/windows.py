@@ -1,0 +1,67 @@
+"""A state as texts that each fit the encoder. Nothing but white space is left out."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+import msgspec
+
+from dsh_judgment._backends.local.reader import as_prose
+from dsh_judgment._errors import failure
+
+Ids: TypeAlias = tuple[int, ...]
+
+MAX_CHARACTERS = 1_000_000
+_WHOLE_TOKENS = 64
+"""A longer text is read by sentences, since one that decides is lost in the mean of many."""
+_SENTENCE_END = re.compile(r"(?<=[。！？；\n])(?![。！？；\n”’」』）])|(?<=[.!?;؟।])\s")
+_WORD_REACH = 20
+
+
+class Window(NamedTuple):
+    text: str
+    ids: Ids
+
+
+def state_text(plain: object) -> str:
+    """Decoded JSON in words, whatever the order of its keys. Raises `JudgmentError`."""
+    text = as_prose(msgspec.to_builtins(plain, order="sorted"))
+    if len(text) > MAX_CHARACTERS:
+        raise failure(
+            "too-large",
+            "validate-request",
+            f"the state has {len(text):,} characters, and a fitted judge reads at most "
+            f"{MAX_CHARACTERS:,}; judge it in parts",
+        )
+    return text
+
+
+def split(text: str, tokenize: Callable[[str], Ids], max_tokens: int) -> list[Window]:
+    """At least one window, even for an empty text."""
+    whole = Window(text.strip(), tokenize(text.strip()))
+    if len(whole.ids) <= min(_WHOLE_TOKENS, max_tokens):
+        return [whole]
+
+    def fitting(passage: str) -> Iterator[Window]:
+        if passage := passage.strip():
+            ids = tokenize(passage)
+            if len(ids) <= max_tokens or len(passage) == 1:
+                yield Window(passage, ids)
+            else:
+                for part in _parts(passage, math.ceil(len(ids) / max_tokens)):
+                    yield from fitting(part)
+
+    return [window for sentence in _SENTENCE_END.split(text) for window in fitting(sentence)]
+
+
+def _parts(text: str, count: int) -> Iterator[str]:
+    """Parts of about equal length, which end at a space where one is near."""
+    start = 0
+    for number in range(1, count):
+        end = max(start + 1, len(text) * number // count)
+        space = text.rfind(" ", max(start + 1, end - _WORD_REACH), end)
+        end = end if space < 0 else space
+        yield text[start:end]
+        start = end
+    yield text[start:]
