@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from dsh_judgment_contract import JudgmentError
+from dsh_support.vendors.prices import LongContextPrice, Price
 
 from ._answers.thresholds import Thresholds
 from ._client.clients import AsyncClient, Client
@@ -11,8 +12,6 @@ from ._config.schema import (
     Config,
     Connection,
     Ledger,
-    LongContextPrice,
-    Price,
     Purpose,
     Quota,
     QuotaStore,

@@ -1,10 +1,12 @@
 """Scores an agent's final answer, and steers it back until it is good enough."""
 
+from dsh_support.accounts.attribution import attributed
 from dsh_support.live import SettingsError
+from dsh_support.vendors.prices import LongContextPrice, Price
 
 from ._loop.reviewer import AsyncReviewer, Reviewer
 from ._reviews.history import HistoryEntry, read_history
-from ._reviews.results import Decision, Failure, Outcome, Review, ReviewError, Usage
+from ._reviews.results import CapCause, Decision, Failure, Outcome, Review, ReviewError, Usage
 from ._scorers.base import Completion, Scorer
 from ._scorers.chat import ChatScorer
 from ._scorers.function import FunctionScorer
@@ -18,6 +20,7 @@ from ._web import create_app
 __all__ = [
     "DEFAULT_RUBRIC",
     "AsyncReviewer",
+    "CapCause",
     "ChatScorer",
     "Completion",
     "Decision",
@@ -25,8 +28,10 @@ __all__ = [
     "FunctionScorer",
     "HistoryEntry",
     "JudgeScorer",
+    "LongContextPrice",
     "Outcome",
     "Overrides",
+    "Price",
     "Review",
     "ReviewError",
     "Reviewer",
@@ -36,6 +41,7 @@ __all__ = [
     "ToolResult",
     "Turn",
     "Usage",
+    "attributed",
     "create_app",
     "is_feedback",
     "read_history",

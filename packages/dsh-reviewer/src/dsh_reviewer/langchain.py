@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, Unpack
 
+from msgspec.structs import replace
+
 from dsh_support.drivers import Flow, arun, run
 from dsh_support.extras import needs
 from dsh_support.vendors.endings import reply_ending
@@ -12,6 +14,7 @@ from dsh_support.vendors.endings import reply_ending
 from ._hosts.adapter import Adapter, AdapterOptions
 from ._hosts.revision import Dialect, Revision, Waiting, tool_failure
 from ._loop.reply import Reply
+from ._loop.rewrites import as_completion
 from ._scorers.base import Completion, Scorer
 from ._scorers.function import FunctionScorer
 from ._turns.work import STOPS, ToolResult, Work, is_stopped
@@ -199,6 +202,7 @@ _DIALECT: Dialect[AnyMessage, ModelResponse[Any]] = Dialect(
     reply_in=_reply_in,
     is_by_model=lambda message: isinstance(message, AIMessage),
     exchange=lambda draft, feedback: [AIMessage(draft), HumanMessage(feedback)],
+    bill_of=lambda response: next((m for m in response.result if isinstance(m, AIMessage)), None),
     signals=(GraphBubbleUp,),
     hears_user=False,
 )
@@ -218,10 +222,6 @@ async def _ascore(model: BaseChatModel, messages: list[Any]) -> Completion:
 
 
 def _completion(message: AIMessage) -> Completion:
-    usage = message.usage_metadata
-    return Completion(
-        str(message.text),
-        usage["input_tokens"] if usage else None,
-        usage["output_tokens"] if usage else None,
-        finish_reason=STOPS.get(reply_ending(message.response_metadata)),
-    )
+    stop = STOPS.get(reply_ending(message.response_metadata))
+    bill = as_completion(message) or Completion("")
+    return replace(bill, text=str(message.text), finish_reason=stop)

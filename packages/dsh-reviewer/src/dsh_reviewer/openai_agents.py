@@ -12,6 +12,7 @@ from dsh_support.extras import needs
 from ._hosts.adapter import Adapter, AdapterOptions
 from ._hosts.revision import Dialect, Revision, Waiting
 from ._loop.reply import Reply
+from ._loop.rewrites import as_completion
 from ._scorers.base import Completion, Scorer
 from ._scorers.function import FunctionScorer
 from ._turns.work import HOSTED_CALLS, STOPS, ToolResult, Work
@@ -46,6 +47,7 @@ class _Generated(msgspec.Struct):
     completed: Response | None = None
     """The response within a stream's closing event, from which the runner reads the usage."""
     is_stopped: bool = False
+    model: str | None = None
 
 
 # Shared, since the agent that is handed a turn may have another `ReviewedModel`.
@@ -81,6 +83,10 @@ class ReviewedModel(Adapter, Model):
     def model(self) -> Any:
         """The name of the model inside, from which the SDK learns its context window."""
         return self._given if isinstance(self._given, str) else getattr(self._given, "model", None)
+
+    @property
+    def _name(self) -> str | None:
+        return self.model if isinstance(self.model, str) else None
 
     async def get_response(
         self,
@@ -147,6 +153,7 @@ class ReviewedModel(Adapter, Model):
         async def ask_and_bill(sent: list[TResponseInputItem]) -> _Generated:
             answer = await ask(sent)
             usage.add(answer.response.usage)
+            answer.model = self._name
             return answer
 
         owner = get_model_run_owner()
@@ -185,7 +192,9 @@ class ReviewedModel(Adapter, Model):
             extra_headers=settings.extra_headers,
             extra_query=settings.extra_query,
         )
-        return FunctionScorer(partial(_score, self.wrapped, shared), own_model=True)
+        return FunctionScorer(
+            partial(_score, self.wrapped, shared), own_model=True, model=self._name
+        )
 
     # The rest is whatever the runner asks of a model, answered by the one inside.
 
@@ -313,6 +322,7 @@ _DIALECT: Dialect[TResponseInputItem, _Generated] = Dialect(
         {"role": "assistant", "content": draft},
         {"role": "user", "content": feedback},
     ],
+    bill_of=lambda answer: as_completion(answer.response, answer.model),
 )
 
 
@@ -331,7 +341,6 @@ async def _score(model: Model, settings: ModelSettings, messages: list[Any]) -> 
         conversation_id=None,
         prompt=None,
     )
-    reply, usage = _reply_in(_Generated(response)), response.usage
+    reply, bill = _reply_in(_Generated(response)), as_completion(response) or Completion("")
     text = reply.text if reply else ""
-    tokens = usage.input_tokens or None, usage.output_tokens or None
-    return Completion(text, *tokens, finish_reason=STOPS.get(watched.stop))
+    return msgspec.structs.replace(bill, text=text, finish_reason=STOPS.get(watched.stop))

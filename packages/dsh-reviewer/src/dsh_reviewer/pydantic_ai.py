@@ -76,7 +76,14 @@ class _ReviewedRun(AbstractCapability[Any]):
     def __init__(self, engine: Engine, ctx: RunContext[Any]) -> None:
         self.engine = engine
         self.ctx = ctx
-        dialect = Dialect(self._as_chat, _reply_in, _is_by_model, _exchange, (RunCancelled,))
+        dialect = Dialect(
+            self._as_chat,
+            _reply_in,
+            _is_by_model,
+            _exchange,
+            lambda answer: _completion(answer[0]),
+            (RunCancelled,),
+        )
         self.revision = Revision(engine, dialect, ctx.conversation_id)
 
     async def prepare_model_request(
@@ -215,7 +222,10 @@ class _ReviewedModel(WrapperModel):
 async def _score(model: Model, settings: ModelSettings, messages: list[Any]) -> Completion:
     system, user = (message["content"] for message in messages)
     request = ai.ModelRequest([ai.SystemPromptPart(system), ai.UserPromptPart(user)])
-    response = await model_request(model, [request], model_settings=settings)
+    return _completion(await model_request(model, [request], model_settings=settings))
+
+
+def _completion(response: ai.ModelResponse) -> Completion:
     cost = _cost(response)
     return Completion(
         response.text or "",
@@ -223,6 +233,9 @@ async def _score(model: Model, settings: ModelSettings, messages: list[Any]) -> 
         response.usage.output_tokens or None,
         None if cost is None else float(cost),
         finish_reason=_stop(response),
+        model=response.model_name,
+        cached_tokens=response.usage.cache_read_tokens,
+        cache_write_tokens=response.usage.cache_write_tokens,
     )
 
 

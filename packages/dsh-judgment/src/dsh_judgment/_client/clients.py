@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 
 from dsh_judgment._backends.seam import AsyncBackend, Backend, Request
 from dsh_judgment._backends.table import kept_backend, open_async_backend, open_backend
-from dsh_judgment._config.schema import PresetName, Price, Quota, Transport
+from dsh_judgment._config.schema import PresetName, Quota, Transport
 from dsh_judgment_contract import Health, JudgmentError, Questions, Result, State
 from dsh_support.files import StrPath
+from dsh_support.vendors.prices import Price
 
 from .core import PROBE, PROBE_STATE, Core, health_of
 from .routes import ConfigSource, preset_document

@@ -4,9 +4,10 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 from dsh_support.credentials import is_loopback
+from dsh_support.vendors.prices import LongContextPrice, Price, cost_at
 from dsh_support.vendors.usage import Spent
 
-from .schema import LongContextPrice, PresetName, Price, ProtocolName, Rates, Settings
+from .schema import PresetName, ProtocolName, Settings
 
 _JEV = Price(input_per_million_usd=0.042)
 _LUNA = Price(
@@ -39,26 +40,8 @@ def _charges_list_prices(endpoint: str) -> bool:
 
 def cost_usd(spent: Spent, settings: Settings, model: object) -> float | None:
     """The server's figure, else the tokens at a known price, else None."""
-    tokens_in, tokens_out = spent.input_tokens, spent.output_tokens
-    if spent.cost_usd is not None or spent.cost_is_hidden or tokens_in is None:
-        return spent.cost_usd
     price = settings.price
     if price is None and _charges_list_prices(settings.endpoint):
         listed = _LIST_PRICES.get((settings.preset, settings.protocol), {})
         price = listed.get(model if type(model) is str else settings.model)
-    if price is None:
-        return None
-    if (spent.cached_tokens or 0) + (spent.cache_write_tokens or 0) > tokens_in:
-        return None
-    long = price.long_context
-    rates: Rates = long if long and tokens_in > long.above_input_tokens else price
-    if tokens_out is None and rates.output_per_million_usd:
-        return None
-    micro_usd = (tokens_out or 0) * rates.output_per_million_usd
-    if spent.cached_tokens and rates.cached_input_per_million_usd is not None:
-        micro_usd += spent.cached_tokens * rates.cached_input_per_million_usd
-        tokens_in -= spent.cached_tokens
-    if spent.cache_write_tokens and rates.cache_write_per_million_usd is not None:
-        micro_usd += spent.cache_write_tokens * rates.cache_write_per_million_usd
-        tokens_in -= spent.cache_write_tokens
-    return (micro_usd + tokens_in * rates.input_per_million_usd) / 1e6
+    return cost_at(price, spent)

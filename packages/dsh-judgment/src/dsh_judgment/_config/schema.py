@@ -4,6 +4,8 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
+from dsh_support.vendors.prices import Price
+
 ProtocolName: TypeAlias = Literal["system-one", "openai-decisions", "host-model", "local", "fitted"]
 PresetName: TypeAlias = Literal[
     "typesafe", "openai", "openrouter", "ollama", "llama-cpp", "local", "fitted"
@@ -15,7 +17,6 @@ MAX_TIMEOUT_MS = 86_400_000
 MAX_ARGMAX_TOLERANCE = 0.01
 
 _Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**53)]
-_Dollars: TypeAlias = Annotated[float, Meta(ge=0, le=1e9)]
 
 
 class _Section(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
@@ -36,27 +37,6 @@ class QuotaStore(_Section, frozen=True, kw_only=True):
     """The name of a variable that holds the URL, never the URL."""
     namespace: Annotated[str, Meta(pattern=r"^[\w.-]+$")] = "default"
     """Clients share a quota if they share this and the connection's or purpose's name."""
-
-
-class Rates(_Section, frozen=True, kw_only=True):
-    input_per_million_usd: _Dollars
-    output_per_million_usd: _Dollars = 0.0
-    cached_input_per_million_usd: _Dollars | None = None
-    """For input that is read from the vendor's cache. None is the rate of other input."""
-    cache_write_per_million_usd: _Dollars | None = None
-    """For input that is written to the vendor's cache. None is the rate of other input."""
-
-
-class LongContextPrice(Rates, frozen=True, kw_only=True):
-    """The rates for the whole of a call that has more than so many input tokens."""
-
-    above_input_tokens: _Count
-
-
-class Price(Rates, frozen=True, kw_only=True):
-    """Used for a call's cost when the server reports none."""
-
-    long_context: LongContextPrice | None = None
 
 
 class Connection(_Section, frozen=True, kw_only=True):

@@ -9,6 +9,7 @@ from dsh_support.terminal import Commands
 
 from .dsh import dsh
 from .evaluate import evaluate
+from .report import report
 from .review import review
 
 
@@ -16,7 +17,7 @@ class _Commands(Commands):
     expected = (*Commands.expected, RowError)
 
 
-@click.group(cls=_Commands, commands=[review, evaluate, dsh])
+@click.group(cls=_Commands, commands=[review, evaluate, report, dsh])
 def main() -> None:
     """Score an agent's answers, choose a scorer and a threshold, and tune them live."""
 

@@ -1,6 +1,6 @@
 """What every host's adapter shares: its options and its engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from inspect import iscoroutinefunction
 from typing import Unpack
 
@@ -16,6 +16,8 @@ class AdapterOptions(Overrides, total=False):
 
     home: StrPath | None
     on_review: Callable[[Review], object] | None
+    attribution: Mapping[str, str] | None
+    """For every review. An `attributed` block round a run adds to it."""
 
 
 class Adapter:
@@ -31,7 +33,8 @@ class Adapter:
                 "on_review must be a plain function, such as reviews.append or queue.put_nowait; "
                 "an async one would never be awaited"
             )
-        self._engine = Engine(scorer, home, options, on_review=callback)
+        attribution = options.pop("attribution", None)
+        self._engine = Engine(scorer, home, options, on_review=callback, attribution=attribution)
 
     @property
     def settings(self) -> Settings:

@@ -6,6 +6,7 @@ are added only to the requests that go out, so no history has to be cleaned, how
 
 import secrets
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from functools import partial
@@ -41,6 +42,8 @@ class Dialect(msgspec.Struct, Generic[Message, Response], frozen=True):
     is_by_model: Callable[[Message], bool]
     exchange: Callable[[str, str], list[Message]]
     """A rejected draft and the feedback on it, as messages."""
+    bill_of: Callable[[Response], object]
+    """A response in a form whose usage can be read."""
     signals: tuple[type[Exception], ...] = ()
     """Exceptions by which the framework pauses or cancels a run, and which are no failures."""
     hears_user: bool = True
@@ -79,7 +82,13 @@ class Revision(Generic[Message, Response]):
     def handed_to(self, engine: Engine) -> "Revision[Message, Response]":
         """The same turn for another agent, which shares the cap and has drafts of its own."""
         successor = Revision(engine, self._dialect, self._session_id)
-        successor._progress.challenges = self._progress.challenges
+        ours = self._progress
+        successor._progress = Progress(
+            ours.challenges,
+            turn_id=ours.turn_id,
+            first_score=ours.first_score,
+            rewrite=ours.rewrite,
+        )
         return successor
 
     def absorbs(self, error: Exception) -> bool:
@@ -100,7 +109,7 @@ class Revision(Generic[Message, Response]):
             return (yield from self._give_up(failure, history, own_model))
         while True:
             try:
-                response = yield from Invoke(partial(ask, self._with_rejections(history)))
+                response = yield from self._billed(partial(ask, self._with_rejections(history)))
             except Exception as error:
                 if not self._survives(error, history):
                     raise
@@ -115,6 +124,16 @@ class Revision(Generic[Message, Response]):
                 return self._end(review, response)
             exchange = self._dialect.exchange(reply.text, review.feedback)
             self._rejections.append(_Rejection(response, exchange))
+
+    def _billed(self, ask: Callable[[], Awaitable[Response] | Response]) -> Flow[Response]:
+        started, response = time.monotonic(), None
+        try:
+            response = yield from Invoke(ask)
+            return response
+        finally:
+            if self.has_steered:
+                bill = None if response is None else self._dialect.bill_of(response)
+                self._engine.bill_rewrite(self._progress, [bill], time.monotonic() - started)
 
     def review(self, history: Sequence[Message], reply: Reply, own_model: Scorer) -> Flow[Review]:
         return self._engine.review_reply(self._follow(history), reply, own_model, self._progress)

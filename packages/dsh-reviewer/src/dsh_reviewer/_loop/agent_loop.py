@@ -1,6 +1,7 @@
 """The whole loop, around an agent that is any callable."""
 
 import secrets
+import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -12,15 +13,30 @@ from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._steps import AgentCall
 from dsh_reviewer._turns.turn import Turn
 from dsh_reviewer._turns.work import Work
+from dsh_support.accounts.attribution import Attribution, checked, marked
 from dsh_support.drivers import Flow
 
 from .challenges import Progress
 from .engine import Engine, check_scorer
 from .handover import Attempt, Handover, is_action
 from .reply import Reply
+from .rewrites import responses_in
 
 
 def run_agent(
+    engine: Engine,
+    agent: Callable[[list[Any]], object],
+    prompt: str | Sequence[object],
+    session_id: str | None,
+    fallback: Scorer | None,
+    attribution: Attribution | None,
+) -> Flow[Outcome]:
+    """The attribution also marks the agent's own asks, and the policy's decisions about it."""
+    with marked({} if attribution is None else checked(attribution)):
+        return (yield from _loop(engine, agent, prompt, session_id, fallback))
+
+
+def _loop(
     engine: Engine,
     agent: Callable[[list[Any]], object],
     prompt: str | Sequence[object],
@@ -37,7 +53,7 @@ def run_agent(
     reviews: list[Review] = []
     attempts: list[tuple[Attempt, object]] = []
     while True:
-        handover = Handover(working)
+        handover, started = Handover(working), time.monotonic()
         try:
             returned = yield from AgentCall(partial(agent, handover.messages))
             attempt = handover.read(returned)
@@ -48,7 +64,10 @@ def run_agent(
         attempts.append((attempt, returned))
         working += attempt.work
         kept += attempt.work
-        if any(map(is_action, attempt.work)):
+        has_acted = any(map(is_action, attempt.work))
+        responses = responses_in(returned, attempt.added, has_acted)
+        engine.bill_rewrite(progress, responses, time.monotonic() - started)
+        if has_acted:
             progress.note_action()
             results = [*so_far.tool_results, *Work(attempt.work).tool_results]
             so_far = msgspec.structs.replace(so_far, tool_results=results)

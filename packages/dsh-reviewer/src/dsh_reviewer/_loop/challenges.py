@@ -17,7 +17,7 @@ from typing import TypeVar
 
 import msgspec
 
-from dsh_reviewer._reviews.results import Decision
+from dsh_reviewer._reviews.results import CapCause, Decision, Usage
 from dsh_reviewer._settings.schema import Settings
 from dsh_reviewer._turns.feedback import without_feedback
 from dsh_reviewer._turns.turn import Turn
@@ -71,6 +71,10 @@ class Progress(msgspec.Struct):
     question: _Question | None = None
     tools: tuple[int, int] | None = None
     """How many tool results the host last showed, and a hash of the latest."""
+    turn_id: str | None = None
+    first_score: int | None = None
+    rewrite: Usage | None = None
+    """What the agent has consumed since the last review, once it has been steered."""
 
     def note_action(self) -> None:
         self.is_outdated = True
@@ -109,26 +113,30 @@ class Progress(msgspec.Struct):
 
     def advance(
         self, draft: Draft, unscored: Decision, settings: Settings
-    ) -> tuple[Decision, Draft]:
-        """Decide about a draft, and name the one that the user should get."""
+    ) -> tuple[Decision, Draft, CapCause | None]:
+        """Decide about a draft, name the one that the user should get, and say what capped it."""
+        if draft.attempt == 1:
+            self.first_score = draft.score
         earlier, self.kept = self.kept, None
         is_outdated, self.is_outdated = self.is_outdated, False
         if draft.score is None:
             # An unknown score is not a low one, but half a revision is worse than a whole draft.
-            return unscored, draft if draft.is_whole or draft.acts else earlier or draft
+            return unscored, draft if draft.is_whole or draft.acts else earlier or draft, None
         if draft.score >= settings.threshold:
-            return "pass", draft
+            return "pass", draft, None
         if draft.declines or draft.acts:
-            return "capped", draft
+            return "capped", draft, "declines" if draft.declines else "acts"
         best = draft
         if settings.keep == "best" and earlier and not is_outdated:
             best = max(draft, earlier, key=lambda each: each.score or 0)
-        if self.challenges >= settings.max_challenges or draft.digest in self.rejected:
-            return "capped", best
+        if self.challenges >= settings.max_challenges:
+            return "capped", best, "max-challenges"
+        if draft.digest in self.rejected:
+            return "capped", best, "repeated"
         self.challenges += 1
         self.rejected += (draft.digest,)
         self.kept = best
-        return "steer", best
+        return "steer", best, None
 
 
 class ProgressTable:

@@ -1,6 +1,7 @@
 """One review, written once as a flow that does no waiting of its own."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 
 import msgspec
@@ -14,6 +15,7 @@ from dsh_reviewer._settings.providers import located
 from dsh_reviewer._settings.schema import Overrides, Settings, live_settings, log, provider_named
 from dsh_reviewer._turns.feedback import write_feedback
 from dsh_reviewer._turns.turn import Turn
+from dsh_support.accounts.attribution import Attribution, checked, in_force, marked
 from dsh_support.credentials import Credentials
 from dsh_support.drivers import Flow
 from dsh_support.files import StrPath, home_folder
@@ -24,6 +26,7 @@ from dsh_support.vendors.reasoning import without_reasoning
 
 from .challenges import Draft, Progress, ProgressTable
 from .reply import Reply
+from .rewrites import timed, usage_of
 
 
 class _Grade(msgspec.Struct, frozen=True):
@@ -36,6 +39,7 @@ class _Grade(msgspec.Struct, frozen=True):
     failure: Failure | None = None
     cause: Exception | None = None
     declines: bool = False
+    model: str | None = None
 
 
 class Engine:
@@ -46,6 +50,7 @@ class Engine:
         overrides: Overrides,
         required: bool = False,
         on_review: Callable[[Review], object] | None = None,
+        attribution: Attribution | None = None,
     ) -> None:
         check_scorer(scorer)
         folder = home_folder(home)
@@ -55,6 +60,7 @@ class Engine:
         self._progress = ProgressTable()
         self._given = scorer
         self._on_review = on_review
+        self._attribution = None if attribution is None else checked(attribution)
         self._configured: dict[bytes, Scorer] = {}
         if required or self.settings.get().review_provider:
             self._scorer(self.settings.get(), None)
@@ -85,7 +91,13 @@ class Engine:
         check_scorer(fallback)
         # A subagent may share its parent's ids, and must not end its parent's turn.
         progress = Progress() if turn.subagent else None
-        return (yield from self._review(turn, fallback, progress))
+        return self._review(self._attributed(turn), fallback, progress)
+
+    def bill_rewrite(self, progress: Progress, responses: Iterable[object], seconds: float) -> None:
+        """Count the agent's calls towards its next review, if it is rewriting."""
+        if progress.challenges:
+            usage = timed(usage_of(responses, self.settings.get().prices), seconds)
+            progress.rewrite = (progress.rewrite or Usage()) + usage
 
     def review_reply(
         self, so_far: Turn, reply: Reply, fallback: Scorer | None, progress: Progress
@@ -98,7 +110,13 @@ class Engine:
             message_id=reply.message_id,
             interrupted=reply.interrupted,
         )
-        return self._review(turn, fallback, progress, reply.acts, reply.failure)
+        progress.turn_id = progress.turn_id or os.urandom(8).hex()
+        return self._review(self._attributed(turn), fallback, progress, reply.acts, reply.failure)
+
+    def _attributed(self, turn: Turn) -> Turn:
+        """Read when the flow is made, since another thread may drive it."""
+        attribution = {**(in_force(self._attribution) or {}), **checked(turn.attribution or {})}
+        return msgspec.structs.replace(turn, attribution=attribution) if attribution else turn
 
     def _review(
         self,
@@ -164,14 +182,17 @@ class Engine:
             return _Grade(brief(str(error)), failure="not-configured", cause=error)
         tools = scorer.own_model if settings.tool_evidence is None else settings.tool_evidence
         shown = submit(turn, settings.rubric, settings.max_input_chars, tools)
-        job = Job(shown, settings, self._credentials)
+        job = Job(shown, settings, self._credentials, scorer, turn.attribution)
         try:
-            verdict = yield from scorer._score(job)
+            with marked(job.attribution):
+                verdict = yield from scorer._score(job)
         except Exception as error:
             failure, reason = _explain(error, job)
-            return _Grade(brief(reason), None, job.usage(), shown.shortened, failure, error)
-        return _Grade(
-            verdict.reason, verdict.score, job.usage(), shown.shortened, declines=verdict.declines
+            grade = _Grade(brief(reason), failure=failure, cause=error)
+        else:
+            grade = _Grade(verdict.reason, verdict.score, declines=verdict.declines)
+        return msgspec.structs.replace(
+            grade, usage=job.usage(), shortened=shown.shortened, model=job.model
         )
 
     def _scorer(self, settings: Settings, fallback: Scorer | None) -> Scorer:
@@ -216,7 +237,10 @@ def _decide(
     turn: Turn, draft: Draft, grade: _Grade, progress: Progress, settings: Settings
 ) -> Review:
     unscored: Decision = "skipped" if grade.failure in (None, "revision-failed") else "unscored"
-    decision, kept = progress.advance(draft, unscored, settings)
+    decision, kept, capped_by = progress.advance(draft, unscored, settings)
+    rewrite, progress.rewrite = progress.rewrite, None
+    if rewrite is None and draft.attempt > 1:
+        rewrite = usage_of(turn.responses or [None], settings.prices)
     feedback = None
     if decision == "steer" and grade.score is not None:
         limit = settings.max_challenges
@@ -236,6 +260,13 @@ def _decide(
         usage=grade.usage,
         shortened=grade.shortened,
         error=grade.failure,
+        capped_by=capped_by,
+        answer_score=kept.score,
+        first_score=progress.first_score,
+        rewrite=rewrite,
+        model=grade.model,
+        turn_id=progress.turn_id,
+        attribution=turn.attribution,
     )
 
 

@@ -22,6 +22,8 @@ class Attempt(msgspec.Struct, frozen=True):
     """Its tool calls, their results, and whatever else led to the reply."""
     closing: list[Any] | None = None
     """The reply as the provider wrote it, if that holds a call which text alone would lose."""
+    added: Sequence[Any] = ()
+    """The work, and the messages that hold the reply."""
 
 
 class Handover:
@@ -111,7 +113,7 @@ def _attempt(
         calls_tools=by_mcp and bool(said.tool_results),
     )
     is_pending = len(said.calls) > len(said.tool_results)
-    return Attempt(reply, work, closing if reply.acts or is_pending else None)
+    return Attempt(reply, work, closing if reply.acts or is_pending else None, [*work, *closing])
 
 
 def _split(added: list[Any]) -> tuple[list[Any], list[Any]]:

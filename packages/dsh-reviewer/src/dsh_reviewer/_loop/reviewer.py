@@ -1,6 +1,6 @@
 """The two reviewers, which differ only in how they wait."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from dsh_reviewer._reviews.results import Outcome, Review
@@ -55,6 +55,7 @@ class Reviewer(_Base):
         *,
         session_id: str | None = None,
         fallback: Scorer | None = None,
+        attribution: Mapping[str, str] | None = None,
     ) -> Outcome:
         """Call `agent(messages)` until its answer passes or the challenges run out.
 
@@ -62,7 +63,7 @@ class Reviewer(_Base):
         text, messages or an SDK's response, and the tool calls that it adds are kept. Its
         exceptions propagate until there is a draft to deliver.
         """
-        return run(run_agent(self._engine, agent, prompt, session_id, fallback))
+        return run(run_agent(self._engine, agent, prompt, session_id, fallback, attribution))
 
     def close(self) -> None:
         """Release the history file and idle connections."""
@@ -89,9 +90,10 @@ class AsyncReviewer(_Base):
         *,
         session_id: str | None = None,
         fallback: Scorer | None = None,
+        attribution: Mapping[str, str] | None = None,
     ) -> Outcome:
         """As `Reviewer.run`. A sync agent runs in a thread."""
-        return await arun(run_agent(self._engine, agent, prompt, session_id, fallback))
+        return await arun(run_agent(self._engine, agent, prompt, session_id, fallback, attribution))
 
     async def aclose(self) -> None:
         """As `Reviewer.close`."""

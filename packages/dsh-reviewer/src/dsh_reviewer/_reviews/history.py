@@ -1,25 +1,28 @@
 """The record of reviews, shared by every process with the same home folder."""
 
 import os
-from collections.abc import Iterator
-from datetime import UTC, datetime
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from datetime import UTC, date, datetime
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 
 from dsh_reviewer._settings.schema import log
+from dsh_support.accounts.entries import Columns, days
 from dsh_support.files import StrPath, home_folder
-from dsh_support.journal import DailyJournal, daily_files, decode_rows
+from dsh_support.journal import DailyJournal, decode_rows, read_journal
 from dsh_support.text import encodable
 
-from .results import Decision, Failure, Review, Usage
+from .results import CapCause, Decision, Failure, Review, Usage
 
-_FOLDER = "answer-reviewer-history"
+_MAX_OPEN_TURNS = 10_000
 _BLOCK_BYTES = 2**16
 
 
-class HistoryEntry(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class HistoryEntry(Columns, frozen=True, kw_only=True, rename="camel"):
     """A stored review. It holds no prompt and no reply, though a reason may quote them."""
 
     v: int = 1
@@ -35,13 +38,25 @@ class HistoryEntry(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     error: Failure | None = None
     shortened: bool = False
     usage: Usage = Usage()
+    capped_by: CapCause | None = None
+    answer_attempt: int | None = None
+    answer_score: int | None = None
+    first_score: int | None = None
+    rewrite: Usage | None = None
+    model: str | None = None
+    turn_id: str | None = None
+    attribution: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+def history_folder(home: StrPath | None) -> Path:
+    return home_folder(home) / "answer-reviewer-history"
 
 
 class History:
     """Appends to one file for each day (UTC). A failure is logged once, and blocks nothing."""
 
     def __init__(self, home: Path) -> None:
-        folder = home / _FOLDER
+        folder = history_folder(home)
         complain = partial(log.warning, "Reviews are not being recorded in %s: %s", folder)
         self._journal = DailyJournal(folder, complain)
 
@@ -61,6 +76,14 @@ class History:
             error=review.error,
             shortened=review.shortened,
             usage=review.usage,
+            capped_by=review.capped_by,
+            answer_attempt=review.answer_attempt,
+            answer_score=review.answer_score,
+            first_score=review.first_score,
+            rewrite=review.rewrite,
+            model=review.model and encodable(review.model),
+            turn_id=review.turn_id,
+            attribution=dict(review.attribution or {}),
         )
         self._journal.append(now.date(), msgspec.json.encode(entry) + b"\n")
 
@@ -68,10 +91,37 @@ class History:
         self._journal.close()
 
 
-def read_history(home: StrPath | None = None) -> Iterator[HistoryEntry]:
-    """Every stored review, newest first, read lazily. Torn lines are passed over."""
-    for path in reversed(daily_files(home_folder(home) / _FOLDER)):
+def read_history(
+    home: StrPath | None = None, *, since: date | None = None, until: date | None = None
+) -> Iterator[HistoryEntry]:
+    """The reviews of the given UTC days, newest first, read lazily. Torn lines are passed over."""
+    for path in reversed(days(history_folder(home), since, until)):
         yield from decode_rows(_lines_backwards(path), HistoryEntry)
+
+
+def oldest_first(
+    home: StrPath | None, since: date | None = None, until: date | None = None
+) -> Iterator[HistoryEntry]:
+    paths = days(history_folder(home), since, until)
+    return with_first_scores(chain.from_iterable(read_journal(p, HistoryEntry) for p in paths))
+
+
+def with_first_scores(entries: Iterable[HistoryEntry]) -> Iterator[HistoryEntry]:
+    """Fill in what a turn's last row lacks if another process, or an older release, began it."""
+    steered: OrderedDict[tuple[str, int], int | None] = OrderedDict()
+    for entry in entries:
+        if entry.turn_id is None and (entry.attempt > 1 or entry.decision == "steer"):
+            turn = entry.session_id, entry.turn
+            if entry.attempt == 1:
+                steered[turn] = entry.score
+                if len(steered) > _MAX_OPEN_TURNS:
+                    steered.popitem(last=False)
+            elif entry.decision != "steer":
+                first = steered.pop(turn, None)
+                if entry.first_score is None:
+                    yield msgspec.structs.replace(entry, first_score=first)
+                    continue
+        yield entry
 
 
 def _lines_backwards(path: Path) -> Iterator[bytes]:

@@ -1,6 +1,6 @@
 """What a reviewer gives back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import msgspec
@@ -9,12 +9,13 @@ Decision: TypeAlias = Literal["pass", "steer", "capped", "unscored", "skipped"]
 Failure: TypeAlias = Literal[
     "timeout", "model-error", "invalid-verdict", "abstained", "not-configured", "revision-failed"
 ]
+CapCause: TypeAlias = Literal["max-challenges", "repeated", "declines", "acts"]
 
 Number = TypeVar("Number", int, float)
 
 
 class Usage(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
-    """What scoring consumed, retries and re-asks included. What is unknown is None, never 0."""
+    """What a model's calls consumed, retries included. What is unknown is None, never 0."""
 
     calls: int = 0
     input_tokens: int | None = None
@@ -65,6 +66,19 @@ class Review(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     shortened: bool = False
     """Whether the scorer saw the turn with parts left out."""
     error: Failure | None = None
+    capped_by: CapCause | None = None
+    """Why a reply below the threshold was not sent back. None unless the decision is `capped`."""
+    answer_score: int | None = None
+    """The score of `answer`."""
+    first_score: int | None = None
+    """The score of the turn's first draft, if this process reviewed it."""
+    rewrite: Usage | None = None
+    """What the agent consumed between the last steer and this reply. None for a first draft."""
+    model: str | None = None
+    """The scorer's."""
+    turn_id: str | None = None
+    """Tells apart turns with one `session_id` and `turn`. None in a loop that the host drives."""
+    attribution: Mapping[str, str] | None = None
 
 
 def total_usage(reviews: Iterable[Review]) -> Usage:
@@ -94,6 +108,11 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     def usage(self) -> Usage:
         """The cost of all the reviews. The agent's own tokens are not counted."""
         return total_usage(self.reviews)
+
+    @property
+    def rewrites(self) -> Usage:
+        """What the agent consumed after its first draft."""
+        return sum((review.rewrite for review in self.reviews if review.rewrite), Usage())
 
     @property
     def gain(self) -> int | None:

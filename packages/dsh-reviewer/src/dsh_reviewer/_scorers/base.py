@@ -7,13 +7,16 @@ import msgspec
 
 from dsh_judgment_contract import Usage as JudgeUsage
 from dsh_reviewer._reviews.results import Failure, Usage
+from dsh_reviewer._settings.prices import price_of
 from dsh_reviewer._settings.schema import Settings
+from dsh_support.accounts.attribution import Attribution
 from dsh_support.credentials import Credentials
 from dsh_support.drivers import Flow
 from dsh_support.vendors.completions import Completed
 from dsh_support.vendors.context import CUT_REMEDY, prompt_was_cut
 from dsh_support.vendors.errors import Cause, ServerError
-from dsh_support.vendors.usage import Spent
+from dsh_support.vendors.prices import Price, cost_at
+from dsh_support.vendors.usage import Spent, read_spent
 
 from .instructions import conversation, fenced
 from .submission import Submission
@@ -52,11 +55,21 @@ class Job:
     """One reply to score: what to show, the time that is left, and the bill so far."""
 
     def __init__(
-        self, submission: Submission, settings: Settings, credentials: Credentials
+        self,
+        submission: Submission,
+        settings: Settings,
+        credentials: Credentials,
+        scorer: "Scorer",
+        attribution: Attribution | None,
     ) -> None:
         self.submission = submission
         self.settings = settings
         self.credentials = credentials
+        self.model = scorer.model
+        """The scorer's name for it, or else a reply's."""
+        self.attribution = {**(attribution or {}), "caller": "dsh-reviewer"}
+        """For the scorer's own calls, in the judge's ledger and the policy's journal."""
+        self._price = scorer.price
         self._started = time.monotonic()
         self._calls = 0
         self._unpriced_calls = 0
@@ -78,6 +91,9 @@ class Job:
         self._unpriced_calls -= 1
 
     def bill(self, spent: Spent | JudgeUsage | None) -> None:
+        if isinstance(spent, Spent):
+            price = self._price or price_of(self.model, self.settings.prices)
+            spent = msgspec.structs.replace(spent, cost_usd=cost_at(price, spent))
         if spent is not None:
             self._unpriced_calls -= spent.cost_usd is not None
             self._bills.append(spent)
@@ -104,6 +120,8 @@ class Scorer(ABC):
 
     own_model: bool = False
     """Whether this is the agent's own model, which has seen the tool results already."""
+    model: str | None = None
+    price: Price | None = None
 
     @abstractmethod
     def _score(self, job: Job) -> Flow[Verdict]: ...
@@ -126,6 +144,19 @@ class Completion(msgspec.Struct, frozen=True):
     """Whether the token limit ended the text."""
     finish_reason: str | None = None
     """Why the model stopped, in its vendor's word, such as `content_filter`."""
+    model: str | None = None
+    cached_tokens: int | None = None
+    """Those of `input_tokens` that were read from the vendor's cache."""
+    cache_write_tokens: int | None = None
+    """Those of `input_tokens` that were written to it."""
+
+
+def spent_on(completion: Completion) -> Spent:
+    """Constructing a Struct checks nothing, and these numbers go into the history."""
+    usage = msgspec.structs.asdict(completion)
+    return read_spent(
+        {"usage": usage | {"cost": completion.cost_usd, "input_tokens_details": usage}}
+    )
 
 
 class TextScorer(Scorer):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from dsh_reviewer._settings.prices import GivenPrice, checked_price
 from dsh_reviewer._settings.providers import ChatProtocol, Provider
 from dsh_support.backoff import Backoff, retry
 from dsh_support.credentials import Key
@@ -70,8 +71,9 @@ class ChatScorer(TextScorer):
 
     `base_url` ends in `/v1`. `credential_ref` names the variable that holds the key, which is
     looked up for each review; `api_key` gives the key itself. `structured` asks the server to
-    hold the model to the verdict's JSON schema. `extra_body` adds fields to each request. An
-    `http_client` stays yours to close. Raises `SettingsError`.
+    hold the model to the verdict's JSON schema. `extra_body` adds fields to each request.
+    `price` applies when a reply states no cost. An `http_client` stays yours to close.
+    Raises `SettingsError`.
     """
 
     def __init__(
@@ -86,6 +88,7 @@ class ChatScorer(TextScorer):
         extra_body: Mapping[str, Any] | None = None,
         allow_insecure_http: bool = False,
         own_model: bool = False,
+        price: GivenPrice | None = None,
         http_client: "httpx.Client | httpx.AsyncClient | None" = None,
     ) -> None:
         try:
@@ -104,7 +107,8 @@ class ChatScorer(TextScorer):
             self._given_key = None if api_key is None else _given_key(api_key, self._provider)
         except ValueError as error:
             raise SettingsError(str(error)) from None
-        self.model = model
+        self.model: str = model
+        self.price = None if price is None else checked_price(price)
         self.own_model = own_model
         self._url = wire.endpoint(self._provider)
         self._limit_name = wire.first_limit_name(self._provider)

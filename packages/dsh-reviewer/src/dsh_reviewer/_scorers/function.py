@@ -1,22 +1,25 @@
 """Scoring with any callable from messages to text."""
 
 import inspect
+import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeAlias
 
 import msgspec
 
+from dsh_reviewer._settings.prices import GivenPrice, checked_price
 from dsh_reviewer._steps import BoundedCall
 from dsh_support.drivers import Flow
 from dsh_support.vendors.completions import Completed, SdkResponse, as_document, read_completed
 from dsh_support.vendors.endings import ending_of
 from dsh_support.vendors.errors import read_exception
-from dsh_support.vendors.usage import read_spent
 
-from .base import Completion, Job, ScoringError, TextScorer, refused
+from .base import Completion, Job, ScoringError, TextScorer, refused, spent_on
 
 _Returned: TypeAlias = str | Completion | SdkResponse
+
+_MODEL_NAME = re.compile(r"[A-Za-z0-9_./:@+-]{1,100}")
 
 
 class FunctionScorer(TextScorer):
@@ -24,7 +27,8 @@ class FunctionScorer(TextScorer):
 
     It returns the response of OpenAI's or Anthropic's SDK, a `Completion`, or the bare text. If it
     has a parameter named `max_tokens`, it is given the limit. A sync function runs in a thread of
-    its own, so that the review can leave it behind when time is up.
+    its own, so that the review can leave it behind when time is up. `model` is its name in the
+    history, by default the response's. `price` applies when a response states no cost.
     """
 
     def __init__(
@@ -32,10 +36,14 @@ class FunctionScorer(TextScorer):
         function: Callable[[list[Any]], _Returned | Awaitable[_Returned]],
         *,
         own_model: bool = False,
+        model: str | None = None,
+        price: GivenPrice | None = None,
     ) -> None:
         self._function = function
         self._takes_limit = "max_tokens" in inspect.signature(function).parameters
         self.own_model = own_model
+        self.model = model
+        self.price = None if price is None else checked_price(price)
 
     def _complete(
         self, job: Job, messages: list[dict[str, str]], max_tokens: int
@@ -48,19 +56,24 @@ class FunctionScorer(TextScorer):
             if (failed := read_exception(error)).status is None:
                 raise
             raise refused(failed, "the scorer's function") from error
+        job.model = job.model or _model_in(result, messages)
         return _read(result)
+
+
+def _model_in(result: object, messages: list[dict[str, str]]) -> str | None:
+    """A name that a server wrote is stored, so it must not be an echo of the turn."""
+    name = result.get("model") if isinstance(result, dict) else getattr(result, "model", None)
+    is_name = isinstance(name, str) and _MODEL_NAME.fullmatch(name)
+    return name if is_name and str(name) not in messages[-1]["content"] else None
 
 
 def _read(result: object) -> Completed:
     if isinstance(result, str):
         return Completed(result)
     if isinstance(result, Completion):
-        # Constructing a Struct checks nothing, and these numbers go into the history.
-        fields = msgspec.structs.asdict(result)
-        checked = msgspec.convert(fields, Completion)
+        checked = msgspec.convert(msgspec.structs.asdict(result), Completion)
         ending = ending_of(checked.finish_reason, "length" if checked.cut_off else None)
-        spent = read_spent({"usage": fields | {"cost": checked.cost_usd}})
-        return Completed(checked.text, ending, spent)
+        return Completed(checked.text, ending, spent_on(checked))
     if answer := read_completed(as_document(result)):
         return answer
     raise ScoringError(

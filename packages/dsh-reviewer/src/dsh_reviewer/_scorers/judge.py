@@ -89,7 +89,7 @@ class JudgeScorer(Scorer):
             state,
             questions,
             timeout_ms=max(1, int(timeout_s * 1000)),
-            attribution={"caller": "dsh-reviewer"},
+            attribution=job.attribution,
         )
         try:
             result = yield from BoundedCall(ask, timeout_s)
@@ -97,6 +97,7 @@ class JudgeScorer(Scorer):
             job.bill(error.usage)
             raise _failure(error) from error
         job.bill(result.usage)
+        job.model = getattr(result, "model", None)
         return result
 
 

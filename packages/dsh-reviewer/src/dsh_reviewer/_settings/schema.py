@@ -13,7 +13,9 @@ import msgspec
 
 from dsh_support.live import LiveFile, SettingsError
 from dsh_support.spelling import suggestion, unknown_keys
+from dsh_support.vendors.prices import Price
 
+from .prices import GivenPrice, checked_prices
 from .providers import BUILT_IN, Preset, Provider
 
 log = logging.getLogger("dsh_reviewer")
@@ -56,6 +58,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     max_input_chars: int = 120_000
     history: bool = True
     providers: dict[str, Provider] = {}
+    prices: dict[str, Price] = {}
+    """By a model's name or a glob, for reviews and rewrites whose replies state no cost."""
 
 
 class Overrides(TypedDict, total=False):
@@ -74,6 +78,7 @@ class Overrides(TypedDict, total=False):
     rubric: str | Sequence[str] | None
     max_input_chars: int | None
     history: bool | None
+    prices: Mapping[str, GivenPrice] | None
 
 
 _FIELDS = {field.encode_name: field for field in msgspec.structs.fields(Settings)}
@@ -81,6 +86,7 @@ KEYS = tuple(_FIELDS)
 _EXPECTED = {
     "keep": '"last" or "best"',
     "onError": '"warn" or "raise"',
+    "prices": "a price for each model",
     "rubric": "text, or a list of texts",
     **dict.fromkeys(PAIR, "text"),
     **dict.fromkeys(("enabled", "toolEvidence", "history"), "true or false"),
@@ -105,6 +111,8 @@ def checked(key: str, value: object, name: str | None = None) -> Any:
         value = value.strip() or None
     if value is None:
         return None
+    if key == "prices":
+        return checked_prices(value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     try:

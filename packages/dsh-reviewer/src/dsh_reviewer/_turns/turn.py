@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import msgspec
 
+from dsh_support.accounts.attribution import Attribution, checked
+
 from .prompts import Prompts
 from .work import ToolResult, Work
 
@@ -29,6 +31,10 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
     """Steers known to have been made in this turn, perhaps by another process."""
     attachments: Sequence[int | str] = ()
     """An id or a hash of each file in the prompts, by which a swapped one is noticed."""
+    attribution: Attribution | None = None
+    """Whose turn it is, for your own accounts. It never reaches a model."""
+    responses: Sequence[object] = ()
+    """The model's responses since the last steer, from which a rewrite's usage is read."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.reply, str):
@@ -41,6 +47,8 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
             raise TypeError("rubric must be a text or a list of texts")
         if not isinstance(self.turn, int):
             raise TypeError(f"turn must be a whole number, not {type(self.turn).__name__}")
+        if self.attribution is not None:
+            checked(self.attribution)
 
     @classmethod
     def from_messages(
@@ -54,6 +62,8 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
         rubric: str | Sequence[str] = (),
         subagent: bool = False,
         interrupted: bool = False,
+        attribution: Attribution | None = None,
+        responses: Sequence[object] = (),
     ) -> Self:
         """Read OpenAI-style or Anthropic-style messages, as dicts or as the SDKs' objects.
 
@@ -78,6 +88,8 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
             interrupted=interrupted or work.was_stopped,
             challenges=opening.challenges,
             attachments=tuple(prompts.attachments),
+            attribution=attribution,
+            responses=responses,
         )
 
 

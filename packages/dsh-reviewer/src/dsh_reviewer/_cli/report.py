@@ -1,0 +1,52 @@
+"""`dsh-reviewer report`: whether reviewing helped, and what it cost."""
+
+from collections.abc import Iterator
+from datetime import date
+
+import click
+
+from dsh_reviewer._reviews.history import history_folder, oldest_first
+from dsh_reviewer._reviews.totals import Totals
+from dsh_support.accounts.reports import Report, listed, spending_cells, unknown
+
+
+def _results(group: Totals) -> dict[str, object]:
+    figures = group.document()
+    rate, gain = figures["firstPassRate"], figures["meanGain"]
+    unscored = {"revision-failed": group.failed_revisions, "skipped": group.skipped}
+    return {
+        "turns": group.turns,
+        "first pass": None if rate is None else f"{rate:.1%}",
+        "revised": group.revised,
+        "improved": group.improved,
+        "mean gain": None if gain is None else f"{gain:+.1f}",
+        "capped": listed(figures["capped"]),
+        "unscored": listed(figures["unscored"] | unscored),
+    }
+
+
+def _gaps(total: Totals) -> Iterator[str]:
+    yield from unknown("gain", total.turns - total.compared, total.turns, "turns")
+    for items, spending in (("reviews", total.reviews), ("rewrites", total.rewrites)):
+        yield from unknown("usage", spending.unknown_usage, spending.count, items)
+        yield from unknown("cost", spending.unknown_cost, spending.count, items)
+
+
+_REPORT = Report(
+    events="reviews",
+    groupings=("day", "model", "session_id"),
+    tally=Totals,
+    tables=[
+        _results,
+        lambda group: {"reviews": group.reviews.count, **spending_cells(group.reviews)},
+        lambda group: {"rewrites": group.rewrites.count, **spending_cells(group.rewrites)},
+    ],
+    gaps=_gaps,
+)
+
+
+@click.command()
+@_REPORT.options
+def report(by: str | None, since: date | None, until: date | None, as_json: bool) -> None:
+    """Report how often answers passed, what revising gained, and what it all cost."""
+    _REPORT.print(oldest_first(None, since, until), by, as_json, history_folder(None))

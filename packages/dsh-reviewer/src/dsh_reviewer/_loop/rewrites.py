@@ -1,0 +1,77 @@
+"""What the agent consumed to write a draft again, as its responses report it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from dsh_reviewer._reviews.results import Usage
+from dsh_reviewer._scorers.base import Completion, spent_on
+from dsh_reviewer._settings.prices import price_of
+from dsh_reviewer._turns.messages import get
+from dsh_support.vendors.prices import Price, cost_at
+from dsh_support.vendors.usage import read_spent
+
+
+def usage_of(responses: Iterable[object], prices: Mapping[str, Price]) -> Usage:
+    """One call for each response. That of anything unreadable, such as None, is unknown."""
+    return sum((_usage(response, prices) for response in responses), Usage())
+
+
+def _usage(response: object, prices: Mapping[str, Price]) -> Usage:
+    response = as_completion(response) or response
+    if isinstance(response, Completion):
+        spent, model = spent_on(response), response.model
+    else:
+        dump = getattr(response, "model_dump", None)
+        document = dump(by_alias=True, warnings=False) if callable(dump) else response
+        spent, model = read_spent(document), get(document, "model", "modelVersion")
+    return Usage(
+        calls=1,
+        input_tokens=spent.input_tokens,
+        output_tokens=spent.output_tokens,
+        cost_usd=cost_at(price_of(model if isinstance(model, str) else None, prices), spent),
+        complete=spent.input_tokens is not None and spent.output_tokens is not None,
+    )
+
+
+def as_completion(response: Any, model: str | None = None) -> Completion | None:
+    """The bill in a LangChain message or an OpenAI Agents response, which write 0 for unknown."""
+    if isinstance(usage := getattr(response, "usage_metadata", None), dict):
+        details, about = usage.get("input_token_details") or {}, response.response_metadata
+        return Completion(
+            "",
+            usage["input_tokens"] or None,
+            usage["output_tokens"] if usage["input_tokens"] else None,
+            read_spent({"usage": about.get("token_usage")}).cost_usd,
+            model=about.get("model_name"),
+            cached_tokens=details.get("cache_read"),
+            cache_write_tokens=details.get("cache_creation"),
+        )
+    if hasattr(usage := getattr(response, "usage", None), "request_usage_entries"):
+        counts: Any = usage
+        return Completion(
+            "",
+            counts.input_tokens or None,
+            counts.output_tokens if counts.input_tokens else None,
+            model=model,
+            cached_tokens=get(counts.input_tokens_details, "cached_tokens"),
+            cache_write_tokens=get(counts.input_tokens_details, "cache_write_tokens"),
+        )
+    return None
+
+
+def responses_in(returned: object, added: Sequence[object], has_acted: bool) -> list[object]:
+    """Those of one call to the agent given to `run`, which added these messages."""
+    if isinstance(raw := getattr(returned, "raw_responses", None), list):
+        model = getattr(getattr(returned, "last_agent", None), "model", None)
+        name = model if isinstance(model, str) else getattr(model, "model", None)
+        return [as_completion(response, name) for response in raw]
+    if billed := [message for message in added if hasattr(message, "usage_metadata")]:
+        return billed
+    # The calls that led to a tool's use are not in the last response's usage.
+    return [None, returned] if has_acted else [returned]
+
+
+def timed(usage: Usage, seconds: float) -> Usage:
+    return msgspec.structs.replace(usage, latency_ms=round(seconds * 1000, 3))

@@ -1,0 +1,87 @@
+"""The options and the output that the three reports share."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import click
+import msgspec
+
+from dsh_support.terminal import print_json, print_table
+
+from .totals import ATTRIBUTION, Spending, T, total_by
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Report(msgspec.Struct, Generic[T], frozen=True, kw_only=True):
+    events: str
+    """What is counted, in the plural."""
+    groupings: Sequence[str]
+    """The fields that `--by` takes beside `attribution.KEY`. The first is the default."""
+    tally: Callable[[], T]
+    tables: Sequence[Callable[[T], Mapping[str, object]]]
+    """Each gives a group's cells under their headings."""
+    gaps: Callable[[T], Iterable[str]]
+    """What the total leaves out because it is unknown, in sentences."""
+
+    def options(self, command: F) -> F:
+        """Adds `by`, which is None unless given, `since`, `until` and `as_json`."""
+        by = f"Group by {self._choices()}. [default: {self.groupings[0]}]"
+        for option in (
+            click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+            _day_option("--until", "The last UTC day to read."),
+            _day_option("--since", "The first UTC day to read."),
+            click.option("--by", metavar="FIELD", callback=self._check_grouping, help=by),
+        ):
+            command = option(command)
+        return command
+
+    def print(self, entries: Iterable[Any], by: str | None, as_json: bool, folder: Path) -> None:
+        by = by or self.groupings[0]
+        groups, total = total_by(entries, by, self.tally), self.tally()
+        for group in groups.values():
+            total.merge(group)
+        if as_json:
+            rows = [{by: name, **group.document()} for name, group in groups.items()]
+            print_json({"by": by, "groups": rows, "total": total.document()})
+        elif not groups:
+            click.echo(f"No {self.events} are recorded for these days in {folder}")
+        else:
+            named = [*groups.items(), ("total", total)]
+            for index, cells in enumerate(self.tables):
+                click.echo("\n" if index else "", nl=False)
+                print_table([by, *cells(total)], [[n, *cells(each).values()] for n, each in named])
+            if gaps := "\n".join(self.gaps(total)):
+                click.echo(f"\n{gaps}")
+
+    def _choices(self) -> str:
+        return f"{', '.join(self.groupings)} or {ATTRIBUTION}KEY"
+
+    def _check_grouping(self, _context: object, _option: object, by: str | None) -> str | None:
+        if by is None or by in self.groupings or (by.startswith(ATTRIBUTION) and by != ATTRIBUTION):
+            return by
+        raise click.BadParameter(f"{by!r} is not one of {self._choices()}")
+
+
+def _day_option(name: str, help: str) -> Callable[[F], F]:
+    def as_day(_context: object, _option: object, given: datetime | None) -> date | None:
+        return given and given.date()
+
+    kind = click.DateTime(["%Y-%m-%d"])
+    return click.option(name, type=kind, metavar="YYYY-MM-DD", callback=as_day, help=help)
+
+
+def spending_cells(spending: Spending) -> dict[str, object]:
+    cost = None if spending.cost_usd is None else f"{spending.cost_usd:.6f}"
+    return {"tokens in": spending.input_tokens, "out": spending.output_tokens, "cost USD": cost}
+
+
+def listed(counts: Mapping[str, int]) -> str | None:
+    """Such as `3 timeout, 1 cancelled`."""
+    return ", ".join(f"{count} {what}" for what, count in counts.items() if count) or None
+
+
+def unknown(what: str, count: int, of: int, items: str) -> list[str]:
+    return [f"The {what} of {count} of {of} {items} is unknown."] if count else []
