@@ -39,12 +39,13 @@ def lint(session):
 
 @nox.session
 def types(session):
-    """mypy --strict on the source; uses and misuses under mypy and pyright."""
-    install(session, "types")
+    """mypy --strict on the source; uses, misuses and the manual under mypy and pyright."""
+    install(session, "types", "test", "hosts")
     session.install("--no-deps", PROJECT["project"]["optional-dependencies"]["dsh"][0])
     session.run("mypy")
     session.run("mypy", "tests/typing")
     session.run("pyright", "--project", "tests/typing")
+    session.run("python", "-m", "tests.typed_examples")
 
 
 @nox.session(python=PYTHONS)

@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+EXAMPLE = r"(?ms)^```{}\n(.*?)^```"
 
 
 def blocks(page, language="python"):
     text = (ROOT / page).read_text(encoding="utf-8")
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    return re.findall(EXAMPLE.format(language), text)
 
 
 def run_examples(page, **names):

@@ -11,7 +11,7 @@ from dsh_reviewer._cli import main
 from tests.manual import ROOT, blocks, run_examples
 from tests.reviewer.scorers.test_judge_scorer import Judge
 
-from .scripted import Script, chat_reply, verdict
+from .scripted import chat_reply, verdict
 
 
 @pytest.fixture
@@ -23,12 +23,15 @@ def base_url(serve):
     return f"{serve(handler).url}/v1"
 
 
-def test_the_reviewer_guides(base_url, monkeypatch, caplog):
+def test_the_reviewer_guides(base_url, configure, monkeypatch, caplog):
     monkeypatch.setenv("MY_API_KEY", "key")
-    agent = Script("Fast.", "About 300,000 km/s.")
-    names = run_examples("docs/guides/review.md", base_url=base_url, agent=agent)
-    names |= run_examples("docs/guides/own-loop.md", reviewer=names["reviewer"])
-    run_examples("docs/guides/scorers.md", judge=Judge())
+    monkeypatch.setenv("MY_BASE_URL", base_url)
+    monkeypatch.setattr("dsh_judgment.Client", Judge)
+    names = run_examples("docs/guides/review.md")
+    names["reviewer"].close()
+    configure(reviewProvider="mine", reviewModel="m", providers={"mine": {"baseUrl": base_url}})
+    names |= run_examples("docs/guides/own-loop.md")
+    run_examples("docs/guides/scorers.md")
     names["reviewer"].close()
     assert (names["outcome"].gain, names["review"].decision, caplog.text) == (50, "pass", "")
 

@@ -32,6 +32,7 @@ def the_request_is_wrong(judge: Judge) -> None:
     judge.ask("text", {"q": {"kind": "choice", "prompt": "Who?"}})  # type: ignore
     judge.ask("text", {"q": noul("Urgent?")}, "purpose")  # type: ignore
     choice("How many?", [1, 2])  # type: ignore
+    score("How much?", Team)  # type: ignore
 
 
 not_sync: Judge = AsyncClient()  # type: ignore

@@ -1,7 +1,7 @@
 """Uses that mypy and pyright must accept. They are checked, never run."""
 
 from collections.abc import Mapping
-from enum import Enum
+from enum import Enum, IntEnum
 from typing import Literal, TypedDict, assert_never, assert_type
 
 from dsh_judgment import (
@@ -25,6 +25,11 @@ class Team(Enum):
     TECHNICAL = "technical"
 
 
+class Mood(IntEnum):
+    CALM = 1
+    FURIOUS = 2
+
+
 class Ticket(TypedDict):
     text: str
 
@@ -41,6 +46,12 @@ def an_enum_comes_back_as_that_enum(ticket: Ticket) -> None:
         assert_type(answer.probabilities, Mapping[Team, float])
     else:
         assert_type(answer.reason, AbstainReason)
+
+
+def a_level_comes_back_as_its_member(result: Result) -> None:
+    answer = result.answer(score("How upset?", Mood))
+    if answer.kind == "score":
+        assert_type(likeliest_level(answer, Mood), Mood)
 
 
 def described_members_keep_their_type(result: Result) -> None:

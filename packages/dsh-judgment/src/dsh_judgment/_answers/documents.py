@@ -34,6 +34,7 @@ def usage_document(usage: Usage) -> dict[str, Any]:
 
 
 def result_document(result: Result) -> dict[str, Any]:
+    """Any judge's result as a plain dict, as `dsh-judgment ask --json` prints it."""
     return {
         "answers": {name: answer_document(answer) for name, answer in result.answers.items()},
         "source": result.source,

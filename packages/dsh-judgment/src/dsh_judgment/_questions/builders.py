@@ -1,7 +1,7 @@
 """Short ways to write questions. Each returns a plain dict, which is checked when it is asked."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from enum import Enum
+from enum import Enum, IntEnum
 from typing import Any, TypeVar, overload
 
 from dsh_judgment._errors import bad_request
@@ -9,6 +9,7 @@ from dsh_judgment_contract import Choice, Content, Noul, Score, ScoreAnswer
 
 K = TypeVar("K", bound=str | Enum)
 E = TypeVar("E", bound=Enum)
+L = TypeVar("L", bound=IntEnum)
 
 
 def noul(prompt: Content, *, true: Content | None = None, false: Content | None = None) -> Noul:
@@ -45,11 +46,27 @@ def choice(prompt: Content, options: Iterable[Any]) -> Choice[Any]:
     return {"kind": "choice", "prompt": prompt, "options": described}
 
 
-def score(prompt: Content, levels: Sequence[Content]) -> Score:
-    """A rating on a scale whose levels are given lowest first."""
+def score(prompt: Content, levels: Sequence[Content] | type[IntEnum]) -> Score:
+    """A rating on a scale: its levels lowest first, or an IntEnum's names in order of value."""
+    if isinstance(levels, type):
+        if not issubclass(levels, IntEnum):
+            raise bad_request("score-arity", None, "levels must be a list or an IntEnum")
+        levels = [member.name for member in sorted(levels)]
     return {"kind": "score", "prompt": prompt, "levels": levels}
 
 
-def likeliest_level(answer: ScoreAnswer) -> int:
-    """The level with the highest probability, or the lowest of several that tie."""
-    return answer.probabilities.index(max(answer.probabilities))
+@overload
+def likeliest_level(answer: ScoreAnswer) -> int: ...
+@overload
+def likeliest_level(answer: ScoreAnswer, levels: type[L]) -> L: ...
+def likeliest_level(answer: ScoreAnswer, levels: type[IntEnum] | None = None) -> int:
+    """The level with the highest probability, or the lowest of several that tie.
+
+    It is counted from 0, or is a member of the IntEnum that the question was made from.
+    """
+    level = answer.probabilities.index(max(answer.probabilities))
+    if levels is None:
+        return level
+    if len(levels) != len(answer.probabilities):
+        raise ValueError(f"the answer is not on the {len(levels)} levels of {levels.__name__}")
+    return sorted(levels)[level]

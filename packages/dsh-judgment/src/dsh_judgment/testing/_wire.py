@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from enum import Enum
+from enum import Enum, IntEnum
 from typing import Any, Literal, TypeAlias, assert_never
 
 from dsh_judgment._answers.results import Abstain
@@ -79,6 +79,8 @@ def _claim(name: str, question: Checked, answer: Scripted) -> _Spelled | Abstain
         wanted = f"one of {list(question.criteria)}, or a mapping from those to probabilities"
     elif isinstance(question, CheckedScore):
         levels = range(len(question.criteria))
+        if isinstance(answer, IntEnum):
+            answer = sorted(type(answer)).index(answer)
         if type(answer) is int and answer in levels:
             answer = [float(level == answer) for level in levels]
         if isinstance(answer, Sequence) and len(answer) == len(levels) and _are_numbers(answer):
