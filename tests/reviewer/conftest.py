@@ -17,11 +17,42 @@ class Awaited:
     def settings(self):
         return self._reviewer.settings
 
+    @property
+    def queue(self):
+        return self._reviewer.queue
+
+    def close(self):
+        self._runner.run(self._reviewer.aclose())
+
+    def stream(self, *args, **options):
+        return Iterated(self._reviewer.stream(*args, **options), self._runner)
+
     def review(self, *args, **options):
         return self._runner.run(self._reviewer.review(*args, **options))
 
     def run(self, *args, **options):
         return self._runner.run(self._reviewer.run(*args, **options))
+
+
+class Iterated:
+    def __init__(self, stream, runner):
+        self._stream, self._runner = stream, runner
+
+    @property
+    def outcome(self):
+        return self._stream.outcome
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        try:
+            return self._runner.run(self._stream.__anext__())
+        except StopAsyncIteration:
+            raise StopIteration from None
+
+    def close(self):
+        self._runner.run(self._stream.aclose())
 
 
 @pytest.fixture(params=["sync", "async"])

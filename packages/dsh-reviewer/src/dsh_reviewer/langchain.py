@@ -75,7 +75,7 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
             return _failed_call(request, revision, error)
 
     def close(self) -> None:
-        """Release the history file and the scorer's idle connections."""
+        """Finish the background reviews, and release the history file and idle connections."""
         self._engine.close()
 
     async def aclose(self) -> None:
@@ -90,10 +90,9 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
     def _settle(
         self, request: ModelRequest[Any], invoke: Callable[..., Any], score: Callable[..., Any]
     ) -> Flow[ModelResponse[Any]]:
-        # The tag keeps a draft's tokens out of the stream, which then gets the answer whole.
-        tags = [TAG_NOSTREAM] if self._engine.may_steer else []
-
         def ask(messages: list[AnyMessage]) -> Any:
+            # The tag keeps a draft's tokens out of the stream, which then gets the answer whole.
+            tags = [TAG_NOSTREAM] if revision.may_steer else []
             return invoke(request.override(messages=messages), {"tags": tags, "run_name": "draft"})
 
         thread, run = _thread_and_run(request.runtime)
@@ -104,7 +103,7 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
             response = yield from revision.settle(request.messages, ask, own_model)
             keys = [run, *(_open_calls(thread, response.result) if revision.is_open else ())]
         finally:  # Also after an error, since the node may be tried again.
-            if revision.has_steered:
+            if revision.must_be_kept:
                 self._waiting.keep(keys, revision)
         return response
 

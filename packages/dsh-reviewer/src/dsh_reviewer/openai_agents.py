@@ -50,6 +50,14 @@ class _Generated(msgspec.Struct):
     model: str | None = None
 
 
+class _OpenTurn(msgspec.Struct):
+    """A revision, and the keys by which its run's next model call will find it."""
+
+    revision: Revision[TResponseInputItem, _Generated]
+    run: list[Hashable]
+    name: Hashable
+
+
 # Shared, since the agent that is handed a turn may have another `ReviewedModel`.
 _HANDED_OFF: Waiting[TResponseInputItem, _Generated] = Waiting()
 
@@ -103,7 +111,8 @@ class ReviewedModel(Adapter, Model):
             return _Generated(response, is_stopped=bool(watched.stop))
 
         history, handoffs = _history(input, kwargs), _handoffs(*args, **kwargs)
-        kept, usage = await self._settle(history, ask, model_settings, handoffs)
+        turn = self._take_up(history)
+        kept, usage = await self._settle(turn, history, ask, model_settings, handoffs)
         kept.response.usage = usage
         return kept.response
 
@@ -123,11 +132,9 @@ class ReviewedModel(Adapter, Model):
             watched = Watched(self.wrapped)
             return _gather([event async for event in stream(watched, sent)], watched)
 
-        history = _history(input, kwargs)
-        if self._engine.may_steer:
-            kept, usage = await self._settle(
-                history, ask, model_settings, _handoffs(*args, **kwargs)
-            )
+        history, handoffs = _history(input, kwargs), _handoffs(*args, **kwargs)
+        if (turn := self._take_up(history)).revision.may_steer:
+            kept, usage = await self._settle(turn, history, ask, model_settings, handoffs)
             if kept.completed and kept.completed.usage and usage != kept.response.usage:
                 counts = {name: getattr(usage, name) for name in ResponseUsage.model_fields}
                 kept.completed.usage = ResponseUsage.model_construct(**counts)
@@ -138,11 +145,13 @@ class ReviewedModel(Adapter, Model):
         async for event in stream(watched, history):
             events.append(event)
             yield event
-        if reply := _reply_in(_gather(events, watched)):
-            await arun(self._new_revision().review(history, reply, self._scorer(model_settings)))
+        if reply := _reply_in(generated := _gather(events, watched)):
+            await arun(turn.revision.review(history, reply, self._scorer(model_settings)))
+        self._put_by(turn, generated.response, handoffs)
 
     async def _settle(
         self,
+        turn: _OpenTurn,
         history: list[TResponseInputItem],
         ask: Callable[[list[TResponseInputItem]], Awaitable[_Generated]],
         settings: ModelSettings,
@@ -156,34 +165,40 @@ class ReviewedModel(Adapter, Model):
             answer.model = self._name
             return answer
 
+        try:
+            kept = await arun(turn.revision.settle(history, ask_and_bill, self._scorer(settings)))
+        except BaseException:
+            if turn.revision.must_be_kept:  # The runner may try the call again.
+                self._waiting.keep(turn.run, turn.revision)
+            raise
+        self._put_by(turn, kept.response, handoffs)
+        return kept, usage
+
+    def _take_up(self, history: list[TResponseInputItem]) -> _OpenTurn:
         owner = get_model_run_owner()
         run: list[Hashable] = [] if owner is None else [owner]
         # A resumed run is known by its tool call. Runs may share a trace, and some providers number
         # their calls from 0 in each conversation, so the prompt is part of that key.
         prompt = next((item for item in reversed(history) if item.get("role") == "user"), None)
-        turn = get_current_trace(), hash(str(prompt))
+        name = get_current_trace(), hash(str(prompt))
 
         def keys() -> Iterator[Hashable]:
             yield from run
-            yield from ((turn, item.get("call_id") or item.get("id")) for item in reversed(history))
+            yield from ((name, item.get("call_id") or item.get("id")) for item in reversed(history))
 
         if (revision := self._waiting.take(keys())) is None:
-            handed = _HANDED_OFF.take(keys())
-            revision = handed.handed_to(self._engine) if handed else self._new_revision()
-        try:
-            kept = await arun(revision.settle(history, ask_and_bill, self._scorer(settings)))
-        except BaseException:
-            if revision.has_steered:  # The runner may try the call again.
-                self._waiting.keep(run, revision)
-            raise
-        hands_off = any(getattr(item, "name", None) in handoffs for item in kept.response.output)
-        if revision.has_steered:
-            pending = [(turn, call_id) for call_id in _pending_calls(kept.response)]
-            (_HANDED_OFF if hands_off else self._waiting).keep([*run, *pending[-1:]], revision)
-        return kept, usage
+            if handed := _HANDED_OFF.take(keys()):
+                revision = handed.handed_to(self._engine)
+            else:
+                revision = Revision(self._engine, _DIALECT, getattr(name[0], "group_id", None))
+        return _OpenTurn(revision, run, name)
 
-    def _new_revision(self) -> Revision[TResponseInputItem, _Generated]:
-        return Revision(self._engine, _DIALECT, getattr(get_current_trace(), "group_id", None))
+    def _put_by(self, turn: _OpenTurn, response: ModelResponse, handoffs: set[str]) -> None:
+        if turn.revision.must_be_kept:
+            hands_off = any(getattr(item, "name", None) in handoffs for item in response.output)
+            pending = [(turn.name, call_id) for call_id in _pending_calls(response)]
+            waiting = _HANDED_OFF if hands_off else self._waiting
+            waiting.keep([*turn.run, *pending[-1:]], turn.revision)
 
     def _scorer(self, settings: ModelSettings) -> FunctionScorer:
         shared = ModelSettings(
@@ -219,8 +234,8 @@ class ReviewedModel(Adapter, Model):
         await self.wrapped._cleanup_on_run_end(owner)
 
     async def close(self) -> None:
+        await self._engine.aclose()  # First, since a background review may need the model.
         await self.wrapped.close()
-        await self._engine.aclose()
 
 
 def _history(

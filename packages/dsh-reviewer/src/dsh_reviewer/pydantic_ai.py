@@ -64,8 +64,12 @@ class ReviewCapability(Adapter, AbstractCapability[Any]):
             "the reviewer keeps a turn's drafts in memory, where a durable run cannot replay them"
         )
 
+    def close(self) -> None:
+        """Finish the background reviews, and release the history file and idle connections."""
+        self._engine.close()
+
     async def aclose(self) -> None:
-        """Release the history file and the scorer's idle connections."""
+        """As `close`."""
         await self._engine.aclose()
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
@@ -74,7 +78,6 @@ class ReviewCapability(Adapter, AbstractCapability[Any]):
 
 class _ReviewedRun(AbstractCapability[Any]):
     def __init__(self, engine: Engine, ctx: RunContext[Any]) -> None:
-        self.engine = engine
         self.ctx = ctx
         dialect = Dialect(
             self._as_chat,
@@ -169,7 +172,7 @@ class _ReviewedModel(WrapperModel):
                     pass
             return stream.get()
 
-        if self._run.engine.may_steer:
+        if self._run.revision.may_steer:
             response = await self._settle(messages, ask, model_settings, parameters)
             _, prepared = self.prepare_request(model_settings, parameters)
             yield CompletedStreamedResponse(

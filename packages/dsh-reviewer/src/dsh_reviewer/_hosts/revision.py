@@ -70,10 +70,16 @@ class Revision(Generic[Message, Response]):
         self._rejections: list[_Rejection[Message, Response]] = []
         self._asked: Turn | None = None
         self._tool_failure: Exception | None = None
+        self._is_over = False
 
     @property
-    def has_steered(self) -> bool:
-        return self._progress.challenges > 0
+    def may_steer(self) -> bool:
+        return self._engine.may_steer(self._progress)
+
+    @property
+    def must_be_kept(self) -> bool:
+        """Whether the run's next model call needs this turn's count, or its place in a sample."""
+        return self._progress.challenges > 0 or (self._engine.pace.sample < 1 and not self._is_over)
 
     @property
     def is_open(self) -> bool:
@@ -84,7 +90,8 @@ class Revision(Generic[Message, Response]):
         successor = Revision(engine, self._dialect, self._session_id)
         ours = self._progress
         successor._progress = Progress(
-            ours.challenges,
+            challenges=ours.challenges,
+            lot=ours.lot,
             turn_id=ours.turn_id,
             first_score=ours.first_score,
             rewrite=ours.rewrite,
@@ -131,11 +138,12 @@ class Revision(Generic[Message, Response]):
             response = yield from Invoke(ask)
             return response
         finally:
-            if self.has_steered:
+            if self._progress.challenges:
                 bill = None if response is None else self._dialect.bill_of(response)
                 self._engine.bill_rewrite(self._progress, [bill], time.monotonic() - started)
 
     def review(self, history: Sequence[Message], reply: Reply, own_model: Scorer) -> Flow[Review]:
+        self._is_over = True
         return self._engine.review_reply(self._follow(history), reply, own_model, self._progress)
 
     def _follow(self, history: Sequence[Message]) -> Turn:

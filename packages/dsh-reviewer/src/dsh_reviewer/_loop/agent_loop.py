@@ -21,6 +21,7 @@ from .engine import Engine, check_scorer
 from .handover import Attempt, Handover, is_action
 from .reply import Reply
 from .rewrites import responses_in
+from .streams import Show, is_stream, read_stream
 
 
 def run_agent(
@@ -50,12 +51,17 @@ def _loop(
     so_far = Turn.from_messages(given, session_id=session_id or secrets.token_hex(8))
     # `kept` is the history without drafts and feedback.
     working, kept, progress = list(given), list(given), Progress()
+    is_live = progress.is_shown = not engine.may_steer(progress)
     reviews: list[Review] = []
     attempts: list[tuple[Attempt, object]] = []
     while True:
-        handover, started = Handover(working), time.monotonic()
+        handover, started, is_shown = Handover(working), time.monotonic(), False
         try:
             returned = yield from AgentCall(partial(agent, handover.messages))
+            if is_stream(returned):
+                # A draft cannot be taken back once it is shown. Without steering there is none.
+                is_shown = is_live
+                returned = yield from read_stream(returned, is_live)
             attempt = handover.read(returned)
         except Exception as error:
             if not progress.survives(error, engine.settings.get()):
@@ -73,6 +79,8 @@ def _loop(
             so_far = msgspec.structs.replace(so_far, tool_results=results)
         message_id = attempt.reply.message_id or secrets.token_hex(8)
         reply = msgspec.structs.replace(attempt.reply, message_id=message_id)
+        if is_live and not is_shown and reply.text:
+            yield from Show(reply.text)
         reviews.append(
             review := (yield from engine.review_reply(so_far, reply, fallback, progress))
         )
@@ -80,6 +88,8 @@ def _loop(
             break
         working.append({"role": "assistant", "content": reply.text})
         working.append({"role": "user", "content": review.feedback})
+    if not is_live and review.answer:
+        yield from Show(review.answer)
     chosen, returned = attempts[review.answer_attempt - 1]
     return Outcome(
         answer=review.answer,

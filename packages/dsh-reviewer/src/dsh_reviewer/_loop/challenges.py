@@ -8,6 +8,7 @@
 - A draft answers the prompts that it was written for, and no others.
 """
 
+import random
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -61,6 +62,10 @@ class _Question(msgspec.Struct, frozen=True):
 class Progress(msgspec.Struct):
     """One turn so far."""
 
+    lot: float = msgspec.field(default_factory=random.SystemRandom().random)
+    """The turn is in any sample that is larger than this."""
+    is_shown: bool = False
+    """Its reply goes straight to the user, so not even an edit of the settings may steer it."""
     challenges: int = 0
     rejected: tuple[int, ...] = ()
     """The digest of each draft that was sent back."""
@@ -129,7 +134,7 @@ class Progress(msgspec.Struct):
         best = draft
         if settings.keep == "best" and earlier and not is_outdated:
             best = max(draft, earlier, key=lambda each: each.score or 0)
-        if self.challenges >= settings.max_challenges:
+        if self.challenges >= settings.max_challenges or self.is_shown:
             return "capped", best, "max-challenges"
         if draft.digest in self.rejected:
             return "capped", best, "repeated"

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from functools import partial
+from inspect import iscoroutinefunction
 
 import msgspec
 
@@ -13,6 +15,7 @@ from dsh_reviewer._scorers.chat import ChatScorer
 from dsh_reviewer._scorers.submission import submit
 from dsh_reviewer._settings.providers import located
 from dsh_reviewer._settings.schema import Overrides, Settings, live_settings, log, provider_named
+from dsh_reviewer._steps import despite_loop_ends
 from dsh_reviewer._turns.feedback import write_feedback
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.accounts.attribution import Attribution, checked, in_force, marked
@@ -24,7 +27,9 @@ from dsh_support.text import brief
 from dsh_support.vendors.errors import read_exception
 from dsh_support.vendors.reasoning import without_reasoning
 
+from .backlog import Backlog, Enqueue, Errand
 from .challenges import Draft, Progress, ProgressTable
+from .pace import lot_of, split_options
 from .reply import Reply
 from .rewrites import timed, usage_of
 
@@ -53,7 +58,10 @@ class Engine:
         attribution: Attribution | None = None,
     ) -> None:
         check_scorer(scorer)
+        _check_callback(on_review)
         folder = home_folder(home)
+        self.pace, overrides = split_options(overrides)
+        self.backlog = Backlog(self.pace)
         self.settings = live_settings(folder, overrides)
         self._history = History(folder)
         self._credentials = Credentials(folder)
@@ -65,18 +73,19 @@ class Engine:
         if required or self.settings.get().review_provider:
             self._scorer(self.settings.get(), None)
 
-    @property
-    def may_steer(self) -> bool:
+    def may_steer(self, progress: Progress) -> bool:
         """If not, nothing is gained by holding a stream back."""
         settings = self.settings.get()
-        return settings.enabled and settings.max_challenges > 0
+        return settings.enabled and settings.max_challenges > 0 and progress.lot < self.pace.sample
 
     def close(self) -> None:
+        self.backlog.drain()
         self._history.close()
         for scorer in self._scorers():
             scorer.close()
 
     async def aclose(self) -> None:
+        await self.backlog.adrain()
         self._history.close()
         for scorer in self._scorers():
             await scorer.aclose()
@@ -91,7 +100,8 @@ class Engine:
         check_scorer(fallback)
         # A subagent may share its parent's ids, and must not end its parent's turn.
         progress = Progress() if turn.subagent else None
-        return self._review(self._attributed(turn), fallback, progress)
+        review = partial(self._review, fallback=fallback, progress=progress)
+        return self._at_pace(review, self._attributed(turn), lot_of(turn), fallback)
 
     def bill_rewrite(self, progress: Progress, responses: Iterable[object], seconds: float) -> None:
         """Count the agent's calls towards its next review, if it is rewriting."""
@@ -111,7 +121,47 @@ class Engine:
             interrupted=reply.interrupted,
         )
         progress.turn_id = progress.turn_id or os.urandom(8).hex()
-        return self._review(self._attributed(turn), fallback, progress, reply.acts, reply.failure)
+        review = partial(
+            self._review,
+            fallback=fallback,
+            progress=progress,
+            acts=reply.acts,
+            failure=reply.failure,
+        )
+        return self._at_pace(review, self._attributed(turn), progress.lot, fallback)
+
+    def _at_pace(
+        self, review: Callable[..., Flow[Review]], turn: Turn, lot: float, fallback: Scorer | None
+    ) -> Flow[Review]:
+        """Review now, later, or not at all."""
+        if lot >= self.pace.sample:
+            return self._unrecorded(turn, "skipped", "the turn is not in the sample")
+        if not self.pace.background:
+            return (yield from review(turn))
+        if _reason_to_skip(turn, without_reasoning(turn.reply), settings := self.settings.get()):
+            return (yield from review(turn))
+        scorer = self._given or (None if settings.review_provider else fallback)
+        errand = Errand(partial(review, turn.snapshot()), scorer is not None and scorer._is_async)
+        if (yield from Enqueue(self.backlog, errand)):
+            return self._unrecorded(turn, "queued", "the reply is scored in the background")
+        return (yield from review(turn, "the queue is full; lower sample, or raise concurrency"))
+
+    def _unrecorded(self, turn: Turn, decision: Decision, reason: str) -> Review:
+        return Review(
+            decision=decision,
+            score=None,
+            reason=reason,
+            threshold=self.settings.get().threshold,
+            attempt=1,
+            session_id=turn.session_id,
+            turn=turn.turn,
+            message_id=turn.message_id,
+            feedback=None,
+            answer=turn.reply,
+            answer_attempt=1,
+            usage=Usage(),
+            attribution=turn.attribution,
+        )
 
     def _attributed(self, turn: Turn) -> Turn:
         """Read when the flow is made, since another thread may drive it."""
@@ -121,6 +171,8 @@ class Engine:
     def _review(
         self,
         turn: Turn,
+        dropped: str | None = None,
+        *,
         fallback: Scorer | None,
         progress: Progress | None,
         acts: bool = False,
@@ -133,6 +185,8 @@ class Engine:
             reason = f"the revision failed with {type(failure).__name__}"
             reason += f" (HTTP {status})" if status else ""
             grade = _Grade(reason, failure="revision-failed", cause=failure)
+        elif dropped:
+            grade = _Grade(dropped, failure="dropped")
         elif skipped := _reason_to_skip(turn, said, settings):
             grade = _Grade(skipped)
         else:
@@ -170,9 +224,10 @@ class Engine:
         if self._on_review is not None:
             try:
                 self._on_review(review)
-            except Exception:
+            except Exception as error:
                 if settings.on_error == "raise":
                     raise
+                error.__suppress_context__ = True  # It may be the scorer's, and hold a key.
                 log.exception("on_review failed, and the turn goes on")
 
     def _score(self, turn: Turn, settings: Settings, fallback: Scorer | None) -> Flow[_Grade]:
@@ -185,7 +240,7 @@ class Engine:
         job = Job(shown, settings, self._credentials, scorer, turn.attribution)
         try:
             with marked(job.attribution):
-                verdict = yield from scorer._score(job)
+                verdict = yield from despite_loop_ends(partial(scorer._score, job))
         except Exception as error:
             failure, reason = _explain(error, job)
             grade = _Grade(brief(reason), failure=failure, cause=error)
@@ -220,6 +275,14 @@ def check_scorer(scorer: object) -> None:
         raise TypeError(
             "the scorer must be a ChatScorer, a FunctionScorer or a JudgeScorer; wrap a "
             "function in FunctionScorer and a Judge in JudgeScorer"
+        )
+
+
+def _check_callback(callback: object) -> None:
+    if callback is not None and (not callable(callback) or iscoroutinefunction(callback)):
+        raise TypeError(
+            "on_review must be a plain function, such as reviews.append or queue.put_nowait; "
+            "an async one would never be awaited"
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from dsh_reviewer._turns.feedback import is_feedback
-from dsh_reviewer._turns.messages import get, role_of, text_of
+from dsh_reviewer._turns.messages import dumped, get, role_of, text_of
 from dsh_reviewer._turns.work import Work, is_stopped, may_have_acted
 from dsh_support.vendors.endings import reply_ending
 
@@ -56,14 +56,14 @@ class Handover:
         if (history := _history_in(returned)) is not None:
             more, closing = _split(self._added(history))
             return _attempt(work + [each for each in more if each not in work], closing)
-        response = _dumped(returned)
+        response = dumped(returned)
         if (said := _said_in(response)) is None:
             raise TypeError(
                 f"the agent must return text, not {type(returned).__name__}; a list of messages, "
-                "or an OpenAI, Anthropic or Gemini response that is not streamed, will also do"
+                "or an OpenAI, Anthropic or Gemini response, whole or streamed, will also do"
             )
         # An agent may append the response that it also returns.
-        while work and _dumped(work[-1]) in said:
+        while work and dumped(work[-1]) in said:
             work.pop()
         stopped = is_stopped(reply_ending(response))
         return _attempt(work, said, stopped=stopped, message_id=get(response, "id", "response_id"))
@@ -149,12 +149,6 @@ def _history_in(returned: object) -> Sequence[object] | None:
     if isinstance(messages, list | tuple) and all(map(role_of, messages)):
         return messages
     return None
-
-
-def _dumped(value: object) -> object:
-    """The SDKs' objects are Pydantic models. Some hold bytes, so JSON mode would not do."""
-    dump = getattr(value, "model_dump", None)
-    return dump(exclude_none=True, warnings=False) if callable(dump) else value
 
 
 def _said_in(response: object) -> list[Any] | None:

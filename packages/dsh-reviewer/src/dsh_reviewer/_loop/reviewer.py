@@ -5,13 +5,16 @@ from typing import Any, Self, Unpack
 
 from dsh_reviewer._reviews.results import Outcome, Review
 from dsh_reviewer._scorers.base import Scorer
-from dsh_reviewer._settings.schema import Overrides, Settings
+from dsh_reviewer._settings.schema import Settings
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.drivers import arun, run
 from dsh_support.files import StrPath
 
 from .agent_loop import run_agent
+from .backlog import QueueCounts
 from .engine import Engine
+from .pace import Options
+from .streams import AnswerStream, AsyncAnswerStream
 
 
 class _Base:
@@ -21,7 +24,8 @@ class _Base:
         *,
         home: StrPath | None = None,
         require_scorer: bool = True,
-        **settings: Unpack[Overrides],
+        on_review: Callable[[Review], object] | None = None,
+        **options: Unpack[Options],
     ) -> None:
         """With no scorer, `reviewProvider` and `reviewModel` choose the model.
 
@@ -29,12 +33,17 @@ class _Base:
         passes a `fallback` scorer to each call sets `require_scorer=False`. Raises
         `SettingsError` for bad settings, or if there is nothing to score with.
         """
-        self._engine = Engine(scorer, home, settings, require_scorer)
+        self._engine = Engine(scorer, home, options, require_scorer, on_review)
 
     @property
     def settings(self) -> Settings:
         """The settings that the next review would use."""
         return self._engine.settings.get()
+
+    @property
+    def queue(self) -> QueueCounts:
+        """How many background reviews are pending, have finished and were dropped."""
+        return self._engine.backlog.counts()
 
 
 class Reviewer(_Base):
@@ -60,13 +69,29 @@ class Reviewer(_Base):
         """Call `agent(messages)` until its answer passes or the challenges run out.
 
         `prompt` is a text or a list of messages, which is left as it was. The agent returns
-        text, messages or an SDK's response, and the tool calls that it adds are kept. Its
-        exceptions propagate until there is a draft to deliver.
+        text, messages or an SDK's response, whole or streamed, and the tool calls that it adds are
+        kept. Its exceptions propagate until there is a draft to deliver.
         """
         return run(run_agent(self._engine, agent, prompt, session_id, fallback, attribution))
 
+    def stream(
+        self,
+        agent: Callable[[list[Any]], object],
+        prompt: str | Sequence[object],
+        *,
+        session_id: str | None = None,
+        fallback: Scorer | None = None,
+        attribution: Mapping[str, str] | None = None,
+    ) -> AnswerStream:
+        """As `run`, but iterate over the answer's text.
+
+        It comes as the agent writes it, or in one piece at the end if it might be sent back.
+        """
+        flow = run_agent(self._engine, agent, prompt, session_id, fallback, attribution)
+        return AnswerStream(flow)
+
     def close(self) -> None:
-        """Release the history file and idle connections."""
+        """Finish the background reviews, and release the history file and idle connections."""
         self._engine.close()
 
     def __enter__(self) -> Self:
@@ -94,6 +119,19 @@ class AsyncReviewer(_Base):
     ) -> Outcome:
         """As `Reviewer.run`. A sync agent runs in a thread."""
         return await arun(run_agent(self._engine, agent, prompt, session_id, fallback, attribution))
+
+    def stream(
+        self,
+        agent: Callable[[list[Any]], object],
+        prompt: str | Sequence[object],
+        *,
+        session_id: str | None = None,
+        fallback: Scorer | None = None,
+        attribution: Mapping[str, str] | None = None,
+    ) -> AsyncAnswerStream:
+        """As `Reviewer.stream`."""
+        flow = run_agent(self._engine, agent, prompt, session_id, fallback, attribution)
+        return AsyncAnswerStream(flow)
 
     async def aclose(self) -> None:
         """As `Reviewer.close`."""

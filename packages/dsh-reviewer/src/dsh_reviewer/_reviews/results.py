@@ -5,9 +5,15 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 import msgspec
 
-Decision: TypeAlias = Literal["pass", "steer", "capped", "unscored", "skipped"]
+Decision: TypeAlias = Literal["pass", "steer", "capped", "unscored", "skipped", "queued"]
 Failure: TypeAlias = Literal[
-    "timeout", "model-error", "invalid-verdict", "abstained", "not-configured", "revision-failed"
+    "timeout",
+    "model-error",
+    "invalid-verdict",
+    "abstained",
+    "not-configured",
+    "revision-failed",
+    "dropped",
 ]
 CapCause: TypeAlias = Literal["max-challenges", "repeated", "declines", "acts"]
 
@@ -47,7 +53,7 @@ class Review(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
     decision: Decision
     score: int | None
-    """From 1 to 100, and None when `unscored` or `skipped`."""
+    """From 1 to 100, and None when `unscored`, `skipped` or `queued`."""
     reason: str
     """The scorer's main finding, or why there is no score."""
     threshold: int

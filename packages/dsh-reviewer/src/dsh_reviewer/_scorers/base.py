@@ -122,6 +122,8 @@ class Scorer(ABC):
     """Whether this is the agent's own model, which has seen the tool results already."""
     model: str | None = None
     price: Price | None = None
+    _is_async: bool = False
+    """Whether its calls are known to need their caller's event loop."""
 
     @abstractmethod
     def _score(self, job: Job) -> Flow[Verdict]: ...

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from dsh_reviewer._settings.prices import GivenPrice, checked_price
 from dsh_reviewer._settings.providers import ChatProtocol, Provider
+from dsh_reviewer._steps import HOST_LOOP, await_from_thread
 from dsh_support.backoff import Backoff, retry
 from dsh_support.credentials import Key
 from dsh_support.drivers import Flow, Step
@@ -54,6 +55,8 @@ class _Send(Step[Reply]):
     async_sender: AsyncSender | None
 
     def run(self) -> Reply:
+        if self.sender is None and HOST_LOOP.get():
+            return await_from_thread(self.arun(), self.post.timeout_s)
         if self.sender is None:
             raise ScoringError("not-configured", "Reviewer needs an httpx.Client as http_client")
         return self.sender.send(self.post)
@@ -113,6 +116,7 @@ class ChatScorer(TextScorer):
         self._url = wire.endpoint(self._provider)
         self._limit_name = wire.first_limit_name(self._provider)
         self._sender, self._async_sender = _senders(http_client)
+        self._is_async = self._sender is None
 
     def close(self) -> None:
         if self._sender is not None:

@@ -44,6 +44,7 @@ class FunctionScorer(TextScorer):
         self.own_model = own_model
         self.model = model
         self.price = None if price is None else checked_price(price)
+        self._is_async = inspect.iscoroutinefunction(function)
 
     def _complete(
         self, job: Job, messages: list[dict[str, str]], max_tokens: int

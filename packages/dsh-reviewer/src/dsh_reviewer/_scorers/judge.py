@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
+from inspect import iscoroutinefunction
 from typing import Literal
 
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Noul, Result
@@ -63,6 +64,7 @@ class JudgeScorer(Scorer):
         if not self._rubric:
             raise ValueError("the rubric is empty; give at least one criterion")
         self._ask = partial(judge.ask, purpose=purpose, connection=connection)
+        self._is_async = iscoroutinefunction(judge.ask)
 
     def _score(self, job: Job) -> Flow[Verdict]:
         shown = job.submission

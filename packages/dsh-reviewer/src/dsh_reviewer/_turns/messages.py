@@ -22,6 +22,12 @@ def get(item: Any, *names: str) -> Any:
     return None
 
 
+def dumped(value: object) -> Any:
+    """The SDKs' objects are Pydantic models. Some hold bytes, so JSON mode would not do."""
+    dump = getattr(value, "model_dump", None)
+    return dump(exclude_none=True, warnings=False) if callable(dump) else value
+
+
 def role_of(message: object) -> str:
     """Its role in OpenAI's words, or the type of an item that has none."""
     role = str(get(message, "role", "type") or "")

@@ -50,6 +50,17 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
         if self.attribution is not None:
             checked(self.attribution)
 
+    def snapshot(self) -> Self:
+        """A copy that later edits to the caller's lists cannot reach."""
+        return msgspec.structs.replace(
+            self,
+            prompts=tuple(self.prompts),
+            tool_results=tuple(self.tool_results),
+            rubric=self.rubric if isinstance(self.rubric, str) else tuple(self.rubric),
+            attachments=tuple(self.attachments),
+            responses=tuple(self.responses),
+        )
+
     @classmethod
     def from_messages(
         cls,

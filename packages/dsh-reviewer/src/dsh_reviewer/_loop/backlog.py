@@ -1,0 +1,182 @@
+"""The reviews that run after their turns have ended.
+
+- Each runs in a worker thread, so it outlives the event loop that asked for it. Only an async
+  scorer's calls go back to that loop, whose end waits for them.
+- Each is either run or dropped, and a drop is counted and recorded.
+- A forked child starts with none, since its parent will finish them.
+"""
+
+import asyncio
+import concurrent.futures.thread  # noqa: F401 - its exit hook must run after ours
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Collection
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from contextvars import Context, copy_context
+
+import msgspec
+
+from dsh_reviewer._settings.schema import log
+from dsh_reviewer._steps import HOST_LOOP
+from dsh_support.drivers import Flow, Step, run, start_in_thread
+from dsh_support.forks import reset_after_fork
+
+from .pace import Pace
+
+
+class QueueCounts(msgspec.Struct, frozen=True, kw_only=True):
+    """This process's background reviews."""
+
+    pending: int
+    """Waiting, or being scored."""
+    finished: int
+    """Run to their end, with a score or without."""
+    dropped: int
+    """Never run, because the queue was full or closing ran out of time."""
+
+
+class Errand(msgspec.Struct, eq=False):
+    review: Callable[[str | None], Flow[object]]
+    """Given a reason, it records that the review was dropped, and scores nothing."""
+    needs_loop: bool
+    loop: asyncio.AbstractEventLoop | None = None
+    context: Context = msgspec.field(default_factory=copy_context)
+    done: Future[None] = msgspec.field(default_factory=Future)
+
+
+class Backlog:
+    def __init__(self, pace: Pace) -> None:
+        self._pace = pace
+        self.reset()
+        if pace.background:
+            reset_after_fork(self)
+            _backlogs.add(self)
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: deque[Errand] = deque()
+        self._pending: set[Errand] = set()
+        self._keepers: set[asyncio.Task[None]] = set()
+        self._workers = self._finished = self._dropped = 0
+
+    def counts(self) -> QueueCounts:
+        with self._lock:
+            pending = len(self._pending)
+            return QueueCounts(pending=pending, finished=self._finished, dropped=self._dropped)
+
+    def add(self, errand: Errand) -> bool:
+        """Say whether there was room."""
+        with self._lock:
+            if len(self._pending) >= self._pace.max_pending or not self._hire():
+                self._dropped += 1
+                return False
+            self._pending.add(errand)
+            self._waiting.append(errand)
+        if errand.loop and errand.needs_loop:
+            keeper = errand.loop.create_task(self._keep_loop_open(errand))
+            self._keepers.add(keeper)
+            keeper.add_done_callback(self._keepers.discard)
+        return True
+
+    def _hire(self) -> bool:
+        """Start a worker if one more is allowed, and say whether there is any."""
+        if self._workers < self._pace.concurrency:
+            with suppress(RuntimeError):  # The system has no thread to give.
+                threading.Thread(target=self._work, name="dsh-reviewer", daemon=False).start()
+                self._workers += 1
+        return self._workers > 0
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self._workers -= 1
+                    return
+                errand = self._waiting.popleft()
+            self._carry_out(errand, None)
+
+    def _carry_out(self, errand: Errand, dropped: str | None) -> None:
+        try:
+            errand.context.run(HOST_LOOP.set, errand.loop)
+            errand.context.run(run, errand.review(dropped))
+        except BaseException as error:  # A scorer may even raise SystemExit.
+            log.warning("A background review ended with %s", type(error).__name__)
+        with self._lock:
+            self._pending.discard(errand)
+            self._finished += dropped is None
+            self._dropped += dropped is not None
+        errand.done.set_result(None)
+
+    def drain(self) -> None:
+        """Wait for the reviews that are pending now."""
+        loop = asyncio._get_running_loop()
+        with self._lock:
+            # Blocking a loop would only starve the reviews that need it. Its end waits for them.
+            errands = [e for e in self._pending if not (loop and e.loop is loop and e.needs_loop)]
+        # A framework's `run_sync` leaves its loop stopped, with the scorer's call under way.
+        for idle in {e.loop for e in errands if e.loop and not e.loop.is_running() and not loop}:
+            if not idle.is_closed():
+                idle.run_until_complete(self._await(errands))
+        self._wait(errands)
+
+    async def adrain(self) -> None:
+        if self._pending:
+            await asyncio.wrap_future(start_in_thread(self.drain))
+
+    async def _keep_loop_open(self, errand: Errand) -> None:
+        try:
+            await asyncio.wait([asyncio.wrap_future(errand.done)])
+        except asyncio.CancelledError:
+            # `asyncio.run` is ending, and waits for the tasks that it has cancelled.
+            await self._await([errand])
+            raise
+
+    async def _await(self, errands: Collection[Errand]) -> None:
+        endings = [asyncio.wrap_future(errand.done) for errand in errands]
+        await asyncio.wait(endings, timeout=self._pace.drain_timeout_s)
+        self._drop_waiting(errands)
+        await asyncio.wait(endings)
+
+    def _wait(self, errands: Collection[Errand]) -> None:
+        endings = [errand.done for errand in errands]
+        try:
+            wait(endings, self._pace.drain_timeout_s)
+        finally:  # Also on Ctrl-C, or the workers would keep the process alive.
+            self._drop_waiting(errands)
+        wait(endings)  # Those under way end within `timeout_ms`.
+
+    def _drop_waiting(self, errands: Collection[Errand]) -> None:
+        with self._lock:
+            late = set(errands).intersection(self._waiting)
+            self._waiting = deque(each for each in self._waiting if each not in late)
+        for errand in late:
+            self._carry_out(errand, "the reviewer closed before its turn; raise drain_timeout_s")
+
+
+class Enqueue(Step[bool]):
+    """Hands a review over without waiting, and gives whether there was room for it."""
+
+    backlog: Backlog
+    errand: Errand
+
+    def run(self) -> bool:
+        return self.backlog.add(self.errand)
+
+    async def arun(self) -> bool:
+        self.errand.loop = asyncio.get_running_loop()
+        return self.run()
+
+
+_backlogs: weakref.WeakSet[Backlog] = weakref.WeakSet()
+
+
+def _drain_all() -> None:
+    for backlog in list(_backlogs):
+        backlog.drain()
+
+
+# Not `atexit`, which runs once threads are joined and executors closed, and not at all in a
+# `multiprocessing` child. This is the hook that `concurrent.futures` uses.
+threading._register_atexit(_drain_all)  # type: ignore[attr-defined]
