@@ -68,11 +68,12 @@ SYNC_THREAD = ThreadPoolExecutor(1)
 class PydanticAI(Framework):
     def build(self, url, api, output, scorer, **options):
         kind = OpenAIChatModel if api == "chat" else OpenAIResponsesModel
+        self.adapter = ReviewCapability(scorer, **options)
         self.agent = pydantic_ai.Agent(
             kind("m", provider=OpenAIProvider(openai_client=client(url))),
             tools=[look_up],
             output_type=output or str,
-            capabilities=[ReviewCapability(scorer, **options)],
+            capabilities=[self.adapter],
         )
         self.histories = {}
 
@@ -118,11 +119,12 @@ class PydanticAI(Framework):
 
 class LangChain(Framework):
     def build(self, url, api, output, scorer, **options):
+        self.adapter = ReviewMiddleware(scorer, **options)
         self.agent = langchain.agents.create_agent(
             chat_model(url, api),
             [look_up],
             response_format=output,
-            middleware=[ReviewMiddleware(scorer, **options)],
+            middleware=[self.adapter],
             checkpointer=InMemorySaver(),
         )
 
@@ -155,9 +157,10 @@ class LangChain(Framework):
 class OpenAIAgents(Framework):
     def build(self, url, api, output, scorer, **options):
         kind = agents.OpenAIChatCompletionsModel if api == "chat" else agents.OpenAIResponsesModel
+        self.adapter = ReviewedModel(kind("m", client(url)), scorer, **options)
         self.agent = agents.Agent(
             name="assistant",
-            model=ReviewedModel(kind("m", client(url)), scorer, **options),
+            model=self.adapter,
             tools=[agents.function_tool(look_up)],
             output_type=output,
         )

@@ -4,9 +4,9 @@ from dsh_support.accounts.attribution import attributed
 from dsh_support.live import SettingsError
 from dsh_support.vendors.prices import LongContextPrice, Price
 
+from ._loop.answer_stream import AnswerStream, AsyncAnswerStream
 from ._loop.backlog import QueueCounts
 from ._loop.reviewer import AsyncReviewer, Reviewer
-from ._loop.streams import AnswerStream, AsyncAnswerStream
 from ._reviews.history import HistoryEntry, read_history
 from ._reviews.results import CapCause, Decision, Failure, Outcome, Review, ReviewError, Usage
 from ._scorers.base import Completion, Scorer

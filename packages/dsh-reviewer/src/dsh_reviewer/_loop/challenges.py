@@ -27,6 +27,9 @@ from dsh_support.forks import reset_after_fork
 K = TypeVar("K")
 V = TypeVar("V")
 
+# Not the shared generator, which the host may have seeded.
+_CHANCE = random.SystemRandom()
+
 MAX_OPEN_TURNS = 10_000
 MAX_ENDED_TURNS = 1_000
 
@@ -62,7 +65,7 @@ class _Question(msgspec.Struct, frozen=True):
 class Progress(msgspec.Struct):
     """One turn so far."""
 
-    lot: float = msgspec.field(default_factory=random.SystemRandom().random)
+    lot: float = msgspec.field(default_factory=lambda: _CHANCE.random())
     """The turn is in any sample that is larger than this."""
     is_shown: bool = False
     """Its reply goes straight to the user, so not even an edit of the settings may steer it."""

@@ -66,7 +66,9 @@ class Handover:
         while work and dumped(work[-1]) in said:
             work.pop()
         stopped = is_stopped(reply_ending(response))
-        return _attempt(work, said, stopped=stopped, message_id=get(response, "id", "response_id"))
+        return _attempt(
+            work, said, stopped=stopped, message_id=get(response, "id", "response_id", "responseId")
+        )
 
     def _added(self, messages: Sequence[object]) -> list[Any]:
         """Those after the last one that was given, however the earlier ones have been changed."""

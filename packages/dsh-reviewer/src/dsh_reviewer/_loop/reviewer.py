@@ -11,10 +11,10 @@ from dsh_support.drivers import arun, run
 from dsh_support.files import StrPath
 
 from .agent_loop import run_agent
+from .answer_stream import AnswerStream, AsyncAnswerStream
 from .backlog import QueueCounts
 from .engine import Engine
 from .pace import Options
-from .streams import AnswerStream, AsyncAnswerStream
 
 
 class _Base:

@@ -81,7 +81,7 @@ class _Choices(_Parts):
     """Chunks that look like whole responses. Only the first choice is read."""
 
     def first(self, chunk: Any, key: str) -> dict[str, Any]:
-        fields = _present(dumped(chunk))
+        fields = _present(dumped(chunk, by_alias=True))
         firsts = (each for each in fields.get(key, ()) if not each.get("index"))
         choice: dict[str, Any] = next(firsts, {})
         # A later chunk must not overwrite a filter's verdict on an earlier one.
@@ -139,8 +139,10 @@ class _Gemini(_Choices):
         parts = get(self.first(chunk, "candidates").get("content"), "parts") or ()
         for part in map(_present, parts):
             last = self.items.get(len(self.items) - 1, {})
-            goes_on = "text" in part and "text" in last and last.keys() == part.keys()
-            _extend(last if goes_on else self.items[len(self.items)], part)
+            if last.keys() == part.keys() and part.keys() - {"thought"} == {"text"}:
+                _extend(last, part)
+            elif part:
+                self.items[len(self.items)] = part
         return "".join(map(block_text, parts))
 
     def whole(self) -> object:
@@ -245,12 +247,16 @@ class _Pieces(list[str]):
 def _extend(item: dict[str, Any], delta: dict[str, Any]) -> None:
     for key, value in delta.items():
         held = item.get(key)
+        if value is None:
+            continue
         if isinstance(value, dict):
-            _extend(item.setdefault(key, {}), _present(value))
+            _extend(item.setdefault(key, {}), value)
         elif isinstance(value, list):
             item[key] = [*(held or ()), *value]
-        elif not isinstance(value, str) or key in ("id", "name", "role", "type"):
+        elif not isinstance(value, str):
             item[key] = value
+        elif key in ("id", "name", "role", "type"):
+            item[key] = value or held
         elif isinstance(held, _Pieces):
             held.append(value)
         else:

@@ -22,10 +22,10 @@ def get(item: Any, *names: str) -> Any:
     return None
 
 
-def dumped(value: object) -> Any:
+def dumped(value: object, by_alias: bool = False) -> Any:
     """The SDKs' objects are Pydantic models. Some hold bytes, so JSON mode would not do."""
     dump = getattr(value, "model_dump", None)
-    return dump(exclude_none=True, warnings=False) if callable(dump) else value
+    return dump(exclude_none=True, by_alias=by_alias, warnings=False) if callable(dump) else value
 
 
 def role_of(message: object) -> str:
