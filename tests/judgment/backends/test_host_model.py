@@ -10,7 +10,7 @@ from openai.types.chat import ChatCompletion
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
 from pydantic import TypeAdapter
 
-from dsh_judgment import Client, HostModelJudge, JudgmentError, choice, noul, score
+from dsh_judgment import HostModelJudge, JudgmentError, choice, noul, score
 from tests.judgment.samples import QUESTIONS, TICKET, Team
 
 WRITTEN = {"q1": 0.25, "q2": {"B": 0.8, "A": 0.2}, "q3": {"A": 0.2, "B": 0.5, "C": 0.3}}
@@ -171,12 +171,10 @@ def test_requests_and_replies_fit_openais_types(serve, connect, probabilities):
     ChatCompletion.model_validate(sampled("{", "}"))
 
 
-def test_extra_body_replaces_the_response_format_and_is_for_this_protocol_only(ask):
+def test_extra_body_replaces_the_response_format(ask):
     extra = {"response_format": {"type": "json_object"}}
     ask(completion(TEXT), extraBody=extra)
     assert json.loads(ask.server.requests[0][2])["response_format"] == {"type": "json_object"}
-    with pytest.raises(JudgmentError, match="only to the host-model"):
-        Client(chat_settings("http://127.0.0.1:1", protocol="system-one", extraBody=extra))
 
 
 def test_logprobs_of_a_batch(ask):

@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 from collections import OrderedDict
-from datetime import date
 from enum import StrEnum
 from itertools import product
 from types import MappingProxyType
@@ -56,7 +55,7 @@ def refusal(respx_mock, ledger_rows):
         ({"x": [float("nan")]}, "NaN"),
         ({"x": float("-inf")}, "infinity"),
         ({"x": {"a", "b"}}, "set"),
-        ({"x": date(2026, 1, 1)}, "date"),
+        ({"x": 1j}, "complex"),
         ({1: "a", "1": "b"}, "key"),
         ("secret \ud800", "surrogate"),
         (reordered(), "OrderedDict"),

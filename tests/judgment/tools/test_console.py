@@ -414,6 +414,9 @@ def test_a_quota_written_as_zero_stays_with_its_comment(console):
     [
         'extraBody = { stop = ["x"], options = { think = false } }',
         "extraBody.options.think = false",
+        'headers = { X-Title = "Shop", X-Auth = { credentialRef = "GATEWAY_KEY" } }',
+        '[connections.a.headers.X-Auth]\ncredentialRef = "GATEWAY_KEY"',
+        'images = "none"',
         "[connections.a.extraBody]\nseed = 1",
         '[[connections.a.extraBody.plugins]]\nid = "web"',
     ],
@@ -426,6 +429,17 @@ def test_settings_that_the_form_lacks_stay(console, extra):
     assert store in console.file.read_text()
     console.delete("a")
     assert console.file.read_text().strip() == store.strip()
+
+
+def test_a_secret_header_is_not_moved_to_another_origin_or_cleared(console):
+    header = 'headers.X-Auth.credentialRef = "GATEWAY_KEY"\n'
+    console.file.write_text(table("a") + header + table("b", credentialRef="GATEWAY_KEY"))
+    Credentials(console.home).store("GATEWAY_KEY", KEY)
+    refusal = console.edit("a", baseUrl="https://b.test/v1/systemone", status=409)
+    assert "secret headers" in str(refusal)
+    console.delete("b")
+    assert console.stored() == {"GATEWAY_KEY": KEY}
+    assert "b.test" not in console.file.read_text()
 
 
 def test_a_running_client_sees_its_last_connection_deleted(console, serve):

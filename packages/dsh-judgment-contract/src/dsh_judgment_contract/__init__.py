@@ -26,7 +26,18 @@ from ._constants import (
 )
 from ._errors import ErrorCode, JudgmentError, Phase, Rule, Validation
 from ._judge import AsyncJudge, ConnectionStatus, Health, Judge, PurposeStatus, Status
-from ._questions import Choice, Content, Noul, NoulCriteria, Question, Questions, Score, State
+from ._questions import (
+    Choice,
+    Content,
+    Image,
+    MediaType,
+    Noul,
+    NoulCriteria,
+    Question,
+    Questions,
+    Score,
+    State,
+)
 
 __all__ = [
     "API_VERSION",
@@ -50,8 +61,10 @@ __all__ = [
     "Content",
     "ErrorCode",
     "Health",
+    "Image",
     "Judge",
     "JudgmentError",
+    "MediaType",
     "Noul",
     "NoulAnswer",
     "NoulCriteria",

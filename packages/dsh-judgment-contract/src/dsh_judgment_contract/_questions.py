@@ -1,14 +1,54 @@
-"""What a caller sends: a state and questions, all plain data."""
+"""What a caller sends: a state, and questions that are plain data."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date
+from decimal import Decimal
 from enum import Enum
-from typing import Any, Generic, Literal, NotRequired, TypeAlias, TypedDict, TypeVar
+from typing import (
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    NotRequired,
+    Protocol,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+)
+from uuid import UUID
 
 Content: TypeAlias = str | Mapping[str, object] | Sequence[object]
 """Text or structured JSON."""
 
-State: TypeAlias = Content
-"""The thing that is judged."""
+MediaType: TypeAlias = Literal["image/png", "image/jpeg", "image/webp", "image/gif"]
+
+
+class Image(TypedDict):
+    """It may stand anywhere in a state. A judge that cannot see refuses it, like any bytes."""
+
+    kind: Literal["image"]
+    media_type: MediaType
+    data: bytes
+
+
+class _Dataclass(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
+class _Attrs(Protocol):
+    __attrs_attrs__: ClassVar[Any]
+
+
+class _Struct(Protocol):
+    __struct_fields__: ClassVar[tuple[str, ...]]
+
+
+class _PydanticModel(Protocol):
+    def model_dump_json(self) -> str: ...
+
+
+State: TypeAlias = Content | _Dataclass | _Attrs | _Struct | _PydanticModel | date | UUID | Decimal
+"""The thing that is judged. A judge reads an object as its usual JSON, or refuses it."""
 
 K = TypeVar("K", bound=str | Enum)
 

@@ -25,8 +25,10 @@ from dsh_judgment_contract import (
     Content,
     ErrorCode,
     Health,
+    Image,
     Judge,
     JudgmentError,
+    MediaType,
     Noul,
     NoulAnswer,
     NoulCriteria,
@@ -56,8 +58,10 @@ from ._config.schema import (
     Purpose,
     Quota,
     QuotaStore,
+    SecretHeader,
 )
 from ._questions.builders import choice, likeliest_level, noul, score
+from ._questions.images import image
 
 if TYPE_CHECKING:
     from ._bulk import aask_many, ask_many
@@ -121,10 +125,12 @@ __all__ = [
     "ErrorCode",
     "Health",
     "HostModelJudge",
+    "Image",
     "Judge",
     "JudgmentError",
     "Ledger",
     "LongContextPrice",
+    "MediaType",
     "Noul",
     "NoulAnswer",
     "NoulCriteria",
@@ -141,6 +147,7 @@ __all__ = [
     "Rule",
     "Score",
     "ScoreAnswer",
+    "SecretHeader",
     "Source",
     "State",
     "Status",
@@ -150,6 +157,7 @@ __all__ = [
     "aask_many",
     "ask_many",
     "choice",
+    "image",
     "likeliest_level",
     "noul",
     "result_document",

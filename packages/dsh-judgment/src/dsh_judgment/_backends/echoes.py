@@ -18,10 +18,11 @@ _REQUEST_ID = re.compile(r"[\w.:=/+@|~-]{1,256}", re.ASCII)
 # A shorter id could stand in the request by chance.
 _SHORTEST_ECHOED_ID = 8
 _LONGEST_ECHO = 500
+_BASE64_RUN = re.compile(r"[A-Za-z0-9+/]{16,}=*")
 
 
 def without_echoes(said: str, request: Request) -> str:
-    state = request.state
+    state = request.state.content
     wordings: list[object] = []
     for question in request.batch.checked.values():
         meanings = question.criteria
@@ -34,7 +35,13 @@ def without_echoes(said: str, request: Request) -> str:
         if not isinstance(state, str):
             texts["[state]"].append(as_text(state)[:_LONGEST_ECHO])
         texts["[prompt]"] += _texts(wordings)
-    return hide_echoes(said, key=request.key, url=request.settings.base_url, texts=texts)
+    url, others = request.settings.base_url, request.header_keys.values()
+    shown = hide_echoes(said, key=request.key, other_keys=others, url=url, texts=texts)
+    if not request.state.images:
+        return shown
+    return _BASE64_RUN.sub(
+        lambda run: "[image]" if run[0][-16:].encode() in request.body else run[0], shown
+    )
 
 
 def _texts(content: object) -> Iterator[str]:
@@ -66,7 +73,7 @@ def safe_request_id(found: object, request: Request) -> str | None:
         return None
     if len(found) < _SHORTEST_ECHOED_ID:
         return found
-    key = request.key.reveal() if request.key else ""
-    has_key = len(key) >= _SHORTEST_ECHOED_ID and (key in found or found in key)
+    keys = [key.reveal() for key in (request.key, *request.header_keys.values()) if key]
+    has_key = any(len(k) >= _SHORTEST_ECHOED_ID and (k in found or found in k) for k in keys)
     is_echo = has_key or found in request.settings.base_url or found.encode() in request.body
     return None if is_echo else found

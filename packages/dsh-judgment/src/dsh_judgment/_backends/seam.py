@@ -9,9 +9,9 @@ from typing import Protocol
 
 import msgspec
 
-from dsh_judgment._config.schema import Settings
+from dsh_judgment._config.schema import SecretHeader, Settings
 from dsh_judgment._questions.checks import Batch
-from dsh_judgment_contract import State
+from dsh_judgment._questions.content import CheckedState
 from dsh_support.credentials import Key
 from dsh_support.http import Post
 from dsh_support.vendors.usage import Spent
@@ -19,8 +19,7 @@ from dsh_support.vendors.usage import Spent
 
 class Request(msgspec.Struct):
     settings: Settings
-    state: State
-    """The caller's own object."""
+    state: CheckedState
     batch: Batch
     body: bytes
     """The state and the batch as JSON: what is fingerprinted, and what a server is sent."""
@@ -28,11 +27,23 @@ class Request(msgspec.Struct):
     key: Key | None
     is_probe: bool = False
     """Whether this is a health check."""
+    header_keys: dict[str, Key] = {}
+    """The keys of the secret headers, by reference."""
     abandoned: Event | None = None
     """For a backend that runs in a thread: set when nobody waits for the answer any more."""
 
     def post(self) -> Post:
-        return Post(self.settings.base_url, self.body, self.timeout_s, self.key)
+        settings = self.settings
+        headers: dict[str, str | Key] = {}
+        if self.state.images and settings.images == "typesafe":
+            headers["typesafe-danger-zone-images"] = "true"
+        for name, value in settings.headers.items():
+            headers[name.lower()] = value if isinstance(value, str) else self._secret(value)
+        return Post(settings.base_url, self.body, self.timeout_s, self.key, extra_headers=headers)
+
+    def _secret(self, header: SecretHeader) -> Key:
+        key = self.header_keys[header.credential_ref]
+        return Key(header.prefix + key.reveal(), key.source)
 
 
 class Claimed(msgspec.Struct):

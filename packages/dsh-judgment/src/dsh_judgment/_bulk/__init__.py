@@ -4,11 +4,9 @@ from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, 
 from contextlib import aclosing, closing
 from typing import TypedDict, Unpack
 
-import msgspec
-
 from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import check_questions
-from dsh_judgment._questions.content import check_state, encode
+from dsh_judgment._questions.content import check_state
 from dsh_judgment._wrappers.base import Arguments, check_kind, check_positive
 from dsh_judgment_contract import AsyncJudge, Judge, Questions, State
 
@@ -78,8 +76,7 @@ def plan(
     def ask_about(state: State) -> Arguments:
         if not isinstance(state, str):
             # A copy, since a source may change its object for the next row before this is sent.
-            check_state(state)
-            state = msgspec.json.decode(encode(state))
+            state = check_state(state).snapshot()
         return Arguments(state, checked, purpose, connection, timeout_ms, attribution)
 
     return Run(judge, ask_about, concurrency, attempts, ordered=ordered)

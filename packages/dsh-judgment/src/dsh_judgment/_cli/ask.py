@@ -13,6 +13,7 @@ from dsh_judgment._client.routes import ConfigSource
 from dsh_judgment._config.formats import parse_json
 from dsh_judgment._questions.builders import choice, noul, score
 from dsh_judgment._questions.content import MAX_REQUEST_BYTES, too_large
+from dsh_judgment._questions.images import image
 from dsh_judgment_contract import Question, Questions, State
 from dsh_support.files import decode_text
 from dsh_support.terminal import print_json
@@ -36,6 +37,7 @@ A question's NAME= may be left out. Where an item of a list holds a comma, separ
 @click.command(epilog=_EXAMPLE)
 @click.argument("state", required=False)
 @click.option("--file", type=EXISTING_FILE, help="Read the state from a file; .json is parsed.")
+@click.option("--image", "images", multiple=True, type=EXISTING_FILE, help="An image to judge.")
 @click.option("--noul", "nouls", multiple=True, metavar="NAME=PROMPT", help="A yes-or-no question.")
 @click.option(
     "--choice",
@@ -61,6 +63,7 @@ A question's NAME= may be left out. Where an item of a list holds a comma, separ
 def ask(
     state: str | None,
     file: Path | None,
+    images: tuple[Path, ...],
     nouls: tuple[str, ...],
     choices: tuple[tuple[str, str], ...],
     scores: tuple[tuple[str, str], ...],
@@ -71,7 +74,10 @@ def ask(
     timeout_ms: int | None,
     as_json: bool,
 ) -> None:
-    """Ask questions about STATE, or about a file, or about standard input."""
+    """Ask questions about STATE, or about a file, or about standard input.
+
+    Each --image follows that state. With images, standard input is read only if STATE is -.
+    """
     batch = dict(questions)
     for text in nouls:
         name, prompt = _name_and_prompt(text, batch)
@@ -84,7 +90,10 @@ def ask(
         batch[name] = score(prompt, _items(levels))
     if not batch:
         raise click.UsageError("give a question with --noul, --choice, --score or --questions")
-    subject = _read_state(state, file)
+    only_images = images and state is None and file is None
+    parts: list[State] = [] if only_images else [_read_state(state, file)]
+    parts += map(image, images)
+    subject = parts[0] if len(parts) == 1 else parts
     with Client(config) as judge:
         result = judge.ask(
             subject, batch, purpose=purpose, connection=connection, timeout_ms=timeout_ms
@@ -125,7 +134,7 @@ def _read_state(argument: str | None, file: Path | None) -> State:
             raise click.UsageError("the state is empty, so there is nothing to judge")
         if os.path.isfile(argument):  # noqa: PTH113 - Path raises for a long text
             raise click.UsageError(
-                f"{argument!r} is a file; judge its content with --file, or pipe in its name"
+                f"{argument!r} is a file; judge it with --file or --image, or pipe in its name"
             )
         return argument
     if file is None and argument is None and sys.stdin.isatty():

@@ -19,6 +19,7 @@ from dsh_judgment._backends.seam import AsyncBackend, Backend, Claimed, Request
 from dsh_judgment._backends.server_errors import transport_failure
 from dsh_judgment._config.prices import cost_usd
 from dsh_judgment._errors import failure
+from dsh_judgment._questions.images import size_as_text
 from dsh_judgment_contract import JudgmentError
 from dsh_support.extras import MissingExtraError
 from dsh_support.http import TransportError
@@ -214,7 +215,8 @@ class Call:
 
     def _spend(self, counts: Counts, usage: Usage) -> None:
         if (tokens := usage.input_tokens) is None:
-            tokens = len(self.request.body) if self._may_be_billed else 0
+            size = size_as_text if self.request.state.images else len
+            tokens = size(self.request.body) if self._may_be_billed else 0
         try:
             if self._was_sent:
                 counts.spend(self._route.limits, tokens)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 
 from dsh_judgment._backends.seam import AsyncBackend, Backend, Request
 from dsh_judgment._backends.table import kept_backend, open_async_backend, open_backend
-from dsh_judgment._config.schema import PresetName, Quota, Transport
+from dsh_judgment._config.schema import ImageSpelling, PresetName, Quota, SecretHeader, Transport
 from dsh_judgment_contract import Health, JudgmentError, Questions, Result, State
 from dsh_support.files import StrPath
 from dsh_support.vendors.prices import Price
@@ -33,6 +33,9 @@ class Overrides(TypedDict, total=False):
     price: Price | Mapping[str, float | Mapping[str, float]]
     quota: Quota | Mapping[str, int]
     transport: Transport
+    images: ImageSpelling
+    headers: Mapping[str, str | SecretHeader | Mapping[str, str]]
+    extra_body: Mapping[str, object]
 
 
 class SyncCore(Core):

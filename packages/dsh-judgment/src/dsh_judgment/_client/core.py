@@ -7,12 +7,19 @@ import dsh_judgment_contract as contract
 from dsh_judgment._accounts.ledger.writer import LedgerWriter
 from dsh_judgment._accounts.quota import Counts
 from dsh_judgment._answers.results import ConnectionStatus, Health, PurposeStatus, Status
+from dsh_judgment._backends.protocols.sight import check_images
 from dsh_judgment._backends.seam import Request
 from dsh_judgment._config.checks import CheckedConfig
 from dsh_judgment._config.schema import MAX_TIMEOUT_MS, QuotaStore, Settings
 from dsh_judgment._errors import extras_installed, failure
 from dsh_judgment._questions.checks import Batch, check_questions
-from dsh_judgment._questions.content import MAX_REQUEST_BYTES, check_state, encode, too_large
+from dsh_judgment._questions.content import (
+    MAX_REQUEST_BYTES,
+    CheckedState,
+    check_state,
+    encode,
+    too_large,
+)
 from dsh_judgment_contract import ApiVersion, JudgmentError, Questions, State
 from dsh_support.files import StrPath, home_folder
 
@@ -45,7 +52,7 @@ class Core:
     ) -> str:
         """SHA-256 over the connection's identity and the request. It needs no key."""
         route = self._router.resolve(purpose, connection)
-        return route.target.fingerprint(self._encode(route, state, questions)[1])
+        return route.target.fingerprint(self._encode(route, state, questions)[2])
 
     def status(self) -> contract.Status:
         """What is configured, without sending anything."""
@@ -73,25 +80,30 @@ class Core:
         kind: Literal["ask", "health"] = "ask",
     ) -> Call:
         settings = route.target.settings
-        batch, body = self._encode(route, state, questions)
+        checked, batch, body = self._encode(route, state, questions)
         timeout_s = (settings.timeout_ms if timeout_ms is None else _checked_ms(timeout_ms)) / 1000
         if attribution is not None:
             attribution = _checked_attribution(attribution)
         key = self._router.key(settings)
-        request = Request(settings, state, batch, body, timeout_s, key, kind == "health")
+        request = Request(settings, checked, batch, body, timeout_s, key, kind == "health")
+        if settings.headers:
+            request.header_keys = self._router.header_keys(settings)
         ledger = self._ledger if route.config.ledger.enabled else None
         store = route.config.quota_store
         counts = (self._counts.get(store) or self._open_counts(store)) if route.limits else None
         return Call(route, request, kind, attribution, ledger, counts)
 
-    def _encode(self, route: Route, state: State, questions: Questions) -> tuple[Batch, bytes]:
-        if type(state) is not str:
-            check_state(state)
+    def _encode(
+        self, route: Route, state: State, questions: Questions
+    ) -> tuple[CheckedState, Batch, bytes]:
+        settings, checked = route.target.settings, check_state(state)
         batch = check_questions(questions)
-        body = encode(route.target.protocol.body(route.target.settings, state, batch))
+        if checked.images:
+            check_images(settings, checked.images.values())
+        body = encode(route.target.protocol.body(settings, checked, batch))
         if len(body) > MAX_REQUEST_BYTES:
             raise too_large()
-        return batch, body
+        return checked, batch, body
 
     def _open_counts(self, store: QuotaStore | None) -> Counts:
         if store is None:

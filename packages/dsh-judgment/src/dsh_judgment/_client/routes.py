@@ -41,7 +41,14 @@ class Target:
         self.verified_at: datetime | None = None
         self.known_model = settings.model
         """The model that the last reply named, so that it need not be searched for echoes again."""
-        identity = [settings.name, settings.protocol, settings.base_url, settings.model]
+        identity: list[object] = [
+            settings.name,
+            settings.protocol,
+            settings.base_url,
+            settings.model,
+        ]
+        if settings.headers:  # A gateway may choose the model by one. A secret counts by its name.
+            identity.append(sorted((name.lower(), v) for name, v in settings.headers.items()))
         self._identity = hashlib.sha256(msgspec.json.encode([_FINGERPRINT_RECIPE, *identity]))
 
     def fingerprint(self, body: bytes) -> str:
@@ -184,6 +191,12 @@ class Router:
             return None
         if settings.problem is not None:
             raise failure("not-configured", "resolve", settings.problem)
+        return self._find(reference, settings)
+
+    def header_keys(self, settings: Settings) -> dict[str, Key]:
+        return {name: self._find(name, settings) for name in settings.header_references}
+
+    def _find(self, reference: str, settings: Settings) -> Key:
         try:
             if key := self.credentials.find(reference):
                 return key
@@ -233,9 +246,12 @@ def _camel_keys(fields: Mapping[str, object]) -> dict[str, object]:
     spelled = {}
     for key, value in fields.items():
         first, *rest = str(key).split("_")
-        # The keys of an extra body are the server's, and stay as they are.
-        inner = _camel_keys(value) if isinstance(value, Mapping) and key != "extra_body" else value
-        if isinstance(inner, os.PathLike):
-            inner = os.fspath(inner)
-        spelled[first + "".join(map(str.title, rest))] = inner
+        # The keys of an extra body and the names of headers are the server's, and stay as they are.
+        if key == "headers" and isinstance(value, Mapping):
+            value = {k: _camel_keys(v) if isinstance(v, Mapping) else v for k, v in value.items()}
+        elif key != "extra_body" and isinstance(value, Mapping):
+            value = _camel_keys(value)
+        elif isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        spelled[first + "".join(map(str.title, rest))] = value
     return spelled

@@ -18,8 +18,18 @@ from dsh_support.spelling import suggestion, unknown_keys
 from dsh_support.vendors.urls import check_url, shown_url
 
 from .fitted import NAME_PREFIX
+from .headers import check_headers
 from .presets import MODEL_VARIABLES, PRESETS
-from .schema import Config, Connection, Probabilities, ProtocolName, Purpose, Settings, Transport
+from .schema import (
+    Config,
+    Connection,
+    ImageSpelling,
+    Probabilities,
+    ProtocolName,
+    Purpose,
+    Settings,
+    Transport,
+)
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -35,6 +45,12 @@ _WORDS = {
     "protocol": get_args(ProtocolName),
     "transport": get_args(Transport),
     "probabilities": get_args(Probabilities),
+    "images": get_args(ImageSpelling),
+}
+# A chat request's own fields simply win over those of an extra body.
+_OWN_FIELDS: dict[ProtocolName, set[str]] = {
+    "system-one": {"model", "state", "questions", "assets", "images"},
+    "openai-decisions": {"model", "input", "questions"},
 }
 _KEY_LIKE = re.compile(r"api_?key|key|token|secret", re.IGNORECASE)
 
@@ -109,7 +125,10 @@ def _check_table(section: str, name: str, table: object, schema: type[msgspec.St
         if key in _WORDS and value is not None and value not in _WORDS[key]:
             hint = suggestion(str(value), _WORDS[key])
             raise FieldError(f"{section}.{name}.{key} is not a known value; {hint}", key)
-        if _KEY_LIKE.fullmatch(str(key)):
+        if key == "headers" and isinstance(value, dict):
+            if not all(isinstance(header, str | dict) for header in value.values()):
+                raise ValueError(f"{section}.{name}.headers: each value is text; put it in quotes")
+        elif _KEY_LIKE.fullmatch(str(key)):
             raise ValueError(
                 f"{section}.{name}.{key}: settings hold no keys; put the key in an environment "
                 "variable and give that variable's name as credentialRef"
@@ -159,17 +178,24 @@ def _settle(name: str, given: Connection, served: bool) -> Settings:
         raise FieldError(f"set a model{hint}", "model")
     if connection.probabilities and protocol != "host-model":
         raise ValueError("probabilities applies only to the host-model protocol; remove it")
-    if connection.extra_body and protocol != "host-model":
-        raise ValueError("extraBody applies only to the host-model protocol; remove it")
+    if own := sorted(connection.extra_body.keys() & _OWN_FIELDS.get(protocol, ())):
+        raise ValueError(f"extraBody cannot replace the request's own {own[0]!r}; remove it")
     try:
         check_content(connection.extra_body)
     except NotJsonError as error:
         raise ValueError(f"extraBody {error}") from None
     base_url, reference = connection.base_url or "", connection.credential_ref or None
+    if served and protocol not in _SERVER_TIMEOUT_MS:
+        if connection.headers or connection.extra_body or given.images not in (None, "none"):
+            message = f"the {protocol} protocol takes no headers, extraBody or images; remove them"
+            raise ValueError(message)
+        connection = replace(connection, images="none")
+    check_headers(connection.headers, has_key=bool(reference))
     if served and protocol in _SERVER_TIMEOUT_MS:
         insecure = connection.allow_insecure_http
+        carries_key = bool(reference or connection.header_references)
         try:
-            check_url(base_url, carries_key=bool(reference), allow_insecure_http=insecure)
+            check_url(base_url, carries_key=carries_key, allow_insecure_http=insecure)
         except ValueError as error:
             raise FieldError(str(error), "baseUrl") from None
     elif base_url or reference:

@@ -24,6 +24,11 @@ def with_environment(settings: Settings, credentials: Credentials) -> Settings:
             key, insecure = credentials.find(reference), settings.allow_insecure_http
             if root := url_beside_key(reference, key, credentials, allow_insecure_http=insecure):
                 url = with_path(root, path)
+                if settings.header_references and url != settings.base_url:
+                    raise SettingsError(
+                        f"connection {settings.name!r} has a secret header, which does not follow "
+                        f"{url_variables(reference)[0]} to another address; give it a baseUrl"
+                    )
                 settings = replace(settings, base_url=url, endpoint=shown_url(url))
     except SettingsError as error:
         return replace(settings, endpoint="", problem=str(error))

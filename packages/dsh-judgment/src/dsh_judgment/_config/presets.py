@@ -14,6 +14,7 @@ PRESETS: dict[PresetName, Connection] = {
         base_url="https://api.typesafe.ai/v1/systemone",
         model="jev-1.13.0",
         credential_ref="TYPESAFE_API_KEY",
+        images="typesafe",
         argmax_tolerance=_JEV_ROUNDING,
     ),
     "openai": Connection(
@@ -27,12 +28,14 @@ PRESETS: dict[PresetName, Connection] = {
         base_url="https://openrouter.ai/api/v1/systemone",
         model="typesafe/jev-1.13",
         credential_ref="OPENROUTER_API_KEY",
+        images="openrouter",
         argmax_tolerance=_JEV_ROUNDING,
     ),
     "ollama": Connection(
         protocol="system-one",
         base_url="http://127.0.0.1:11434/v1/systemone",
         model="nimble",
+        images="ollama",
         timeout_ms=_SLOW_START_MS,
     ),
     # The server answers with whichever model it loaded, named by its alias or its file.
@@ -41,6 +44,7 @@ PRESETS: dict[PresetName, Connection] = {
         base_url="http://127.0.0.1:8080/v1/systemone",
         model="default",
         expect_model="*",
+        images="llama-cpp",
         timeout_ms=_SLOW_START_MS,
     ),
     "local": Connection(protocol="local", model="google/flan-t5-base"),

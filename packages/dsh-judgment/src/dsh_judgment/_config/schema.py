@@ -11,6 +11,7 @@ PresetName: TypeAlias = Literal[
     "typesafe", "openai", "openrouter", "ollama", "llama-cpp", "local", "fitted"
 ]
 Transport: TypeAlias = Literal["default", "fast"]
+ImageSpelling: TypeAlias = Literal["typesafe", "openrouter", "ollama", "llama-cpp", "none"]
 Probabilities: TypeAlias = Literal["json", "logprobs"]
 
 MAX_TIMEOUT_MS = 86_400_000
@@ -39,6 +40,14 @@ class QuotaStore(_Section, frozen=True, kw_only=True):
     """Clients share a quota if they share this and the connection's or purpose's name."""
 
 
+class SecretHeader(_Section, frozen=True, kw_only=True):
+    """A header whose value is looked up, and kept out of sight, like a key."""
+
+    credential_ref: str
+    prefix: str = ""
+    """What comes before the key, such as `"Bearer "`."""
+
+
 class Connection(_Section, frozen=True, kw_only=True):
     """One model at one endpoint. A field left as None comes from the preset, if there is one."""
 
@@ -59,8 +68,16 @@ class Connection(_Section, frozen=True, kw_only=True):
     transport: Transport = "default"
     probabilities: Probabilities | None = None
     """For `host-model`: whether the model writes its distributions, or its logprobs are read."""
+    images: ImageSpelling | None = None
+    """For `system-one`: whose way of sending images the server follows. `none` refuses them."""
+    headers: dict[str, str | SecretHeader] = {}
     extra_body: dict[str, object] = {}
-    """For `host-model`: fields to add to each chat request, or to replace in it."""
+    """Fields to add to each request. They never replace the model, the state or the questions."""
+
+    @property
+    def header_references(self) -> list[str]:
+        """The names of the keys that its headers carry."""
+        return [v.credential_ref for v in self.headers.values() if isinstance(v, SecretHeader)]
 
 
 class Purpose(_Section, frozen=True, kw_only=True):

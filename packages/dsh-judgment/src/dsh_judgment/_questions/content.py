@@ -13,20 +13,53 @@ from typing import Any
 import msgspec
 
 from dsh_judgment._errors import bad_request, failure
-from dsh_judgment_contract import JudgmentError
+from dsh_judgment_contract import Content, Image, JudgmentError
+
+from .conversion import BINARY, Conversion
+from .images import MAX_IMAGE_BYTES, PART_TYPES, is_image_as_text
 
 MAX_REQUEST_BYTES = 32 * 2**20
 MAX_DEPTH = 60
 """TypeSafe takes 64 levels, of which the request around a description uses 4."""
 
-_BINARY = (bytes, bytearray, memoryview)
 _NEEDS_NO_CHECK = frozenset({int, bool, type(None)})
 _LONG = 16
 """A shorter list is checked faster one value at a time."""
+_TOO_DEEP = f"contains itself or is nested more than {MAX_DEPTH} levels deep"
+_BYTES_REMEDY = "decode it, or if it is an image, put image(data) in the state"
+_IMAGE_AS_TEXT = (
+    "holds an image as base64, which would be billed as text and never seen; put "
+    "image(its path, bytes or data URL) in the state, in place of the whole part"
+)
 
 
 class NotJsonError(Exception):
     """Its text completes a sentence such as "the state ...", and never quotes the content."""
+
+
+class _OtherTypeError(NotJsonError):
+    """Of a value that may yet have a JSON form, if it is in a state."""
+
+
+class CheckedState(msgspec.Struct, gc=False):
+    content: Content
+    """JSON, in which a placeholder stands for each image. A plain state is the caller's own."""
+    images: dict[str, Image]
+    """By placeholder."""
+
+    def snapshot(self) -> Content:
+        """The same state in plain values, which later edits to the caller's do not reach."""
+        copy: Content = msgspec.json.decode(encode(self.content))
+        return with_images(copy, self.images) if self.images else copy
+
+
+def with_images(plain: Any, images: Mapping[str, Image]) -> Any:
+    """Decoded JSON, with the images in place of their placeholders."""
+    if isinstance(plain, dict):
+        return {key: with_images(value, images) for key, value in plain.items()}
+    if isinstance(plain, list):
+        return [with_images(item, images) for item in plain]
+    return images.get(plain, plain)
 
 
 def check_content(content: object) -> None:
@@ -35,21 +68,41 @@ def check_content(content: object) -> None:
         return
     if type(content) is dict or type(content) is list:
         _measure(content, MAX_DEPTH)
-    elif isinstance(content, Mapping | Sequence) and not isinstance(content, _BINARY):
+    elif isinstance(content, Mapping | Sequence) and not isinstance(content, BINARY):
         _measure_other(content, MAX_DEPTH)
     else:
         # YAML reads an unquoted 1, yes or no as a number or a boolean.
         remedy = "; put it in quotes" if isinstance(content, int | float) else ""
-        raise NotJsonError(
+        if isinstance(content, BINARY):
+            remedy = f"; {_BYTES_REMEDY}"
+        raise _OtherTypeError(
             f"must be text, a mapping or a list, not {type(content).__name__}{remedy}"
         )
 
 
-def check_state(state: object) -> None:
+def check_state(state: Any) -> CheckedState:
     try:
-        check_content(state)
+        if isinstance(state, str) and state[:5] == "data:" and is_image_as_text(state):
+            raise NotJsonError(_IMAGE_AS_TEXT)
+        try:
+            check_content(state)
+        except _OtherTypeError:
+            return _converted(state)
     except NotJsonError as error:
         raise bad_request("state-serializable", None, f"the state {error}") from None
+    return CheckedState(state, {})
+
+
+def _converted(state: object) -> CheckedState:
+    conversion = Conversion()
+    try:
+        content = conversion.convert(state, MAX_DEPTH)
+    except RecursionError:
+        raise NotJsonError(_TOO_DEEP) from None
+    check_content(content)
+    if sum(len(image["data"]) for image in conversion.images.values()) > MAX_IMAGE_BYTES:
+        raise too_large()
+    return CheckedState(content, conversion.images)
 
 
 def _measure(container: Any, levels_left: int) -> int:
@@ -58,11 +111,14 @@ def _measure(container: Any, levels_left: int) -> int:
     The bound refuses a value that is repeated by reference before encoding multiplies it.
     """
     if not levels_left:
-        raise NotJsonError(f"contains itself or is nested more than {MAX_DEPTH} levels deep")
+        raise NotJsonError(_TOO_DEEP)
     size = 2 * len(container)
     values: Iterable[Any] = container
     if type(container) is dict:
-        size += _measure_keys(container)
+        try:
+            size += len("".join(container))
+        except TypeError:
+            raise NotJsonError("has a key that is not text; convert keys with str()") from None
         values = container.values()
     elif len(container) >= _LONG and (alike := _measure_alike(container, levels_left)) is not None:
         size, values = size + alike, ()
@@ -79,14 +135,14 @@ def _measure(container: Any, levels_left: int) -> int:
                 break
     if size > MAX_REQUEST_BYTES:
         raise too_large()
+    if type(container) is dict and "type" in container and container["type"] in PART_TYPES:
+        _refuse_image_parts([container])
     return size
 
 
-def _measure_keys(keys: Iterable[Any]) -> int:
-    try:
-        return len("".join(keys))
-    except TypeError:
-        raise NotJsonError("has a key that is not text; convert keys with str()") from None
+def _refuse_image_parts(records: Iterable[object]) -> None:
+    if any(map(is_image_as_text, records)):
+        raise NotJsonError(_IMAGE_AS_TEXT)
 
 
 def _measure_alike(values: Sequence[Any], levels_left: int) -> int | None:
@@ -100,15 +156,17 @@ def _measure_alike(values: Sequence[Any], levels_left: int) -> int | None:
         return None
     # Records with the same keys are a table, whose columns are mostly alike in turn.
     keys = values[0]
-    if (size := (_measure_keys(keys) + len(keys)) * len(values)) > MAX_REQUEST_BYTES:
+    if (size := (_measure(dict.fromkeys(keys), 1) - len(keys)) * len(values)) > MAX_REQUEST_BYTES:
         raise too_large()
     try:
         columns = [[record[key] for record in values] for key in keys]
     except KeyError:
         return None
-    for column in columns:
+    for key, column in zip(keys, columns, strict=True):
         if (size := size + _measure(column, levels_left - 1)) > MAX_REQUEST_BYTES:
             break
+        if key == "type" and any(map(column.__contains__, PART_TYPES)):
+            _refuse_image_parts(values)
     return size
 
 
@@ -125,11 +183,13 @@ def _measure_other(value: object, levels_left: int) -> int:
         raise NotJsonError("holds an OrderedDict that was reordered; convert it with dict()")
     if isinstance(value, Mapping):
         return _measure(dict(value), levels_left)
-    if isinstance(value, Sequence) and not isinstance(value, _BINARY):
+    if isinstance(value, Sequence) and not isinstance(value, BINARY):
         return _measure(value, levels_left)
-    raise NotJsonError(
-        f"holds a value of type {type(value).__name__}, which is not JSON; convert it to text, "
-        "a number, a list or a dict"
+    remedy = "convert it to text, a number, a list or a dict"
+    if isinstance(value, BINARY):
+        remedy = _BYTES_REMEDY
+    raise _OtherTypeError(
+        f"holds a value of type {type(value).__name__}, which is not JSON; {remedy}"
     )
 
 

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from dsh_judgment._answers.documents import result_document
 from dsh_judgment._errors import Validation, own_words
 from dsh_judgment._questions.checks import check_questions
-from dsh_judgment._questions.content import check_state, encode
-from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Question, Result
+from dsh_judgment._questions.content import check_state, encode, with_images
+from dsh_judgment_contract import AsyncJudge, Image, Judge, JudgmentError, Question, Result
 from dsh_support.drivers import Flow
 
 from .base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
@@ -89,15 +89,15 @@ class _Coalescing(Wrapper[J]):
     def _together(self, member: _Member, fingerprint: str) -> Flow[Result | None]:
         """The member's result, or None if it has to ask alone."""
         ask = member.ask
-        check_state(ask.state)
-        state = ask.state if isinstance(ask.state, str) else encode(ask.state)
+        checked = check_state(ask.state)
+        state = ask.state if isinstance(ask.state, str) else encode(checked.content)
         tags = frozenset((ask.attribution or {}).items())
         key = (self._event_loop(), state, ask.purpose, ask.connection, ask.timeout_ms, tags)
         group, leads = self._join(key, member)
         try:
             if leads:
                 close = partial(self._groups.close, key, group)
-                pays = yield from Lead(group, self._send(key, group, state), close)
+                pays = yield from Lead(group, self._send(key, group, state, checked.images), close)
             else:
                 pays = yield from Follow(group)
         finally:
@@ -129,7 +129,9 @@ class _Coalescing(Wrapper[J]):
                 group.full.set()
         return group, leads
 
-    def _send(self, key: Hashable, group: _Group, state: str | bytes) -> Flow[Result]:
+    def _send(
+        self, key: Hashable, group: _Group, state: str | bytes, images: dict[str, Image]
+    ) -> Flow[Result]:
         timeout_ms = group.members[0].ask.timeout_ms
         window_ms = min(self._window_ms, timeout_ms / 4) if timeout_ms else self._window_ms
         yield from WaitFor(group.full, window_ms / 1000)
@@ -140,6 +142,7 @@ class _Coalescing(Wrapper[J]):
             group.merged = True
             # A copy, since the first member may be cancelled and then edit its state.
             copy = state if isinstance(state, str) else msgspec.json.decode(state)
+            copy = with_images(copy, images) if images else copy
             ask = replace(ask, state=copy, questions=group.merge())
         return (yield from Put(ask, self.judge))
 

@@ -9,13 +9,14 @@ from dsh_judgment._backends.seam import AsyncBackend, Backend, Claimed, Request
 from dsh_judgment._client.clients import AsyncCore, SyncCore
 from dsh_judgment._client.core import PROBE, PROBE_STATE, Core
 from dsh_judgment._client.routes import Route, Router
+from dsh_judgment._config.checks import check_config
 from dsh_judgment._errors import failure
 from dsh_judgment_contract import JudgmentError, Questions, Result, State
 from dsh_support.http import TransportError
 from dsh_support.vendors.usage import Spent
 
 from ._script import NOWHERE, Ask, Breaks, Fails, RawReply, Script, ScriptError, Step
-from ._wire import encode_reply, scripted_claims, tokens_in
+from ._wire import ANY_IMAGE, encode_reply, scripted_claims, tokens_in
 
 _PROBE = Ask(PROBE_STATE, PROBE)
 _HANGS = (Breaks("hang"), Breaks("drip"))
@@ -82,11 +83,13 @@ class _Fake(Core):
         self, *steps: Step, purposes: Iterable[str] | None = None, model: str = "fake"
     ) -> None:
         names = [purposes] if isinstance(purposes, str) else purposes or ()
-        config = {
-            "connections": {"fake": {"protocol": "local", "model": model, "timeoutMs": 10_000}},
+        fake = {"protocol": "local", "model": model, "timeoutMs": 10_000, "images": ANY_IMAGE}
+        document = {
+            "connections": {"fake": fake},
             "purposes": {name: {"connection": "fake"} for name in names},
             "ledger": {"enabled": False},
         }
+        config = check_config(document, served=False)
         super().__init__(config, None)
         if purposes is None:
             self._router = _Unlisted(config, self._home)

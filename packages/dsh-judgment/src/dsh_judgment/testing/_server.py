@@ -17,7 +17,15 @@ from dsh_judgment._questions.content import MAX_REQUEST_BYTES
 from dsh_judgment_contract import ErrorCode, JudgmentError
 
 from ._script import Ask, Breaks, Fails, RawReply, Script, ScriptError, Step
-from ._wire import Spoken, answering, encode_reply, read_ask, scripted_claims, spell_answers
+from ._wire import (
+    ANY_IMAGE,
+    Spoken,
+    answering,
+    encode_reply,
+    read_ask,
+    scripted_claims,
+    spell_answers,
+)
 
 _PATHS: dict[Spoken, str] = {"system-one": "/v1/systemone", "openai-decisions": "/v1/decisions"}
 _PROTOCOLS = {path: protocol for protocol, path in _PATHS.items()}
@@ -60,6 +68,7 @@ class FakeServer:
     def config(self, protocol: Spoken = "system-one", **fields: object) -> dict[str, Any]:
         """Settings for a `Client`, with the ledger off. `fields` are spelled as in the file."""
         connection = {"protocol": protocol, "baseUrl": self.url(protocol), "model": "fake"}
+        connection["images"] = ANY_IMAGE
         return {"connections": {"fake": connection | fields}, "ledger": {"enabled": False}}
 
     def close(self) -> None:

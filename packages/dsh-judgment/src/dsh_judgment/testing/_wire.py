@@ -1,11 +1,13 @@
 """The server's side of both protocols: reading a request, and spelling scripted answers."""
 
 import json
+from base64 import b64decode
 from collections.abc import Mapping, Sequence
 from enum import Enum, IntEnum
 from typing import Any, Literal, TypeAlias, assert_never
 
 from dsh_judgment._answers.results import Abstain
+from dsh_judgment._backends.protocols.system_one import listed_image
 from dsh_judgment._questions.checks import (
     DETAIL_KEY,
     Checked,
@@ -15,8 +17,9 @@ from dsh_judgment._questions.checks import (
     check_questions,
     option_text,
 )
-from dsh_judgment._questions.content import as_text
-from dsh_judgment_contract import Question
+from dsh_judgment._questions.content import as_text, with_images
+from dsh_judgment._questions.images import image, is_image_as_text, size_as_text
+from dsh_judgment_contract import Image, Question
 from dsh_support.http import Reply
 
 from ._script import Abstains, Ask, RawReply, Scripted, ScriptError
@@ -24,14 +27,41 @@ from ._script import Abstains, Ask, RawReply, Scripted, ScriptError
 Spoken: TypeAlias = Literal["system-one", "openai-decisions"]
 _Spelled: TypeAlias = dict[str, Any]
 
+ANY_IMAGE = "llama-cpp"
+"""A spelling of images that has no limits, so that a test may use a single pixel."""
+
 
 def read_ask(protocol: Spoken, request: Any) -> Ask:
     """Raises `LookupError`, `TypeError` or `AttributeError` for a request of another shape."""
     if protocol == "system-one":
         questions = {name: _from_system_one(sent) for name, sent in request["questions"].items()}
-        return Ask(request["state"], questions)
+        return Ask(_state(request), questions)
     questions = {sent["name"]: _from_decisions(sent) for sent in request["questions"]}
+    match request["input"]:
+        case [{"role": "user", "content": list(parts)}] if any(map(is_image_as_text, parts)):
+            return Ask(
+                [p["text"] if "text" in p else _image(p["image_url"]) for p in parts], questions
+            )
     return Ask(request["input"], questions)
+
+
+def _state(request: Any) -> Any:
+    """With its images where they stood, in whichever server's spelling they came."""
+    state = request["state"]
+    if isinstance(state, list):
+        state = [
+            _image(p["image_url"]["url"]) if type(p) is dict and is_image_as_text(p) else p
+            for p in state
+        ]
+    assets, listed = request.get("assets", {}), enumerate(request.get("images", ()), 1)
+    images = {name: _image(asset["data_base64"]) for name, asset in assets.items()}
+    images |= {listed_image(number): _image(sent) for number, sent in listed}
+    return with_images(state, images) if images else state
+
+
+def _image(sent: str) -> Image:
+    """From a data URL or bare base64. A client's text must never be taken for a path."""
+    return image(b64decode(sent.rpartition(",")[2], validate=True))
 
 
 def _from_system_one(sent: Any) -> Question:
@@ -155,7 +185,7 @@ def _as_decision(claim: _Spelled | Abstain) -> _Spelled:
 
 
 def tokens_in(request: bytes) -> int:
-    return len(request) // 4
+    return size_as_text(request) // 4
 
 
 def answering(model: str, answers: object, request: bytes) -> RawReply:

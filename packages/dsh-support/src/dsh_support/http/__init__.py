@@ -35,22 +35,24 @@ class TransportError(Exception):
 
 
 class Post(msgspec.Struct, frozen=True):
-    """A JSON request. The key stays wrapped until its header is written."""
+    """A JSON request. A key stays wrapped until its header is written."""
 
     url: str
     body: bytes
     timeout_s: float
     key: Key | None = None
     key_header: Literal["authorization", "x-api-key"] = "authorization"
-    extra_headers: Mapping[str, str] = {}
+    extra_headers: Mapping[str, str | Key] = {}
+    """By lower-case name."""
 
     def headers(self) -> dict[str, str]:
         headers = {
             "content-type": "application/json",
             "accept-encoding": "identity",
             "user-agent": "dsh-sdk",
-            **self.extra_headers,
         }
+        for name, value in self.extra_headers.items():
+            headers[name] = value if isinstance(value, str) else value.reveal()
         if self.key is not None:
             scheme = "Bearer " if self.key_header == "authorization" else ""
             headers[self.key_header] = scheme + self.key.reveal()

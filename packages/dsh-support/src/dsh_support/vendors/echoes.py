@@ -34,13 +34,14 @@ def hide_echoes(
     said: str,
     *,
     key: Key | None = None,
+    other_keys: Iterable[Key] = (),
     url: str = "",
     texts: Mapping[str, Iterable[str]] | None = None,
     limit: int = 500,
 ) -> str:
     """A server's words as one line of about `limit` characters at most, without what it echoes.
 
-    The key and the values in the URL's query become `[key]`. `texts` gives the user's texts by
+    The keys and the values in the URL's query become `[key]`. `texts` gives the user's texts by
     what stands in for them, such as `{"[state]": [state]}`. Classify an error before hiding it.
     """
     plain = _unescaped(said[: limit + _MARGIN])
@@ -48,7 +49,7 @@ def hide_echoes(
     for stand_in, private in (texts or {}).items():
         for start, end in _text_echoes(plain, _unescaped("\n".join(private))):
             stand_ins[start:end] = [stand_in] * (end - start)
-    for secret in _secrets(key, url):
+    for secret in _secrets([key, *other_keys], url):
         for start, end in _key_echoes(plain, _unescaped(secret)):
             stand_ins[start:end] = ["[key]"] * (end - start)
     runs = groupby(zip(plain[:limit], stand_ins, strict=False), lambda pair: pair[1])
@@ -56,9 +57,8 @@ def hide_echoes(
     return one_line(shown) + ("…" if len(plain) > limit else "")
 
 
-def _secrets(key: Key | None, url: str) -> Iterator[str]:
-    if key is not None:
-        yield key.reveal()
+def _secrets(keys: Iterable[Key | None], url: str) -> Iterator[str]:
+    yield from (key.reveal() for key in keys if key is not None)
     for field in urlsplit(url).query.split("&"):
         name, _, value = field.partition("=")
         if len(secret := value or name) >= _SHORTEST_QUERY_SECRET:

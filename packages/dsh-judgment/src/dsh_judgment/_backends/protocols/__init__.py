@@ -5,13 +5,13 @@ from typing import Any, Protocol
 from dsh_judgment._backends.seam import Request
 from dsh_judgment._config.schema import ProtocolName, Settings
 from dsh_judgment._questions.checks import Batch
-from dsh_judgment_contract import State
+from dsh_judgment._questions.content import CheckedState
 
 from . import host_model, openai_decisions, system_one
 
 
 class WireProtocol(Protocol):
-    def body(self, settings: Settings, state: State, batch: Batch) -> object:
+    def body(self, settings: Settings, state: CheckedState, batch: Batch) -> object:
         """The body to encode."""
 
     def claims(self, request: Request, reply: dict[str, Any]) -> object:

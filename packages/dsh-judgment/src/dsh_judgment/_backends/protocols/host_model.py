@@ -13,7 +13,8 @@ from dsh_judgment._backends.seam import Request
 from dsh_judgment._config.schema import Settings
 from dsh_judgment._errors import bad_reply, bad_request, failure
 from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, CheckedNoul, CheckedScore
-from dsh_judgment_contract import NORMALIZATION_TOLERANCE, JudgmentError, State
+from dsh_judgment._questions.content import CheckedState
+from dsh_judgment_contract import NORMALIZATION_TOLERANCE, JudgmentError
 from dsh_support.vendors.completions import read_completed
 from dsh_support.vendors.context import CUT_REMEDY, prompt_was_cut
 from dsh_support.vendors.reasoning import without_reasoning
@@ -31,7 +32,7 @@ _UNSTREAMED = b',"stream":false}'
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
-def body(settings: Settings, state: State, batch: Batch) -> object:
+def body(settings: Settings, state: CheckedState, batch: Batch) -> object:
     mode = settings.probabilities or "json"
     questions = numbered(list(batch.checked.values()))
     schema = {"name": "answers", "strict": True, "schema": reply_schema(questions, mode)}
@@ -66,7 +67,7 @@ def claims(request: Request, reply: dict[str, Any]) -> object:
     if (completed := read_completed(reply)) is None:
         detail = "the reply has no single chat message; check that baseUrl is a chat endpoint"
         raise bad_reply("answer-shape", None, detail)
-    if prompt_was_cut(messages_in(request.body), completed):
+    if prompt_was_cut(map(_text_only, messages_in(request.body)), completed):
         message = (
             f"the server cut the request to {completed.spent.input_tokens:,} tokens, so the model "
             f"read only a part; {CUT_REMEDY}, or send a smaller state"
@@ -102,6 +103,12 @@ class _Chat(msgspec.Struct):
 
 def messages_in(body: bytes) -> list[Message]:
     return msgspec.json.decode(body, type=_Chat).messages
+
+
+def _text_only(message: Message) -> dict[str, str]:
+    if isinstance(content := message["content"], str):
+        return message
+    return {"content": "".join([part.get("text", "") for part in content])}
 
 
 def _logprobs(reply: dict[str, Any]) -> object:

@@ -9,14 +9,17 @@ import re
 from functools import cache
 from itertools import product
 from string import ascii_uppercase
-from typing import TypeAlias, assert_never
+from typing import Any, TypeAlias, assert_never
 
 from dsh_judgment._config.schema import Probabilities
 from dsh_judgment._questions.checks import Checked, CheckedChoice, CheckedNoul, CheckedScore
-from dsh_judgment._questions.content import encode
-from dsh_judgment_contract import MAX_CHOICE_OPTIONS, State
+from dsh_judgment._questions.content import CheckedState, encode
+from dsh_judgment_contract import MAX_CHOICE_OPTIONS
 
-Message: TypeAlias = dict[str, str]
+from .sight import chat_part, cut_at_images
+
+Message: TypeAlias = dict[str, Any]
+"""Its `content` is text, or with images a list of parts."""
 Numbered: TypeAlias = dict[str, Checked]
 """Questions by the keys that the model sees."""
 
@@ -89,7 +92,7 @@ def labels(question: Checked) -> tuple[str, ...]:
     assert_never(question)
 
 
-def messages(state: State, questions: Numbered, mode: Probabilities) -> list[Message]:
+def messages(state: CheckedState, questions: Numbered, mode: Probabilities) -> list[Message]:
     return [*_preamble(mode), _asking(state, questions, mode)]
 
 
@@ -121,17 +124,23 @@ def _preamble(mode: Probabilities) -> list[Message]:
     for state, examples, answers in _EXAMPLES:
         questions = numbered(examples)
         reply = json.dumps(dict(zip(questions, answers[mode], strict=True)))
-        preamble += [_asking(state, questions, mode), {"role": "assistant", "content": reply}]
+        asking = _asking(CheckedState(state, {}), questions, mode)
+        preamble += [asking, {"role": "assistant", "content": reply}]
     return preamble
 
 
-def _asking(state: State, questions: Numbered, mode: Probabilities) -> Message:
+def _asking(state: CheckedState, questions: Numbered, mode: Probabilities) -> Message:
     shown = {key: _shown(question) for key, question in questions.items()}
-    document = encode({"state": state, "questions": shown}).decode()
+    document = encode({"state": state.content, "questions": shown}).decode()
     # Both patterns can match only inside a JSON string, where an escape means the same.
     document = _SQUARE_TOKEN.sub(r"\\u005b", _ANGLE_TOKEN.sub(r"\\u003c", document))
     form = ", ".join([f'"{key}": {_form(question, mode)}' for key, question in questions.items()])
-    return {"role": "user", "content": f"{document}\n\nReply as {{{form}}}"}
+    text = f"{document}\n\nReply as {{{form}}}"
+    if not state.images:
+        return {"role": "user", "content": text}
+    parts = cut_at_images(text, state.images)
+    content = [{"type": "text", "text": p} if isinstance(p, str) else chat_part(p) for p in parts]
+    return {"role": "user", "content": content}
 
 
 def _shown(question: Checked) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""OpenAI's Decisions API, which takes only text and keeps its answers in lists."""
+"""OpenAI's Decisions API, which takes text and images, and keeps its answers in lists."""
 
 from typing import Any, Literal, assert_never
 
@@ -9,9 +9,11 @@ from dsh_judgment._backends.seam import Request
 from dsh_judgment._config.schema import Settings
 from dsh_judgment._errors import bad_reply, quoted
 from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, CheckedNoul, CheckedScore
-from dsh_judgment._questions.content import as_text
+from dsh_judgment._questions.content import CheckedState, as_text
 from dsh_judgment._strict_json import unless_repeated
-from dsh_judgment_contract import State
+from dsh_judgment_contract import Image
+
+from .sight import data_url, parts_of
 
 _REFUSAL = Abstain("refusal")
 _SIDES = {"true": "Yes", "false": "No"}
@@ -35,9 +37,20 @@ class WireAnswer(msgspec.Struct, omit_defaults=True, gc=False):
     confidence: Any = None
 
 
-def body(settings: Settings, state: State, batch: Batch) -> object:
-    questions = batch.encode_once(_questions)
-    return {"model": settings.model, "input": as_text(state), "questions": questions}
+def body(settings: Settings, state: CheckedState, batch: Batch) -> object:
+    given: object
+    if state.images:
+        given = [{"role": "user", "content": list(map(_part, parts_of(state)))}]
+    else:
+        given = as_text(state.content)
+    fields = {"model": settings.model, "input": given, "questions": batch.encode_once(_questions)}
+    return fields | settings.extra_body if settings.extra_body else fields
+
+
+def _part(part: str | Image) -> dict[str, object]:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    return {"type": "input_image", "image_url": data_url(part)}
 
 
 def _questions(batch: Batch) -> object:

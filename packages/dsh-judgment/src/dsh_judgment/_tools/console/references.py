@@ -49,12 +49,16 @@ class References:
         self._all = list(before.connections.values())
         self._old = before.connections.get(name)
         self._used_by_others = {each.credential_ref for each in self._all if each is not self._old}
+        self._used_by_others |= {name for each in self._all for name in each.header_references}
         self._used_by_others |= _mentioned(home, besides=(path, self.credentials.path))
 
     def choose(self, form: ConnectionForm, new: Settings, preset: Connection) -> str | None:
         """The connection's reference after the edit."""
         old = self._old
         stays = old is not None and origin(old.base_url) == origin(new.base_url)
+        if old and not stays and old.header_references:
+            message = "its secret headers were given for the old address; change it in the file"
+            raise conflict("baseUrl", message)
         kept = old.credential_ref if old and stays else None
         source = source_of(self.credentials, kept)
         if (form.key or form.remove_key) and source == "environment":

@@ -1,0 +1,163 @@
+"""Turning the objects in a state into their usual JSON, and its images into placeholders.
+
+Nothing is checked here: what has no faithful form stays as it is, for `content` to refuse.
+"""
+
+import copy
+import dataclasses
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence, Set
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from math import isfinite
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from dsh_judgment._errors import bad_request
+from dsh_judgment_contract import Image
+
+from .images import checked_image, is_image
+
+BINARY = (bytes, bytearray, memoryview)
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+class Conversion:
+    """Of one state. `convert` raises `RecursionError` where it is nested too deeply."""
+
+    def __init__(self) -> None:
+        self.images: dict[str, Image] = {}
+        """By placeholder, in order of first appearance."""
+        self._awaited: set[str] = set()
+        """The placeholders that a Pydantic model was given, and its JSON has yet to show."""
+        # An object that is repeated by reference is converted once. It is kept, and so is its id.
+        self._done: dict[int, tuple[object, object]] = {}
+
+    def convert(self, value: Any, levels_left: int) -> Any:
+        if id(value) not in self._done:
+            self._done[id(value)] = value, self._converted(value, levels_left)
+        return self._done[id(value)][1]
+
+    def _converted(self, value: Any, levels_left: int) -> object:
+        if type(value) is not dict and type(value) is not list:
+            if isinstance(value, Enum):
+                return self.convert(value.value, levels_left)
+            if hasattr(type(value), "__pydantic_serializer__") and hasattr(value, "model_dump"):
+                return self._model(value, levels_left)
+            if not isinstance(value := _opened(value), dict | list):
+                return value
+        if isinstance(value, dict) and (placeholder := self._placeholder(value)):
+            return placeholder
+        if not levels_left:
+            raise RecursionError
+        convert, below = self.convert, levels_left - 1
+        if isinstance(value, dict):
+            return {k: v if type(v) in _SCALARS else convert(v, below) for k, v in value.items()}
+        return [item if type(item) in _SCALARS else convert(item, below) for item in value]
+
+    def _placeholder(self, value: Mapping[Any, Any]) -> str | None:
+        if not is_image(value):
+            data = value.get("data")
+            if type(data) is not str or data not in self.images:
+                return None
+            self._awaited.discard(data)
+            return data
+        return self._added(value)
+
+    def _added(self, given: Mapping[str, Any]) -> str:
+        found = checked_image(given)
+        # From the content, so that it is the same in every process and no text holds it by chance.
+        placeholder = f"<image:{hashlib.sha256(found['data']).hexdigest()[:32]}>"
+        self.images[placeholder] = found
+        return placeholder
+
+    def _model(self, model: Any, levels_left: int) -> object:
+        """Pydantic's JSON, once its Python form shows nothing that the JSON would disguise."""
+        stand_ins: dict[int, Any] = {}
+        try:
+            for found in _not_plain(model.model_dump(warnings=False)):
+                if not isinstance(found, dict):
+                    return [found]  # to be refused as in any list
+                stand_ins[id(found["data"])] = self._added(found)
+            if not stand_ins:
+                return model.model_dump(mode="json", warnings=False)
+            self._awaited.update(stand_ins.values())
+            # Pydantic would decode an image's bytes as text, so a copy has placeholders for them.
+            dumped = copy.deepcopy(model, stand_ins).model_dump(mode="json", warnings=False)
+        except (ValueError, TypeError):
+            # The cause is dropped because it may quote the state.
+            detail = (
+                f"the state holds a {type(model).__name__} that Pydantic cannot write as JSON; "
+                "its model_dump_json() says why"
+            )
+            raise bad_request("state-serializable", None, detail) from None
+        converted = self.convert(dumped, levels_left)
+        if self._awaited:
+            detail = (
+                f"a {type(model).__name__} computes or hides an image; keep it in a plain field"
+            )
+            raise bad_request("state-serializable", None, detail)
+        return converted
+
+
+def _opened(value: Any) -> object:
+    """One level of the JSON form, as msgspec writes it."""
+    kind = type(value)
+    if isinstance(value, date | time):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, UUID):
+        return str(value)
+    if isinstance(value, Decimal):
+        return str(value) if value.is_finite() else float("nan")
+    if kind is timedelta:
+        return msgspec.to_builtins(value)
+    if isinstance(value, msgspec.Struct):
+        return _struct(value)
+    if dataclasses.is_dataclass(kind):
+        return _attributes(value, [field.name for field in dataclasses.fields(value)])
+    if hasattr(kind, "__attrs_attrs__"):
+        return _attributes(value, [a.name for a in kind.__attrs_attrs__ if a.name[0] != "_"])
+    if isinstance(value, Mapping):
+        return dict(value.items())
+    if isinstance(value, Sequence) and not isinstance(value, (str, *BINARY)):
+        return list(value)
+    return value
+
+
+def _attributes(record: object, names: list[str]) -> dict[str, object]:
+    values = ((name, getattr(record, name, msgspec.UNSET)) for name in names)
+    return {name: value for name, value in values if value is not msgspec.UNSET}
+
+
+def _struct(record: msgspec.Struct) -> object:
+    config, values = record.__struct_config__, msgspec.structs.astuple(record)
+    if config.array_like:
+        return [*values] if config.tag is None else [config.tag, *values]
+    fields = dict(zip(record.__struct_encode_fields__, values, strict=True))
+    if config.omit_defaults:
+        for name, default in zip([*fields][::-1], record.__struct_defaults__[::-1], strict=False):
+            if getattr(default, "factory", None) in (list, dict, set):
+                default = default.factory()
+            # msgspec compares by identity, which would differ from one process to another.
+            if type(fields[name]) is type(default) and fields[name] == default:
+                del fields[name]
+    tag = {} if config.tag is None else {config.tag_field: config.tag}
+    return tag | {name: value for name, value in fields.items() if value is not msgspec.UNSET}
+
+
+def _not_plain(dumped: object) -> Iterator[object]:
+    """The images in a model's Python form, and the values that a plain state may not hold."""
+    if (isinstance(dumped, dict) and is_image(dumped)) or isinstance(
+        dumped, (*BINARY, Set, Iterator)
+    ):
+        yield dumped
+    elif isinstance(dumped, float | Decimal):
+        if not (isfinite(dumped) if isinstance(dumped, float) else dumped.is_finite()):
+            yield float("nan")
+    elif isinstance(dumped, dict | Sequence) and not isinstance(dumped, str):
+        for value in dumped.values() if isinstance(dumped, dict) else dumped:
+            if type(value) is not str and type(value) is not int:
+                yield from _not_plain(value)
