@@ -276,6 +276,15 @@ def test_the_fake_server_reads_parts():
     assert [ask.state for ask in server.asks] == [["Look:", image(GIF)]] * 2
 
 
+def test_the_last_byte_and_the_place_of_an_image_are_in_the_fingerprint():
+    edited = image(FRONT["data"][:-1] + b"!")
+    states = [[FRONT, BACK], [BACK, FRONT], [edited, BACK], [FRONT, BACK, FRONT]]
+    for preset in ("typesafe", "openai", "ollama", "llama-cpp"):
+        fingerprint = Client.preset(preset).fingerprint
+        assert len({fingerprint(state, NOUL) for state in states}) == len(states)
+        assert fingerprint([image(png()), dict(BACK)], NOUL) == fingerprint(states[0], NOUL)
+
+
 def test_images_through_wrappers_and_many_states():
     fake = FakeJudge()
     states = [{"photo": image(png(2, 2, seed % 3))} for seed in range(9)]

@@ -9,6 +9,7 @@ from dsh_judgment import Client, JudgmentError, SecretHeader, choice, noul, scor
 from dsh_judgment.testing import FakeServer
 from tests.judgment.samples import KEY, QUESTIONS, TICKET, answer_well, decisions_reply, settings
 
+CHAT = {"protocol": "host-model", "baseUrl": "http://127.0.0.1:9/v1", "model": "m"}
 SECRET = {"Gateway-Auth": {"credentialRef": "GATEWAY_KEY", "prefix": "Bearer "}}
 
 
@@ -123,6 +124,29 @@ def test_what_changes_a_fingerprint():
     assert fingerprint() == fingerprint(images="typesafe", headers={}, extraBody={})
     routed = [fingerprint(headers={"x-provider": name}) for name in "ab"]
     assert len({fingerprint(), fingerprint(extraBody={"seed": 1}), *routed}) == 4
+
+
+@pytest.mark.parametrize(
+    ("connection", "released"),
+    [
+        ({"preset": "typesafe"}, "0a3665281c7b966c"),
+        ({"preset": "openai"}, "a67871c3d0dc5263"),
+        ({"preset": "openrouter"}, "5333f2bfa2f8d9f2"),
+        ({"preset": "ollama"}, "28893d8508efe296"),
+        ({"preset": "llama-cpp"}, "e3771aae4377667e"),
+        ({"preset": "local"}, "c7323002d6d7dafe"),
+        (CHAT | {"extraBody": {"model": "x", "temperature": 0}}, "5aa7957faa689c87"),
+    ],
+)
+def test_a_plain_request_keeps_its_released_fingerprint(connection, released):
+    state = {"a": 1, "b": {"type": "x", "c": ["d", 2.5]}}
+    questions = {
+        "a": noul("Is it?", true="yes"),
+        "b": choice("Which?", {"x": "d", "y": None}),
+        "c": score("How?", ["l", "h"]),
+    }
+    judge = Client({"connections": {"main": connection}})
+    assert judge.fingerprint(state, questions).startswith(released)
 
 
 def test_ollama_gets_its_criteria_as_text():

@@ -22,7 +22,9 @@ class Request(msgspec.Struct):
     state: CheckedState
     batch: Batch
     body: bytes
-    """The state and the batch as JSON: what is fingerprinted, and what a server is sent."""
+    """The state and the batch as JSON: what a server is sent."""
+    outline: bytes
+    """What is fingerprinted and counted: the body, with each image's digest for its data."""
     timeout_s: float
     key: Key | None
     is_probe: bool = False

@@ -19,7 +19,6 @@ from dsh_judgment._backends.seam import AsyncBackend, Backend, Claimed, Request
 from dsh_judgment._backends.server_errors import transport_failure
 from dsh_judgment._config.prices import cost_usd
 from dsh_judgment._errors import failure
-from dsh_judgment._questions.images import size_as_text
 from dsh_judgment_contract import JudgmentError
 from dsh_support.extras import MissingExtraError
 from dsh_support.http import TransportError
@@ -32,6 +31,8 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("dsh_judgment")
 _TURNED_AWAY = ("not-configured", "unauthorized", "payment-required", "rate-limited")
+# More than most models count for one. The length of its base64 says nothing about that.
+_IMAGE_TOKENS = 4000
 
 
 class Call:
@@ -55,7 +56,7 @@ class Call:
         self._attribution = attribution
         self._ledger = ledger
         self._counts = counts
-        self._fingerprint = route.target.fingerprint(request.body)
+        self._fingerprint = route.target.fingerprint(request.outline)
         self._model = request.settings.model
         self._usage: Usage | None = None
         self._request_id: str | None = None
@@ -215,8 +216,8 @@ class Call:
 
     def _spend(self, counts: Counts, usage: Usage) -> None:
         if (tokens := usage.input_tokens) is None:
-            size = size_as_text if self.request.state.images else len
-            tokens = size(self.request.body) if self._may_be_billed else 0
+            at_most = len(self.request.outline) + _IMAGE_TOKENS * len(self.request.state.images)
+            tokens = at_most if self._may_be_billed else 0
         try:
             if self._was_sent:
                 counts.spend(self._route.limits, tokens)

@@ -52,7 +52,7 @@ class Core:
     ) -> str:
         """SHA-256 over the connection's identity and the request. It needs no key."""
         route = self._router.resolve(purpose, connection)
-        return route.target.fingerprint(self._encode(route, state, questions)[2])
+        return route.target.fingerprint(self._outline(route, state, questions)[2])
 
     def status(self) -> contract.Status:
         """What is configured, without sending anything."""
@@ -80,12 +80,13 @@ class Core:
         kind: Literal["ask", "health"] = "ask",
     ) -> Call:
         settings = route.target.settings
-        checked, batch, body = self._encode(route, state, questions)
+        checked, batch, outline = self._outline(route, state, questions)
+        body = _body(route, checked, batch) if checked.images else outline
         timeout_s = (settings.timeout_ms if timeout_ms is None else _checked_ms(timeout_ms)) / 1000
         if attribution is not None:
             attribution = _checked_attribution(attribution)
         key = self._router.key(settings)
-        request = Request(settings, checked, batch, body, timeout_s, key, kind == "health")
+        request = Request(settings, checked, batch, body, outline, timeout_s, key, kind == "health")
         if settings.headers:
             request.header_keys = self._router.header_keys(settings)
         ledger = self._ledger if route.config.ledger.enabled else None
@@ -93,17 +94,14 @@ class Core:
         counts = (self._counts.get(store) or self._open_counts(store)) if route.limits else None
         return Call(route, request, kind, attribution, ledger, counts)
 
-    def _encode(
+    def _outline(
         self, route: Route, state: State, questions: Questions
     ) -> tuple[CheckedState, Batch, bytes]:
-        settings, checked = route.target.settings, check_state(state)
-        batch = check_questions(questions)
-        if checked.images:
-            check_images(settings, checked.images.values())
-        body = encode(route.target.protocol.body(settings, checked, batch))
-        if len(body) > MAX_REQUEST_BYTES:
-            raise too_large()
-        return checked, batch, body
+        checked, batch = check_state(state), check_questions(questions)
+        if not checked.images:
+            return checked, batch, _body(route, checked, batch)
+        check_images(route.target.settings, checked.images.values())
+        return checked, batch, _body(route, checked.in_outline(), batch)
 
     def _open_counts(self, store: QuotaStore | None) -> Counts:
         if store is None:
@@ -118,6 +116,13 @@ class Core:
         self._ledger.close()
         while self._counts:
             self._counts.popitem()[1].close()
+
+
+def _body(route: Route, state: CheckedState, batch: Batch) -> bytes:
+    body = encode(route.target.protocol.body(route.target.settings, state, batch))
+    if len(body) > MAX_REQUEST_BYTES:
+        raise too_large()
+    return body
 
 
 def settings_of(client: Core, purpose: str | None, connection: str | None) -> Settings:

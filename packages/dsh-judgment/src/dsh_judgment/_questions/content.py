@@ -47,6 +47,11 @@ class CheckedState(msgspec.Struct, gc=False):
     images: dict[str, Image]
     """By placeholder."""
 
+    def in_outline(self) -> "CheckedState":
+        """With each image's digest for its data, so that megabytes need not be hashed again."""
+        images = {name: image | {"data": name.encode()} for name, image in self.images.items()}
+        return CheckedState(self.content, images)
+
     def snapshot(self) -> Content:
         """The same state in plain values, which later edits to the caller's do not reach."""
         copy: Content = msgspec.json.decode(encode(self.content))
@@ -81,8 +86,10 @@ def check_content(content: object) -> None:
 
 
 def check_state(state: Any) -> CheckedState:
+    if type(state) is str and not state.startswith("data:"):
+        return CheckedState(state, {})
     try:
-        if isinstance(state, str) and state[:5] == "data:" and is_image_as_text(state):
+        if type(state) is str and is_image_as_text(state):
             raise NotJsonError(_IMAGE_AS_TEXT)
         try:
             check_content(state)

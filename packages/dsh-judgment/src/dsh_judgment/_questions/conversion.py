@@ -70,7 +70,7 @@ class Conversion:
     def _added(self, given: Mapping[str, Any]) -> str:
         found = checked_image(given)
         # From the content, so that it is the same in every process and no text holds it by chance.
-        placeholder = f"<image:{hashlib.sha256(found['data']).hexdigest()[:32]}>"
+        placeholder = f"<image:{hashlib.sha256(found['data']).hexdigest()}>"
         self.images[placeholder] = found
         return placeholder
 

@@ -15,6 +15,8 @@ MAX_IMAGE_BYTES = 24 * 2**20
 """As base64, this fills a request."""
 PART_TYPES = ("image_url", "input_image", "image")
 """The `type` of an image in the messages of OpenAI, Anthropic, LangChain and MCP."""
+AS_BASE64 = re.compile("iVBORw0KGgo|/9j/|UklGR|R0lGOD")
+"""How each format begins in base64."""
 
 _SIGNATURES: dict[MediaType, re.Pattern[bytes]] = {
     "image/png": re.compile(rb"\x89PNG\r\n\x1a\n.{4}IHDR.{13}", re.DOTALL),
@@ -23,12 +25,9 @@ _SIGNATURES: dict[MediaType, re.Pattern[bytes]] = {
     "image/gif": re.compile(rb"GIF8[79]a.{7}", re.DOTALL),
 }
 _DATA_URL = re.compile(r"data:image/[^,]{1,100};base64,", re.IGNORECASE)
-_AS_BASE64 = re.compile("iVBORw0KGgo|/9j/|UklGR|R0lGOD")
-_WHOLE_AS_BASE64 = re.compile(f'(?:{_AS_BASE64.pattern})[^"]*'.encode())
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _JPEG_MARKER = re.compile(rb"\xff[^\x00\xff]")
 _LONGEST_SHOWN_PATH = 260
-_TEXT_BYTES_PER_IMAGE = 4000
 
 
 def image(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Image:
@@ -48,7 +47,7 @@ def image(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Im
             raise _refused("the data URL is not valid base64; it may be cut off") from None
     if name.startswith(("http://", "https://")):
         raise _refused("image() fetches nothing; download the image, and give its bytes")
-    is_content = len(name) > _LONGEST_SHOWN_PATH or _AS_BASE64.match(name)
+    is_content = len(name) > _LONGEST_SHOWN_PATH or AS_BASE64.match(name)
     shown = "the text, which is taken for a path," if is_content else repr(name)
     try:
         with Path(name).expanduser().open("rb") as file:
@@ -83,13 +82,7 @@ def is_image_as_text(value: object) -> bool:
         return False
     inner = [part.values() if isinstance(part, Mapping) else [part] for part in value.values()]
     texts = [text for part in inner for text in part if isinstance(text, str)]
-    return any(_DATA_URL.match(text) or _AS_BASE64.match(text) for text in texts)
-
-
-def size_as_text(body: bytes) -> int:
-    """A request's bytes, with each image as a few pages: its base64 says nothing of its tokens."""
-    text, images = _WHOLE_AS_BASE64.subn(b"", body)
-    return len(text) + images * _TEXT_BYTES_PER_IMAGE
+    return any(_DATA_URL.match(text) or AS_BASE64.match(text) for text in texts)
 
 
 def pixels(image: Image) -> tuple[int, int]:

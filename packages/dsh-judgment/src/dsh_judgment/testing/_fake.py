@@ -16,7 +16,7 @@ from dsh_support.http import TransportError
 from dsh_support.vendors.usage import Spent
 
 from ._script import NOWHERE, Ask, Breaks, Fails, RawReply, Script, ScriptError, Step
-from ._wire import ANY_IMAGE, encode_reply, scripted_claims, tokens_in
+from ._wire import ANY_IMAGE, encode_reply, scripted_claims
 
 _PROBE = Ask(PROBE_STATE, PROBE)
 _HANGS = (Breaks("hang"), Breaks("drip"))
@@ -44,7 +44,7 @@ class _Turn:
                 raise failure(code, "dispatch", f"a scripted {code}", retry_after_ms=wait_ms)
             case RawReply():
                 return read_reply(request, encode_reply(self._move))
-        return Claimed(self._claims, request.settings.model, Spent(tokens_in(request.body), 0))
+        return Claimed(self._claims, request.settings.model, Spent(len(request.outline) // 4, 0))
 
 
 class _SyncTurn(_Turn, Backend):

@@ -1,6 +1,7 @@
 """The server's side of both protocols: reading a request, and spelling scripted answers."""
 
 import json
+import re
 from base64 import b64decode
 from collections.abc import Mapping, Sequence
 from enum import Enum, IntEnum
@@ -18,7 +19,7 @@ from dsh_judgment._questions.checks import (
     option_text,
 )
 from dsh_judgment._questions.content import as_text, with_images
-from dsh_judgment._questions.images import image, is_image_as_text, size_as_text
+from dsh_judgment._questions.images import AS_BASE64, image, is_image_as_text
 from dsh_judgment_contract import Image, Question
 from dsh_support.http import Reply
 
@@ -26,6 +27,7 @@ from ._script import Abstains, Ask, RawReply, Scripted, ScriptError
 
 Spoken: TypeAlias = Literal["system-one", "openai-decisions"]
 _Spelled: TypeAlias = dict[str, Any]
+_IMAGE_DATA = re.compile(f'[",](?:{AS_BASE64.pattern})[^"]*'.encode())
 
 ANY_IMAGE = "llama-cpp"
 """A spelling of images that has no limits, so that a test may use a single pixel."""
@@ -185,7 +187,8 @@ def _as_decision(claim: _Spelled | Abstain) -> _Spelled:
 
 
 def tokens_in(request: bytes) -> int:
-    return size_as_text(request) // 4
+    """An image's base64 is left out, or one photo would spend a test's quota."""
+    return len(_IMAGE_DATA.sub(b"", request)) // 4
 
 
 def answering(model: str, answers: object, request: bytes) -> RawReply:

@@ -1,7 +1,6 @@
 """Which images a connection can see, and the forms in which servers take them."""
 
 import re
-from binascii import b2a_base64
 from collections.abc import Collection
 
 import msgspec
@@ -13,7 +12,8 @@ from dsh_judgment._questions.content import MAX_REQUEST_BYTES, CheckedState, as_
 from dsh_judgment._questions.images import pixels
 from dsh_judgment_contract import Image, JudgmentError
 
-_PLACEHOLDER = re.compile(r'(?<!\\)"(<image:[0-9a-f]{32}>)"')
+_PLACEHOLDER = re.compile(r'(?<!\\)"(<image:[0-9a-f]{64}>)"')
+_ENCODER = msgspec.json.Encoder()
 
 
 class _Limits(msgspec.Struct, frozen=True):
@@ -94,8 +94,11 @@ def _bounded(parts: list[str | Image]) -> list[str | Image]:
 
 def data_url(image: Image) -> msgspec.Raw:
     """As JSON already, which spares the encoder a search of megabytes for what to escape."""
-    encoded = b2a_base64(image["data"], newline=False)
-    return msgspec.Raw(b'"data:%s;base64,%s"' % (image["media_type"].encode(), encoded))
+    written = bytearray(b'"data:%s;base64' % image["media_type"].encode())
+    comma = len(written)
+    _ENCODER.encode_into(image["data"], written, comma)
+    written[comma] = ord(",")  # in place of the quote that opens the base64
+    return msgspec.Raw(written)
 
 
 def chat_part(image: Image) -> dict[str, object]:
