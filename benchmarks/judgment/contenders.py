@@ -35,7 +35,7 @@ def typesafe(url, questions, is_async):
     return ask, client.aclose if is_async else client.close
 
 
-def openai(url, questions, is_async):
+def openai(url, questions, is_async, as_input=json.dumps):
     from openai import AsyncOpenAI, OpenAI
 
     client = (AsyncOpenAI if is_async else OpenAI)(api_key=KEY, base_url=f"{url}/v1")
@@ -51,7 +51,7 @@ def openai(url, questions, is_async):
             wire[-1]["levels"] = [{"label": level} for level in levels]
 
     def ask(state):
-        text = state if isinstance(state, str) else json.dumps(state)
+        text = state if isinstance(state, str) else as_input(state)
         return client.decisions.create(model="gpt-6-luna", input=text, questions=wire)
 
     return ask, client.close

@@ -13,6 +13,7 @@ from dsh_judgment._cli import main
 from dsh_judgment.testing import FakeJudge, FakeServer
 from tests.manual import blocks, run_examples
 
+from .pictures import png
 from .samples import KEY
 
 
@@ -50,6 +51,18 @@ def test_python_examples(page):
 )
 def test_the_contracts_examples(page):
     assert run_examples(page)["spam_probability"](FakeJudge({"spam": 0.7}), "Buy now") == 0.7
+
+
+def test_the_guide_to_images():
+    Path("parcel.png").write_bytes(png())
+    assert run_examples("docs/guides/images.md")["answer"].probability == 0.5
+    command = shlex.split(blocks("docs/guides/images.md", "sh")[0])[1:]
+    assert CliRunner().invoke(main, command).exit_code == 0
+
+
+def test_the_gateways_settings(home):
+    (home / "judgment.toml").write_text(blocks("docs/guides/connect.md", "toml")[1])
+    assert Client().status().configured
 
 
 def test_the_settings_file(home):
