@@ -288,7 +288,16 @@ def test_a_profiles_reviewer_that_cannot_start_warns_until_mended(
     assert cause in warnings_of(agent)
     configure(home)
     assert agent.run(QUESTION).finish_reason == "completed"
-    assert decisions(read_history()) == ["pass"]
+    assert next(read_history()).decision == "pass"
+
+
+def test_a_patch_that_the_first_release_printed_still_reviews(harness, model):
+    start = "from dsh_reviewer._cli import main; main()"
+    shim = ROOT / "packages/dsh-reviewer/src/dsh_reviewer/dsh/shim.mjs"
+    config = {"command": [sys.executable, "-P", "-c", start, "dsh", "serve"]}
+    row = {"id": "dsh-reviewer", "name": str(shim), "config": config}
+    agent = harness(model([WEAK, GOOD], [40, 90]).url, [{"insert": [row]}])
+    assert agent.run(QUESTION).final_response == GOOD
 
 
 def test_the_manual_and_the_example(model, monkeypatch, capsys):

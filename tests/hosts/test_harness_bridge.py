@@ -3,7 +3,6 @@
 import json
 import socket
 import stat
-import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +15,7 @@ from dsh_reviewer import FunctionScorer, SettingsError, is_feedback, read_histor
 from dsh_reviewer._cli import main
 from dsh_reviewer.dsh import HarnessReviewer, ShimError
 from tests.hosts.model import EndlessScorer
+from tests.relay import Relay, install, python_side
 from tests.reviewer.scripted import Script, scoring, verdict
 
 
@@ -24,13 +24,12 @@ def row_of(patch):
     return row
 
 
-def connect(config):
-    headers = {"authorization": f"Bearer {config['token']}"}
-    return httpx.Client(base_url=config["url"], headers=headers, timeout=60, verify=False)
+def connect(patch):
+    return Relay(row_of(Path(patch).read_text())["config"]["address"])
 
 
 def shim_of(reviewer):
-    return connect(row_of(Path(reviewer.patch).read_text())["config"])
+    return connect(reviewer.patch)
 
 
 def event(kind, **data):
@@ -53,17 +52,27 @@ ASKED = (START, user("How fast is light?"))
 
 
 def stop(*events):
-    return {"sessionId": "s", "turn": 1, "events": events or (*ASKED, assistant("Fast."))}
+    models = {"provider": "own", "model": "big", "providers": ["own", "second", "openai"]}
+    return {"sessionId": "s", "turn": 1, "events": events or (*ASKED, assistant("Fast.")), **models}
 
 
 def review(shim, *events):
-    return shim.post("/review", json=stop(*events)).raise_for_status().json()
+    return shim.call("review", stop(*events))
 
 
-def test_the_scorer_sees_real_prompts_tools_and_the_latest_answer():
+RESULT = {
+    "toolCallId": "c",
+    "isError": True,
+    "content": [{"type": "text", "text": "No such file."}],
+}
+
+
+@pytest.mark.parametrize(
+    "result",
+    [RESULT | {"role": "tool"}, {"role": "user", "content": [RESULT | {"type": "tool-result"}]}],
+)
+def test_the_scorer_sees_real_prompts_tools_and_the_latest_answer(result):
     script = Script(40)
-    result = {"role": "tool", "toolCallId": "c", "isError": True}
-    result["content"] = [{"type": "text", "text": "No such file."}]
     with HarnessReviewer(FunctionScorer(script, own_model=True)) as reviewer:
         order = review(
             shim_of(reviewer),
@@ -111,16 +120,37 @@ USAGE = {"inputTokens": 7, "cacheReadTokens": 3, "outputTokens": 2}
     ],
 )
 def test_the_agents_own_model_is_borrowed(answer, expected):
-    with HarnessReviewer() as reviewer:
-        shim = shim_of(reviewer)
-        with shim.stream("POST", "/review", json=stop()) as response:
-            orders = map(json.loads, response.iter_lines())
-            order = next(orders)
-            assert (order["type"], order["maxTokens"]) == ("complete", 512)
-            assert "Fast." in order["prompt"]
-            shim.post("/completion", json={"id": order["id"], **answer}).raise_for_status()
-            assert list(orders) == [{"type": "decided", "feedback": None}]
+    with HarnessReviewer() as reviewer, shim_of(reviewer).open("review", stop()) as exchange:
+        order = exchange.receive()
+        assert (order["provider"], order["model"], order["maxTokens"]) == ("own", "big", 512)
+        assert "Fast." in order["prompt"]
+        exchange.send(answer)
+        assert exchange.receive() == {"type": "decided", "feedback": None}
     assert [(entry.decision, entry.usage.input_tokens) for entry in read_history()] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "sees_tools"),
+    [("second", "small", False), ("openai", "small", False), ("own", "big", True)],
+)
+def test_the_review_model_may_be_one_of_the_harnesss(provider, model, sees_tools):
+    call = event("tool/call", callId="c", name="read", arguments="{}")
+    result = event("tool/result", message=RESULT | {"role": "tool"})
+    with HarnessReviewer(review_provider=provider, review_model=model) as reviewer:
+        order = review(shim_of(reviewer), *ASKED, call, result, assistant("Fast."))
+    assert (order["type"], order["provider"], order["model"]) == ("complete", provider, model)
+    assert ("No such file." in order["prompt"]) == sees_tools
+
+
+def test_a_provider_in_the_file_wins_over_the_harnesss_and_an_unknown_one_is_named(home, model):
+    scripted = model([], [40])
+    settings = {"providers": {"second": {"baseUrl": scripted.url}}}
+    (home / "answer-reviewer.json").write_text(json.dumps(settings))
+    with HarnessReviewer(review_provider="second", review_model="m") as reviewer:
+        assert review(shim_of(reviewer))["feedback"]
+    with HarnessReviewer(review_provider="third", review_model="m") as reviewer:
+        assert review(shim_of(reviewer)) == {"type": "decided", "feedback": None}
+    assert "'third'" in next(read_history()).reason
 
 
 def test_an_outage_fails_the_turn_only_when_asked_to():
@@ -132,7 +162,7 @@ def test_an_outage_fails_the_turn_only_when_asked_to():
 def test_hanging_up_cancels_the_review():
     slow = EndlessScorer()
     with HarnessReviewer(FunctionScorer(slow.score)) as reviewer:
-        with shim_of(reviewer).stream("POST", "/review", json=stop()):
+        with shim_of(reviewer).open("review", stop()):
             assert slow.started.wait(60)
         assert slow.cancelled.wait(60)
     assert not list(read_history())
@@ -142,9 +172,9 @@ def test_only_this_launchs_token_is_admitted():
     script = Script(90)
     with HarnessReviewer(FunctionScorer(script)) as reviewer, HarnessReviewer() as other:
         shim, patch = shim_of(reviewer), Path(reviewer.patch)
-        for token in ("", shim_of(other).headers["authorization"]):
-            response = shim.post("/review", json=stop(), headers={"authorization": token})
-            assert response.status_code == 401
+        for token in ("", shim_of(other).address["token"]):
+            with pytest.raises(ConnectionError):
+                review(Relay(shim.address | {"token": token}))
         assert stat.S_IMODE(patch.stat().st_mode) == 0o600
     assert not script.calls
     assert not patch.exists()
@@ -152,8 +182,7 @@ def test_only_this_launchs_token_is_admitted():
 
 def test_events_of_another_shape_are_refused():
     with HarnessReviewer() as reviewer:
-        response = shim_of(reviewer).post("/review", json=stop(event("user/message")))
-    assert (response.status_code, "cannot be read" in response.text) == (400, True)
+        assert "cannot be read" in review(shim_of(reviewer), event("user/message"))["fault"]
 
 
 class Harness:
@@ -163,9 +192,7 @@ class Harness:
 
     def start(self):
         if self.loads:
-            connect(row_of(Path(self.client.config.patches[0]).read_text())["config"]).post(
-                "/loaded", json={}
-            )
+            connect(self.client.config.patches[0]).call("loaded", {})
 
     def close(self):
         self.closed = True
@@ -209,8 +236,59 @@ def test_a_taken_port_costs_only_the_page(monkeypatch, caplog):
 def test_the_profiles_patch_starts_a_reviewer_that_ends_with_its_input():
     row = row_of(CliRunner().invoke(main, ["dsh", "patch"]).stdout)
     assert "export async function apply" in Path(row["name"]).read_text()
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(row["config"]["command"], **pipes) as process:
-        shim = connect(json.loads(process.stdout.readline()))
+    with python_side(row["config"]["command"]) as shim:
         assert review(shim, *ASKED)["type"] == "decided"
-    assert process.returncode == 0
+
+
+def scored(relay, score):
+    with relay.open("review", stop()) as exchange:
+        exchange.receive()
+        exchange.send({"text": verdict(score), "finish": "stop"})
+        return exchange.receive()
+
+
+def test_the_patch_row_applies_until_the_page_saves_over_it(home):
+    with python_side(install(main, home), row={"threshold": 95, "max_challenges": 0}) as relay:
+        assert relay.visit("/api/config").json()["config"]["threshold"] == 95
+        scored(relay, 90)
+        assert relay.visit("/api/config", "POST", {"threshold": 60}).status_code == 200
+        scored(relay, 90)
+        (entry,) = relay.visit("/reviews?messageId=m").json()["entries"]
+    assert entry["threshold"] == 60
+    assert [each.decision for each in read_history()] == ["pass", "capped"]
+
+
+def test_a_bad_patch_row_is_named(home):
+    with (
+        pytest.raises(ChildProcessError, match="patch row: keep must be"),
+        python_side(install(main, home), row={"keep": "worst"}),
+    ):
+        pass
+
+
+@pytest.mark.parametrize("logged_in", [False, True])
+def test_choosing_the_review_model_needs_the_token_inside_the_harness_too(home, logged_in):
+    row = {"reviewProvider": "second", "reviewModel": "small"}
+    details = {"providers": ["second"], "loggedIn": logged_in}
+    with python_side(install(main, home), row=row) as relay:
+        change = ("/api/config", "POST", {"reviewModel": "dear"})
+        assert relay.visit(*change, **details).status_code == 401
+        token = {"authorization": f"Bearer {relay.token()}"}
+        saved = relay.visit(*change, headers=token, **details).json()
+    assert saved["overrides"] == row | {"reviewModel": "dear"}
+    assert "second" in saved["providers"]
+
+
+def test_without_a_login_only_the_harnesss_own_page_on_this_machine_is_answered():
+    with HarnessReviewer() as reviewer:
+        visit = shim_of(reviewer).visit
+        for foreign in (
+            {"headers": {"host": "rebound.example:3080"}},
+            {"headers": {"origin": "http://site.example"}},
+            {"headers": {"sec-fetch-site": "cross-site", "sec-fetch-dest": "iframe"}},
+            {"peer": "192.0.2.7"},
+        ):
+            assert visit("/reviews", **foreign).status_code == 403
+            assert visit("/reviews", **foreign, loggedIn=True).status_code == 200
+        page = visit("/", headers={"origin": "http://127.0.0.1:3080"}, peer="::ffff:127.0.0.1")
+    assert "frame-ancestors 'self'" in page.headers["content-security-policy"]

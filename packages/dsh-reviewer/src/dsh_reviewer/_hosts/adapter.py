@@ -8,7 +8,7 @@ from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._loop.pace import Options
 from dsh_reviewer._reviews.results import Review
 from dsh_reviewer._scorers.base import Scorer
-from dsh_reviewer._settings.schema import Settings
+from dsh_reviewer._settings.schema import HostSettings, Settings
 from dsh_support.files import StrPath
 
 
@@ -22,6 +22,8 @@ class AdapterOptions(Options, total=False):
 
 
 class Adapter:
+    _host: HostSettings | None = None
+
     def __init__(self, scorer: Scorer | None = None, **options: Unpack[AdapterOptions]) -> None:
         """With no scorer, the settings' review model scores, or else the agent's own model.
 
@@ -30,7 +32,9 @@ class Adapter:
         home = options.pop("home", None)
         callback = options.pop("on_review", None)
         attribution = options.pop("attribution", None)
-        self._engine = Engine(scorer, home, options, on_review=callback, attribution=attribution)
+        self._engine = Engine(
+            scorer, home, options, on_review=callback, attribution=attribution, host=self._host
+        )
 
     @property
     def settings(self) -> Settings:

@@ -14,7 +14,14 @@ from dsh_reviewer._scorers.base import Job, Scorer, ScoringError
 from dsh_reviewer._scorers.chat import ChatScorer
 from dsh_reviewer._scorers.submission import submit
 from dsh_reviewer._settings.providers import located
-from dsh_reviewer._settings.schema import Overrides, Settings, live_settings, log, provider_named
+from dsh_reviewer._settings.schema import (
+    HostSettings,
+    Overrides,
+    Settings,
+    live_settings,
+    log,
+    provider_named,
+)
 from dsh_reviewer._steps import despite_loop_ends
 from dsh_reviewer._turns.feedback import write_feedback
 from dsh_reviewer._turns.turn import Turn
@@ -56,13 +63,14 @@ class Engine:
         required: bool = False,
         on_review: Callable[[Review], object] | None = None,
         attribution: Attribution | None = None,
+        host: HostSettings | None = None,
     ) -> None:
         check_scorer(scorer)
         _check_callback(on_review)
         folder = home_folder(home)
         self.pace, overrides = split_options(overrides)
         self.backlog = Backlog(self.pace)
-        self.settings = live_settings(folder, overrides)
+        self.settings = live_settings(folder, overrides, host)
         self._history = History(folder)
         self._credentials = Credentials(folder)
         self._progress = ProgressTable()
@@ -70,7 +78,8 @@ class Engine:
         self._on_review = on_review
         self._attribution = None if attribution is None else checked(attribution)
         self._configured: dict[bytes, Scorer] = {}
-        if required or self.settings.get().review_provider:
+        # A harness names its own providers only once it runs.
+        if required or (self.settings.get().review_provider and host is None):
             self._scorer(self.settings.get(), None)
 
     def may_steer(self, progress: Progress) -> bool:
@@ -261,6 +270,8 @@ class Engine:
                 "no scorer is set: pass one, such as Reviewer(ChatScorer(...)), or set "
                 f"reviewProvider and reviewModel in {self.settings.path}"
             )
+        if fallback is not None and (lent := fallback._lend(settings)):
+            return lent
         provider = located(provider_named(settings.review_provider, settings), self._credentials)
         # One that an edit has replaced may have a review in flight, so it stays until we close.
         key = msgspec.json.encode([provider, settings.review_model])

@@ -128,6 +128,10 @@ class Scorer(ABC):
     @abstractmethod
     def _score(self, job: Job) -> Flow[Verdict]: ...
 
+    def _lend(self, settings: Settings) -> "Scorer | None":
+        """The settings' review model, if this is a host's scorer and the host has that provider."""
+        return None
+
     def close(self) -> None:  # noqa: B027 - most scorers hold nothing
         """Drop idle connections. The scorer stays usable."""
 

@@ -62,6 +62,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     """By a model's name or a glob, for reviews and rewrites whose replies state no cost."""
 
 
+class HostSettings(msgspec.Struct):
+    """What DeepSeek Harness adds to the settings."""
+
+    defaults: Mapping[str, Any] = {}
+    """Those in the plugin's patch row, spelled like the file, which wins over them."""
+    providers: Sequence[str] = ()
+    """The harness's own, as it last listed them."""
+
+
 class Overrides(TypedDict, total=False):
     """Settings given in code, which win over the file. None leaves one to the file."""
 
@@ -135,6 +144,10 @@ def parse_document(text: str | None) -> dict[str, Any]:
         ) from None
     if not isinstance(document, dict):
         raise ValueError('must hold one JSON object, such as {"threshold": 80}')
+    return spelled_right(document)
+
+
+def spelled_right(document: dict[str, Any]) -> dict[str, Any]:
     document = _respelled(document, Settings)
     if isinstance(table := document.get("providers"), dict):
         document["providers"] = {
@@ -184,6 +197,11 @@ def provider_named(name: str, settings: Settings) -> Provider:
     return settings.providers[name]
 
 
+def is_users_provider(name: str, settings: Settings) -> bool:
+    """Whether the settings define it, or change the built-in one."""
+    return settings.providers.get(name) != _providers(None).get(name)
+
+
 def _as_meant(key: str, value: object) -> object:
     """A number, a switch or a word as people and templates write it: quoted, or in capitals."""
     if key in _SWITCHES and isinstance(value, str | int):
@@ -227,7 +245,9 @@ def _providers(table: object) -> dict[str, Provider]:
     return providers
 
 
-def live_settings(home: Path, overrides: Overrides) -> LiveFile[Settings]:
+def live_settings(
+    home: Path, overrides: Overrides, host: HostSettings | None = None
+) -> LiveFile[Settings]:
     """Raises `SettingsError` for a bad override or file, and `TypeError` for an unknown name."""
     keys = {field.name: key for key, field in _FIELDS.items() if key in _EXPECTED}
     fixed = {}
@@ -241,7 +261,7 @@ def live_settings(home: Path, overrides: Overrides) -> LiveFile[Settings]:
     path = Path(chosen).expanduser().absolute() if chosen else home / "answer-reviewer.json"
 
     def parse(text: str | None) -> Settings:
-        settings, warnings = resolve(parse_document(text))
+        settings, warnings = resolve({**(host.defaults if host else {}), **parse_document(text)})
         for warning in warnings:
             log.warning("%s: %s", path, warning)
         return msgspec.structs.replace(settings, **fixed)

@@ -14,7 +14,13 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from dsh_reviewer._reviews.history import HistoryEntry, read_history
-from dsh_reviewer._settings.schema import RANGES, BadSettingError, live_settings, resolve
+from dsh_reviewer._settings.schema import (
+    RANGES,
+    BadSettingError,
+    HostSettings,
+    live_settings,
+    resolve,
+)
 from dsh_support.files import decode_text
 from dsh_support.live import SettingsError
 from dsh_support.loopback import App, Token
@@ -28,8 +34,8 @@ _MAX_SCANNED = 50_000
 """How far back a request looks, so that it stays quick however long the history grows."""
 
 
-def reviewer_app(home: Path, token: Token) -> App:
-    settings = live_settings(home, {})
+def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
+    settings = live_settings(home, {}, host)
 
     def get_config(_: Request) -> Response:
         document: dict[str, Any] = {}
@@ -40,7 +46,7 @@ def reviewer_app(home: Path, token: Token) -> App:
             warnings = [f"{error}; the last good settings stay in force"]
         config = msgspec.to_builtins(settings.get())
         # A provider's entry, or a key that we do not know, might hold a secret.
-        providers = sorted(config.pop("providers"))
+        providers = sorted({*config.pop("providers"), *host.providers})
         overrides = {key: value for key, value in document.items() if key in config}
         return json_response(
             {
@@ -63,7 +69,7 @@ def reviewer_app(home: Path, token: Token) -> App:
 
     def change(request: Request, changes: Mapping[str, object]) -> Response:
         try:
-            edit(settings.path, changes, has_token=token.admits(request.scope))
+            edit(settings.path, changes, host, has_token=token.admits(request.scope))
         except BadSettingError as error:
             return json_response({"error": str(error), "field": error.key}, 400)
         except NeedsTokenError:

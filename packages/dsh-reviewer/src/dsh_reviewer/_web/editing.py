@@ -11,6 +11,7 @@ from dsh_reviewer._settings.schema import (
     KEYS,
     PAIR,
     BadSettingError,
+    HostSettings,
     checked,
     log,
     parse_document,
@@ -35,7 +36,7 @@ def read_document(path: Path) -> dict[str, Any]:
     return LiveFile(path, parse_document, log).get()
 
 
-def edit(path: Path, changes: Mapping[str, object], *, has_token: bool) -> None:
+def edit(path: Path, changes: Mapping[str, object], host: HostSettings, *, has_token: bool) -> None:
     """Apply all the changes or none. A value of None removes its key.
 
     Raises `BadSettingError` for a bad change, `NeedsTokenError`, `SettingsError` if the file is
@@ -45,6 +46,9 @@ def edit(path: Path, changes: Mapping[str, object], *, has_token: bool) -> None:
     make_private_folder(path.parent)
     with FileLock(f"{path}.lock", timeout=_LOCK_WAIT_S, mode=0o600):
         before = read_document(path)
+        if any(map(values.get, PAIR)) and not before.keys() & PAIR:
+            # The file holds both or neither, and the patch row may have given the other.
+            values = {key: host.defaults[key] for key in PAIR if key in host.defaults} | values
         after = {
             key: value
             for key, value in (before | values).items()
@@ -59,7 +63,10 @@ def edit(path: Path, changes: Mapping[str, object], *, has_token: bool) -> None:
         if any(values[key] != (before.get(key) or None) for key in PAIR if key in values):
             if not has_token:
                 raise NeedsTokenError
-            if settings.review_provider is not None:
+            if (
+                settings.review_provider is not None
+                and settings.review_provider not in host.providers
+            ):
                 provider_named(settings.review_provider, settings)
         # A link is kept, and its target emptied, so that a dotfiles folder stays in step.
         if after or path.is_symlink():

@@ -8,8 +8,8 @@ from dsh_reviewer._turns.turn import Turn
 from dsh_reviewer._turns.work import is_stopped
 from dsh_support.vendors.endings import ending_of
 
-PLUGIN = "dsh-reviewer"
-"""The shim's name, which is also the source of the messages that it adds."""
+SOURCE = "dsh-reviewer"
+"""The id of the shim's row, and the source of the messages that the plugin adds."""
 
 
 class Event(msgspec.Struct):
@@ -18,11 +18,16 @@ class Event(msgspec.Struct):
 
 
 class EndingTurn(msgspec.Struct, rename="camel"):
-    """A turn that is about to end, as the shim reports it."""
+    """A turn that is about to end, as the plugin reports it."""
 
     session_id: str
     turn: int
     events: list[Event]
+    provider: str | None = None
+    model: str | None = None
+    """With `provider`, what wrote the answer."""
+    providers: list[str] = []
+    """All that the harness has."""
 
     def as_turn(self) -> Turn:
         """Raises `LookupError` or `TypeError` for events of another shape."""
@@ -37,7 +42,7 @@ class EndingTurn(msgspec.Struct, rename="camel"):
                     chat.append({"role": "assistant"})
                 case "user/message" if data["source"]["kind"] == "user":
                     chat.append(data)
-                case "user/message" if data["source"]["kind"] == PLUGIN:
+                case "user/message" if data["source"]["kind"] == SOURCE:
                     challenges += 1
                 case "assistant/message":
                     chat.append(data["message"])
@@ -47,6 +52,8 @@ class EndingTurn(msgspec.Struct, rename="camel"):
                     chat.append({**data, "type": "function_call", "call_id": data["callId"]})
                 case "tool/result":
                     result = data["message"]
+                    if "toolCallId" not in result:  # Older builds wrap it in a user's message.
+                        result = result["content"][0] | {"role": "tool"}
                     ids = {"tool_call_id": result["toolCallId"], "is_error": result.get("isError")}
                     chat.append(result | ids)
         turn = Turn.from_messages(

@@ -1,23 +1,27 @@
 """The reviewer's side of a harness: its two servers, and the check that the shim has loaded."""
 
-import json
 import os
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from dsh_reviewer._hosts.adapter import Adapter, AdapterOptions
 from dsh_reviewer._scorers.base import Scorer
-from dsh_reviewer._settings.schema import log
-from dsh_reviewer._web import DEFAULT_PORT, create_app
+from dsh_reviewer._settings.schema import HostSettings, log, resolve, spelled_right
+from dsh_reviewer._web import DEFAULT_PORT, hosted_app
 from dsh_support.extras import MissingExtraError
-from dsh_support.files import StrPath, write_atomically
+from dsh_support.files import write_atomically
 from dsh_support.live import SettingsError
-from dsh_support.loopback import PortError, Server, Token, json_writes, local_only
+from dsh_support.loopback import App, PortError, Server, Token
+from dsh_support.plugins.bridge import Bridge
+from dsh_support.plugins.package import SCRIPTS
+from dsh_support.plugins.page import FramedPage
 
-from ._bridge import MAX_BODY_BYTES, Bridge
+from ._handlers import Handlers
 from ._patch import SHIM, write_patch
 
 if TYPE_CHECKING:
@@ -44,19 +48,20 @@ class HarnessReviewer(Adapter):
     """The link to the page, with its token. None if the page is not being served."""
 
     def __init__(self, scorer: Scorer | None = None, **options: Unpack[AdapterOptions]) -> None:
+        self._host = host = self._host or HostSettings()
         super().__init__(scorer, **options)
-        self._bridge = Bridge(self._engine)
+        token = Token()
+        make_app = partial(hosted_app, options.get("home"), token, host)
+        self._handlers = Handlers(self._engine, host, FramedPage(make_app, token))
         self._starting = threading.Lock()
         with ExitStack() as stack:
-            token = Token()
-            app = local_only(token.required(json_writes(self._bridge, MAX_BODY_BYTES)))
-            server = stack.enter_context(Server(app))
-            self._config: dict[str, object] = {"url": server.url, "token": token.value}
+            self._bridge = stack.enter_context(Bridge(self._handlers.table, self._engine.aclose))
+            config = {"address": self._bridge.address, "relay": str(SCRIPTS / "relay.mjs")}
             # A file, since the agent's shell would inherit an environment variable.
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dsh-reviewer-"))
             self.patch = str(Path(folder, _PATCH_NAME))
-            write_atomically(Path(self.patch), write_patch(self._config).encode())
-            self.page_url = _serve_page(stack, options.get("home"))
+            write_atomically(Path(self.patch), write_patch(config).encode())
+            self.page_url = _serve_page(stack, make_app, token)
             self._resources = stack.pop_all()
 
     def start(self, harness: Harness, *, timeout_s: float = 10) -> Harness:
@@ -69,7 +74,7 @@ class HarnessReviewer(Adapter):
             # A harness that is started again still names the patch of its last reviewer.
             others = (patch for patch in config.patches if Path(patch).name != _PATCH_NAME)
             config.patches = (self.patch, *others)
-            self._bridge.loaded.clear()
+            self._handlers.loaded.clear()
             harness.start()
             try:
                 self.require_loaded(timeout_s=timeout_s)
@@ -81,7 +86,7 @@ class HarnessReviewer(Adapter):
 
     def require_loaded(self, *, timeout_s: float = 10) -> None:
         """Raise `ShimError` unless a harness has loaded `patch`. `start` calls this."""
-        if not self._bridge.loaded.wait(timeout_s):
+        if not self._handlers.loaded.wait(timeout_s):
             raise ShimError(
                 f"the harness did not load {SHIM}, so nothing would be reviewed. Check that it "
                 "had not been started already, and that no other patch disables or repeats the "
@@ -94,7 +99,7 @@ class HarnessReviewer(Adapter):
         `result.final_response` is the session's last message. This is an earlier draft instead,
         if the revisions got worse, were cut off or failed.
         """
-        review = self._bridge.latest.get(result.session_id)
+        review = self._handlers.latest.get(result.session_id)
         turns = [event["data"]["turn"] for event in result.events if event["type"] == "turn/start"]
         if review is None or turns[-1:] != [review.turn]:
             return str(result.final_response)
@@ -113,21 +118,26 @@ class HarnessReviewer(Adapter):
 
 
 class PluginServer(HarnessReviewer):
-    """A reviewer that the plugin has started, and that must tell it where to call."""
+    """A reviewer that the plugin has started, with the settings in its patch row."""
 
-    def address(self) -> str:
-        return json.dumps(self._config)
+    def __init__(self, row: dict[str, Any]) -> None:
+        self._host = HostSettings(defaults := spelled_right(row))
+        try:
+            resolve(defaults)
+        except ValueError as error:
+            raise SettingsError(f"the plugin's patch row: {error}") from None
+        super().__init__()
+        self.address = self._bridge.address
 
 
-def _serve_page(stack: ExitStack, home: StrPath | None) -> str | None:
+def _serve_page(stack: ExitStack, make_app: Callable[[], App], token: Token) -> str | None:
     if os.environ.get("REVIEWER_HTTP", "").strip().lower() in ("0", "false", "no", "off"):
         return None
     port = os.environ.get("REVIEWER_HTTP_PORT", "").strip() or str(DEFAULT_PORT)
     if not port.isdecimal():
         raise SettingsError(f"REVIEWER_HTTP_PORT must be a port, or 0 for any, not {port!r}")
-    token = Token()
     try:
-        server = Server(create_app(home=home, token=token.value), int(port))
+        server = Server(make_app(), int(port))
     except (PortError, MissingExtraError) as error:
         # A second harness is no fault, and the first one's page shows the reviews of both.
         log.warning("Turns are reviewed, but the reviewer's page is not served: %s", error)

@@ -4,6 +4,10 @@ export const byId = (id) => document.getElementById(id);
 const root = document.documentElement;
 const words = JSON.parse(byId("words").textContent);
 const POLL_MS = 2000;
+// DeepSeek Harness frames a page, and gives it its own language and theme.
+const framed = new URLSearchParams(location.search);
+// Two pages may share the harness's origin, each with a token of its own.
+const TOKEN = `token:${location.pathname}`;
 
 /** A text from words.toml in the current language, with each `{name}` filled in. */
 export function t(key, values = {}) {
@@ -45,14 +49,14 @@ export const badge = (tone, text) => element("span", { class: `badge ${tone}` },
 function takeToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (!token) return;
-  sessionStorage.setItem("token", token);
+  sessionStorage.setItem(TOKEN, token);
   history.replaceState(null, "", location.pathname + location.search);
 }
 
 /** Sends JSON and returns JSON. A failure throws an Error with the reply's `status` and `field`. */
 export async function request(method, path, body) {
   const headers = { "content-type": "application/json" };
-  const token = sessionStorage.getItem("token");
+  const token = sessionStorage.getItem(TOKEN);
   if (token) headers.authorization = `Bearer ${token}`;
   const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(() => {
     throw new Error(t("offline"));
@@ -96,7 +100,8 @@ const themeButton = byId("theme");
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
 
 function applyTheme() {
-  root.dataset.theme = localStorage.getItem("theme") ?? (systemDark.matches ? "dark" : "light");
+  const chosen = framed.get("theme") ?? localStorage.getItem("theme");
+  root.dataset.theme = chosen ?? (systemDark.matches ? "dark" : "light");
   themeButton.setAttribute("aria-pressed", root.dataset.theme === "dark");
 }
 
@@ -111,6 +116,7 @@ byId("language").addEventListener("click", () => {
 systemDark.addEventListener("change", applyTheme);
 addEventListener("hashchange", takeToken);
 
+root.toggleAttribute("data-framed", framed.has("theme"));
 takeToken();
 applyTheme();
-setLanguage(localStorage.getItem("language") ?? navigator.language);
+setLanguage(framed.get("language") ?? localStorage.getItem("language") ?? navigator.language);

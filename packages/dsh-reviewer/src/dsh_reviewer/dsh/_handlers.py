@@ -1,0 +1,121 @@
+"""What the plugin asks of Python.
+
+`review` sends a `complete` for each call that a model of the harness's is to make, and awaits its
+answer. It ends with `decided`, or with `failed`, which is the turn's error.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from dsh_reviewer._loop.challenges import MAX_ENDED_TURNS, remember
+from dsh_reviewer._loop.engine import Engine
+from dsh_reviewer._reviews.results import Review, ReviewError
+from dsh_reviewer._scorers.base import Completion, Scorer
+from dsh_reviewer._scorers.function import FunctionScorer
+from dsh_reviewer._settings.schema import HostSettings, Settings, is_users_provider, log
+from dsh_support.drivers import arun
+from dsh_support.plugins.bridge import Channel, Handler, MessageError
+from dsh_support.plugins.page import FramedPage, PageRequest
+
+from ._events import EndingTurn
+
+
+class _Tokens(msgspec.Struct, rename="camel"):
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+class _ModelAnswer(msgspec.Struct):
+    text: str = ""
+    usage: _Tokens | None = None
+    finish: str | None = None
+    error: str | None = None
+
+
+class _Visit(PageRequest):
+    providers: tuple[str, ...] = ()
+
+
+class _HarnessScorer(FunctionScorer):
+    """A model that the harness calls for us, through its own provider and key."""
+
+    def __init__(
+        self, channel: Channel, ending: EndingTurn, provider: str | None, model: str | None
+    ) -> None:
+        ask: Callable[..., Any] = self._ask
+        super().__init__(ask, own_model=(provider, model) == (ending.provider, ending.model))
+        self._channel = channel
+        self._ending = ending
+        self._order = {"type": "complete", "provider": provider, "model": model}
+
+    def _lend(self, settings: Settings) -> Scorer | None:
+        name = settings.review_provider
+        if name is None or name not in self._ending.providers or is_users_provider(name, settings):
+            return None
+        return _HarnessScorer(self._channel, self._ending, name, settings.review_model)
+
+    async def _ask(self, messages: list[Any], max_tokens: int) -> Completion:
+        system, prompt = (message["content"] for message in messages)
+        request = {"system": system, "prompt": prompt, "maxTokens": max_tokens}
+        self._channel.send(self._order | request)
+        answer = await self._channel.receive(_ModelAnswer)
+        if answer.error is not None:
+            raise RuntimeError(answer.error)
+        finish = answer.finish and answer.finish.replace("-", "_")
+        if (usage := answer.usage) is None:
+            return Completion(answer.text, finish_reason=finish)
+        read = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
+        return Completion(answer.text, read, usage.output_tokens, finish_reason=finish)
+
+
+class Handlers:
+    def __init__(self, engine: Engine, host: HostSettings, page: FramedPage) -> None:
+        self.loaded = threading.Event()
+        self.latest: OrderedDict[str, Review] = OrderedDict()
+        """The last review of each recent session."""
+        self.table: dict[str, Handler] = {
+            "loaded": self._note_loaded,
+            "review": self._review,
+            "page": self._answer_visit,
+        }
+        self._engine = engine
+        self._host = host
+        self._page = page
+
+    async def _note_loaded(self, _: Channel) -> object:
+        self.loaded.set()
+        return {}
+
+    async def _answer_visit(self, channel: Channel) -> object:
+        visit = await channel.receive(_Visit)
+        self._host.providers = visit.providers
+        if visit.path.partition("?")[0] == "/reviews":  # The original's address for the badge.
+            visit.path = f"/api{visit.path}"
+        return await self._page.answer(visit)
+
+    async def _review(self, channel: Channel) -> object:
+        ending = await channel.receive(EndingTurn)
+        self._host.providers = ending.providers
+        try:
+            turn = ending.as_turn()
+        except (LookupError, TypeError) as error:
+            problem = f"the events cannot be read ({error!r}); use DeepSeek Harness 0.2.1"
+            raise MessageError(problem) from None
+        own_model = _HarnessScorer(channel, ending, ending.provider, ending.model)
+        try:
+            review = await arun(self._engine.review(turn, own_model))
+        except ReviewError as error:
+            return {"type": "failed", "error": str(error)}
+        except Exception as error:
+            if self._engine.settings.get().on_error != "raise":
+                raise
+            log.exception("The review of turn %s failed", turn.turn)
+            return {"type": "failed", "error": f"the review raised {type(error).__name__}"}
+        remember(self.latest, turn.session_id, review, MAX_ENDED_TURNS)
+        return {"type": "decided", "feedback": review.feedback}

@@ -1,0 +1,95 @@
+// Shows each finished turn to Python, lends it the harness's models, and hands its feedback to the
+// agent. Python makes every decision.
+
+import { randomUUID } from 'node:crypto'
+
+const SOURCE = 'dsh-reviewer'
+// Beyond the longest review that the settings allow.
+const SILENCE_MS = 660_000
+// Reviewers that a patch has loaded. An installed one leaves the turns to them.
+const patched = (globalThis[Symbol.for('dsh-reviewer.patched')] ??= new Set())
+
+export default async function host(ctx, python) {
+  const isInstalled = Boolean(python.plugin.route)
+  const providers = () => ctx.get('llm')?.listProviders().map(({ id }) => id) ?? []
+
+  ctx.on('agent/turn-stopping', async ({ agent, turn, signal }) => {
+    if (agent.session.header.origin === 'subagent' || (isInstalled && patched.size)) return
+    let failure
+    try {
+      const { session } = agent
+      const { provider, model } = session.requestHeader()?.config ?? {}
+      const ending = { sessionId: session.header.id, turn, events: evidence(session), provider, model, providers: providers() }
+      const { feedback, error } = await review(ctx.get('llm'), python, ending, signal)
+      if (feedback) agent.steer(userMessage(feedback))
+      failure = error
+    } catch (error) {
+      if (!signal.aborted) python.warn(`turn ${turn} ends unreviewed: ${error.message}`)
+    }
+    // Only under onError: "raise". This ends the turn with an error.
+    if (failure) throw new Error(`${SOURCE}: ${failure}`)
+  })
+
+  if (isInstalled) return python.servePage(ctx, () => ({ providers: providers() }))
+  ctx.effect(() => (patched.add(python), () => patched.delete(python)))
+  if (python.plugin.address) await python.call('loaded', {})
+}
+
+async function review(llm, python, ending, cancelled) {
+  const finished = new AbortController()
+  const signal = AbortSignal.any([cancelled, finished.signal])
+  try {
+    const channel = await python.open('review', ending, { signal, silenceMs: SILENCE_MS })
+    while (true) {
+      const order = await channel.receive()
+      if (order.type !== 'complete') return order
+      // Not awaited, so that Python can give up on a slow model.
+      complete(llm, order, signal).then(channel.send)
+    }
+  } finally {
+    finished.abort()
+  }
+}
+
+/** Every user message, and what the agent has done since the user last spoke. */
+function evidence(session) {
+  const events = session.snapshotEvents?.() ?? session.events
+  const since = Math.min(
+    events.findLastIndex(({ type }) => type === 'turn/start'),
+    events.findLastIndex(({ type, data }) => type === 'user/message' && data.source.kind === 'user'),
+  )
+  let finish
+  return events.flatMap(({ type, data }, index) => {
+    if (type === 'user/message') return [{ type, data }]
+    if (index < since) return []
+    // A message holds its chunks in newer builds, and follows them in older ones.
+    for (const { chunk } of type === 'assistant/chunk' ? [data] : (data?.stream ?? [])) {
+      if (chunk?.type === 'finish') finish = chunk.reason.kind
+    }
+    if (type === 'assistant/message') return [{ type, data: { message: data.message, interrupted: data.interrupted, finish } }]
+    return ['turn/start', 'tool/call', 'tool/result'].includes(type) ? [{ type, data }] : []
+  })
+}
+
+function userMessage(text) {
+  return { id: randomUUID(), role: 'user', content: [{ type: 'text', text }], source: { kind: SOURCE } }
+}
+
+/** One call to a model of the harness's, outside the session. */
+async function complete(llm, { provider, model, system, prompt, maxTokens }, signal) {
+  try {
+    const messages = [userMessage(prompt)]
+    const answer = { text: '' }
+    for await (const chunk of llm.stream({ provider, model, system, messages, maxTokens, signal })) {
+      if (chunk.type === 'text-delta') answer.text += chunk.text
+      if (chunk.type === 'usage') answer.usage = chunk.usage
+      if (chunk.type === 'finish') {
+        answer.finish = chunk.reason.kind
+        answer.error = chunk.reason.failure?.message
+      }
+    }
+    return answer
+  } catch (error) {
+    return { error: String(error) }
+  }
+}
