@@ -1,7 +1,8 @@
 """CPU time of one review, from a host's messages to the history row: python -m benchmarks.reviewer
 
 The model is a loopback server in another process, whose time is not counted. The peer is timed
-too where `deepagents` and `langchain-openai` are installed.
+too where `deepagents` and `langchain-openai` are installed. A second table gives the time that a
+background review adds to a turn; the argument `background` prints that one alone.
 """
 
 import asyncio
@@ -9,6 +10,7 @@ import json
 import multiprocessing
 import random
 import statistics
+import sys
 import tempfile
 import threading
 import time
@@ -17,6 +19,7 @@ from multiprocessing.connection import Connection
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
+from benchmarks import reviewer_background
 from dsh_reviewer import AsyncReviewer, ChatScorer, FunctionScorer, Reviewer, Turn
 from tests.loopback import Exchange, LoopbackServer
 
@@ -138,11 +141,7 @@ def measure(rivals: dict[str, Rival], messages: Messages) -> dict[str, float]:
     return {name: 1000 * statistics.median(each[name] for each in rounds) for name in rivals}
 
 
-def main() -> None:
-    here, there = multiprocessing.Pipe()
-    multiprocessing.Process(target=serve, args=(there,), daemon=True).start()
-    base_url = f"{here.recv()}/v1"
-
+def report(base_url: str) -> None:
     async def model(messages: Messages) -> str:
         return VERDICT
 
@@ -166,6 +165,16 @@ def main() -> None:
     print(f"{'CPU ms a review, by messages':32}" + "".join(f"{name:>13}" for name in cases))
     for name in rivals:
         print(f"{name:32}" + "".join(f"{column[name]:13.2f}" for column in columns))
+
+
+def main() -> None:
+    here, there = multiprocessing.Pipe()
+    multiprocessing.Process(target=serve, args=(there,), daemon=True).start()
+    base_url = f"{here.recv()}/v1"
+    if sys.argv[1:] != ["background"]:
+        report(base_url)
+    with tempfile.TemporaryDirectory() as home:
+        reviewer_background.report(ChatScorer(base_url=base_url, model="m"), home)
 
 
 if __name__ == "__main__":

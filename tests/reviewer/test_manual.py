@@ -36,6 +36,12 @@ def test_the_reviewer_guides(base_url, configure, monkeypatch, caplog):
     assert (names["outcome"].gain, names["review"].decision, caplog.text) == (50, "pass", "")
 
 
+def test_the_background_guide(base_url, monkeypatch, capsys):
+    monkeypatch.setenv("MY_BASE_URL", base_url)
+    run_examples("docs/guides/review-in-background.md")
+    assert capsys.readouterr().out == "Fast. queued\n40 0\nAbout 300,000 km/s."
+
+
 def test_the_settings_and_api_pages(settings_file):
     settings_file.write_text(blocks("docs/reference/reviewer-settings.md", "json")[0])
     assert (

@@ -25,6 +25,9 @@ from dsh_support.forks import reset_after_fork
 
 from .pace import Pace
 
+# An idle worker stays a while, since starting a thread holds the turn until the system has run it.
+_LINGER_S = 5.0
+
 
 class QueueCounts(msgspec.Struct, frozen=True, kw_only=True):
     """This process's background reviews."""
@@ -55,11 +58,12 @@ class Backlog:
             _backlogs.add(self)
 
     def reset(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         self._waiting: deque[Errand] = deque()
         self._pending: set[Errand] = set()
         self._keepers: set[asyncio.Task[None]] = set()
         self._workers = self._finished = self._dropped = 0
+        self._may_linger = False
 
     def counts(self) -> QueueCounts:
         with self._lock:
@@ -74,6 +78,8 @@ class Backlog:
                 return False
             self._pending.add(errand)
             self._waiting.append(errand)
+            self._may_linger = not _exiting.is_set()
+            self._lock.notify()
         if errand.loop and errand.needs_loop:
             keeper = errand.loop.create_task(self._keep_loop_open(errand))
             self._keepers.add(keeper)
@@ -81,8 +87,8 @@ class Backlog:
         return True
 
     def _hire(self) -> bool:
-        """Start a worker if one more is allowed, and say whether there is any."""
-        if self._workers < self._pace.concurrency:
+        """Start a worker if one more is needed and allowed, and say whether there is any."""
+        if self._workers < min(len(self._pending) + 1, self._pace.concurrency):
             with suppress(RuntimeError):  # The system has no thread to give.
                 threading.Thread(target=self._work, name="dsh-reviewer", daemon=False).start()
                 self._workers += 1
@@ -91,6 +97,7 @@ class Backlog:
     def _work(self) -> None:
         while True:
             with self._lock:
+                self._lock.wait_for(lambda: self._waiting or not self._may_linger, _LINGER_S)
                 if not self._waiting:
                     self._workers -= 1
                     return
@@ -113,6 +120,8 @@ class Backlog:
         """Wait for the reviews that are pending now."""
         loop = asyncio._get_running_loop()
         with self._lock:
+            self._may_linger = False
+            self._lock.notify_all()
             # Blocking a loop would only starve the reviews that need it. Its end waits for them.
             errands = [e for e in self._pending if not (loop and e.loop is loop and e.needs_loop)]
         # A framework's `run_sync` leaves its loop stopped, with the scorer's call under way.
@@ -122,7 +131,7 @@ class Backlog:
         self._wait(errands)
 
     async def adrain(self) -> None:
-        if self._pending:
+        if self._workers:
             await asyncio.wrap_future(start_in_thread(self.drain))
 
     async def _keep_loop_open(self, errand: Errand) -> None:
@@ -170,9 +179,11 @@ class Enqueue(Step[bool]):
 
 
 _backlogs: weakref.WeakSet[Backlog] = weakref.WeakSet()
+_exiting = threading.Event()
 
 
 def _drain_all() -> None:
+    _exiting.set()
     for backlog in list(_backlogs):
         backlog.drain()
 
