@@ -264,10 +264,11 @@ def test_an_outage_is_retried_and_a_long_one_ends_the_run(calibrate):
             return exchange.reply({}, 503, {"retry-after": "0" if first else "600"})
         return obey(exchange)
 
-    result = calibrate([row(0.9, True)] * 50, "--json", "--concurrency", "1", handler=failing)
+    result = calibrate([row(0.9, True)] * 500, "--json", "--concurrency", "1", handler=failing)
     [found] = json.loads(result.stdout)["results"]
     assert result.exit_code == 1
-    assert (found["accuracy"]["rows"], found["errors"]) == (1, {"unavailable": 5})
+    assert found["accuracy"]["rows"] == 1
+    assert len(calibrate.vendor.requests) < 100
 
 
 def test_a_spent_quota_keeps_what_was_paid_for(calibrate, ledger_rows):
@@ -278,7 +279,7 @@ def test_a_spent_quota_keeps_what_was_paid_for(calibrate, ledger_rows):
     found = json.loads(result.stdout)
     assert result.exit_code == 1
     assert "stopped early: quota-exceeded" in result.stderr
-    assert (found["results"][0]["accuracy"]["rows"], found["judges"][0]["notAsked"]) == (10, 49)
+    assert (found["results"][0]["accuracy"]["rows"], found["judges"][0]["notAsked"]) == (10, 50)
     assert 0 < found["results"][0]["accuracy"]["hits"] < 10
     assert ledger_rows()[0]["attribution"]["via"] == "calibrate"
 
@@ -319,8 +320,28 @@ def test_the_html_file_plots_each_group_and_keeps_markup_as_text(calibrate):
     assert "\x1b" not in result.stdout
 
 
+def test_a_stopped_run_says_so_first_and_a_long_prompt_is_wrapped(calibrate):
+    purpose = '[purposes.tuning]\nconnection = "main"\nquota = { callsPerHour = 3 }'
+    rows = [row(0.9, True, noul("Is it so? " * 30))] * 9
+    arguments = ["--purpose=tuning", "--concurrency=1", "--by=question", "--html=r.html"]
+    first, *others = calibrate(rows, *arguments, settings=purpose).stdout.splitlines()
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert "stopped early, after 3 of 9 rows" in first
+    assert page.index("stopped early") < page.index("<h2>")
+    assert max(map(len, others)) < 170
+    assert "noul, Is it so? Is it" in page
+    assert "prompt" not in page
+
+
+def test_the_report_says_how_many_more_rows_would_assure_a_threshold(calibrate):
+    rows = [row(0.9, True)] * 10 + [row(0.1, True)]
+    shown = calibrate(rows).stdout
+    assert "yes: needs about 46 more rows" in shown
+    assert "no: precision not reached" in shown
+
+
 def test_the_rows_in_the_manual_give_a_table(calibrate):
-    lines = calibrate(blocks("docs/guides/calibrate.md", "jsonl")[0]).stdout.splitlines()
+    lines = calibrate(blocks("docs/reference/calibration.md", "jsonl")[0]).stdout.splitlines()
     assert [line.split()[:7] for line in lines[1:4]] == [
         ["noul", "default", "1", "0", "0", "100.0%", "(2.5-100.0)"],
         ["choice", "default", "1", "0", "0", "100.0%", "(2.5-100.0)"],

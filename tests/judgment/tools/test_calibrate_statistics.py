@@ -57,3 +57,12 @@ def test_the_fewest_rows_for_an_assurance_are_those_in_the_manual(wanted, rows):
 
     assert assured(rows)
     assert assured(rows - 1) is None
+    assert Ranking("top", [(1.0, True)] * 9, 9).advise(wanted).more_rows_needed == rows - 9
+
+
+def test_as_many_more_rows_as_were_asked_for_do_assure_a_threshold():
+    block = [(0.9, True)] * 19 + [(0.9, False)] + [(0.3, False)] * 20
+    more = Ranking("top", block, 40).advise(0.9).more_rows_needed
+    for share, enough in ((1.1, True), (0.7, False)):
+        answers = block * round((40 + more) * share / 40)
+        assert bool(Ranking("top", answers, len(answers)).advise(0.9).assured) == enough

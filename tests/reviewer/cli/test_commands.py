@@ -136,3 +136,28 @@ def test_a_missing_or_half_given_scorer_is_explained(options, words):
     result = CliRunner().invoke(main, ["review", "--prompt", "Hi", "--reply", "Hi", *options])
     assert result.exit_code != 0
     assert words in result.stderr
+
+
+def test_review_reads_a_table_as_it_was_exported(command):
+    table = 'Replies\n\nID;Question;Reply;Rubric\na;你好;95;\nb;Hi;;"[""Short""]"\n'
+    Path("rows.csv").write_text(table, "gbk")
+    arguments = ["review", "rows.csv", "--json", "--encoding=gbk"]
+    assert "such as 'Question', give --column" in command(*arguments).stderr
+    assert "did you mean 'Question'" in command(*arguments, "--column=prompt=questio").stderr
+    assert "did you mean 'prompt'" in command(*arguments, "--column=promt=question").stderr
+    reviews = json.loads(command(*arguments, "--column=prompt=question").stdout)["reviews"]
+    found = [(each["line"], each["id"], each["result"]) for each in reviews]
+    assert found == [(4, "a", "pass"), (5, "b", "fail")]
+
+
+def test_eval_reads_a_json_array_and_a_workbook_alike(command):
+    pytest.importorskip("python_calamine")
+    Path("pairs.json").write_text('[\n{"prompt": "Hi", "good": "90", "bad": "10"}]')
+    with pytest.importorskip("xlsxwriter").Workbook("pairs.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["Prompt", "Good", "Bad"])
+        sheet.write_row(1, 0, ["Hi", 90, 10])
+    reports = [command("eval", name, "--json").stdout for name in ("pairs.json", "pairs.xlsx")]
+    first, second = (json.loads(report)["scores"] for report in reports)
+    assert first == second
+    assert first[0]["goodScore"] == 90

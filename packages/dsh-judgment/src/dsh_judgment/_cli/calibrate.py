@@ -2,33 +2,50 @@
 
 import os
 import random
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import click
 
 from dsh_judgment._client.clients import Client
 from dsh_judgment._client.routes import ConfigSource
+from dsh_judgment._tools.calibration.assured import assured_thresholds
 from dsh_judgment._tools.calibration.candidates import Candidate, ask_all
-from dsh_judgment._tools.calibration.examples import read_examples
+from dsh_judgment._tools.calibration.examples import (
+    OWN_QUESTION,
+    Example,
+    examples_in_columns,
+    examples_with_own_questions,
+)
 from dsh_judgment._tools.calibration.figures import Report
 from dsh_judgment._tools.calibration.measures import measure
-from dsh_judgment._tools.calibration.tables import tables
-from dsh_judgment._wrappers import Cached, Retrying
-from dsh_judgment_contract import Judge
+from dsh_judgment._tools.calibration.tables import notices, tables
+from dsh_judgment._tools.inputs.states import what_is_sent
+from dsh_judgment._wrappers import Cached
+from dsh_judgment_contract import Judge, Questions
 from dsh_support.extras import needs
+from dsh_support.tables import Source, Table, source_options
 from dsh_support.terminal import print_json, print_table
 from dsh_support.text import one_line
 
-from .options import config_options, json_option
+from .options import column_option, config_options, json_option, label_option, questions_option
 
 _CACHE_TTL_S = 30 * 86_400
 _CACHE_ENTRIES = 1_000_000
+_TITLE_WIDTH = 40
+_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 _EXAMPLE = """\b
-ROWS is a JSON Lines file, or - for standard input. A row:
+Example:
+  dsh-judgment calibrate labelled.csv --column body --questions triage.toml --label team=true_team
+
+\b
+Without --questions, each row is JSON with a question of its own:
   {"state": "Fix it today!", "question": {"kind": "noul", "prompt": "Is it urgent?"}, "label": true}
 
-A label is true or false for a noul, an option's id for a choice, and a level from 0 for a score.
+A label is yes or no for a noul, an option's id for a choice, and a level for a score.
 """
 
 
@@ -39,7 +56,10 @@ def _shares(_: click.Context, __: click.Parameter, values: tuple[float, ...]) ->
 
 
 @click.command(epilog=_EXAMPLE)
-@click.argument("rows", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+@source_options("ROWS")
+@questions_option()
+@column_option
+@label_option()
 @config_options
 @click.option(
     "--connection", "connections", multiple=True, metavar="NAME", help="Repeat it to compare."
@@ -54,7 +74,7 @@ def _shares(_: click.Context, __: click.Parameter, values: tuple[float, ...]) ->
     callback=_shares,
     help="The precision to find thresholds for. May be repeated.",
 )
-@click.option("--by", metavar="FIELD", help="Measure apart for each value of this field.")
+@click.option("--by", metavar="COLUMN", help="Measure apart for each value of this column.")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Ask only N random rows.")
 @click.option("--concurrency", type=click.IntRange(1, 64), default=4, help="Calls at once.")
 @click.option(
@@ -62,14 +82,14 @@ def _shares(_: click.Context, __: click.Parameter, values: tuple[float, ...]) ->
     type=click.Path(file_okay=False, path_type=Path),
     help="Keep answers in this folder for 30 days, so that a rerun is free.",
 )
-@click.option(
-    "--html",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    help="Also write a report with reliability plots.",
-)
+@click.option("--html", type=_OUTPUT, help="Also write a report with reliability plots.")
+@click.option("--save", type=_OUTPUT, help="Write the assured thresholds, for Thresholds.load.")
 @json_option
 def calibrate(
-    rows: str,
+    source: Source,
+    questions: Questions,
+    columns: list[str],
+    labels: dict[str, str],
     config: ConfigSource,
     connections: tuple[str, ...],
     purposes: tuple[str, ...],
@@ -79,30 +99,42 @@ def calibrate(
     concurrency: int,
     cache: Path | None,
     html: Path | None,
+    save: Path | None,
     as_json: bool,
 ) -> None:
     """Measure accuracy and calibration on labelled ROWS, and find thresholds.
 
-    Each row is one real call to each judge.
+    ROWS is CSV, JSON or a workbook. Each row is one real call to each judge. If ROWS is a batch's
+    output, its answers are used and nothing is sent.
     """
     # Whatever can fail for free does so before the first call.
-    if html:
-        with needs("An HTML report", "jinja2"):
-            from dsh_judgment._tools.calibration.page import render
-        _check_destination(html, rows)
-    examples = read_examples(rows, by)
-    # Files are often sorted by label. Shuffled, a run that ends early is still a fair sample.
-    random.Random(0).shuffle(examples)
-    examples = examples[:sample]
-    if cache:
-        _check_cache(cache)
     candidates = [Candidate(name, connection=name) for name in dict.fromkeys(connections)]
     candidates += [Candidate(f"purpose {name}", name) for name in dict.fromkeys(purposes)]
     candidates = candidates or [Candidate("default")]
+    if bool(questions) != bool(labels) or (not questions and (columns or save)):
+        raise click.UsageError(
+            "give both --questions FILE and --label QUESTION=COLUMN; --column and --save need them"
+        )
+    if questions and by == OWN_QUESTION:
+        by = None  # Named questions are always apart.
+    if save and (len(candidates) > 1 or len(precisions) > 1 or by):
+        raise click.UsageError("--save takes one judge and one --precision, and no --by")
+    if html:
+        with needs("An HTML report", "jinja2"):
+            from dsh_judgment._tools.calibration.page import render
+    _check_destinations(source, {"--html": html, "--save": save})
+    if cache:
+        _check_cache(cache)
+
+    examples, plan = _read(source, questions, columns, labels, by)
+    # Files are often sorted by label. Shuffled, a run that ends early is still a fair sample.
+    random.Random(0).shuffle(examples)
+    examples = examples[:sample]
     with Client(config) as client:
-        judge: Judge = Retrying(client)
+        judge: Judge = client
         if cache:
             judge = Cached(judge, folder=cache, ttl_s=_CACHE_TTL_S, max_entries=_CACHE_ENTRIES)
+        click.echo(one_line(plan), err=True)
         ask_all(judge, examples, candidates, concurrency)
 
     report = measure(examples, candidates, precisions)
@@ -115,16 +147,56 @@ def calibrate(
     else:
         _print(report)
     if html:
-        html.write_text(render(report, Path(rows).name), encoding="utf-8", errors="replace")
+        html.write_text(render(report, Path(source.name).name), encoding="utf-8", errors="replace")
     if stopped := next((each for each in candidates if each.stopped), None):
-        raise click.ClickException(one_line(f"{stopped.name} stopped early: {stopped.stopped}"))
+        unsaved = f"; {save} was not written" if save else ""
+        raise click.ClickException(
+            one_line(f"{stopped.name} stopped early: {stopped.stopped}{unsaved}")
+        )
+    if save:
+        _save(save, report, questions, precisions[0])
 
 
-def _check_destination(html: Path, rows: str) -> None:
-    if html.resolve() == Path(rows).resolve():
-        raise click.UsageError("--html names the file of rows; choose another name")
-    if not _is_writable_folder(html.parent):
-        raise click.UsageError(f"--html: the folder {html.parent} is missing or read-only")
+def _read(
+    source: Source, questions: Questions, columns: list[str], labels: dict[str, str], by: str | None
+) -> tuple[list[Example], str]:
+    """The examples, and a sentence that says what leaves the machine."""
+    if not questions:
+        table = Table(source)
+        examples = examples_with_own_questions(table, by)
+        return examples, f"Sending the state and the question of each row of {table.name}."
+    table = Table(source, [*columns, *labels.values(), *filter(None, [by])])
+    examples = examples_in_columns(table, table, questions, columns, labels, by)
+    return examples, what_is_sent(table, columns, list(labels.values()))
+
+
+def _save(path: Path, report: Report, questions: Questions, precision: float) -> None:
+    models = report.judges[0].models
+    if len(models) > 1:
+        raise click.ClickException(
+            one_line(f"{path} was not written: thresholds are for one model, and {models} answered")
+        )
+    advice = {each.question or OWN_QUESTION: each.thresholds for each in report.results}
+    assured_thresholds(models[0], precision, questions, advice).save(path)
+    click.echo(one_line(f"Saved the thresholds for {models[0]} in {path}."), err=True)
+    for name, findings in advice.items():
+        lacking = [each.side for each in findings if not each.assured]
+        if lacking or not findings:
+            answers = "answer" if len(lacking) == len(findings) else repr(lacking[0])
+            note = f"No {answers} to {name!r} is assured, so each will be undecided."
+            click.secho(one_line(note), fg="yellow", err=True)
+
+
+def _check_destinations(source: Source, paths: dict[str, Path | None]) -> None:
+    taken = {Path(source.path).resolve(): "the file of rows"}
+    for option, path in paths.items():
+        if path is None:
+            continue
+        if path.resolve() in taken:
+            raise click.UsageError(f"{option} names {taken[path.resolve()]}; choose another name")
+        if not _is_writable_folder(path.parent):
+            raise click.UsageError(f"{option}: the folder {path.parent} is missing or read-only")
+        taken[path.resolve()] = f"the same file as {option}"
 
 
 def _check_cache(cache: Path) -> None:
@@ -139,9 +211,18 @@ def _is_writable_folder(path: Path) -> bool:
 
 
 def _print(report: Report) -> None:
+    for notice in notices(report):
+        click.secho(f"{one_line(notice)}\n", fg="yellow")
     for number, table in enumerate(tables(report)):
         if number:
             click.echo()
-        print_table(table.header, table.rows)
+        print_table(table.header, list(chain.from_iterable(map(_wrapped, table.rows))))
         for note in table.notes:
             click.secho(one_line(note), dim=True)
+
+
+def _wrapped(row: list[object]) -> Iterator[Sequence[object]]:
+    """A long title goes on in rows of its own."""
+    first, *more = textwrap.wrap(str(row[0]), _TITLE_WIDTH) or [""]
+    yield [first, *row[1:]]
+    yield from ([part, *[""] * (len(row) - 1)] for part in more)

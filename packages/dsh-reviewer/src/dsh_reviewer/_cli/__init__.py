@@ -4,7 +4,6 @@ import click
 
 from dsh_reviewer._web import DEFAULT_PORT, create_app
 from dsh_support.loopback import Server, Token
-from dsh_support.rows import RowError
 from dsh_support.terminal import Commands
 
 from .dsh import dsh
@@ -13,11 +12,7 @@ from .report import report
 from .review import review
 
 
-class _Commands(Commands):
-    expected = (*Commands.expected, RowError)
-
-
-@click.group(cls=_Commands, commands=[review, evaluate, report, dsh])
+@click.group(cls=Commands, commands=[review, evaluate, report, dsh])
 def main() -> None:
     """Score an agent's answers, choose a scorer and a threshold, and tune them live."""
 

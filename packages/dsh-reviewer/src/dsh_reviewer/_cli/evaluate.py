@@ -7,14 +7,14 @@ import click
 import msgspec
 
 from dsh_reviewer._reviews.results import total_usage
-from dsh_support.rows import row_error
+from dsh_reviewer._turns.turn import Turn
+from dsh_support.tables import Source, source_options
 from dsh_support.terminal import print_json, print_table
 
 from .ranking import PassRate, Ranking, ScoredPair, pass_rate, rank, rank_by_source
+from .rows import Asked, column_option, read_all
 from .scoring import (
     EXIT_UNSCORED,
-    Asked,
-    all_rows,
     describe_cost,
     open_reviewer,
     review_all,
@@ -32,22 +32,25 @@ class _Pair(Asked, kw_only=True):
 
 
 @click.command("eval")
-@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
+@source_options("FILE")
+@column_option
 @click.option("--limit", type=click.IntRange(1), help="Score only the first pairs.")
 @scoring_options
-def evaluate(file: str, limit: int | None, jobs: int, as_json: bool, **options: Any) -> None:
+def evaluate(
+    source: Source,
+    columns: dict[str, str],
+    limit: int | None,
+    jobs: int,
+    as_json: bool,
+    **options: Any,
+) -> None:
     """Measure how often a scorer prefers the better of two answers.
 
-    Each row of the JSON Lines FILE is {"prompts": [...], "good": ..., "bad": ...}, with an
-    optional "source" to group by. Each answer is scored alone, so a pair costs two reviews.
+    FILE is CSV, JSON or a workbook. Each row has "prompt", "good" and "bad", with an optional
+    "source" to group by. Each answer is scored alone, so a pair costs two reviews.
     """
-    rows = all_rows(file, _Pair)[:limit]
-    turns = []
-    for line, row in rows:
-        try:
-            turns += [row.turn(line, row.good), row.turn(line, row.bad)]
-        except ValueError as error:
-            raise row_error(file, line, str(error)) from None
+    rows = read_all(source, columns, _Pair, _turns)[:limit]
+    turns = [turn for *_, both in rows for turn in both]
     with open_reviewer(**options) as reviewer:
         reviews = review_all(reviewer, turns, jobs)
     pairs = [
@@ -59,7 +62,7 @@ def evaluate(file: str, limit: int | None, jobs: int, as_json: bool, **options: 
             good_chars=len(row.good),
             bad_chars=len(row.bad),
         )
-        for (line, row), good, bad in zip(rows, reviews[::2], reviews[1::2], strict=True)
+        for (line, row, _), good, bad in zip(rows, reviews[::2], reviews[1::2], strict=True)
     ]
     overall, sources = rank(pairs), rank_by_source(pairs)
     rates = [pass_rate(pairs, each) for each in sorted({*_THRESHOLDS, reviews[0].threshold})]
@@ -71,6 +74,10 @@ def evaluate(file: str, limit: int | None, jobs: int, as_json: bool, **options: 
         click.echo(describe_cost(reviews))
     if overall.unscored == overall.pairs:
         raise SystemExit(EXIT_UNSCORED)
+
+
+def _turns(line: int, row: _Pair) -> list[Turn]:
+    return [row.turn(line, row.good), row.turn(line, row.bad)]
 
 
 def _print_report(

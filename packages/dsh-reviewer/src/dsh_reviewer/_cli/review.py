@@ -8,13 +8,12 @@ import msgspec
 
 from dsh_reviewer._reviews.results import Review, total_usage
 from dsh_reviewer._turns.turn import Turn
-from dsh_support.rows import row_error
+from dsh_support.tables import Source, source_options
 from dsh_support.terminal import print_json, print_table
 
+from .rows import Asked, column_option, read_all
 from .scoring import (
     EXIT_UNSCORED,
-    Asked,
-    all_rows,
     describe_cost,
     open_reviewer,
     review_all,
@@ -32,35 +31,37 @@ class _Row(Asked):
 
 
 @click.command()
-@click.argument("file", required=False, type=click.Path(dir_okay=False, allow_dash=True))
+@source_options("[FILE]", required=False)
+@column_option
 @click.option("--prompt", multiple=True, help="What the user asked. May be repeated.")
 @click.option("--reply", help="The answer to score.")
 @scoring_options
 def review(
-    file: str | None,
+    source: Source | None,
+    columns: dict[str, str],
     prompt: tuple[str, ...],
     reply: str | None,
     jobs: int,
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Score one reply, or each row of a JSON Lines FILE.
+    """Score one reply, or each row of FILE, which is CSV, JSON or a workbook.
 
-    A row is {"prompt": ..., "reply": ...} or {"messages": [...]}, with an optional "id".
+    A row has "prompt" and "reply", or "messages", with an optional "id" and "rubric".
 
     Exits with 0 if every reply passes, 1 if any is below the threshold or empty, and 3 if none
     failed but one could not be scored.
     """
-    if file and not prompt and reply is None:
-        rows = all_rows(file, _Row)
-    elif not file and any(map(str.strip, prompt)) and reply is not None:
-        rows = [(1, _Row(prompts=list(prompt), reply=reply))]
+    if source and not prompt and reply is None:
+        rows = read_all(source, columns, _Row, _turn)
+    elif not source and any(map(str.strip, prompt)) and reply is not None:
+        row = _Row(prompts=list(prompt), reply=reply)
+        rows = [(1, row, _turn(1, row))]
     else:
         raise click.UsageError("give either a FILE, or both --prompt and --reply")
-    turns = [_turn(file or "", line, row) for line, row in rows]
     with open_reviewer(**options) as reviewer:
-        reviews = review_all(reviewer, turns, jobs)
-    results = [_result(line, row, each) for (line, row), each in zip(rows, reviews, strict=True)]
+        reviews = review_all(reviewer, [turn for *_, turn in rows], jobs)
+    results = [_result(line, row, each) for (line, row, _), each in zip(rows, reviews, strict=True)]
     counts = Counter(result["result"] for result in results)
     if as_json:
         totals = {
@@ -84,18 +85,15 @@ def review(
     raise SystemExit(1 if counts["fail"] else EXIT_UNSCORED if counts["unscored"] else 0)
 
 
-def _turn(file: str, line: int, row: _Row) -> Turn:
-    try:
-        if row.messages is None and row.reply is not None:
-            return row.turn(line, row.reply)
-        if row.messages is None:
-            raise ValueError('give "prompt" and "reply", or "messages"')
-        turn = Turn.from_messages(row.messages, session_id=f"line {line}", rubric=row.rubric or ())
-        if row.prompt or row.prompts or not turn.prompts:
-            raise ValueError('"messages" must hold what the user asked, with no "prompt" beside it')
-        return turn if row.reply is None else msgspec.structs.replace(turn, reply=row.reply)
-    except (ValueError, TypeError) as error:
-        raise row_error(file, line, str(error)) from None
+def _turn(line: int, row: _Row) -> Turn:
+    if row.messages is None and row.reply is not None:
+        return row.turn(line, row.reply)
+    if row.messages is None:
+        raise ValueError('give "prompt" and "reply", or "messages"')
+    turn = Turn.from_messages(row.messages, session_id=f"line {line}", rubric=row.rubric or ())
+    if row.prompt or row.prompts or not turn.prompts:
+        raise ValueError('"messages" must hold what the user asked, with no "prompt" beside it')
+    return turn if row.reply is None else msgspec.structs.replace(turn, reply=row.reply)
 
 
 def _result(line: int, row: _Row, review: Review) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What `review` and `eval` share: choosing a scorer, reading rows and scoring them in parallel."""
+"""What `review` and `eval` share: choosing a scorer, and scoring turns in parallel."""
 
 import pkgutil
 import sys
@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
-import msgspec
 
 from dsh_reviewer._loop.reviewer import Reviewer
 from dsh_reviewer._reviews.results import Review, total_usage
@@ -18,10 +17,8 @@ from dsh_reviewer._scorers.function import FunctionScorer
 from dsh_reviewer._scorers.judge import JudgeScorer
 from dsh_reviewer._settings.providers import ChatProtocol
 from dsh_reviewer._turns.turn import Turn
-from dsh_support.rows import read_rows
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-Row = TypeVar("Row")
 
 EXIT_UNSCORED = 3
 
@@ -117,35 +114,6 @@ def _import_scorer(name: str) -> Scorer:
         if callable(found):
             return FunctionScorer(found)
     raise click.UsageError(f"--scorer {name} must be a scorer object, a Judge object or a function")
-
-
-class Asked(msgspec.Struct, kw_only=True):
-    """The part of a row that says what the user asked."""
-
-    prompt: str | list[str] | None = None
-    prompts: str | list[str] | None = None
-    rubric: str | list[str] | None = None
-
-    def turn(self, line: int, reply: str) -> Turn:
-        """Raises `ValueError`."""
-        asked = self.prompts or self.prompt or []
-        prompts = [asked] if isinstance(asked, str) else asked
-        if not any(map(str.strip, prompts)) or (self.prompts and self.prompt):
-            raise ValueError('give either "prompt", a text, or "prompts", a list of texts')
-        return Turn(
-            session_id=f"line {line}",
-            turn=1,
-            prompts=prompts,
-            reply=reply,
-            rubric=self.rubric or (),
-        )
-
-
-def all_rows(path: str, row_type: type[Row]) -> list[tuple[int, Row]]:
-    """The whole file, so that a bad last line is found before the first call is paid for."""
-    if not (rows := list(read_rows(path, row_type))):
-        raise click.ClickException(f"{path} has no rows")
-    return rows
 
 
 def review_all(reviewer: Reviewer, turns: Sequence[Turn], jobs: int) -> list[Review]:

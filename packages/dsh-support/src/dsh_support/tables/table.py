@@ -29,8 +29,9 @@ class Table:
         """With the sheet, once a workbook is open."""
         self.columns: list[str] | None = None
         """Known after the last row. None if the rows do not make a table."""
+        self.required = named if required else ()
+        """Columns that the file must have. Keys of JSON are checked after the last row."""
         self._named = named
-        self._required = named if required else ()
 
     def __iter__(self) -> Iterator[Row]:
         names: dict[str, object] = {}
@@ -46,7 +47,7 @@ class Table:
         if len(names) > MAX_COLUMNS:
             return
         self.columns = list(names) if all_objects else None
-        for column in self._required:
+        for column in self.required:
             if find_name(column, names) is None:
                 raise no_column(self.name, column, list(names))
 
@@ -57,12 +58,12 @@ class Table:
     def _read(self) -> Iterator[Row]:
         source = self.source
         if source.suffix in _WORKBOOK_SUFFIXES:
-            self.name, rows = read_workbook(source, self._named, self._required)
+            self.name, rows = read_workbook(source, self._named, self.required)
             return rows
         if source.suffix in _UNREAD_SUFFIXES:
             raise RowError(f"{self.name}: cannot be read; save it as .xlsx, CSV or JSON Lines")
         if source.sheet is not None:
             raise RowError(f"{self.name}: is not an .xlsx workbook; leave out --sheet")
         if source.delimiter or source.suffix in SEPARATORS:
-            return read_delimited(source, self._named, self._required)
+            return read_delimited(source, self._named, self.required)
         return read_json(source, has_columns=bool(self._named))

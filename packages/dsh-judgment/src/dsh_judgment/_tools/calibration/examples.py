@@ -1,103 +1,83 @@
-"""Reading labelled rows. Every row is checked before the first is paid for."""
+"""The labelled rows that a judge is measured on. All are checked before the first is paid for."""
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias, assert_never
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import msgspec
 
 from dsh_judgment._errors import excerpt
 from dsh_judgment._questions.checks import check_questions
 from dsh_judgment._questions.content import as_text, check_state
-from dsh_judgment_contract import JudgmentError, Question, State
-from dsh_support.files import StrPath
-from dsh_support.rows import RowError, read_rows, row_error
-from dsh_support.spelling import suggestion
+from dsh_judgment._tools.inputs.labels import Label, check_apart, labels_by_row, parse_label
+from dsh_judgment._tools.inputs.states import is_blank, state_of
+from dsh_judgment_contract import JudgmentError, Questions, State
+from dsh_support.tables import Row, Table
 
-Label: TypeAlias = bool | str | int
-"""A yes or no, an option's id, or a level counted from 0."""
-
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+OWN_QUESTION = "question"
+"""The name of a question that its row carries."""
 
 
-class Example(msgspec.Struct, frozen=True):
+class Example(msgspec.Struct, frozen=True, eq=False):
     line: int
-    state: State
-    question: Question
-    label: Label
+    state: State | JudgmentError
+    """An error if the row has none that can be sent."""
+    questions: Questions
+    labels: Mapping[str, Label]
     group: str | None
 
 
-def read_examples(path: StrPath, group_by: str | None) -> list[Example]:
-    """Raises `RowError` and `OSError`."""
+def examples_in_columns(
+    table: Table,
+    rows: Iterable[Row],
+    questions: Questions,
+    columns: Sequence[str],
+    labels: Mapping[str, str],
+    by: str | None,
+) -> list[Example]:
+    """Rows that share their questions, and have a column of labels for some of them."""
+    check_apart(columns, labels)
+    withheld = list(labels.values())
+    return [
+        Example(row.line, state_of(row, columns, withheld), questions, found, group_of(row, by))
+        for row, found in labels_by_row(table, rows, questions, labels)
+    ]
+
+
+def group_of(row: Row, by: str | None) -> str | None:
+    if by is None:
+        return None
+    return "(empty)" if is_blank(cell := row.cell(by)) else as_text(cell).strip()
+
+
+def examples_with_own_questions(table: Table, by: str | None) -> list[Example]:
+    """Rows of JSON that each hold a state, a question and its label."""
     examples = []
-    for line, row in read_rows(path, dict[str, Any]):
+    for row in table:
         try:
-            examples.append(_example(line, row, group_by))
+            examples.append(_example(row, by))
         except (ValueError, JudgmentError) as error:
-            raise row_error(path, line, str(error)) from None
-    if not examples:
-        raise RowError(f"{path} has no rows; write one with state, question and label on each line")
+            raise table.error(row, str(error)) from None
     return examples
 
 
-def _example(line: int, row: dict[str, Any], group_by: str | None) -> Example:
-    state, question, label = (_field(row, name) for name in ("state", "question", "label"))
+def _example(row: Row, by: str | None) -> Example:
+    if row.fault:
+        raise ValueError(row.fault)
+    if row.text is None or not isinstance(row.value, dict) or OWN_QUESTION not in row.value:
+        raise ValueError(
+            "has no field 'question' of its own; give --questions FILE and --label QUESTION=COLUMN"
+        )
+    state, question, label = (_field(row.value, name) for name in ("state", "question", "label"))
     check_state(state)
-    check_questions({"question": question})
-    group = None if group_by is None else as_text(_field(row, group_by))
-    return Example(line, state, question, _label(label, question), group)
+    questions = {OWN_QUESTION: question}
+    check_questions(questions)
+    group = None if by is None else as_text(_field(row.value, by))
+    return Example(row.line, state, questions, {OWN_QUESTION: parse_label(label, question)}, group)
 
 
 def _field(row: dict[str, Any], name: str) -> Any:
     if name not in row:
-        raise ValueError(f"has no field {name!r}; it has {excerpt(', '.join(row)) or 'none'}")
+        raise ValueError(f"has no field {name!r}; it has {excerpt(', '.join(row))}")
     if row[name] is None:
         raise ValueError(f"its {name} is null; fill it in, or remove the row")
     return row[name]
-
-
-def _label(given: object, question: Question) -> Label:
-    # A table with a gap in a column of whole numbers exports them as 1.0.
-    if isinstance(given, float) and given.is_integer():
-        given = int(given)
-    text = as_text(given)
-    if question["kind"] == "noul":
-        if (truth := _TRUTHS.get(text.strip().lower())) is None:
-            raise ValueError(f"the label of a noul must be true or false, not {excerpt(text)!r}")
-        return truth
-    if question["kind"] == "score":
-        return _level(given, [as_text(level) for level in question["levels"]])
-    if question["kind"] == "choice":
-        options: list[str] = list(question["options"])
-        if (position := _position(text, options)) is None:
-            hint = suggestion(text, options)
-            raise ValueError(f"the label {excerpt(text)!r} is no option; {hint}")
-        return options[position]
-    assert_never(question)
-
-
-def _level(given: object, levels: Sequence[str]) -> int:
-    text = as_text(given).strip()
-    named = _position(text, levels)
-    if isinstance(given, str) and named is not None:
-        return named
-    if text.isdecimal() and named not in (None, int(text)):
-        raise ValueError(
-            f'the label {text} could be a position or the level named "{text}"; '
-            "write each label as its level's name, in quotes"
-        )
-    if text.isdecimal() and int(text) < len(levels):
-        return int(text)
-    raise ValueError(
-        f"the label of this score must be a level's text, or its position from 0 to "
-        f"{len(levels) - 1}, not {excerpt(text)!r}"
-    )
-
-
-def _position(text: str, names: Sequence[str]) -> int | None:
-    """The index of the text, or of the one name that differs only in case or outer spaces."""
-    if text in names:
-        return names.index(text)
-    folded = [name.strip().casefold() for name in names]
-    wanted = text.strip().casefold()
-    return folded.index(wanted) if folded.count(wanted) == 1 else None

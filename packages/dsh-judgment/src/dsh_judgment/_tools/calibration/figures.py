@@ -49,6 +49,8 @@ class Advice(_Figure, frozen=True):
     """The widest cut that reaches the precision on these rows, which is optimistic."""
     assured: Cut | None
     """The widest cut that, at 95% confidence, reaches it on new rows like these."""
+    more_rows_needed: int | None = None
+    """If none is assured: about how many more rows like these would assure one, if any would."""
 
 
 class Contest(_Figure, frozen=True):
@@ -63,7 +65,10 @@ class Contest(_Figure, frozen=True):
 class Measures(_Figure, frozen=True):
     judge: str
     kind: str
+    question: str | None
+    """Its name, unless each row carries its own question."""
     group: str | None
+    title: str
     rows: int
     abstained: int
     errors: dict[str, int]

@@ -9,12 +9,16 @@ from typing import assert_never
 
 import msgspec
 
+from dsh_judgment._errors import own_words
 from dsh_judgment._questions.builders import likeliest_level
+from dsh_judgment._questions.checks import option_text
+from dsh_judgment._questions.content import as_text
+from dsh_judgment._tools.inputs.labels import Label
 from dsh_judgment_contract import Answer, JudgmentError, Question
 
 from .binomial import sign_test
-from .candidates import QUESTION_NAME, Candidate
-from .examples import Example, Label
+from .candidates import Candidate
+from .examples import OWN_QUESTION, Example
 from .figures import Advice, Bin, Contest, Effort, Measures, Report, Share
 from .thresholds import Ranking
 
@@ -37,26 +41,28 @@ class _Mark(msgspec.Struct, gc=False):
 def measure(
     examples: Sequence[Example], candidates: Sequence[Candidate], wanted: Sequence[float]
 ) -> Report:
-    """Each kind of question is measured apart, since their probabilities are not alike."""
-    groups: defaultdict[tuple[int, str | None], list[Example]] = defaultdict(list)
+    """Each name and each kind of question is measured apart: their probabilities are not alike."""
+    groups: defaultdict[tuple[int, str, int, str | None], list[Example]] = defaultdict(list)
     for example in examples:
-        groups[_KINDS.index(example.question["kind"]), example.group].append(example)
+        for place, (name, question) in enumerate(example.questions.items()):
+            if name in example.labels:
+                groups[place, name, _KINDS.index(question["kind"]), example.group].append(example)
     results = []
-    for key in sorted(groups):
-        marked = [(candidate, _marks(groups[key], candidate)) for candidate in candidates]
+    for (_, name, *_), members in sorted(groups.items()):
+        marked = [(candidate, _marks(members, name, candidate)) for candidate in candidates]
         for candidate, marks in marked:
             contest = None if candidate is candidates[0] else _contest(marks, *marked[0])
-            results.append(_measures(groups[key], candidate, list(marks.values()), wanted, contest))
+            results.append(_measures(members, name, candidate, [*marks.values()], wanted, contest))
     return Report([_effort(candidate, len(examples)) for candidate in candidates], results)
 
 
-def _marks(examples: Sequence[Example], candidate: Candidate) -> dict[int, _Mark]:
+def _marks(examples: Sequence[Example], name: str, candidate: Candidate) -> dict[Example, _Mark]:
     return {
-        example.line: mark
+        example: mark
         for example in examples
-        if (outcome := candidate.outcomes.get(example.line)) is not None
+        if (outcome := candidate.outcomes.get(example)) is not None
         and not isinstance(outcome, JudgmentError)
-        and (mark := _mark(outcome.answers[QUESTION_NAME], example.label))
+        and (mark := _mark(outcome.answers[name], example.labels[name]))
     }
 
 
@@ -66,8 +72,11 @@ def _mark(answer: Answer, label: Label) -> _Mark | None:
     if answer.kind == "noul":
         yes = answer.probability
         return _Mark(yes, bool(label), (yes >= 0.5) == label, (yes - bool(label)) ** 2)
+    pick: Label
+    probabilities: dict[Label, float]
     if answer.kind == "choice":
-        pick, probabilities, distance = answer.option_id, answer.probabilities, None
+        pick, distance = option_text(answer.option_id), None
+        probabilities = {option_text(option): p for option, p in answer.probabilities.items()}
     elif answer.kind == "score":
         pick, probabilities = likeliest_level(answer), dict(enumerate(answer.probabilities))
         distance = abs(answer.value - int(label))
@@ -79,15 +88,16 @@ def _mark(answer: Answer, label: Label) -> _Mark | None:
 
 def _measures(
     examples: Sequence[Example],
+    name: str,
     candidate: Candidate,
     marks: Sequence[_Mark],
     wanted: Sequence[float],
     contest: Contest | None,
 ) -> Measures:
-    question = examples[0].question
-    outcomes = [
-        candidate.outcomes[each.line] for each in examples if each.line in candidate.outcomes
-    ]
+    question, group = examples[0].questions[name], examples[0].group
+    shown_name = None if name == OWN_QUESTION else name
+    shown_group = as_text(question["prompt"]) if group == as_text(question) else group
+    outcomes = [candidate.outcomes[each] for each in examples if each in candidate.outcomes]
     errors = Counter[str](each.code for each in outcomes if isinstance(each, JudgmentError))
     bins = _reliability(marks)
     gaps = [abs(each.predicted - each.observed.value) for each in bins]
@@ -95,7 +105,9 @@ def _measures(
     return Measures(
         judge=candidate.name,
         kind=question["kind"],
-        group=examples[0].group,
+        question=shown_name,
+        group=group,
+        title=", ".join(filter(None, (shown_name or question["kind"], shown_group))),
         rows=len(outcomes),
         abstained=len(outcomes) - errors.total() - len(marks),
         errors=dict(errors.most_common()),
@@ -138,8 +150,10 @@ def _advice(
     return [ranking.advise(precision) for ranking in rankings for precision in wanted]
 
 
-def _contest(ours: dict[int, _Mark], rival: Candidate, theirs: dict[int, _Mark]) -> Contest | None:
-    pairs = Counter((ours[line].right, theirs[line].right) for line in ours.keys() & theirs.keys())
+def _contest(
+    ours: dict[Example, _Mark], rival: Candidate, theirs: dict[Example, _Mark]
+) -> Contest | None:
+    pairs = Counter((ours[each].right, theirs[each].right) for each in ours.keys() & theirs.keys())
     wins, losses = pairs[True, False], pairs[False, True]
     return Contest(rival.name, wins, losses, sign_test(wins, losses)) if pairs else None
 
@@ -147,12 +161,14 @@ def _contest(ours: dict[int, _Mark], rival: Candidate, theirs: dict[int, _Mark])
 def _effort(candidate: Candidate, rows: int) -> Effort:
     models, live = set(), []
     first_errors: dict[str, str] = {}
-    for line, outcome in sorted(candidate.outcomes.items()):
+    for example, outcome in sorted(candidate.outcomes.items(), key=lambda pair: pair[0].line):
         if isinstance(outcome, JudgmentError):
-            first_errors.setdefault(outcome.code, f"line {line}: {outcome}")
+            first_errors.setdefault(outcome.code, f"line {example.line}: {own_words(str(outcome))}")
         else:
             models.add(outcome.model)
-        if isinstance(outcome, JudgmentError) or outcome.source == "live":
+        if not candidate.paid_before and (
+            isinstance(outcome, JudgmentError) or outcome.source == "live"
+        ):
             live.append(outcome)
     usages = [outcome.usage for outcome in live if outcome.usage]
     costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]

@@ -5,7 +5,7 @@ from importlib.resources import files
 import jinja2
 
 from .figures import Report
-from .tables import share, subject, tables
+from .tables import notices, share, tables
 
 
 def render(report: Report, source: str) -> str:
@@ -13,5 +13,10 @@ def render(report: Report, source: str) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     look = files("dsh_support").joinpath("pages/static/shared.css").read_text(encoding="utf-8")
     return environment.from_string(text).render(
-        report=report, tables=tables(report), source=source, look=look, share=share, subject=subject
+        report=report,
+        tables=tables(report),
+        source=source,
+        look=look,
+        share=share,
+        notices=notices(report),
     )

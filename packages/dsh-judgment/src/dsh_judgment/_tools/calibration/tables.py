@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from .figures import Advice, Effort, Measures, Report, Share
+from .figures import Advice, Effort, Report, Share
 
 _RULES = {"yes": "yes if p >= {}", "no": "no if p <= {}", "top": "pick if p >= {}"}
 
@@ -21,8 +21,14 @@ def tables(report: Report) -> list[Table]:
     return [table for table in everything if table.rows]
 
 
-def subject(result: Measures) -> str:
-    return result.kind if result.group is None else f"{result.kind}, {result.group}"
+def notices(report: Report) -> list[str]:
+    """What to know before reading any figure."""
+    return [
+        f"{each.judge} stopped early, after {each.asked:,} of {each.asked + each.not_asked:,} rows "
+        f"({each.stopped}). Its figures cover only those rows."
+        for each in report.judges
+        if each.stopped
+    ]
 
 
 def share(figure: Share | None) -> str | None:
@@ -41,7 +47,7 @@ def _quality(report: Report) -> Table:
         ["questions", "judge", "rows", "abstained", "failed", "accuracy", "Brier", "ECE", "MAE"],
         [
             [
-                subject(each),
+                each.title,
                 each.judge,
                 each.rows,
                 each.abstained,
@@ -63,7 +69,7 @@ def _thresholds(report: Report) -> Table:
         "Thresholds",
         ["questions", "judge", "wanted", "basis", "rule", "precision", "coverage", "recall"],
         [
-            [subject(each), each.judge, f"{advice.wanted_precision * 100:g}%", *cells]
+            [each.title, each.judge, f"{advice.wanted_precision * 100:g}%", *cells]
             for each in report.results
             for advice in each.thresholds
             for cells in _advice_cells(advice)
@@ -79,7 +85,9 @@ def _advice_cells(advice: Advice) -> Iterator[list[object]]:
     for basis, cut in (("fitted", advice.fitted), ("assured", advice.assured)):
         rule = _RULES[advice.side]
         if cut is None:
-            yield [basis, f"{rule.split()[0]}: none found", None, None, None]
+            more = advice.more_rows_needed if basis == "assured" else None
+            lack = f"needs about {more:,} more rows" if more else "precision not reached"
+            yield [basis, f"{rule.split()[0]}: {lack}", None, None, None]
         else:
             recall = None if cut.recall is None else f"{cut.recall:.1%}"
             shares = share(cut.precision), share(cut.coverage)
@@ -91,7 +99,7 @@ def _contests(report: Report) -> Table:
         "Side by side",
         ["questions", "judge", "against", "wins", "losses", "p"],
         [
-            [subject(each), each.judge, duel.against, duel.wins, duel.losses, f"{duel.p_value:.2g}"]
+            [each.title, each.judge, duel.against, duel.wins, duel.losses, f"{duel.p_value:.2g}"]
             for each in report.results
             if (duel := each.contest)
         ],
@@ -124,5 +132,3 @@ def _caveats(effort: Effort) -> Iterator[str]:
         yield f"the cost of {effort.rows_with_unknown_cost} more rows is unknown"
     for code, message in effort.first_errors.items():
         yield f"the first {code} was at {message}"
-    if effort.stopped:
-        yield f"stopped early ({effort.stopped})"

@@ -39,15 +39,20 @@ def read_labelled(
 
     Raises `RowError`. The table should name both `columns` and the label columns.
     """
+    check_apart(columns, labels)
     withheld = list(labels.values())
-    for column in columns:
-        if find_name(column, withheld):
-            raise RowError(f"the column {column!r} holds labels, so it cannot be judged too")
     for row, found in labels_by_row(table, table, questions, labels):
         state = state_of(row, columns, withheld)
         if isinstance(state, JudgmentError):
             raise table.error(row, f"{state}; mend the row, or remove it")
         yield Labelled(row, state, found)
+
+
+def check_apart(columns: Sequence[str], labels: Mapping[str, str]) -> None:
+    """Raise `RowError` if a judge would be shown the answers."""
+    for column in columns:
+        if any(find_name(column, [label]) for label in labels.values()):
+            raise RowError(f"the column {column!r} holds labels, so it cannot be judged too")
 
 
 def labels_by_row(
