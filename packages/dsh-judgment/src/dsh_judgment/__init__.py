@@ -60,6 +60,8 @@ from ._config.schema import (
     QuotaStore,
     SecretHeader,
 )
+from ._forms.annotations import Ask
+from ._forms.form import Form, Undecided
 from ._questions.builders import choice, likeliest_level, noul, score
 from ._questions.images import image
 
@@ -107,6 +109,7 @@ __all__ = [
     "AbstainReason",
     "Answer",
     "ApiVersion",
+    "Ask",
     "AsyncCached",
     "AsyncClient",
     "AsyncCoalescing",
@@ -123,6 +126,7 @@ __all__ = [
     "ConnectionStatus",
     "Content",
     "ErrorCode",
+    "Form",
     "Health",
     "HostModelJudge",
     "Image",
@@ -152,6 +156,7 @@ __all__ = [
     "State",
     "Status",
     "Thresholds",
+    "Undecided",
     "Usage",
     "Validation",
     "aask_many",

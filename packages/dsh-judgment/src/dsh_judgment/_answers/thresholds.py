@@ -10,7 +10,7 @@ from dsh_judgment._config.formats import parse_json
 from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import DETAIL_KEY, Checked, check_questions
 from dsh_judgment._questions.content import encode
-from dsh_judgment_contract import FLOAT_SLACK, Answer, JudgmentError, Questions, Result
+from dsh_judgment_contract import FLOAT_SLACK, Answer, JudgmentError, NoulAnswer, Questions, Result
 from dsh_support.files import StrPath, decode_text, write_atomically
 
 _VERSION: Final = 1
@@ -39,9 +39,13 @@ def is_undecided(answer: Answer, at_least: float | None, saved: Threshold | None
         return False
     if answer.kind != "noul":
         return saved.top is None or certainty(answer) < saved.top
-    if answer.probability > 0.5:
+    if is_yes(answer):
         return saved.yes is None or answer.probability < saved.yes
     return saved.no is None or answer.probability > saved.no
+
+
+def is_yes(answer: NoulAnswer) -> bool:
+    return answer.probability > 0.5
 
 
 def certainty(answer: Answer) -> float:
@@ -117,6 +121,12 @@ class Thresholds(msgspec.Struct, frozen=True):
             error.fingerprint, error.usage = result.fingerprint, result.usage
             error.request_id = result.request_id
             raise error
+
+
+def check_thresholds(thresholds: object) -> None:
+    if not isinstance(thresholds, Thresholds):
+        given = type(thresholds).__name__
+        raise TypeError(f"thresholds takes Thresholds.load(path), not a {given}")
 
 
 def question_document(question: Checked) -> dict[str, Any]:

@@ -4,10 +4,11 @@ from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, 
 from contextlib import aclosing, closing
 from typing import TypedDict, Unpack
 
+from dsh_judgment._client.kinds import check_kind
 from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import check_questions
 from dsh_judgment._questions.content import check_state
-from dsh_judgment._wrappers.base import Arguments, check_kind, check_positive
+from dsh_judgment._wrappers.base import Arguments, check_positive
 from dsh_judgment_contract import AsyncJudge, Judge, Questions, State
 
 from .drivers import afinish_rows, finish_rows

@@ -1,7 +1,6 @@
 """What every wrapper has in common: it is a judge, and all but `ask` goes straight through."""
 
 import asyncio
-import inspect
 import threading
 from collections.abc import Mapping
 from math import inf
@@ -10,6 +9,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import msgspec
 
 from dsh_judgment._client.core import Core
+from dsh_judgment._client.kinds import check_kind
 from dsh_judgment_contract import (
     ApiVersion,
     AsyncJudge,
@@ -84,21 +84,17 @@ def check_positive(**options: float) -> None:
             raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
 
 
-def check_kind(judge: object, is_async: bool, remedy: str) -> None:
-    """Refuse our own judges of the wrong kind. Another's may be async without showing it."""
-    ours = type(judge).__module__.startswith("dsh_judgment.")
-    if ours and inspect.iscoroutinefunction(getattr(judge, "ask", None)) != is_async:
-        raise TypeError(f"{type(judge).__name__} is {'not ' * is_async}async; use {remedy}")
-
-
 class Wrapper(Generic[J]):
     api_version: ApiVersion = 1
     _is_async: ClassVar[bool]
 
     def __init__(self, judge: J) -> None:
+        self._check_kind(judge)
+        self.judge = judge
+
+    def _check_kind(self, judge: J) -> None:
         name, is_async = type(self).__name__, self._is_async
         check_kind(judge, is_async, name.removeprefix("Async") if is_async else f"Async{name}")
-        self.judge = judge
 
     def fingerprint(
         self,
@@ -117,10 +113,9 @@ class Wrapper(Generic[J]):
 
     def _client(self) -> Core | None:
         """The judge inside all wrappers, if it is one of ours."""
-        judge: object = self.judge
-        while isinstance(judge, Wrapper):
-            judge = judge.judge
-        return judge if isinstance(judge, Core) else None
+        if isinstance(self.judge, Wrapper):
+            return self.judge._client()
+        return self.judge if isinstance(self.judge, Core) else None
 
     def _new_event(self) -> Event:
         return asyncio.Event() if self._is_async else threading.Event()

@@ -1,0 +1,1 @@
+"""The caller's class in, that class out."""

@@ -1,0 +1,164 @@
+"""A class as a batch of questions, and a result as an instance of that class."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from dsh_judgment._answers.thresholds import (
+    Threshold,
+    Thresholds,
+    certainty,
+    check_thresholds,
+    is_undecided,
+)
+from dsh_judgment._client.kinds import check_kind
+from dsh_judgment_contract import (
+    Answer,
+    AsyncJudge,
+    Judge,
+    JudgmentError,
+    Questions,
+    Result,
+    State,
+)
+
+from .classes import inspect_class
+from .fields import FormField, form_field
+
+T = TypeVar("T")
+
+
+class Undecided(Exception):
+    """The judge abstained or was not sure enough, and the field's type does not allow None."""
+
+    def __init__(self, message: str, field: str, result: Result) -> None:
+        super().__init__(message)
+        self.field = field
+        self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.field, self.result)
+
+
+class Form(Generic[T]):
+    """Asks each field of a dataclass, Struct, attrs class or Pydantic model, in one request.
+
+    Raises `TypeError` for a field that cannot be asked, and `JudgmentError` if `thresholds` are for
+    other questions. A form never changes, so threads and tasks can share it.
+    """
+
+    def __init__(self, cls: type[T], *, thresholds: Thresholds | None = None) -> None:
+        annotations, self._build = inspect_class(cls)
+        self._class = cls
+        self._fields: list[FormField] = []
+        for name, annotation in annotations.items():
+            try:
+                self._fields.append(form_field(name, annotation))
+            except TypeError as error:
+                raise TypeError(f"{cls.__name__}.{name}: {error}") from None
+        if not self._fields:
+            raise TypeError(f"{cls.__name__} has no field to ask about")
+        self._questions = {
+            name: question for field in self._fields for name, question in field.questions.items()
+        }
+        self._thresholds = thresholds
+        self._saved: Mapping[str, Threshold] = {}
+        if thresholds is not None:
+            check_thresholds(thresholds)
+            thresholds.check_questions(self._questions)
+            self._saved = thresholds.questions
+
+    @property
+    def questions(self) -> Questions:
+        """The batch, by field name. A collection has a question for each member: `field.member`."""
+        return self._questions
+
+    def ask(
+        self,
+        judge: Judge,
+        state: State,
+        *,
+        purpose: str | None = None,
+        connection: str | None = None,
+        timeout_ms: int | None = None,
+        attribution: Mapping[str, str] | None = None,
+    ) -> T:
+        """Fill in the form for a state. Raises `Undecided`, or whatever `Judge.ask` raises."""
+        check_kind(judge, False, "`await form.aask(...)`")
+        result = judge.ask(
+            state,
+            self._questions,
+            purpose=purpose,
+            connection=connection,
+            timeout_ms=timeout_ms,
+            attribution=attribution,
+        )
+        return self._fill(result.answers, result)
+
+    async def aask(
+        self,
+        judge: AsyncJudge,
+        state: State,
+        *,
+        purpose: str | None = None,
+        connection: str | None = None,
+        timeout_ms: int | None = None,
+        attribution: Mapping[str, str] | None = None,
+    ) -> T:
+        """`ask` for an `AsyncJudge`."""
+        check_kind(judge, True, "`form.ask(...)`")
+        result = await judge.ask(
+            state,
+            self._questions,
+            purpose=purpose,
+            connection=connection,
+            timeout_ms=timeout_ms,
+            attribution=attribution,
+        )
+        return self._fill(result.answers, result)
+
+    def read(self, outcome: Result | JudgmentError) -> T:
+        """Fill in the form from a result of `questions`. An error, as from `ask_many`, is raised.
+
+        Raises `Undecided`, or `ValueError` if the result is from other questions.
+        """
+        if isinstance(outcome, JudgmentError):
+            raise outcome
+        answers: dict[str, Answer] = {}
+        for name, question in self._questions.items():
+            try:
+                answers[name] = outcome.answer(question)
+            except LookupError as error:
+                raise ValueError(
+                    f"the result does not answer {self._class.__name__}'s question {name!r}; ask "
+                    "with this form's `questions`"
+                ) from error
+        return self._fill(answers, outcome)
+
+    def _fill(self, answers: Mapping[str, Answer], result: Result) -> T:
+        if self._thresholds is not None:
+            self._thresholds.check_model(result)
+        values = {field.name: self._value(field, answers, result) for field in self._fields}
+        instance: T = self._build(values)
+        return instance
+
+    def _value(self, field: FormField, answers: Mapping[str, Answer], result: Result) -> object:
+        for name in field.questions:
+            if is_undecided(answers[name], field.at_least, self._saved.get(name)):
+                if field.may_be_none:
+                    return None
+                message = f"{self._class.__name__}.{name} is undecided: {_doubt(answers[name])}"
+                raise Undecided(f"{message}; catch this, or allow None", field.name, result)
+        return field.value(*map(answers.__getitem__, field.questions))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), thresholds=self._thresholds), (self._class,)
+
+    def __repr__(self) -> str:
+        return f"Form({self._class.__name__})"
+
+
+def _doubt(answer: Answer) -> str:
+    if answer.kind == "abstain":
+        return f"the judge abstained ({answer.reason})"
+    return f"its answer's probability, {certainty(answer):g}, does not meet its threshold"
