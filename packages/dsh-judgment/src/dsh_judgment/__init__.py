@@ -68,7 +68,16 @@ from ._questions.images import image
 if TYPE_CHECKING:
     from ._bulk import aask_many, ask_many
     from ._client.host_judge import AsyncHostModelJudge, HostModelJudge
-    from ._wrappers import AsyncCached, AsyncCoalescing, AsyncRetrying, Cached, Coalescing, Retrying
+    from ._wrappers import (
+        AsyncCached,
+        AsyncCoalescing,
+        AsyncEscalating,
+        AsyncRetrying,
+        Cached,
+        Coalescing,
+        Escalating,
+        Retrying,
+    )
 else:
     # These need asyncio or tenacity, which would double the time that importing takes.
     _ON_FIRST_USE = {
@@ -77,9 +86,11 @@ else:
         "._wrappers": (
             "AsyncCached",
             "AsyncCoalescing",
+            "AsyncEscalating",
             "AsyncRetrying",
             "Cached",
             "Coalescing",
+            "Escalating",
             "Retrying",
         ),
     }
@@ -113,6 +124,7 @@ __all__ = [
     "AsyncCached",
     "AsyncClient",
     "AsyncCoalescing",
+    "AsyncEscalating",
     "AsyncHostModelJudge",
     "AsyncJudge",
     "AsyncRetrying",
@@ -126,6 +138,7 @@ __all__ = [
     "ConnectionStatus",
     "Content",
     "ErrorCode",
+    "Escalating",
     "Form",
     "Health",
     "HostModelJudge",

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+import dsh_judgment_contract as contract
 from dsh_judgment_contract import AbstainReason, Answer, JudgmentError, Question, Source
 
 
@@ -109,8 +110,8 @@ class PurposeStatus(Struct, frozen=True):
 
 class Status(Struct, frozen=True):
     configured: bool
-    connections: Mapping[str, ConnectionStatus]
-    purposes: Mapping[str, PurposeStatus]
+    connections: Mapping[str, contract.ConnectionStatus]
+    purposes: Mapping[str, contract.PurposeStatus]
 
 
 class Health(Struct, frozen=True):
