@@ -8,12 +8,9 @@ from typing import Any
 import click
 
 from dsh_judgment._client.routes import preset_document
-from dsh_judgment._config.formats import parse_document
 from dsh_judgment._config.presets import PRESETS
-from dsh_judgment._questions.builders import choice
-from dsh_judgment._questions.checks import check_questions
-from dsh_judgment_contract import Questions
-from dsh_support.files import decode_text
+
+from .questions import read_questions
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -53,25 +50,12 @@ def route_options(command: Callable[..., None]) -> Callable[..., None]:
     return purpose(connection(command))
 
 
-def _read_questions(_: click.Context, __: click.Parameter, path: Path | None) -> Questions:
-    """A file that maps names to question dicts, checked."""
-    if path is None:
-        return {}
-    try:
-        document = parse_document(decode_text(path.read_bytes()), path)
-    except ValueError as error:
-        raise click.ClickException(f"{path}: {error}") from None
-    for question in document.values() if isinstance(document, dict) else ():
-        match question:
-            # TOML has no null, so a list is its only way to give options without descriptions.
-            case {"kind": "choice", "prompt": prompt, "options": list(ids)}:
-                question.update(choice(prompt, ids))
-    return check_questions(document).questions
-
-
-_QUESTIONS_HELP = "Questions by name, in JSON, TOML or YAML."
 questions_option = partial(
-    click.option, "--questions", type=EXISTING_FILE, callback=_read_questions, help=_QUESTIONS_HELP
+    click.option,
+    "--questions",
+    metavar="FILE|MODULE:CLASS",
+    callback=read_questions,
+    help="Questions by name in JSON, TOML or YAML, or the class of a form.",
 )
 
 
