@@ -14,7 +14,7 @@ from statistics import median, quantiles
 
 from dsh_support.terminal import print_table
 
-from . import bookkeeping
+from . import bookkeeping, forms
 from .contenders import ASYNC, SYNC
 from .server import running
 from .workloads import SIZES, workload
@@ -120,11 +120,13 @@ async def main(url, options):
         await race(title, f"{url}/small/50", load, True, IN_FLIGHT * 6, 3, all_in_flight)
     if "imports" in options.parts:
         imports(options.rounds)
+    if "forms" in options.parts:
+        forms.report(f"{url}/small/0/v1/systemone", workload("small", options.seed))
     if "bookkeeping" in options.parts:
         bookkeeping.report(f"{url}/small/0/v1/systemone", workload("small", options.seed))
 
 
-PARTS = ["sync", "async", "flight", "imports", "bookkeeping"]
+PARTS = ["sync", "async", "flight", "imports", "forms", "bookkeeping"]
 parser = argparse.ArgumentParser(prog="python -m benchmarks.judgment", description=__doc__)
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
 parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
