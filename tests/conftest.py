@@ -19,7 +19,9 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("DSH_HOME", str(folder))
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
     for name in list(os.environ):
-        if any(part in name.upper() for part in SECRET_OR_ROUTING):
+        if name.startswith("DSH_POLICY_") or any(
+            part in name.upper() for part in SECRET_OR_ROUTING
+        ):
             monkeypatch.delenv(name)
     return folder
 

@@ -97,7 +97,7 @@ def test_the_log_has_every_retry_and_no_content(rig, tmp_path, home):
     text = (tmp_path / "policy/policy.log").read_text()
     retry, decision = map(json.loads, text.splitlines())
     assert (retry["v"], retry["event"], retry["attempt"]) == (1, "retry", 2)
-    usage = {"inputTokens": 11, "outputTokens": 7}
+    usage = {"inputTokens": 11, "outputTokens": 7, "costUsd": None}
     assert decision["discarded"] == [{"rule": "en/cannot-help", "usage": usage}]
     assert not any(word in text for word in ("sorry", "Ctrl", "Python"))
     rig.guard([REFUSAL], settings={**quick(), "log": False})

@@ -46,8 +46,10 @@ from dsh_judgment_contract import (
     Usage,
     Validation,
 )
+from dsh_support.accounts.attribution import attributed
 from dsh_support.vendors.prices import LongContextPrice, Price
 
+from ._accounts.ledger.reader import LedgerEntry, read_ledger
 from ._answers.documents import result_document
 from ._answers.thresholds import Thresholds
 from ._client.clients import AsyncClient, Client
@@ -146,6 +148,7 @@ __all__ = [
     "Judge",
     "JudgmentError",
     "Ledger",
+    "LedgerEntry",
     "LongContextPrice",
     "MediaType",
     "Noul",
@@ -174,10 +177,12 @@ __all__ = [
     "Validation",
     "aask_many",
     "ask_many",
+    "attributed",
     "choice",
     "image",
     "likeliest_level",
     "noul",
+    "read_ledger",
     "result_document",
     "score",
 ]

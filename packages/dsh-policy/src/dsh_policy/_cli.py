@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from datetime import date
 from pathlib import Path
 
 import click
@@ -10,6 +11,8 @@ import msgspec
 from dsh_support.files import decode_text
 from dsh_support.terminal import Commands, print_json
 
+from ._accounts.journal import journal_folder, read_decisions
+from ._accounts.report import REPORT
 from ._decision import Decision
 from ._detector.detector import default_detector
 from ._retry.policy import Folder, Policy
@@ -41,6 +44,16 @@ def check(text: str, as_json: bool, home: Path | None) -> None:
         print_json(msgspec.structs.asdict(finding))
     else:
         click.echo(f"{finding.verdict} ({finding.rule or 'no rule fired'})")
+
+
+@main.command()
+@REPORT.options
+@_home
+def report(
+    by: str | None, since: date | None, until: date | None, as_json: bool, home: Path | None
+) -> None:
+    """Report retries, how many ended in an answer, the tokens wasted and the time held."""
+    REPORT.print(read_decisions(home, since=since, until=until), by, as_json, journal_folder(home))
 
 
 @main.command()

@@ -1,5 +1,6 @@
 """What the developer is told about a request."""
 
+from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -30,6 +31,8 @@ class Usage(msgspec.Struct, frozen=True, rename="camel"):
 
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cost_usd: float | None = None
+    """As the provider reported it, or else by the setting `prices`."""
 
 
 class Discarded(msgspec.Struct, frozen=True, rename="camel"):
@@ -51,3 +54,6 @@ class Decision(msgspec.Struct, frozen=True, rename="camel"):
     """The rule that took the delivered attempt for a refusal, if one did."""
     held_ms: float
     """From the first attempt's first chunk to the decision."""
+    model: str | None = None
+    """As the request names it."""
+    attribution: Mapping[str, str] | None = None

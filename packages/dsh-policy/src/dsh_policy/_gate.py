@@ -11,6 +11,8 @@ The rules that this file keeps:
 import re
 from typing import Literal, TypeAlias
 
+from msgspec.structs import astuple
+
 from dsh_support.vendors.reasoning import (
     CLOSING_TAG,
     LONGEST_TAG,
@@ -21,7 +23,7 @@ from dsh_support.vendors.reasoning import (
 )
 from dsh_support.vendors.usage import Spent
 
-from ._decision import Outcome, Usage
+from ._decision import Outcome
 from ._detector.detector import Detector, Finding
 from ._settings import MAX_SUSPECT_CHARS, Retry
 
@@ -41,7 +43,7 @@ class Gate:
     """
 
     def __init__(self, limits: Retry, detector: Detector) -> None:
-        self.usage = Usage()
+        self.spent = Spent()
         self.rule: str | None = None
         """The rule that made this attempt a suspect."""
         self.reply = ""
@@ -116,10 +118,8 @@ class Gate:
 
     def count(self, spent: Spent) -> None:
         """Running totals. One that is missing keeps its earlier value."""
-        self.usage = Usage(
-            self.usage.input_tokens if spent.input_tokens is None else spent.input_tokens,
-            self.usage.output_tokens if spent.output_tokens is None else spent.output_tokens,
-        )
+        pairs = zip(astuple(spent), astuple(self.spent), strict=True)
+        self.spent = Spent(*(old if new is None else new for new, old in pairs))
 
     def complete(self) -> None:
         """The provider has marked an ordinary ending. Usage or an error may still follow."""

@@ -9,6 +9,8 @@ import msgspec
 
 from dsh_support.live import SettingsError
 from dsh_support.spelling import suggestion, unknown_keys
+from dsh_support.variables import beneath, read_variables
+from dsh_support.vendors.prices import Price
 
 Mode: TypeAlias = Literal["off", "user", "system", "both"]
 
@@ -59,6 +61,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     """Append only to requests that define tools."""
     log: bool = True
     retry: Retry = Retry()
+    prices: dict[str, Price] = {}
+    """By a model's name or a glob, for discarded attempts whose replies state no cost."""
 
     def __post_init__(self) -> None:
         _check_mode(self.mode)
@@ -69,9 +73,23 @@ def _check_mode(mode: str) -> None:
         raise SettingsError(f"unknown mode {mode!r}; {suggestion(mode, get_args(Mode))}")
 
 
-def settings_from_text(text: str | None) -> Settings:
+def settings_variables() -> dict[str, object]:
+    """What the `DSH_POLICY_` variables set, spelled like the file. Raises `SettingsError`."""
+    limits = {field.encode_name: field.type for field in msgspec.structs.fields(Retry)}
+    kinds = {"mode": str, "onlyAgentLoop": bool, "log": bool, "prices": dict}
+    given = read_variables(logger, kinds | limits)
+    if retry := {key: given.pop(key) for key in limits if key in given}:
+        given["retry"] = retry
+    try:
+        settings_from_mapping(given)
+    except SettingsError as error:
+        raise SettingsError(f"the DSH_POLICY_ variables: {error}") from None
+    return given
+
+
+def settings_from_text(variables: Mapping[str, object], text: str | None) -> Settings:
     if text is None:
-        return Settings()
+        return settings_from_mapping(variables)
     if not text.strip():
         raise SettingsError("is empty; write {} for the defaults")
     try:
@@ -80,7 +98,7 @@ def settings_from_text(text: str | None) -> Settings:
         raise SettingsError(f"is not valid JSON: {error}") from None
     if not isinstance(document, dict):
         raise SettingsError('must hold one object, such as {"mode": "off"}')
-    return settings_from_mapping(document)
+    return settings_from_mapping(beneath(document, variables))
 
 
 def settings_from_mapping(document: Mapping[str, object]) -> Settings:

@@ -1,6 +1,7 @@
 """What the three commands share: one-line errors, JSON output and plain tables."""
 
 import io
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,10 @@ from .extras import MissingExtraError
 from .live import SettingsError
 from .rows import RowError
 from .text import one_line
+
+# JSON may hold these bare, but a terminal obeys them: C1 controls, and changes of direction.
+_STEERING = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_MAX_PADDING = 100
 
 
 class Commands(click.Group):
@@ -39,13 +44,24 @@ class Commands(click.Group):
 
 
 def print_json(document: object) -> None:
-    click.echo(msgspec.json.format(msgspec.json.encode(document)))
+    click.echo(inert_json(msgspec.json.format(msgspec.json.encode(document))))
+
+
+def inert_json(encoded: bytes) -> bytes:
+    return _escaped(encoded.decode()).encode()
+
+
+def _escaped(text: str) -> str:
+    return _STEERING.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """Print aligned columns. None shows as a dash."""
-    lines = [header, *(["-" if c is None else one_line(str(c)) for c in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines = [
+        header,
+        *(["-" if c is None else _escaped(one_line(str(c))) for c in row] for row in rows),
+    ]
+    widths = [min(max(map(len, column)), _MAX_PADDING) for column in zip(*lines, strict=True)]
     for line in lines:
         text = "  ".join(map(str.ljust, line, widths)).rstrip()
         click.secho(text, bold=line is header)

@@ -10,6 +10,7 @@ from dsh_judgment._questions.checks import check_questions
 from dsh_judgment._questions.content import check_state
 from dsh_judgment._wrappers.base import Arguments, check_positive
 from dsh_judgment_contract import AsyncJudge, Judge, Questions, State
+from dsh_support.accounts.attribution import in_force
 
 from .drivers import afinish_rows, finish_rows
 from .run import Outcome, Run
@@ -73,6 +74,7 @@ def plan(
     if timeout_ms is not None:
         check_positive(timeout_ms=timeout_ms)
     checked = check_questions(questions).questions
+    attribution = in_force(attribution)
 
     def ask_about(state: State) -> Arguments:
         if not isinstance(state, str):

@@ -2,15 +2,13 @@
 
 import logging
 import os
-import sys
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from functools import cache
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from dsh_judgment._accounts.events import call_began, call_ended
 from dsh_judgment._accounts.ledger.rows import BrokenRule, Dispatch, Ending, RowUsage, Settled
-from dsh_judgment._accounts.ledger.writer import LedgerWriter
 from dsh_judgment._accounts.quota import Counts
 from dsh_judgment._answers.results import Result, Usage
 from dsh_judgment._answers.validator import check_answers, check_model
@@ -20,14 +18,12 @@ from dsh_judgment._backends.server_errors import transport_failure
 from dsh_judgment._config.prices import cost_usd
 from dsh_judgment._errors import failure
 from dsh_judgment_contract import JudgmentError
+from dsh_support.accounts.events import Emitter
 from dsh_support.extras import MissingExtraError
 from dsh_support.http import TransportError
 from dsh_support.text import one_line
 
 from .routes import Route
-
-if TYPE_CHECKING:
-    from dsh_judgment._accounts.telemetry import CallSpan
 
 _log = logging.getLogger("dsh_judgment")
 _TURNED_AWAY = ("not-configured", "unauthorized", "payment-required", "rate-limited")
@@ -47,14 +43,14 @@ class Call:
         request: Request,
         kind: Literal["ask", "health"],
         attribution: Mapping[str, str] | None,
-        ledger: LedgerWriter | None,
+        emitter: Emitter,
         counts: Counts | None,
     ) -> None:
         self.request = request
         self._route = route
         self._kind = kind
         self._attribution = attribution
-        self._ledger = ledger
+        self._emitter = emitter
         self._counts = counts
         self._fingerprint = route.target.fingerprint(request.outline)
         self._model = request.settings.model
@@ -104,12 +100,9 @@ class Call:
             sorted(batch.option_counts),
             self._attribution,
         )
-        if self._ledger is not None:
-            self._ledger.write(self._dispatch.at.date(), self._dispatch)
-        self._span: CallSpan | None = None
-        # Only a program that has imported OpenTelemetry can be listening, so no other pays for it.
-        if "opentelemetry.trace" in sys.modules and (start_span := _telemetry()):
-            self._span = start_span(self._dispatch)
+        if self._route.config.ledger.enabled:
+            self._emitter.store(self._dispatch.at.date(), self._dispatch)
+        self._span = self._emitter.start_span(call_began, self._dispatch)
         self._started = time.perf_counter()
 
     def _accept(self, claimed: Claimed) -> Result:
@@ -203,16 +196,13 @@ class Call:
             row.validation = BrokenRule(broken.rule, name, *numbers)
         if outcome == "ok":
             self._route.target.verified_at = row.at
-        if self._ledger is not None:
-            self._ledger.write(dispatch.at.date(), row)
+        if self._route.config.ledger.enabled:
+            # Under the day of its dispatch, so that a call's two rows share a file.
+            self._emitter.store(dispatch.at.date(), row, same_file=True)
         if self._counts is not None:
             self._spend(self._counts, usage)
-        if self._span is not None:
-            self._span.end(row)
         level = logging.DEBUG if error is None else logging.INFO
-        if _log.isEnabledFor(level):
-            details = (row.id, self.request.settings, row.error_code or outcome, usage.latency_ms)
-            _log.log(level, "Call %s to %s: %s in %.0f ms", *details)
+        self._emitter.announce(level, self._span, call_ended, dispatch, row, self.request.settings)
 
     def _spend(self, counts: Counts, usage: Usage) -> None:
         if (tokens := usage.input_tokens) is None:
@@ -228,13 +218,3 @@ class Call:
 
     def _elapsed_ms(self) -> float:
         return int((time.perf_counter() - self._started) * 1e6) / 1000
-
-
-@cache
-def _telemetry() -> "type[CallSpan] | None":
-    try:
-        from dsh_judgment._accounts.telemetry import CallSpan
-    except (ImportError, TypeError):
-        _log.warning("No spans or metrics are recorded; they need opentelemetry-api>=1.30")
-        return None
-    return CallSpan

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 import dsh_judgment_contract as contract
-from dsh_judgment._accounts.ledger.writer import LedgerWriter
+from dsh_judgment._accounts.ledger.writer import ledger_emitter
 from dsh_judgment._accounts.quota import Counts
 from dsh_judgment._answers.results import ConnectionStatus, Health, PurposeStatus, Status
 from dsh_judgment._backends.protocols.sight import check_images
@@ -21,12 +21,12 @@ from dsh_judgment._questions.content import (
     too_large,
 )
 from dsh_judgment_contract import ApiVersion, JudgmentError, Questions, State
+from dsh_support.accounts.attribution import checked, in_force
 from dsh_support.files import StrPath, home_folder
 
 from .call import Call
 from .routes import ConfigSource, Route, Router, Routes
 
-_MAX_ATTRIBUTION_BYTES = 8192
 PROBE_STATE = "The sky is blue."
 PROBE: Questions = {"probe": {"kind": "noul", "prompt": "Does the text name a colour?"}}
 
@@ -38,7 +38,7 @@ class Core:
         self._given_home = None if home is None else home_folder(home)
         self._home = home_folder(home)
         self._router = Router(config, self._home)
-        self._ledger = LedgerWriter(self._home)
+        self._emitter = ledger_emitter(self._home)
         self._backends: dict[str, Any] = {}
         self._counts: dict[QuotaStore | None, Counts] = {}
 
@@ -89,10 +89,9 @@ class Core:
         request = Request(settings, checked, batch, body, outline, timeout_s, key, kind == "health")
         if settings.headers:
             request.header_keys = self._router.header_keys(settings)
-        ledger = self._ledger if route.config.ledger.enabled else None
         store = route.config.quota_store
         counts = (self._counts.get(store) or self._open_counts(store)) if route.limits else None
-        return Call(route, request, kind, attribution, ledger, counts)
+        return Call(route, request, kind, in_force(attribution), self._emitter, counts)
 
     def _outline(
         self, route: Route, state: State, questions: Questions
@@ -113,7 +112,7 @@ class Core:
         return self._counts.setdefault(store, RedisCounts(store, self._router.credentials))
 
     def _release(self) -> None:
-        self._ledger.close()
+        self._emitter.close()
         while self._counts:
             self._counts.popitem()[1].close()
 
@@ -158,10 +157,6 @@ def _checked_ms(timeout_ms: float) -> float:
 
 def _checked_attribution(attribution: Mapping[str, str]) -> dict[str, str]:
     try:
-        plain = {str.__str__(key): str.__str__(value) for key, value in attribution.items()}
-        if len("".join([*plain, *plain.values()]).encode()) <= _MAX_ATTRIBUTION_BYTES:
-            return plain
-    except (AttributeError, TypeError, UnicodeEncodeError):
-        pass
-    message = f"attribution must map text to text, in at most {_MAX_ATTRIBUTION_BYTES} bytes"
-    raise failure("invalid-request", "validate-request", message)
+        return checked(attribution)
+    except ValueError as error:
+        raise failure("invalid-request", "validate-request", str(error)) from None

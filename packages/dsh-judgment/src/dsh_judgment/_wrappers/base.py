@@ -20,6 +20,7 @@ from dsh_judgment_contract import (
     State,
     Status,
 )
+from dsh_support.accounts.attribution import in_force
 from dsh_support.drivers import Flow, Invoke, Step, arun, run
 
 from .flights import Event
@@ -150,7 +151,7 @@ class SyncWrapper(Wrapper[Judge]):
         attribution: Mapping[str, str] | None = None,
     ) -> Result:
         """As `Judge.ask`."""
-        ask = Arguments(state, questions, purpose, connection, timeout_ms, attribution)
+        ask = Arguments(state, questions, purpose, connection, timeout_ms, in_force(attribution))
         return run(self._answer(ask))
 
     def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
@@ -184,7 +185,7 @@ class AsyncWrapper(Wrapper[AsyncJudge]):
         attribution: Mapping[str, str] | None = None,
     ) -> Result:
         """As `AsyncJudge.ask`."""
-        ask = Arguments(state, questions, purpose, connection, timeout_ms, attribution)
+        ask = Arguments(state, questions, purpose, connection, timeout_ms, in_force(attribution))
         return await arun(self._answer(ask))
 
     async def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:

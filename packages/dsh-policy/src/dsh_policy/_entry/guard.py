@@ -20,6 +20,7 @@ from dsh_policy._streams.attempt import Attempt, adeliver, deliver
 from dsh_policy._streams.feeds import AsyncFeed, C, Feed
 from dsh_policy._streams.generators import InOneContext, InOneTask
 from dsh_policy._wire.framing import Objects
+from dsh_support.accounts.attribution import in_force
 
 
 def guard(
@@ -32,6 +33,7 @@ def guard(
     openai and anthropic SDKs carry their own. Raises `SettingsError`.
     """
     policy = _policy_for(start, options)
+    attribution = in_force(policy.attribution)
     require_sync(policy.judge)
 
     def send() -> Attempt[Feed[C]]:
@@ -44,7 +46,9 @@ def guard(
 
     def chunks() -> Generator[C, None, None]:
         settings = policy.settings()
-        call: Call[Feed[C]] = Call(policy, settings, send, shown=request)
+        call: Call[Feed[C]] = Call(
+            policy, settings, send, attribution=in_force(attribution), shown=request
+        )
         yield from deliver(call.run() if settings.retry.enabled else send())
 
     return chunks()
@@ -58,6 +62,7 @@ def aguard(
 ) -> AsyncGenerator[C, None]:
     """As `guard`, under asyncio. `start` returns a stream, or an awaitable of one."""
     policy = _policy_for(start, options)
+    attribution = in_force(policy.attribution)
 
     async def send() -> Attempt[AsyncFeed[C]]:
         started = start()
@@ -77,7 +82,9 @@ def aguard(
 
     async def chunks() -> AsyncGenerator[C, None]:
         settings = policy.settings()
-        call: Call[AsyncFeed[C]] = Call(policy, settings, send, shown=request)
+        call: Call[AsyncFeed[C]] = Call(
+            policy, settings, send, attribution=in_force(attribution), shown=request
+        )
         attempt = await (call.arun() if settings.retry.enabled else send())
         if isinstance(attempt.feed.chunks, InOneTask):
             attempt.feed.chunks.read_ahead()

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from dsh_policy._retry.policy import Options
 from dsh_policy._settings import logger
 from dsh_support import loopback
+from dsh_support.accounts.attribution import HEADER, from_header
 from dsh_support.extras import needs
 from dsh_support.http.environment import proxy_for, tls_context
 from dsh_support.live import SettingsError
@@ -74,6 +75,10 @@ class _Proxy:
             content=body,
             extensions={"timeout": _TIMEOUT},
         )
+        try:
+            from_header(request.headers.get_list(HEADER))
+        except ValueError as error:
+            return await refuse(send, 400, str(error))
         return await loopback.until_hang_up(receive, self._relay(request, send))
 
     def _url(self, scope: Scope) -> httpx2.URL | None:

@@ -12,7 +12,8 @@ from dsh_policy._settings import Settings, logger
 from dsh_policy._streams.attempt import Attempt, adeliver, deliver
 from dsh_policy._streams.feeds import AsyncFeed, Feed
 from dsh_policy._wire.framing import READABLE_ENCODINGS, framing_for
-from dsh_policy._wire.requests import Dialect, ModelRequest, dialect_of
+from dsh_policy._wire.requests import Dialect, ModelRequest, dialect_of, model_of
+from dsh_support.accounts.attribution import HEADER, from_header, in_force
 
 if TYPE_CHECKING:
     import httpx
@@ -75,6 +76,7 @@ class PolicyTransport:
 
     def handle_request(self, request: Any) -> Any:
         send = self._sender("handle_request", "close")
+        request, tags = _without_attribution(request)
         if not (dialect := dialect_of(request.method, request.url.path)):
             return send(request)
         request.read()
@@ -86,11 +88,12 @@ class PolicyTransport:
             response = _unread(send(request), request)
             return _attempt(Feed(response.stream, response.close, response), request, response)
 
-        call: Call[Any] = Call(self._policy, settings, attempt, stateful=parsed.is_stateful)
+        call = self._call(settings, attempt, request, parsed, tags)
         return _respond(request, call.run(), call, _SyncBody, "SyncByteStream")
 
     async def handle_async_request(self, request: Any) -> Any:
         send = self._sender("handle_async_request", "aclose")
+        request, tags = _without_attribution(request)
         if not (dialect := dialect_of(request.method, request.url.path)):
             return await send(request)
         await request.aread()
@@ -102,8 +105,26 @@ class PolicyTransport:
             response = _unread(await send(request), request)
             return _attempt(AsyncFeed(response.stream, response.aclose), request, response)
 
-        call: Call[Any] = Call(self._policy, settings, attempt, stateful=parsed.is_stateful)
+        call = self._call(settings, attempt, request, parsed, tags)
         return _respond(request, await call.arun(), call, _AsyncBody, "AsyncByteStream")
+
+    def _call(
+        self,
+        settings: Settings,
+        send: Callable[[], Any],
+        request: Any,
+        parsed: ModelRequest,
+        tags: dict[str, str],
+    ) -> Call[Any]:
+        attribution = {**(in_force(self._policy.attribution) or {}), **tags}
+        return Call(
+            self._policy,
+            settings,
+            send,
+            attribution=attribution or None,
+            model=model_of(request, parsed),
+            stateful=parsed.is_stateful,
+        )
 
     def _sender(self, handler: str, closer: str) -> Callable[[Any], Any]:
         if not hasattr(self._inner, closer) and not hasattr(self._inner, handler):
@@ -192,6 +213,22 @@ class _AsyncBody:
 
 def _library(request: Any) -> Any:
     return sys.modules[type(request.url).__module__.partition(".")[0]]
+
+
+def _without_attribution(request: Any) -> tuple[Any, dict[str, str]]:
+    """The header is for us, so it is taken off every request. Raises `ValueError`."""
+    if not (values := request.headers.get_list(HEADER)):
+        return request, {}
+    headers = request.headers.copy()
+    del headers[HEADER]
+    bare = _library(request).Request(
+        request.method,
+        request.url,
+        headers=headers,
+        stream=request.stream,
+        extensions=request.extensions,
+    )
+    return bare, from_header(values)
 
 
 def _unread(response: Any, request: Any) -> Any:

@@ -4,14 +4,16 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic
 
-from dsh_policy._decision import Decision, Discarded, Outcome
+from dsh_policy._decision import Decision, Discarded, Outcome, Usage
 from dsh_policy._gate import Gate, RetryGate, Ruling
 from dsh_policy._settings import Settings
 from dsh_policy._streams.attempt import Attempt, F
 from dsh_policy._streams.feeds import AsyncFeed, Feed, Gap
 from dsh_policy._wire.endings import read_exception
-from dsh_policy._wire.requests import ModelRequest, has_idempotency_key
+from dsh_policy._wire.requests import ModelRequest, has_idempotency_key, model_of
+from dsh_support.accounts.attribution import Attribution
 from dsh_support.drivers import Flow, Invoke, Pause, Step, arun, run
+from dsh_support.vendors.prices import cost_at, price_of
 
 from .judging import Consult
 from .policy import Policy
@@ -20,7 +22,8 @@ from .policy import Policy
 class Call(Generic[F]):
     """Finds the attempt to deliver. `send` must make the same request each time.
 
-    `shown` is what a judge sees in place of the request that was sent.
+    `shown` is what a judge sees in place of the request that was sent. Without `model`, the
+    first attempt's request is asked for it.
     """
 
     decision: Decision
@@ -31,12 +34,16 @@ class Call(Generic[F]):
         settings: Settings,
         send: Callable[[], Awaitable[Attempt[F]] | Attempt[F]],
         *,
+        attribution: Attribution | None,
+        model: str | None = None,
         shown: object = None,
         stateful: bool = False,
     ) -> None:
         self._policy = policy
         self._settings = settings
         self._send: Invoke[Attempt[F]] = Invoke(send)
+        self._attribution = attribution
+        self._model = model
         self._shown = shown
         self._stateful = stateful
         self._gates: list[Gate] = []
@@ -49,6 +56,7 @@ class Call(Generic[F]):
         return await arun(self._flow())
 
     def _flow(self) -> Flow[Attempt[F]]:
+        self._span = self._policy.folder.emitter.begin()
         try:
             attempt, gate, outcome = yield from self._choose()
             attempt.feed.release()
@@ -72,6 +80,7 @@ class Call(Generic[F]):
         limits = self._settings.retry
         gate = self._new_gate()
         self._open = attempt = yield from self._send
+        self._model = self._model or model_of(attempt.request)
         ruling = "stateful" if self._stateful else (yield from _hold(attempt, gate))
         while ruling == "refusal":
             yield from Invoke(attempt.feed.close)
@@ -80,7 +89,9 @@ class Call(Generic[F]):
             if len(self._gates) == 1 and (veto := (yield from self._veto(attempt, gate))):
                 return attempt, gate, veto
             yield from Pause(limits.backoff_ms / 1000)
-            self._policy.report_retry(self._settings, len(self._gates) + 1, gate.rule)
+            self._policy.folder.emitter.emit_retry(
+                len(self._gates) + 1, gate.rule, self._settings.log
+            )
             retry_gate = self._new_gate()
             try:
                 self._open = retry = yield from self._send
@@ -107,7 +118,7 @@ class Call(Generic[F]):
         if self._policy.judge is None:
             return None
         request = sent.transcript if sent and self._shown is None else lambda: self._shown
-        return (yield from Consult(self._policy.judge, request, gate.reply))
+        return (yield from Consult(self._policy.judge, request, gate.reply, self._attribution))
 
     def _new_gate(self) -> Gate:
         limits, detector = self._settings.retry, self._policy.detector
@@ -119,13 +130,20 @@ class Call(Generic[F]):
         self.decision = Decision(
             outcome=outcome,
             attempts=len(self._gates),
-            discarded=tuple(
-                Discarded(gate.rule, gate.usage) for gate in self._gates if gate is not delivered
-            ),
+            discarded=tuple(self._discarded(gate) for gate in self._gates if gate is not delivered),
             rule=delivered.rule if delivered else None,
             held_ms=0 if started is None else round((time.monotonic() - started) * 1000, 1),
+            model=self._model,
+            attribution=self._attribution,
         )
-        self._policy.report(self._settings, self.decision)
+        span, self._span = self._span, None
+        self._policy.report(self._settings, self.decision, span)
+
+    def _discarded(self, gate: Gate) -> Discarded:
+        # The tokens of a reply that broke off are only a running count, which has no price.
+        spent, is_whole = gate.spent, gate.has_marked_end
+        cost = cost_at(price_of(self._model, self._settings.prices) if is_whole else None, spent)
+        return Discarded(gate.rule, Usage(spent.input_tokens, spent.output_tokens, cost))
 
 
 class _Read(Step[object]):

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Noul, Result
 from dsh_policy._settings import logger
+from dsh_support.accounts.attribution import Attribution
 from dsh_support.drivers import Step
 
 Veto: TypeAlias = Literal["upheld", "unjudged"]
@@ -25,6 +26,7 @@ class Consult(Step[Veto | None]):
     judge: Judge | AsyncJudge
     request: Callable[[], object]
     reply: str
+    attribution: Attribution | None
 
     def run(self) -> Veto | None:
         try:
@@ -46,7 +48,8 @@ class Consult(Step[Veto | None]):
         if not (request := self.request()):
             raise _UnknownRequestError
         state = {"request": request, "reply": self.reply}
-        return self.judge.ask(state, _CLAIMS, attribution={"caller": "dsh-policy"})
+        attribution = {**(self.attribution or {}), "caller": "dsh-policy"}
+        return self.judge.ask(state, _CLAIMS, attribution=attribution)
 
 
 def _veto(result: Result) -> Veto | None:

@@ -4,18 +4,25 @@ import functools
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypedDict, Unpack
-
-import msgspec
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from dsh_judgment_contract import AsyncJudge, Judge
+from dsh_policy._accounts.events import DecisionEmitter
 from dsh_policy._decision import Decision
 from dsh_policy._detector.detector import Detector, default_detector
-from dsh_policy._settings import Settings, logger, settings_from_mapping, settings_from_text
+from dsh_policy._settings import (
+    Settings,
+    logger,
+    settings_from_mapping,
+    settings_from_text,
+    settings_variables,
+)
+from dsh_support.accounts.attribution import checked
 from dsh_support.files import StrPath, home_folder
 from dsh_support.live import LiveFile
 
-from .log import Log
+if TYPE_CHECKING:
+    from dsh_support.accounts.telemetry import Span
 
 
 class Options(TypedDict, total=False):
@@ -28,6 +35,8 @@ class Options(TypedDict, total=False):
     on_decision: Callable[[Decision], object] | None
     """Called once for each request, before its first chunk is delivered."""
     detector: Detector | None
+    attribution: Mapping[str, str] | None
+    """Whose requests these are, for your own accounts. It is never sent."""
     home: StrPath | None
     """Used in place of `$DSH_HOME`."""
 
@@ -35,13 +44,14 @@ class Options(TypedDict, total=False):
 class Folder:
     """The files in `$DSH_HOME/policy`. Each is first read when it is first needed."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.log = Log(path / "policy.log")
+    def __init__(self, home: Path) -> None:
+        self._path = home / "policy"
+        self.emitter = DecisionEmitter(home)
 
     @functools.cached_property
     def config(self) -> LiveFile[Settings]:
-        return LiveFile(self._path / "config.json", settings_from_text, logger)
+        parse = functools.partial(settings_from_text, settings_variables())
+        return LiveFile(self._path / "config.json", parse, logger)
 
     @functools.cached_property
     def text(self) -> LiveFile[str]:
@@ -65,9 +75,11 @@ class Policy:
         if unknown := options.keys() - Options.__optional_keys__:
             valid = ", ".join(Options.__annotations__)
             raise TypeError(f"unexpected keyword {min(unknown)!r}; use one of: {valid}")
-        self.folder = open_folder(home_folder(options.get("home")) / "policy")
+        self.folder = open_folder(home_folder(options.get("home")))
         self.judge = options.get("judge")
         self.detector = options.get("detector") or default_detector()
+        attribution = options.get("attribution")
+        self.attribution = None if attribution is None else checked(attribution)
         self._on_decision = options.get("on_decision")
         given = options.get("settings")
         if not isinstance(given, Settings | Mapping | None):
@@ -83,14 +95,8 @@ class Policy:
     def settings(self) -> Settings:
         return self._fixed or self.folder.config.get()
 
-    def report_retry(self, settings: Settings, attempt: int, rule: str | None) -> None:
-        logger.info("Sending attempt %d after a refusal (%s)", attempt, rule)
-        if settings.log:
-            self.folder.log.write("retry", {"attempt": attempt, "rule": rule})
-
-    def report(self, settings: Settings, decision: Decision) -> None:
-        if settings.log:
-            self.folder.log.write("decision", msgspec.to_builtins(decision))
+    def report(self, settings: Settings, decision: Decision, span: "Span | None") -> None:
+        self.folder.emitter.emit(decision, span, settings.log)
         if self._on_decision is not None:
             try:
                 self._on_decision(decision)

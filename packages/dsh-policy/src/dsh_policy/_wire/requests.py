@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 
 from dsh_policy._settings import Mode
+from dsh_support.text import brief
 
 Dialect: TypeAlias = Literal["chat", "responses", "messages", "gemini", "interactions"]
 
@@ -18,6 +19,8 @@ _PATHS: dict[Dialect, re.Pattern[str]] = {
     "gemini": re.compile(":(?:streamG|g)enerateContent$"),
     "interactions": re.compile("/interactions/?$"),
 }
+_MODEL_IN_PATH = re.compile("/(?:models|deployments)/([^/:]+)")
+_MAX_MODEL_CHARS = 200
 _TURNS: dict[Dialect, str] = {
     "chat": "messages",
     "responses": "input",
@@ -47,6 +50,15 @@ def has_idempotency_key(request: Any) -> bool:
     """Whether a server may answer a second copy of this request by replaying its first reply."""
     headers = getattr(request, "headers", {})
     return any(headers.get(name) for name in ("idempotency-key", "x-idempotency-key"))
+
+
+def model_of(request: Any, parsed: "ModelRequest | None" = None) -> str | None:
+    """The model that a request of httpx or httpx2 names, in its body or else in its path."""
+    if (parsed := parsed or ModelRequest.of(request)) is None:
+        return None
+    in_path = _MODEL_IN_PATH.search(request.url.path)
+    name = parsed.model or (in_path and in_path[1])
+    return brief(name, _MAX_MODEL_CHARS) if name else None
 
 
 class ModelRequest:
@@ -80,6 +92,12 @@ class ModelRequest:
     def _has(self, *keys: str) -> bool:
         blank = (b"null", b"false", b"[]", b'""')
         return any(b"".join(bytes(self._fields.get(k, b"null")).split()) not in blank for k in keys)
+
+    @property
+    def model(self) -> str | None:
+        with suppress(*_UNREADABLE):
+            return name if isinstance(name := self._get("model"), str) else None
+        return None
 
     @property
     def is_stateful(self) -> bool:

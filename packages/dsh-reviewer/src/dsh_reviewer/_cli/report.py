@@ -34,7 +34,11 @@ def _gaps(total: Totals) -> Iterator[str]:
 
 _REPORT = Report(
     events="reviews",
-    groupings=("day", "model", "session_id"),
+    groupings={
+        "day": lambda entry: entry.at.date(),
+        "model": lambda entry: entry.model,
+        "session": lambda entry: entry.session_id,
+    },
     tally=Totals,
     tables=[
         _results,

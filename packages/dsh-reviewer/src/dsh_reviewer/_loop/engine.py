@@ -8,7 +8,7 @@ from inspect import iscoroutinefunction
 
 import msgspec
 
-from dsh_reviewer._reviews.history import History
+from dsh_reviewer._reviews.events import ReviewEmitter
 from dsh_reviewer._reviews.results import Decision, Failure, Review, ReviewError, Usage
 from dsh_reviewer._scorers.base import Job, Scorer, ScoringError
 from dsh_reviewer._scorers.chat import ChatScorer
@@ -71,7 +71,7 @@ class Engine:
         self.pace, overrides = split_options(overrides)
         self.backlog = Backlog(self.pace)
         self.settings = live_settings(folder, overrides, host)
-        self._history = History(folder)
+        self._emitter = ReviewEmitter(folder)
         self._credentials = Credentials(folder)
         self._progress = ProgressTable()
         self._given = scorer
@@ -89,13 +89,13 @@ class Engine:
 
     def close(self) -> None:
         self.backlog.drain()
-        self._history.close()
+        self._emitter.close()
         for scorer in self._scorers():
             scorer.close()
 
     async def aclose(self) -> None:
         await self.backlog.adrain()
-        self._history.close()
+        self._emitter.close()
         for scorer in self._scorers():
             await scorer.aclose()
 
@@ -188,6 +188,29 @@ class Engine:
         failure: Exception | None = None,
     ) -> Flow[Review]:
         settings = self.settings.get()
+        span = self._emitter.begin()
+        try:
+            review, grade = yield from self._judge(
+                turn, dropped, settings, fallback, progress, acts, failure
+            )
+        except BaseException:
+            if span is not None:
+                span.abandon()
+            raise
+        self._emitter.emit(review, span, settings.history and not turn.subagent)
+        self._report(review, grade.cause, settings)
+        return review
+
+    def _judge(
+        self,
+        turn: Turn,
+        dropped: str | None,
+        settings: Settings,
+        fallback: Scorer | None,
+        progress: Progress | None,
+        acts: bool,
+        failure: Exception | None,
+    ) -> Flow[tuple[Review, _Grade]]:
         said = without_reasoning(turn.reply)
         if failure is not None:
             status = read_exception(failure).status
@@ -217,11 +240,7 @@ class Engine:
                 declines=grade.declines,
                 acts=acts,
             )
-            review = _decide(turn, draft, grade, current, settings)
-        if settings.history and not turn.subagent:
-            self._history.record(review)
-        self._report(review, grade.cause, settings)
-        return review
+            return _decide(turn, draft, grade, current, settings), grade
 
     def _report(self, review: Review, cause: Exception | None, settings: Settings) -> None:
         if review.error:

@@ -7,9 +7,8 @@ import msgspec
 
 from dsh_reviewer._reviews.results import Usage
 from dsh_reviewer._scorers.base import Completion, spent_on
-from dsh_reviewer._settings.prices import price_of
 from dsh_reviewer._turns.messages import get
-from dsh_support.vendors.prices import Price, cost_at
+from dsh_support.vendors.prices import Price, cost_at, price_of
 from dsh_support.vendors.usage import read_spent
 
 

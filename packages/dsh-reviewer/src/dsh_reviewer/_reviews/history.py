@@ -3,17 +3,15 @@
 import os
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from datetime import UTC, date, datetime
-from functools import partial
+from datetime import date, datetime
 from itertools import chain
 from pathlib import Path
 
 import msgspec
 
-from dsh_reviewer._settings.schema import log
 from dsh_support.accounts.entries import Columns, days
 from dsh_support.files import StrPath, home_folder
-from dsh_support.journal import DailyJournal, decode_rows, read_journal
+from dsh_support.journal import decode_rows, read_journal
 from dsh_support.text import encodable
 
 from .results import CapCause, Decision, Failure, Review, Usage
@@ -52,43 +50,30 @@ def history_folder(home: StrPath | None) -> Path:
     return home_folder(home) / "answer-reviewer-history"
 
 
-class History:
-    """Appends to one file for each day (UTC). A failure is logged once, and blocks nothing."""
-
-    def __init__(self, home: Path) -> None:
-        folder = history_folder(home)
-        complain = partial(log.warning, "Reviews are not being recorded in %s: %s", folder)
-        self._journal = DailyJournal(folder, complain)
-
-    def record(self, review: Review) -> None:
-        now = datetime.now(UTC)
-        entry = HistoryEntry(
-            at=now,
-            # Hosts also use UUIDs and numbers as ids, which must read back as text.
-            session_id=encodable(str(review.session_id)),
-            turn=int(review.turn),
-            message_id=None if review.message_id is None else encodable(str(review.message_id)),
-            attempt=review.attempt,
-            decision=review.decision,
-            score=review.score,
-            threshold=review.threshold,
-            reason=review.reason,
-            error=review.error,
-            shortened=review.shortened,
-            usage=review.usage,
-            capped_by=review.capped_by,
-            answer_attempt=review.answer_attempt,
-            answer_score=review.answer_score,
-            first_score=review.first_score,
-            rewrite=review.rewrite,
-            model=review.model and encodable(review.model),
-            turn_id=review.turn_id,
-            attribution=dict(review.attribution or {}),
-        )
-        self._journal.append(now.date(), msgspec.json.encode(entry) + b"\n")
-
-    def close(self) -> None:
-        self._journal.close()
+def entry_of(review: Review, at: datetime) -> HistoryEntry:
+    return HistoryEntry(
+        at=at,
+        # Hosts also use UUIDs and numbers as ids, which must read back as text.
+        session_id=encodable(str(review.session_id)),
+        turn=int(review.turn),
+        message_id=None if review.message_id is None else encodable(str(review.message_id)),
+        attempt=review.attempt,
+        decision=review.decision,
+        score=review.score,
+        threshold=review.threshold,
+        reason=review.reason,
+        error=review.error,
+        shortened=review.shortened,
+        usage=review.usage,
+        capped_by=review.capped_by,
+        answer_attempt=review.answer_attempt,
+        answer_score=review.answer_score,
+        first_score=review.first_score,
+        rewrite=review.rewrite,
+        model=review.model and encodable(review.model),
+        turn_id=review.turn_id,
+        attribution=dict(review.attribution or {}),
+    )
 
 
 def read_history(

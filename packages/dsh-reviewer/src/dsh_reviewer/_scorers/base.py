@@ -7,7 +7,6 @@ import msgspec
 
 from dsh_judgment_contract import Usage as JudgeUsage
 from dsh_reviewer._reviews.results import Failure, Usage
-from dsh_reviewer._settings.prices import price_of
 from dsh_reviewer._settings.schema import Settings
 from dsh_support.accounts.attribution import Attribution
 from dsh_support.credentials import Credentials
@@ -15,7 +14,7 @@ from dsh_support.drivers import Flow
 from dsh_support.vendors.completions import Completed
 from dsh_support.vendors.context import CUT_REMEDY, prompt_was_cut
 from dsh_support.vendors.errors import Cause, ServerError
-from dsh_support.vendors.prices import Price, cost_at
+from dsh_support.vendors.prices import Price, cost_at, price_of
 from dsh_support.vendors.usage import Spent, read_spent
 
 from .instructions import conversation, fenced

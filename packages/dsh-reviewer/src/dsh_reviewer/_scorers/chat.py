@@ -114,6 +114,7 @@ class ChatScorer(TextScorer):
         self.price = None if price is None else checked_price(price)
         self.own_model = own_model
         self._url = wire.endpoint(self._provider)
+        self._headers = wire.headers(self._provider)
         self._limit_name = wire.first_limit_name(self._provider)
         self._sender, self._async_sender = _senders(http_client)
         self._is_async = self._sender is None
@@ -153,7 +154,7 @@ class ChatScorer(TextScorer):
             job.begin_call(),
             key,
             "x-api-key" if is_anthropic else "authorization",
-            {"anthropic-version": "2023-06-01"} if is_anthropic else {},
+            self._headers,
         )
         try:
             reply = yield from _Send(post, self._sender, self._async_sender)

@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from dsh_reviewer._settings.providers import Provider
+from dsh_support.accounts.attribution import HEADER
+from dsh_support.credentials import is_loopback
 from dsh_support.vendors.urls import with_path
 
 _PATHS = {"openai": "/chat/completions", "anthropic": "/messages"}
@@ -28,6 +30,14 @@ _BOUNDED_SCHEMA = _SCHEMA | {
 
 def endpoint(provider: Provider) -> str:
     return with_path(provider.base_url, _PATHS[provider.protocol])
+
+
+def headers(provider: Provider) -> dict[str, str]:
+    sent = {"anthropic-version": "2023-06-01"} if provider.protocol == "anthropic" else {}
+    # The policy's proxy listens only there. Any other server learns nothing of the user's.
+    if is_loopback(urlsplit(provider.base_url).hostname or ""):
+        sent[HEADER] = "caller=dsh-reviewer"
+    return sent
 
 
 def first_limit_name(provider: Provider) -> str:

@@ -1,7 +1,6 @@
-"""Prices as users write them, and which of them is a model's."""
+"""Prices as users write them."""
 
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from typing import TypeAlias
 
 import msgspec
@@ -19,23 +18,15 @@ def checked_price(given: object, name: str = "price") -> Price:
     try:
         if isinstance(document, dict) and (complaints := unknown_keys(document, Price)):
             raise SettingsError(f"{name}: {complaints[0]}")
-        price = msgspec.convert(document, Price, strict=False)
+        return msgspec.convert(document, Price, strict=False)
     except msgspec.ValidationError as error:
         raise SettingsError(f"{name}: {error}") from None
-    return price
 
 
 def checked_prices(table: object) -> dict[str, Price]:
     if not isinstance(table, Mapping):
         raise SettingsError("prices must map each model's name to its price")
     return {str(model): checked_price(each, f"prices.{model}") for model, each in table.items()}
-
-
-def price_of(model: str | None, prices: Mapping[str, Price]) -> Price | None:
-    """By the whole name, else by the first glob that matches it."""
-    if model is not None and model in prices:
-        return prices[model]
-    return next((each for glob, each in prices.items() if fnmatchcase(model or "", glob)), None)
 
 
 def _camel(value: object) -> object:

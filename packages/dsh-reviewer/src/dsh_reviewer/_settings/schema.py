@@ -13,6 +13,7 @@ import msgspec
 
 from dsh_support.live import LiveFile, SettingsError
 from dsh_support.spelling import suggestion, unknown_keys
+from dsh_support.variables import SWITCH_WORDS, beneath, read_variables, variable_for
 from dsh_support.vendors.prices import Price
 
 from .prices import GivenPrice, checked_prices
@@ -32,10 +33,6 @@ PAIR = ("reviewProvider", "reviewModel")
 _CLAMPED = ("maxChallenges", "maxReviewTokens", "timeoutMs")
 _FORGIVEN = ("enabled", "threshold", *_CLAMPED)
 _SWITCHES = ("enabled", "toolEvidence", "history", "structured", "allowInsecureHttp")
-_SWITCH_WORDS = {
-    **dict.fromkeys(("true", "yes", "on", "1"), True),
-    **dict.fromkeys(("false", "no", "off", "0"), False),
-}
 _WORDS = ("keep", "onError", "protocol")
 _NUMBER = re.compile(r"\s*([+-]?[0-9]{1,18}(?:\.[0-9]+)?)\s*")
 
@@ -100,6 +97,13 @@ _EXPECTED = {
     **dict.fromkeys(PAIR, "text"),
     **dict.fromkeys(("enabled", "toolEvidence", "history"), "true or false"),
     **{key: f"a whole number from {low} to {high}" for key, (low, high) in RANGES.items()},
+}
+_VARIABLES: dict[str, type] = {
+    **dict.fromkeys(("provider", "model", "baseUrl", "protocol", "credentialRef"), str),
+    **dict.fromkeys(("keep", "onError", "rubric"), str),
+    **dict.fromkeys(_SWITCHES, bool),
+    **dict.fromkeys(RANGES, int),
+    "prices": dict,
 }
 
 
@@ -205,7 +209,7 @@ def is_users_provider(name: str, settings: Settings) -> bool:
 def _as_meant(key: str, value: object) -> object:
     """A number, a switch or a word as people and templates write it: quoted, or in capitals."""
     if key in _SWITCHES and isinstance(value, str | int):
-        return _SWITCH_WORDS.get(str(value).strip().lower(), value)
+        return SWITCH_WORDS.get(str(value).strip().lower(), value)
     if not isinstance(value, str):
         return value
     if key in RANGES and (number := _NUMBER.fullmatch(unicodedata.normalize("NFKC", value))):
@@ -245,6 +249,29 @@ def _providers(table: object) -> dict[str, Provider]:
     return providers
 
 
+def _from_variables() -> dict[str, Any]:
+    """What the `DSH_REVIEWER_` variables set, spelled like the file. Raises `SettingsError`."""
+    given = read_variables(log, _VARIABLES)
+    entry = {key: given.pop(key) for key in Provider.__struct_encode_fields__ if key in given}
+    provider = given.pop("provider", "environment" if entry else None)
+    model = given.pop("model", None)
+    if (provider is None) != (model is None):
+        raise SettingsError(
+            "set DSH_REVIEWER_MODEL together with DSH_REVIEWER_PROVIDER or DSH_REVIEWER_BASE_URL"
+        )
+    for key, value in given.items():
+        checked(key, _as_meant(key, value), variable_for(log, key))
+    if provider is not None:
+        given |= {"reviewProvider": provider, "reviewModel": model}
+    if entry:
+        given["providers"] = {provider: entry}
+        try:
+            _providers(given["providers"])
+        except ValueError as error:
+            raise SettingsError(f"the DSH_REVIEWER_ variables: {error}") from None
+    return given
+
+
 def live_settings(
     home: Path, overrides: Overrides, host: HostSettings | None = None
 ) -> LiveFile[Settings]:
@@ -260,8 +287,11 @@ def live_settings(
     chosen = os.environ.get("REVIEWER_CONFIG_PATH")
     path = Path(chosen).expanduser().absolute() if chosen else home / "answer-reviewer.json"
 
+    variables = _from_variables()
+
     def parse(text: str | None) -> Settings:
-        settings, warnings = resolve({**(host.defaults if host else {}), **parse_document(text)})
+        written = beneath(parse_document(text), variables)
+        settings, warnings = resolve({**(host.defaults if host else {}), **written})
         for warning in warnings:
             log.warning("%s: %s", path, warning)
         return msgspec.structs.replace(settings, **fixed)

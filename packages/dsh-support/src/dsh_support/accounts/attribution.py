@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from typing import TypeAlias
+from urllib.parse import parse_qsl
 
 Attribution: TypeAlias = Mapping[str, str]
 
@@ -23,6 +24,18 @@ def checked(attribution: Attribution) -> dict[str, str]:
     except (AttributeError, TypeError, UnicodeEncodeError):
         pass
     raise ValueError(f"attribution must map text to text, in at most {_MAX_BYTES} bytes")
+
+
+def from_header(values: list[str]) -> dict[str, str]:
+    """Raises `ValueError`."""
+    query = "&".join(filter(None, values))
+    try:
+        return checked(dict(parse_qsl(query, True, strict_parsing=True, errors="strict")))
+    except ValueError:
+        raise ValueError(
+            f"{HEADER} must be spelled as a URL's query, such as customer=acme&team=a%26b, in at "
+            f"most {_MAX_BYTES} bytes of UTF-8"
+        ) from None
 
 
 def in_force(given: Attribution | None = None) -> Attribution | None:

@@ -9,6 +9,9 @@ import msgspec
 
 from dsh_support.journal import daily_files
 
+ATTRIBUTION = "attribution."
+"""Begins the column for each key of an entry's attribution."""
+
 
 class Columns(msgspec.Struct, frozen=True):
     """A record that is also a flat mapping, which pandas, Polars and `csv` take as a row.
@@ -69,9 +72,12 @@ def flattened(record: msgspec.Struct) -> dict[str, Any]:
 
 def days(folder: Path, since: date | None, until: date | None) -> list[Path]:
     """The files of the UTC days from `since` to `until`, both included, oldest first."""
-    first, last = _day(since or date.min), _day(until or date.max)
-    return [path for path in daily_files(folder) if first <= path.stem <= last]
+    return [path for path in daily_files(folder) if is_within(path.stem, since, until)]
 
 
-def _day(day: date) -> str:
-    return (day.astimezone(UTC).date() if isinstance(day, datetime) else day).isoformat()
+def is_within(day: date | str, since: date | None, until: date | None) -> bool:
+    return _spelled(since or date.min) <= _spelled(day) <= _spelled(until or date.max)
+
+
+def _spelled(day: date | str) -> str:
+    return str(day.astimezone(UTC).date() if isinstance(day, datetime) else day)

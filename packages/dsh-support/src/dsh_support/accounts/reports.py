@@ -10,7 +10,8 @@ import msgspec
 
 from dsh_support.terminal import print_json, print_table
 
-from .totals import ATTRIBUTION, Spending, T, total_by
+from .entries import ATTRIBUTION
+from .totals import Spending, T, total_by
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -18,8 +19,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Report(msgspec.Struct, Generic[T], frozen=True, kw_only=True):
     events: str
     """What is counted, in the plural."""
-    groupings: Sequence[str]
-    """The fields that `--by` takes beside `attribution.KEY`. The first is the default."""
+    groupings: Mapping[str, Callable[[Any], object]]
+    """What `--by` takes beside `attribution.KEY`, with an entry's value. The first is default."""
     tally: Callable[[], T]
     tables: Sequence[Callable[[T], Mapping[str, object]]]
     """Each gives a group's cells under their headings."""
@@ -28,7 +29,7 @@ class Report(msgspec.Struct, Generic[T], frozen=True, kw_only=True):
 
     def options(self, command: F) -> F:
         """Adds `by`, which is None unless given, `since`, `until` and `as_json`."""
-        by = f"Group by {self._choices()}. [default: {self.groupings[0]}]"
+        by = f"Group by {self._choices()}. [default: {next(iter(self.groupings))}]"
         for option in (
             click.option("--json", "as_json", is_flag=True, help="Print JSON."),
             _day_option("--until", "The last UTC day to read."),
@@ -39,8 +40,9 @@ class Report(msgspec.Struct, Generic[T], frozen=True, kw_only=True):
         return command
 
     def print(self, entries: Iterable[Any], by: str | None, as_json: bool, folder: Path) -> None:
-        by = by or self.groupings[0]
-        groups, total = total_by(entries, by, self.tally), self.tally()
+        by = by or next(iter(self.groupings))
+        name_of = self.groupings.get(by) or _value_of(by.removeprefix(ATTRIBUTION))
+        groups, total = total_by(entries, name_of, self.tally), self.tally()
         for group in groups.values():
             total.merge(group)
         if as_json:
@@ -63,6 +65,10 @@ class Report(msgspec.Struct, Generic[T], frozen=True, kw_only=True):
         if by is None or by in self.groupings or (by.startswith(ATTRIBUTION) and by != ATTRIBUTION):
             return by
         raise click.BadParameter(f"{by!r} is not one of {self._choices()}")
+
+
+def _value_of(key: str) -> Callable[[Any], object]:
+    return lambda entry: attribution.get(key) if (attribution := entry.attribution) else None
 
 
 def _day_option(name: str, help: str) -> Callable[[F], F]:

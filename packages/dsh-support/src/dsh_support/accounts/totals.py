@@ -3,13 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from math import ceil
-from operator import attrgetter
 from typing import Any, Generic, Self, TypeVar
 
 E = TypeVar("E")
 T = TypeVar("T", bound="Tally[Any]")
-
-ATTRIBUTION = "attribution."
 
 
 class Sums:
@@ -94,20 +91,12 @@ class Durations(Sums):
         return {f"p{percent}": self.percentile(percent) for percent in (50, 95, 99)}
 
 
-def total_by(entries: Iterable[E], by: str, tally: Callable[[], T]) -> dict[str | None, T]:
-    """`by` is `day`, `attribution.KEY`, or a field of the entries. Groups are in order of name."""
-    name_of = _namer(by)
+def total_by(
+    entries: Iterable[E], name_of: Callable[[E], object], tally: Callable[[], T]
+) -> dict[str | None, T]:
+    """The groups, in order of name."""
     groups: defaultdict[object, T] = defaultdict(tally)
     for entry in entries:
         groups[name_of(entry)].add(entry)
     named = {None if name is None else str(name): group for name, group in groups.items()}
     return dict(sorted(named.items(), key=lambda group: group[0] or ""))
-
-
-def _namer(by: str) -> Callable[[Any], object]:
-    if by == "day":
-        return lambda entry: entry.at.date()
-    if by.startswith(ATTRIBUTION):
-        key = by.removeprefix(ATTRIBUTION)
-        return lambda entry: entry.attribution.get(key) if entry.attribution else None
-    return attrgetter(by)

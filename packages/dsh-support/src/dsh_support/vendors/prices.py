@@ -1,5 +1,7 @@
 """What tokens cost at a known price."""
 
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from typing import Annotated, TypeAlias
 
 from msgspec import Meta, Struct
@@ -49,3 +51,10 @@ def cost_at(price: Price | None, spent: Spent) -> float | None:
         micro_usd += spent.cache_write_tokens * rates.cache_write_per_million_usd
         tokens_in -= spent.cache_write_tokens
     return (micro_usd + tokens_in * rates.input_per_million_usd) / 1e6
+
+
+def price_of(model: str | None, prices: Mapping[str, Price]) -> Price | None:
+    """By the whole name, else by the first glob that matches it."""
+    if model is not None and model in prices:
+        return prices[model]
+    return next((each for glob, each in prices.items() if fnmatchcase(model or "", glob)), None)

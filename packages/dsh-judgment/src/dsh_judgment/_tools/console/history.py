@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from dsh_judgment._accounts.ledger.reader import Entry, read_ledger
+from dsh_judgment._accounts.ledger.reader import Entry, read_entries
 from dsh_judgment._accounts.ledger.totals import Totals
 from dsh_judgment._accounts.ledger.writer import ledger_folder
 
@@ -23,7 +23,7 @@ class _Day:
         self.recent: defaultdict[tuple[str, bool], deque[Entry]] = defaultdict(
             lambda: deque(maxlen=_RECENT_CALLS)
         )
-        for entry in read_ledger(home, day, day):
+        for entry in read_entries(home, day, day):
             self.totals[entry.row.connection, entry.began.hour].add(entry)
             # Unsettled calls are read last, however old, and must not crowd out the newest.
             self.recent[entry.row.connection, entry.settled is None].append(entry)

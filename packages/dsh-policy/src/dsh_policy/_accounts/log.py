@@ -13,6 +13,10 @@ from dsh_support.journal import Journal
 _ROTATE_AT_BYTES = 120 * 2**10
 
 
+def log_path(home: Path) -> Path:
+    return home / "policy" / "policy.log"
+
+
 class Log:
     def __init__(self, path: Path) -> None:
         self._journal = Journal(path)
