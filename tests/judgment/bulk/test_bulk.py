@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from dsh_judgment import JudgmentError, aask_many, ask_many, noul
-from dsh_judgment._bulk import run
+from dsh_judgment._bulk import rows
 from dsh_judgment._bulk.pace import Pace
 from dsh_judgment.testing import AsyncFakeJudge, Fails, FakeJudge, RawReply, Slow
 from tests.judgment.wrapping import kit_fixture  # noqa: F401
@@ -53,7 +53,7 @@ def collect(kit):
 
 @pytest.fixture
 def brisk(monkeypatch):
-    monkeypatch.setattr(run, "_FIRST_PAUSE_S", 0.001)
+    monkeypatch.setattr(rows, "FIRST_PAUSE_S", 0.001)
 
 
 def texts(count):
@@ -127,7 +127,7 @@ def test_concurrency_grows_to_its_bound_and_no_further():
     assert 8 < max(seen) <= 20
 
 
-@pytest.mark.parametrize("code", ["unauthorized", "payment-required", "quota-exceeded"])
+@pytest.mark.parametrize("code", ["payment-required", "quota-exceeded"])
 def test_a_failure_for_all_stops_the_run_and_loses_nothing_paid_for(kit, collect, code):
     fake = kit.fake(
         lambda ask: Slow(Fails(code), delay_ms=100) if ask.state == "2" else Slow(echo, delay_ms=60)
@@ -140,19 +140,85 @@ def test_a_failure_for_all_stops_the_run_and_loses_nothing_paid_for(kit, collect
     assert numbers(outcomes) == [0, 1, code, *range(3, len(fake.asks))]
 
 
-def test_a_bad_key_costs_a_handful_of_requests(kit, collect):
-    fake = kit.fake(Fails("unauthorized"))
-    with pytest.raises(JudgmentError):
-        collect(fake, texts(5000))
-    assert len(fake.asks) <= 8
+FAULTS = {
+    "unauthorized": Fails("unauthorized"),
+    "unavailable": Fails("unavailable"),
+    "invalid-request": Fails("invalid-request"),
+    "invalid-response": RawReply({"model": "fake", "usage": {"input_tokens": 9}}),
+}
 
 
 @pytest.mark.usefixtures("brisk")
-def test_an_outage_stops_the_run(kit, collect):
-    outcomes = []
-    with pytest.raises(JudgmentError, match="unavailable"):
-        collect(kit.fake(Fails("unavailable")), texts(5000), outcomes)
-    assert 32 <= len(outcomes) < 50
+@pytest.mark.parametrize("code", FAULTS)
+@pytest.mark.parametrize("healthy", [0, 300])
+def test_a_fault_of_the_run_stops_it_soon_and_is_no_rows_outcome(kit, collect, code, healthy):
+    sent, outcomes = itertools.count(), []
+    fake = kit.fake(lambda _: echo if next(sent) < healthy else FAULTS[code])
+    with pytest.raises(JudgmentError) as raised:
+        collect(fake, texts(5000), outcomes, concurrency=16)
+    assert raised.value.code == code
+    assert len(fake.asks) - healthy <= 50
+    assert sum(not isinstance(each, JudgmentError) for each in outcomes) == healthy
+    assert not outcomes or not isinstance(outcomes[-1], JudgmentError)
+
+
+@pytest.mark.usefixtures("brisk")
+def test_an_outage_under_full_load_wastes_little_more_than_what_was_in_flight(kit, collect):
+    sent = itertools.count()
+    fake = kit.fake(lambda _: Slow(echo if next(sent) < 600 else Fails("timeout"), delay_ms=40))
+    with pytest.raises(JudgmentError, match="timeout"):
+        collect(fake, texts(5000))
+    assert len(fake.asks) - 600 <= 128 + 32
+
+
+@pytest.mark.usefixtures("brisk")
+@pytest.mark.parametrize("code", FAULTS)
+@pytest.mark.parametrize("concurrency", [1, 128])
+@pytest.mark.parametrize(
+    "bad", [range(1), range(100), range(120, 220), range(0, 300, 3), range(299, 300)], ids=str
+)
+def test_a_rows_own_fault_costs_that_row_wherever_it_stands(kit, collect, code, concurrency, bad):
+    fake = kit.fake(lambda ask: FAULTS[code] if int(ask.state) in bad else echo)
+    outcomes = collect(fake, texts(300), concurrency=concurrency)
+    assert numbers(outcomes) == [code if number in bad else number for number in range(300)]
+    asked = Counter(int(ask.state) for ask in fake.asks if ask.state.isdigit())
+    most = {"unavailable": 5, "invalid-response": 1}.get(code, 2)
+    assert all(times <= (most if number in bad else 1) for number, times in asked.items())
+
+
+@pytest.mark.usefixtures("brisk")
+@pytest.mark.parametrize("code", FAULTS)
+def test_a_control_shows_that_a_last_block_of_bad_rows_is_no_outage(kit, collect, code):
+    bad = set(map(str, range(50, 150)))
+    fake = kit.fake(lambda ask: FAULTS[code] if ask.state in bad else {"q": 0.0})
+    assert numbers(collect(fake, texts(150))) == [0] * 50 + [code] * 100
+
+
+@pytest.mark.parametrize("concurrency", [1, 128])
+def test_rows_that_met_a_short_outage_are_answered_after_it(kit, collect, concurrency):
+    sent = itertools.count()
+    fake = kit.fake(lambda _: Fails("invalid-request") if 50 <= next(sent) < 70 else echo)
+    assert numbers(collect(fake, texts(400), concurrency=concurrency)) == list(range(400))
+
+
+def test_a_few_states_that_all_fail_get_their_errors_unless_the_key_is_blamed(kit, collect):
+    assert numbers(collect(kit.fake(Fails("too-large")), texts(5))) == ["too-large"] * 5
+    with pytest.raises(JudgmentError, match="unauthorized"):
+        collect(kit.fake(Fails("unauthorized")), texts(5))
+
+
+@pytest.mark.parametrize(
+    "attribution",
+    [lambda: lambda state: {"customer": state}, lambda: ({"customer": text} for text in texts(9))],
+)
+def test_each_state_may_have_its_own_attribution(kit, collect, attribution):
+    fake = kit.fake(echo)
+    collect(fake, texts(9), attribution=attribution())
+    assert sorted(ask.state for ask in fake.asks if ask.attribution == {"customer": ask.state}) == [
+        *texts(9)
+    ]
+    with pytest.raises(ValueError, match="fewer"):
+        collect(fake, texts(9), attribution=[None])
 
 
 def test_a_fault_in_the_input_is_raised_after_the_rows_before_it(kit, collect):
@@ -219,6 +285,13 @@ def test_slots_shrink_when_the_server_queues_or_times_out():
     assert pace.slots == 8
 
 
+def test_a_steady_pace_keeps_its_slots_however_slow_the_answers():
+    pace, result = Pace(128, steady=True), FakeJudge(echo).ask("1", QUESTIONS)
+    for took_s in [0.1] + [9] * 50:
+        pace.note(result, 10, took_s)
+    assert pace.slots == 128
+
+
 def test_mistakes_are_raised_before_anything_is_read():
     with pytest.raises(JudgmentError, match="iterable of states"):
         ask_many(FakeJudge(), "one state", QUESTIONS)
@@ -267,6 +340,17 @@ async def test_a_source_that_waits_holds_up_no_outcome_and_no_retry():
         assert numbers([await asyncio.wait_for(anext(outcomes), 20)]) == [number]
     await outcomes.aclose()
     assert asyncio.all_tasks() == before
+
+
+@pytest.mark.anyio
+async def test_a_failure_is_not_held_for_a_witness_that_may_never_come():
+    async def states():
+        yield "1"
+        await asyncio.Event().wait()
+
+    outcomes = aask_many(AsyncFakeJudge(Fails("invalid-request")), states(), QUESTIONS)
+    assert numbers([await asyncio.wait_for(anext(outcomes), 20)]) == ["invalid-request"]
+    await outcomes.aclose()
 
 
 @pytest.mark.anyio

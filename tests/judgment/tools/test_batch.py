@@ -1,10 +1,10 @@
 import csv
 import json
+import shutil
 import signal
 import subprocess
 import sys
 import threading
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -12,55 +12,23 @@ import pytest
 from click.testing import CliRunner
 
 from dsh_judgment._cli import main
-from tests.judgment.samples import answer_well, reply, settings
+from tests.judgment.samples import URL, answer_well, reply, settings
+from tests.judgment.tools.batching import (
+    QUESTIONS,
+    batch,
+    configure,
+    output,
+    server_fixture,  # noqa: F401
+    start,
+    states,
+    table,
+    wait_for,
+    write_rows,
+)
 from tests.manual import blocks
 
-QUESTIONS = {
-    "urgent": {"kind": "noul", "prompt": "Today?"},
-    "team": {"kind": "choice", "prompt": "Who?", "options": {"facilities": None, "it": None}},
-    "mood": {"kind": "score", "prompt": "How cross?", "levels": ["calm", "vexed", "livid"]},
-}
 CLEAN = 'id,text\n1,"Jam, again; twice"\n2,"Two\nlines, ""quoted"""\n3,Café 打印机\n'
 SEMICOLONS = 'id;text\n1;"Jam, again; twice"\n2;"Two\nlines, ""quoted"""\n3;Café 打印机\n'
-
-
-def command(source="in.jsonl", output="out.jsonl"):
-    return ["batch", source, "--questions=q.json", f"--output={output}", "--config=judge.json"]
-
-
-def batch(*options, stdin=None, **files):
-    return CliRunner().invoke(main, [*command(**files), *options], stdin, catch_exceptions=False)
-
-
-def write_rows(rows):
-    Path("in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-
-
-def output(name="out.jsonl"):
-    return [json.loads(line) for line in Path(name).read_bytes().splitlines()]
-
-
-def table(name="out.csv"):
-    with Path(name).open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def states(server):
-    return [json.loads(body)["state"] for *_, body in server.requests]
-
-
-def configure(server, **fields):
-    fields["price"] = {"inputPerMillionUsd": 1}
-    Path("judge.json").write_text(json.dumps(settings(server.url, **fields)))
-
-
-@pytest.fixture
-def server(serve):
-    server = serve(answer_well)
-    configure(server)
-    Path("q.json").write_text(json.dumps(QUESTIONS))
-    write_rows(["a", "b", "c"])
-    return server
 
 
 def test_each_row_gives_one_row_with_answers_or_an_error(server):
@@ -113,9 +81,6 @@ def test_an_export_gives_the_clean_files_result(server, export):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("in.csv", f"Tickets\n{CLEAN}".encode(), "title"),
-        ("in.csv", f"Tickets,\n{CLEAN}".encode(), "title"),
-        ("in.csv", f"Tickets\n{SEMICOLONS}".encode(), "title"),
         ("in.csv", b"id,text\n1,jam\n2,jam, again\n", "line 3"),
         ("in.csv", b'id,text\n1,"jam\n2,jam\n', "line 2: is not valid CSV"),
         ("in.csv", "id,text\n1,café\n".encode("cp1252"), "line 2: is not UTF-8"),
@@ -123,8 +88,6 @@ def test_an_export_gives_the_clean_files_result(server, export):
         ("in.csv", b"id,text\n", "no rows"),
         ("in.csv", b"id,texts\n1,jam\n", "did you mean 'texts'"),
         ("in.jsonl", b'{"text": "a"}\n{"text": \n', "line 2"),
-        ("in.json", b'[{"text": "a"}, {"text": "b"}]', "one JSON array"),
-        ("in.txt", b'[{"text": "a"}, {"text": "b"}]', "one JSON array"),
         ("in.txt", b"id,text\n1,jam\n", "give --delimiter"),
         ("in.jsonl", b'"jam"\n', "leave out --column"),
         ("in.xlsx", b"PK", "export it as CSV"),
@@ -167,6 +130,7 @@ def test_a_table_has_a_column_for_each_number_and_no_formula(server):
         "answers.team.optionId": "it",
         "answers.team.probabilities.facilities": "0.2",
         "answers.mood.value": "1.1",
+        "answers.mood.level": "vexed",
         "answers.mood.probabilities.2": "0.3",
         "error.code": "",
         "usage.costUsd": "0.0004",
@@ -194,15 +158,111 @@ def test_rows_that_failed_are_asked_again_once_the_address_is_put_right(server, 
     assert sorted(states(server)) == ["a", "c"]
 
 
-def test_answers_behind_an_open_first_row_are_not_dropped_for_a_changed_input(server):
-    def refuse_the_first(exchange):
-        wait_for(lambda: len(server.requests) >= 3)
-        exchange.reply(*(({}, 401) if exchange.json["state"] == "a" else (reply(), 200)))
+def test_only_new_and_changed_rows_are_paid_for(server):
+    batch()
+    write_rows(["new", "c", "B", "a", "c"])
+    assert batch().exit_code == 0
+    assert sorted(states(server)[3:]) == ["B", "new"]
+    assert [(row["row"], row["input"]) for row in output()] == list(
+        enumerate(["new", "c", "B", "a", "c"], 1)
+    )
 
-    server.handler = refuse_the_first
-    assert (batch().exit_code, output()) == (1, [])
-    write_rows(["z", "b", "c"])
-    assert "the input changed" in batch().stderr
+
+def test_rows_with_one_state_share_a_request_and_are_billed_once(server):
+    write_rows([{"id": number, "text": "jam"} for number in range(300)])
+    assert batch("--column=text").exit_code == 0
+    assert states(server) == ["jam"]
+    assert [row["input"]["id"] for row in output() if "answers" in row] == list(range(300))
+    assert [row["usage"]["costUsd"] for row in output()] == [0.0004] + [None] * 299
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda _: Path("q.json").write_text(json.dumps(QUESTIONS).replace("Today", "Now")),
+        lambda server: configure(server, model="jev-latest"),
+    ],
+)
+def test_other_questions_or_another_model_reuse_no_answer(server, change):
+    batch()
+    change(server)
+    Path("out.jsonl").unlink()
+    assert (batch().exit_code, len(server.requests)) == (0, 6)
+
+
+def test_answers_of_a_model_that_is_set_during_a_run_are_not_kept(server):
+    def switch(exchange):
+        configure(server, model="jev-latest")
+        answer_well(exchange)
+
+    server.handler = switch
+    ran = batch("--concurrency=1")
+    assert (ran.exit_code, output(), len(server.requests)) == (1, [], 1)
+    assert "model changed" in ran.stderr
+
+
+def test_several_columns_are_an_object_and_are_named_before_they_leave(server, home):
+    Path("in.csv").write_text("Tickets\nsubject,body,customer\nJam,Again,acme\nLift,Stuck,\n")
+    ran = batch("--column=subject", "--column=body", "--attribute=customer", source="in.csv")
+    assert ran.stderr.startswith("Sending the columns 'subject', 'body' of in.csv.")
+    assert {"subject": "Jam", "body": "Again"} in states(server)
+    ledger = [
+        json.loads(line) for path in home.rglob("*.jsonl") for line in path.read_text().splitlines()
+    ]
+    assert [row["attribution"] for row in ledger if row.get("attribution")] == [
+        {"customer": "acme"}
+    ]
+    assert "--column changed" in batch("--column=body", source="in.csv").stderr
+
+
+def test_a_dry_run_counts_what_is_left_and_touches_nothing(server):
+    assert "Requests still to send: 3" in batch("--dry-run").stdout
+    assert not list(Path().glob("out*"))
+    batch()
+    write_rows([7, "z" * 4000, "a", "z" * 4000])
+    before = {path: path.read_bytes() for path in Path().glob("out*")}
+    told = json.loads(batch("--dry-run", "--retry-failed", "--json").stdout)
+    assert (told["rows"], told["requests"], told["firstState"]) == (4, 1, "z" * 4000)
+    assert told["estimatedCostUsd"] == pytest.approx(0.001, rel=0.1)
+    Path("judge.json").write_text(json.dumps(settings(server.url)))
+    assert "Cost: unknown" in batch("--dry-run").stdout
+    assert {path: path.read_bytes() for path in Path().glob("out*")} == before
+    assert len(server.requests) == 3
+
+
+def test_half_an_emoji_costs_one_row_and_numbers_come_back_as_written(server):
+    lines = ['{"text":"a","sum":12345678901234567.89,"n":[1.10,-1e5]}', r'{"text":"b\ud83d"}']
+    Path("in.jsonl").write_text("\n".join(lines))
+    assert batch("--column=text").exit_code == 0
+    assert lines[0] in Path("out.jsonl").read_text(encoding="utf-8")
+    assert output()[1]["error"]["code"] == "invalid-request"
+    batch("--column=text", output="out.csv")
+    assert ',12345678901234567.89,"[1.10,-1e5]",' in Path("out.csv").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("rows", [["a", "b", "c", "new"], ["new", "c", "b", "a"]])
+@pytest.mark.parametrize("same_url", [True, False])
+def test_a_progress_file_of_the_first_release_resumes(server, respx_mock, rows, same_url):
+    """It holds answers to a and c, and an invalid reply to b, all from `URL`."""
+    for path in (Path(__file__).parent / "released").iterdir():
+        shutil.copy(path, path.name)
+    route = respx_mock.post(URL if same_url else f"{URL}/moved").respond(json=reply())
+    Path("judge.json").write_text(json.dumps(settings(URL if same_url else f"{URL}/moved")))
+    write_rows(rows)
+    assert batch().exit_code == batch().exit_code == 0
+    asked = {json.loads(call.request.content)["state"] for call in route.calls}
+    assert asked == ({"new"} if same_url else {"new", "b"} if rows[0] == "a" else set(rows))
+    assert route.call_count == len(asked)
+    assert [row["input"] for row in output() if "error" in row] == ["b"] * same_url
+
+
+def test_the_first_releases_answers_are_not_reused_for_other_questions(server):
+    for path in (Path(__file__).parent / "released").iterdir():
+        shutil.copy(path, path.name)
+    Path("q.json").write_text(json.dumps(QUESTIONS).replace("Today", "Now"))
+    assert "the questions changed" in batch().stderr
+    Path("out.jsonl").unlink()
+    assert (batch().exit_code, len(server.requests)) == (0, 3)
 
 
 def test_a_finished_job_is_not_paid_for_again_even_without_its_output(server):
@@ -217,7 +277,6 @@ def test_a_finished_job_is_not_paid_for_again_even_without_its_output(server):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda _: write_rows(["a", "B", "c"]), "the input changed"),
         (
             lambda _: Path("q.json").write_text(json.dumps(QUESTIONS).replace("Today", "Now")),
             "the questions changed",
@@ -246,27 +305,13 @@ def test_deleting_the_output_starts_a_changed_job_afresh(server):
     assert ([row["input"] for row in output()], states(server)[3:]) == (["z"], ["z"])
 
 
-def test_a_second_run_asks_again_after_an_outage_but_not_after_an_invalid_reply(server):
-    replies = {"a": ({}, 503), "b": (reply(urgent={"noul": 7}), 200), "c": (reply(), 200)}
-    server.handler = lambda exchange: exchange.reply(*replies[exchange.json["state"]])
-    batch("--attempts=1")
-    before = Path("out.jsonl").read_bytes()
-    replies["a"] = ({}, 401)
-    assert batch().exit_code == 1
-    assert Path("out.jsonl").read_bytes() == before
-    server.handler = answer_well
-    assert batch().exit_code == 0
-    assert ["answers" in row for row in output()] == [True, False, True]
-    assert states(server)[3:] == ["a", "a"]
-
-
 def test_a_bad_key_stops_the_run_and_marks_no_row(server):
     write_rows(map(str, range(500)))
     server.handler = lambda exchange: exchange.reply({}, 401)
     ran = batch()
     assert (ran.exit_code, output()) == (1, [])
     assert "unauthorized" in ran.stderr
-    assert len(server.requests) <= 8
+    assert len(server.requests) <= 50
 
 
 def test_a_spent_quota_stops_the_run_which_then_resumes(server):
@@ -289,29 +334,24 @@ def test_an_unusable_output_is_refused(server, output, cause):
     assert cause in ran.stderr
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def start(*options, **streams):
-    return subprocess.Popen([sys.executable, "-m", "dsh_judgment", *command(), *options], **streams)
-
-
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 def test_after_kill_9_every_row_appears_once_and_no_finished_row_is_paid_again(server):
     write_rows(map(str, range(200)))
     stuck = {"5", "50", "90", "120"}
     server.handler = lambda e: e.pause(60) if e.json["state"] in stuck else answer_well(e)
     with start("--concurrency=4", "--timeout-ms=99000") as process:
-        wait_for(lambda: stuck <= set(states(server)))
+        wait_for(lambda: stuck <= set(states(server)) and Path("out.jsonl").read_bytes())
+        assert "another run" in batch("--dry-run").stderr
         assert "another run" in batch().stderr
         process.kill()
-    with Path("out.jsonl").open("a") as file:
-        file.write('{"row": 6, "inp')
     server.handler = answer_well
+    written = Path("out.jsonl").read_bytes()
+    for edited in (written.replace(b"0.25", b"0.75", 1), written + b"my note"):
+        if edited != written:
+            Path("out.jsonl").write_bytes(edited)
+            assert "was edited" in batch().stderr
+            assert Path("out.jsonl").read_bytes() == edited
+    Path("out.jsonl").write_bytes(written)
     assert batch().exit_code == 0
     assert [(row["input"], "answers" in row) for row in output()] == [
         (str(number), True) for number in range(200)
@@ -327,21 +367,24 @@ def test_ctrl_c_keeps_the_answers_in_flight(server):
     with start("--concurrency=4", stderr=subprocess.PIPE) as process:
         wait_for(lambda: len(server.requests) == 4)
         process.send_signal(signal.SIGINT)
-        assert b"Stopping" in process.stderr.readline() + process.stderr.readline()
+        assert any(b"Stopping" in line for line in process.stderr)
         release.set()
         assert b"resume" in process.stderr.read()
     assert (process.returncode, len(output())) == (130, 4)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
-def test_a_second_signal_of_either_kind_ends_the_process(server):
-    server.handler = lambda exchange: exchange.pause(60)
-    with start(stderr=subprocess.PIPE) as process:
-        wait_for(lambda: server.requests)
-        process.send_signal(signal.SIGINT)
-        assert b"Stopping" in process.stderr.readline() + process.stderr.readline()
+@pytest.mark.parametrize("first", ["SIGINT", "SIGHUP"])
+def test_a_second_signal_gives_up_the_requests_in_flight_but_no_answer(server, first):
+    server.handler = lambda e: e.pause(60) if e.json["state"] in "ac" else answer_well(e)
+    write_rows("abc")
+    with start("--concurrency=2", "--timeout-ms=99000", stderr=subprocess.PIPE) as process:
+        wait_for(lambda: len(server.requests) == 3)
+        process.send_signal(getattr(signal, first))
+        assert any(b"Stopping" in line for line in process.stderr)
         process.terminate()
-    assert process.returncode == -signal.SIGTERM
+        assert b"resume" in process.stderr.read()
+    assert (process.returncode, [row["input"] for row in output()]) == (130, ["b"])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")

@@ -1,15 +1,17 @@
 """Asking the same questions about many states, as fast as the server allows."""
 
-from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Mapping
-from contextlib import aclosing, closing
-from typing import TypedDict, Unpack
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Mapping
+from contextlib import aclosing, closing, suppress
+from contextvars import copy_context
+from typing import Any, TypeAlias, TypedDict, Unpack
 
+from dsh_judgment._client.core import Core, settings_of
 from dsh_judgment._client.kinds import check_kind
 from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import check_questions
 from dsh_judgment._questions.content import check_state
-from dsh_judgment._wrappers.base import Arguments, check_positive
-from dsh_judgment_contract import AsyncJudge, Judge, Questions, State
+from dsh_judgment._wrappers.base import Arguments, Wrapper, check_positive
+from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Questions, State
 from dsh_support.accounts.attribution import in_force
 
 from .drivers import afinish_rows, finish_rows
@@ -19,6 +21,10 @@ __all__ = ["aask_many", "ask_many"]
 
 DEFAULT_CONCURRENCY = 128
 DEFAULT_ATTEMPTS = 4
+_UNPACED = ("fitted",)
+"""Protocols that run in this process and answer concurrent asks together."""
+
+Tags: TypeAlias = Mapping[str, str] | None
 
 
 class Options(TypedDict, total=False):
@@ -30,7 +36,8 @@ class Options(TypedDict, total=False):
     connection: str | None
     timeout_ms: int | None
     """For each attempt."""
-    attribution: Mapping[str, str] | None
+    attribution: Tags | Callable[[Any], Tags] | Iterable[Tags]
+    """One for all states, a function of the state, or one for each state in turn."""
 
 
 def ask_many(
@@ -38,12 +45,12 @@ def ask_many(
 ) -> Generator[Outcome, None, None]:
     """Yield a `Result` or a `JudgmentError` for each state, in order, reading `states` lazily.
 
-    A failure that every state would meet, such as a bad key or a spent quota, stops all sending.
-    It is raised once everything that was paid for has been yielded.
+    A state that fails while others are answered costs only itself. A fault of the run, such as a
+    bad key or an outage, stops all sending, and is raised once every answer has been yielded.
     """
     check_kind(judge, False, "aask_many")
     _check_states(states)
-    return _in_order(iter(states), plan(judge, questions, ordered=True, **options))
+    return _in_order(iter(states), _plan(judge, questions, **options))
 
 
 def aask_many(
@@ -55,34 +62,61 @@ def aask_many(
     """`ask_many` for asyncio. Closing or cancelling it cancels the requests in flight."""
     check_kind(judge, True, "ask_many")
     _check_states(states)
-    return _ain_order(states, plan(judge, questions, ordered=True, **options))
+    return _ain_order(states, _plan(judge, questions, **options))
 
 
-def plan(
+def _plan(
     judge: Judge | AsyncJudge,
     questions: Questions,
     *,
-    ordered: bool = False,
     concurrency: int = DEFAULT_CONCURRENCY,
     attempts: int = DEFAULT_ATTEMPTS,
     purpose: str | None = None,
     connection: str | None = None,
     timeout_ms: int | None = None,
-    attribution: Mapping[str, str] | None = None,
+    attribution: Tags | Callable[[Any], Tags] | Iterable[Tags] = None,
 ) -> Run[State]:
     check_positive(concurrency=concurrency, attempts=attempts)
     if timeout_ms is not None:
         check_positive(timeout_ms=timeout_ms)
     checked = check_questions(questions).questions
-    attribution = in_force(attribution)
+    # The states may be taken after the caller's `attributed` block has ended.
+    tags_of, block = _tagger(attribution), copy_context()
 
     def ask_about(state: State) -> Arguments:
+        tags = block.run(in_force, tags_of(state))
         if not isinstance(state, str):
             # A copy, since a source may change its object for the next row before this is sent.
             state = check_state(state).snapshot()
-        return Arguments(state, checked, purpose, connection, timeout_ms, attribution)
+        return Arguments(state, checked, purpose, connection, timeout_ms, tags)
 
-    return Run(judge, ask_about, concurrency, attempts, ordered=ordered)
+    paced = is_paced(judge, purpose, connection)
+    return Run(judge, ask_about, concurrency, attempts, ordered=True, paced=paced)
+
+
+def is_paced(judge: object, purpose: str | None, connection: str | None) -> bool:
+    while isinstance(judge, Wrapper):
+        judge = judge.judge
+    if isinstance(judge, Core):
+        with suppress(JudgmentError):  # The first ask raises it.
+            return settings_of(judge, purpose, connection).protocol not in _UNPACED
+    return True
+
+
+def _tagger(given: Tags | Callable[[Any], Tags] | Iterable[Tags]) -> Callable[[State], Tags]:
+    if given is None or isinstance(given, Mapping):
+        return lambda _: given
+    if callable(given):
+        return given
+    each = iter(given)
+
+    def next_tags(_: State) -> Tags:
+        try:
+            return next(each)
+        except StopIteration:
+            raise ValueError("attribution has fewer items than there are states") from None
+
+    return next_tags
 
 
 def _check_states(states: object) -> None:

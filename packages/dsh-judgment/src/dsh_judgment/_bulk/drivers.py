@@ -1,6 +1,7 @@
 """Sending a run's rows and waiting for them, with threads and with tasks.
 
-Both yield rows as they finish, in any order, and leave an early end in `run.cause`.
+Both yield rows as they finish, in any order, and none after a quiet wait. They leave
+an early end in `run.cause`.
 """
 
 import asyncio
@@ -14,14 +15,14 @@ from dsh_judgment._wrappers.flights import WaitFor
 from dsh_support import drivers
 from dsh_support.drivers import Flow
 
-from .run import Finished, Item, Row, Run
+from .rows import Row
+from .run import Finished, Item, Run
 
 
 def _attempt(row: Row, report: Callable[[Row], None]) -> Flow[None]:
     started = time.monotonic()
     try:
-        if row.step is not None:
-            row.outcome = yield from row.step
+        row.outcome = yield from row.step
     except BaseException as error:  # The run raises whatever is not a row's own failure.
         row.outcome = error
     row.took_s = time.monotonic() - started
@@ -51,7 +52,7 @@ def finish_rows(
             try:
                 rows = [ended.get(timeout=run.wait_s())]
             except Empty:
-                continue
+                rows = []
             rows += [ended.get() for _ in range(ended.qsize())]
             yield run.settle(rows)
 
@@ -106,9 +107,8 @@ async def afinish_rows(
             if not ended and (wait_s := run.wait_s()):
                 woken.clear()
                 await WaitFor(woken, wait_s).arun()
-            if ended:
-                rows, ended = ended, []
-                yield run.settle(rows)
+            rows, ended = ended, []
+            yield run.settle(rows)
     finally:
         for task in running:
             task.cancel()

@@ -8,6 +8,8 @@ quarter of it unused.
 
 from math import exp, inf, sqrt
 
+from dsh_judgment_contract import JudgmentError, Result
+
 _FIRST_SLOTS = 8
 _MEMORY_S = 1.0
 _SLOWEST_RATE = 2.0
@@ -22,8 +24,10 @@ _QUEUEING_FACTOR = 4
 
 
 class Pace:
-    def __init__(self, most_slots: int) -> None:
-        self.slots = min(_FIRST_SLOTS, most_slots)
+    def __init__(self, most_slots: int, *, steady: bool = False) -> None:
+        """`steady` keeps every slot open, for a judge that is faster with more asks at once."""
+        self.slots = most_slots if steady else min(_FIRST_SLOTS, most_slots)
+        self._steady = steady
         self._most_slots = most_slots
         self._fastest_s = inf
         self._admitted = 0.0
@@ -43,6 +47,20 @@ class Pace:
             self._counted_at = min(now, self._counted_at + idle_s)
             self._limited_at = min(now, self._limited_at + idle_s)
         self._started_at = min(now, max(self._started_at + self._gap_s(now), now - _SLACK_S))
+
+    def note(self, outcome: Result | BaseException, now: float, took_s: float) -> None:
+        if isinstance(outcome, JudgmentError):
+            if outcome.code == "rate-limited":
+                self.limited(now, took_s)
+            elif outcome.code == "timeout":
+                self.timed_out(now, took_s)
+            elif outcome.phase != "validate-request":
+                self.admitted(now, took_s, False)
+        elif not isinstance(outcome, BaseException):
+            if outcome.source == "live":
+                self.admitted(now, took_s, not self._steady)
+            else:
+                self.refund(now)
 
     def admitted(self, now: float, took_s: float, answered: bool) -> None:
         self._admitted, self._counted_at = self._count(now) + 1, now
@@ -64,6 +82,7 @@ class Pace:
         # One overload times out many requests, and must halve the slots only once.
         if now - took_s > self._halved_at:
             self.slots, self._halved_at = max(1, self.slots // 2), now
+            self._steady = False
 
     def _count(self, now: float) -> float:
         return self._admitted * exp((self._counted_at - now) / _MEMORY_S)

@@ -1,41 +1,55 @@
 """`dsh-judgment batch`: the same questions about every row of a file."""
 
-from contextlib import closing
+import asyncio
+import os
 from pathlib import Path
-from typing import Unpack
 
 import click
+import msgspec
 
-from dsh_judgment._bulk import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY, Options, plan
-from dsh_judgment._client.clients import Client
-from dsh_judgment._client.core import settings_of
+from dsh_judgment._bulk import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY, is_paced
+from dsh_judgment._bulk.run import Run
+from dsh_judgment._client.clients import AsyncClient
 from dsh_judgment._client.routes import ConfigSource
 from dsh_judgment._config.schema import MAX_TIMEOUT_MS
-from dsh_judgment._tools.batch.input import LINES_SUFFIXES, TABLE_SUFFIXES, Input
-from dsh_judgment._tools.batch.job import Summary, run_job
+from dsh_judgment._tools.batch.job import OpenJob, Rehearsal, Summary, open_job
+from dsh_judgment._tools.batch.request import Asking
 from dsh_judgment_contract import JudgmentError, Questions
+from dsh_support.tables import LINES_SUFFIXES, SEPARATORS, Row, Source, source_options
 from dsh_support.terminal import print_json
 
-from .options import FILE, config_options, json_option, questions_option, route_options
+from .options import (
+    FILE,
+    column_option,
+    config_options,
+    json_option,
+    questions_option,
+    route_options,
+)
 
 _EXAMPLE = """\b
 Example:
   dsh-judgment batch tickets.csv --column text --questions triage.toml --output judged.csv
 
-Run the same command again to resume it.
+Run the same command again to resume it. Only new and changed rows are paid for.
 """
+_RESUME = "Run the same command again to resume."
 
 
 @click.command(epilog=_EXAMPLE)
-@click.argument(
-    "path",
-    metavar="INPUT",
-    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
-)
+@source_options("INPUT")
+@column_option
 @questions_option(required=True)
-@click.option("--output", type=FILE, required=True, help="A .jsonl, .csv or .tsv file.")
-@click.option("--column", metavar="NAME", help="Judge this column, in place of the whole row.")
-@click.option("--delimiter", metavar="CHAR", help="Read INPUT as a table with this separator.")
+@click.option("--output", type=FILE, help="A .jsonl, .csv or .tsv file.")
+@click.option(
+    "--attribute",
+    "attributes",
+    multiple=True,
+    metavar="COLUMN",
+    help="Put each row's value in the ledger. May be repeated.",
+)
+@click.option("--retry-failed", is_flag=True, help="Ask again about the rows that failed.")
+@click.option("--dry-run", is_flag=True, help="Say what would be sent, and send nothing.")
 @config_options
 @route_options
 @click.option(
@@ -53,52 +67,86 @@ Run the same command again to resume it.
 @click.option("--timeout-ms", type=click.IntRange(1, MAX_TIMEOUT_MS), help="For each attempt.")
 @json_option
 def batch(
-    path: Path,
+    *,
+    source: Source,
+    columns: list[str],
     questions: Questions,
-    output: Path,
-    column: str | None,
-    delimiter: str | None,
+    output: Path | None,
+    attributes: tuple[str, ...],
+    retry_failed: bool,
+    dry_run: bool,
     config: ConfigSource,
+    purpose: str | None,
+    connection: str | None,
+    concurrency: int,
+    attempts: int,
+    timeout_ms: int | None,
     as_json: bool,
-    **options: Unpack[Options],
 ) -> None:
-    """Ask the same questions about each row of INPUT, which is JSON Lines or CSV."""
-    delimiter = "\t" if delimiter == r"\t" else delimiter
-    _check_usage(path, output, delimiter)
-    with Client(config) as judge:
-        settings = settings_of(judge, options["purpose"], options["connection"])
-        run = plan(judge, questions, **options)
-        with closing(Input(path, column, delimiter)) as source:
-            summary = run_job(run, source, questions, settings, output)
-    _report(summary, run.cause, output, as_json)
+    """Ask the same questions about each row of INPUT: CSV, JSON Lines, JSON or a workbook."""
+    if output is not None:
+        _check_output(output, source)
+    elif not dry_run:
+        raise click.UsageError("give --output, a .jsonl, .csv or .tsv file")
+    judge = AsyncClient(config)
+    asking = Asking(judge, questions, columns, list(attributes), purpose, connection, timeout_ms)
+    paced = is_paced(judge, purpose, connection)
+    run = Run[Row](judge, asking.arguments, concurrency, attempts, paced=paced)
+
+    async def finish(job: OpenJob, output: Path) -> Summary:
+        async with judge:
+            return await job.finish(run, output)
+
+    with open_job(asking, source, output, retry_failed=retry_failed, rehearsal=dry_run) as job:
+        if job.backlog.due.count:
+            click.echo(job.notice(), err=True)
+        if dry_run or output is None:
+            _report_rehearsal(job.rehearse(), as_json)
+            return
+        summary = asyncio.run(finish(job, output))
+    _report(summary, output, as_json)
+    _exit(summary, run.cause or job.last_error, output)
 
 
-def _check_usage(path: Path, output: Path, delimiter: str | None) -> None:
-    if output.suffix.lower() not in (*LINES_SUFFIXES, *TABLE_SUFFIXES):
+def _check_output(output: Path, source: Source) -> None:
+    if output.suffix.lower() not in (*LINES_SUFFIXES, *SEPARATORS):
         raise click.UsageError("--output must end in .jsonl, .csv or .tsv")
     if not output.parent.is_dir():
         raise click.UsageError(f"there is no folder {output.parent} for --output; create it")
-    if output.exists() and path.exists() and output.samefile(path):
+    if output.exists() and os.fspath(source.path) != "-" and output.samefile(source.path):
         raise click.UsageError("--output is the input; choose another file")
-    if delimiter is not None and (len(delimiter) != 1 or delimiter in ' "\r\n'):
-        raise click.UsageError(r"--delimiter must be one character, such as ';' or '\t'")
 
 
-def _report(summary: Summary, cause: BaseException | None, output: Path, as_json: bool) -> None:
+def _report_rehearsal(rehearsal: Rehearsal, as_json: bool) -> None:
+    if as_json:
+        print_json(rehearsal)
+        return
+    cost_usd = rehearsal.estimated_cost_usd
+    cost = "unknown; give the connection a price" if cost_usd is None else f"about ${cost_usd:.6f}"
+    click.echo(f"First state: {msgspec.json.encode(rehearsal.first_state).decode()}")
+    click.echo(f"Requests still to send: {rehearsal.requests}, for {rehearsal.rows} rows")
+    click.echo(f"Cost: {cost}")
+
+
+def _report(summary: Summary, output: Path, as_json: bool) -> None:
     if as_json:
         print_json(summary)
-    else:
-        click.echo(
-            f"{output}: {summary.answered} of {summary.rows} rows answered, {summary.failed} "
-            f"failed. This run: {summary.asked} rows, {summary.cost()}.",
-            err=True,
-        )
-    resume = "Run the same command again to resume."
-    if isinstance(cause, JudgmentError):
-        cause.args = (f"{cause}. {resume}",)
+        return
+    advice = " --retry-failed asks failed rows again." if summary.failed else ""
+    click.echo(
+        f"{output}: {summary.answered} of {summary.rows} rows answered, {summary.failed} "
+        f"failed. This run: {summary.asked} rows, {summary.cost()}."
+        + ("" if summary.remaining else advice),
+        err=True,
+    )
+
+
+def _exit(summary: Summary, cause: BaseException | None, output: Path) -> None:
     if isinstance(cause, KeyboardInterrupt):
-        click.echo(f"Interrupted. {resume}", err=True)
+        click.echo(f"Interrupted. {_RESUME}", err=True)
         raise click.exceptions.Exit(130)
+    if isinstance(cause, JudgmentError):
+        cause.args = (f"{cause}. {summary.remaining} of {summary.rows} rows remain. {_RESUME}",)
     if cause is not None:
         raise cause
     if not summary.answered:

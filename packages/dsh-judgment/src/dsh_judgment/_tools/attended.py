@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 import click
@@ -26,6 +26,14 @@ def work_through(
     caption: Callable[[], str] = str,
 ) -> None:
     """Give rows to `record` as they finish. It returns how many of `total` are done."""
+    with progress_bar(total, caption) as show, closing(finish_rows(items, run)) as batches:
+        for finished in batches:
+            show(record(finished))
+
+
+@contextmanager
+def progress_bar(total: int, caption: Callable[[], str]) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with the number that are done."""
     bar = click.progressbar(
         range(total),
         show_pos=True,
@@ -33,28 +41,46 @@ def work_through(
         file=sys.stderr,
         hidden=not sys.stderr.isatty(),
     )
-    drawn_at = 0.0
-    with bar, closing(finish_rows(items, run)) as batches:
-        for finished in batches:
-            done = record(finished)
-            if time.monotonic() - drawn_at > _REDRAW_S:
+    drawn_at, latest = 0.0, 0
+
+    def show(done: int) -> None:
+        nonlocal drawn_at, latest
+        latest = done
+        if time.monotonic() - drawn_at > _REDRAW_S:
+            with suppress(OSError):  # A closed terminal must not cost the answers.
                 bar.update(done - bar.pos)
-                drawn_at = time.monotonic()
-        bar.update(record([]) - bar.pos)
+            drawn_at = time.monotonic()
+
+    with bar:
+        yield show
+        bar.update(latest - bar.pos)
 
 
 @contextmanager
-def stopping_gently(run: Run[Any]) -> Iterator[None]:
-    """The first Ctrl-C or SIGTERM waits for the answers that are being paid for; the next kills."""
+def stopping_gently(run: Run[Any], then: Callable[[], None] | None = None) -> Iterator[None]:
+    """The first signal waits for the answers that are being paid for. The next calls `then`, if
+    there is one, and the one after that kills.
+    """
+    numbers = list(_STOP_SIGNALS)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        numbers.append(signal.SIGHUP)
+
+    def wait_for_answers() -> None:
+        run.stop(KeyboardInterrupt())
+        with suppress(OSError):  # The terminal may have gone.
+            os.write(2, b"\nStopping when the requests in flight have ended.\n")
+
+    steps = [wait_for_answers, *filter(None, [then])]
 
     def stop(*_: object) -> None:
-        for number in _STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
-        os.write(2, b"\nStopping when the requests in flight have ended.\n")
-        run.stop(KeyboardInterrupt())
+        step = steps.pop(0)
+        if not steps:
+            for number in numbers:
+                signal.signal(number, signal.SIG_DFL)
+        step()
 
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            for number in _STOP_SIGNALS:
+            for number in numbers:
                 stack.callback(signal.signal, number, signal.signal(number, stop))
         yield

@@ -1,33 +1,31 @@
-"""One run of a batch: what is left to ask, and the output that follows from what is known.
+"""One run of a batch: each outcome is saved on arrival, and the output follows from the record."""
 
-The progress file is the record. Each run writes the output from it again, so a line that was torn
-when a process died needs no repair.
-"""
-
-import hashlib
+import shutil
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, aclosing, closing, contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 import click
 import msgspec
 
 from dsh_judgment._answers.documents import result_document, stored_error_document
-from dsh_judgment._bulk.run import Finished, Run
-from dsh_judgment._config.schema import Settings
-from dsh_judgment._questions.checks import check_questions
-from dsh_judgment._questions.content import encode
-from dsh_judgment._tools.attended import stopping_gently, work_through
-from dsh_judgment._wrappers.retrying import is_passing
-from dsh_judgment_contract import JudgmentError, Questions, State
+from dsh_judgment._bulk.drivers import afinish_rows
+from dsh_judgment._bulk.run import CONTROL, Finished, Run
+from dsh_judgment._tools.attended import progress_bar, stopping_gently
+from dsh_judgment._tools.inputs.states import what_is_sent
+from dsh_judgment_contract import JudgmentError, State
+from dsh_support.tables import SEPARATORS, Row, Source, Table
 
-from .input import TABLE_SUFFIXES, Input
+from .backlog import Backlog
 from .output import Csv, JsonLines
-from .progress import Job, Progress
+from .progress import Progress
+from .request import Asking
+from .spool import Spool
+from .writer import Writer
 
-_PARTS = {"input": "input", "column": "--column", "questions": "questions", "model": "model"}
+_WRITE_EVERY_S = 0.1
 
 
 class Summary(msgspec.Struct, rename="camel"):
@@ -37,8 +35,10 @@ class Summary(msgspec.Struct, rename="camel"):
     answered: int = 0
     failed: int = 0
     """With `answered`, the rows in the output."""
+    remaining: int = 0
+    """Rows that the same command would ask about."""
     asked: int = 0
-    """Rows that this run finished."""
+    """States that this run finished."""
     cost_usd: float | None = None
     """Of this run, as far as it is known."""
     unpriced: int = 0
@@ -50,133 +50,125 @@ class Summary(msgspec.Struct, rename="camel"):
         return f"{'at least ' * bool(self.unpriced)}${self.cost_usd:.6f}"
 
 
-def run_job(
-    run: Run[State], source: Input, questions: Questions, settings: Settings, output: Path
-) -> Summary:
-    """Ask about the rows that earlier runs left, and write the whole output."""
-    job = _job(source, questions, settings)
-    delimiter = TABLE_SUFFIXES.get(output.suffix.lower())
-    layout = Csv(delimiter, source.columns, questions) if delimiter else JsonLines()
-    try:
-        with closing(Progress(output)) as progress:
-            _claim_output(output, progress, job)
-            with output.open("wb") as file, stopping_gently(run):
-                summary = _Backlog(source, progress, layout, file).clear(run)
-            progress.set_job(msgspec.structs.replace(job, output=_digest_of(output)))
-    except sqlite3.Error as error:
-        raise click.ClickException(f"{output}.progress cannot be used: {error}") from None
-    return summary
+class Rehearsal(msgspec.Struct, rename="camel"):
+    rows: int
+    requests: int
+    first_state: State | None
+    estimated_cost_usd: float | None
 
 
-def _job(source: Input, questions: Questions, settings: Settings) -> Job:
-    def digest(content: object) -> str:
-        return hashlib.sha256(encode(content)).hexdigest()
+class OpenJob(msgspec.Struct):
+    asking: Asking
+    table: Table
+    rows: Spool
+    progress: Progress
+    backlog: Backlog
+    last_error: JudgmentError | None = None
+    """The last failure that may not be its row's own."""
 
-    wording = digest(check_questions(questions).checked)
-    server = digest([settings.protocol, settings.base_url, settings.argmax_tolerance])
-    return Job(1, source.digest, source.column, wording, settings.model, server)
+    def notice(self) -> str:
+        return what_is_sent(self.table, self.asking.columns)
 
+    def rehearse(self) -> Rehearsal:
+        due, total_usd = self.backlog.due, 0.0
+        first = next((self.asking.arguments(e.row).state for e in self.rows if e.key), None)
+        for entry in due:
+            if (cost_usd := self.asking.estimate_usd(entry.row)) is None:
+                return Rehearsal(self.rows.count, due.count, first, None)
+            total_usd += cost_usd
+        return Rehearsal(self.rows.count, due.count, first, total_usd)
 
-def _claim_output(output: Path, progress: Progress, job: Job) -> None:
-    """Resume the job or start it, unless that would mix two jobs or overwrite somebody's work."""
-    earlier = progress.job()
-    in_use = output.exists() and output.stat().st_size > 0
-    remedy = "choose another --output, or move this one away"
-    if earlier is None:
-        if in_use:
-            raise click.ClickException(f"{output} exists, with no record of its progress; {remedy}")
-        progress.set_job(job, afresh=True)
-        return
-    if in_use and earlier.output not in (None, _digest_of(output)):
-        raise click.ClickException(
-            f"{output} was edited after the last run; move it away, and it is written again "
-            "without asking twice"
-        )
-    changed = [
-        word for part, word in _PARTS.items() if getattr(job, part) != getattr(earlier, part)
-    ]
-    # An output is still empty while its first row is open, however many others were paid for.
-    if changed and progress.has_answers() and output.exists():
-        raise click.ClickException(
-            f"the {' and the '.join(changed)} changed since {output} was begun; change back to "
-            f"resume, or choose another --output, or delete this one to start again"
-        )
-    if job.server != earlier.server:
-        progress.reopen_failures()
-    progress.set_job(job, afresh=bool(changed))
-
-
-def _digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-class _Backlog:
-    def __init__(
-        self, source: Input, progress: Progress, layout: JsonLines | Csv, file: BinaryIO
-    ) -> None:
-        self._summary = Summary(source.count, progress.settled())
-        self._source = source
-        self._progress = progress
-        self._layout = layout
-        self._file = file
-        self._unwritten = source.rows()
-        self._asking: set[int] = set()
-        self._passed = 0
-        """How far this run has read. Earlier rows are final for now, unless in `_asking`."""
-
-    def clear(self, run: Run[State]) -> Summary:
-        def advance(finished: Finished) -> int:
-            self._record(finished)
-            self._write()
-            return summary.asked
-
-        summary = self._summary
-        self._file.write(self._layout.header)
-        self._write()
-        work_through(run, self._unasked(), summary.rows - summary.resumed, advance, summary.cost)
-        self._write(ending=True)
+    async def finish(self, run: Run[Row], output: Path) -> Summary:
+        """Ask about the rows that earlier runs left, and write the whole output."""
+        summary = Summary(self.rows.count, self.backlog.resumed)
+        run.require_verdicts(answered_before=self.backlog.has_answers)
+        questions, digest = self.asking.questions, self.asking.job.questions
+        layout: Csv | JsonLines = JsonLines(digest)
+        if delimiter := SEPARATORS.get(output.suffix.lower()):
+            layout = Csv(delimiter, self.table.columns, questions, digest)
+        self._take_over(output)
+        with stopping_gently(run, then=run.abandon), output.open("wb", buffering=0) as file:
+            writer = Writer(self.asking, self.rows, self.progress, layout, file)
+            while writer.write():
+                pass
+            try:
+                await self._ask(run, writer, summary)
+            finally:
+                writer.finish()
+        summary.answered, summary.failed = writer.answered, writer.failed
+        summary.remaining = summary.rows - writer.answered - writer.failed + writer.unproven
         return summary
 
-    def _unasked(self) -> Iterator[tuple[int, State]]:
-        for index, row in enumerate(self._source.rows()):
-            self._passed = index
-            known = self._progress.find(index)
-            if known is None or known[0]:
-                state = self._source.state_of(row)
-                if isinstance(state, JudgmentError):
-                    self._record([(index, state)])
-                else:
-                    self._asking.add(index)
-                    yield index, state
-        self._passed = self._source.count
+    def _take_over(self, output: Path) -> None:
+        digest = self.backlog.output_digest
+        if digest is None and output.exists():
+            # Only a killed run of version 1 leaves an output that may or may not have been edited.
+            kept = shutil.copy2(output, f"{output}.old")
+            click.echo(f"The unfinished output is kept as {kept}, in case you edited it.", err=True)
+        self.progress.set_job(msgspec.structs.replace(self.asking.job, outputs=[digest or ""]))
 
-    def _record(self, finished: Finished) -> None:
-        self._progress.save(
-            (index, is_passing(outcome), {"error": stored_error_document(outcome)})
-            if isinstance(outcome, JudgmentError)
-            else (index, False, result_document(outcome))
-            for index, outcome in finished
-        )
-        summary = self._summary
-        summary.asked += len(finished)
+    async def _ask(self, run: Run[Row], writer: Writer, summary: Summary) -> None:
+        keys: dict[int, bytes] = {}
+
+        def due() -> Iterator[Row]:
+            for index, entry in enumerate(self.backlog.due):
+                assert entry.key is not None
+                keys[index] = entry.key
+                yield entry.row
+
+        write_at = 0.0
+        with progress_bar(self.backlog.due.count, summary.cost) as show:
+            async with aclosing(afinish_rows(due(), run)) as batches:
+                async for finished in batches:
+                    if finished:
+                        self._record(finished, run, keys, summary)
+                        show(summary.asked)
+                    # A long stretch is written in parts, so that replies do not wait behind it.
+                    if (now := time.monotonic()) > write_at and not writer.write():
+                        write_at = now + _WRITE_EVERY_S
+
+    def _record(
+        self, finished: Finished, run: Run[Row], keys: dict[int, bytes], summary: Summary
+    ) -> None:
+        saved = []
         for index, outcome in finished:
-            self._asking.discard(index)
             if outcome.usage and outcome.usage.cost_usd is not None:
                 summary.cost_usd = (summary.cost_usd or 0) + outcome.usage.cost_usd
             elif not isinstance(outcome, JudgmentError) or outcome.code == "invalid-response":
                 summary.unpriced += 1
+            if index == CONTROL:
+                continue
+            key, unproven = keys.pop(index), index in run.unproven
+            if not isinstance(outcome, JudgmentError):
+                saved.append((key, False, msgspec.json.encode(result_document(outcome))))
+            elif not (unproven and run.cause):  # What stopped the run is no row's error.
+                document = {"error": stored_error_document(outcome)}
+                saved.append((key, unproven, msgspec.json.encode(document)))
+                self.last_error = outcome if unproven else self.last_error
+        if self.asking.model_has_changed():  # These answers may be from either model.
+            run.stop(
+                click.ClickException("the model changed during the run; change it back to resume")
+            )
+            return
+        self.progress.save(saved)
+        summary.asked += len(saved)
 
-    def _write(self, *, ending: bool = False) -> None:
-        """Add the rows that are next in order. A row due again waits, unless the run is ending."""
-        summary = self._summary
-        while (index := summary.answered + summary.failed) < summary.rows:
-            known = self._progress.find(index)
-            due_again = index >= self._passed or index in self._asking
-            if known is None or (known[0] and due_again and not ending):
-                break
-            outcome = msgspec.json.decode(known[1])
-            self._file.write(self._layout.line(index + 1, next(self._unwritten), outcome))
-            summary.answered += "answers" in outcome
-            summary.failed += "error" in outcome
-        self._file.flush()
+
+@contextmanager
+def open_job(
+    asking: Asking, source: Source, output: Path | None, *, retry_failed: bool, rehearsal: bool
+) -> Iterator[OpenJob]:
+    """Read the whole input first, so that a fault in it costs nothing and leaves no file."""
+    table = Table(source, [*asking.columns, *asking.attributes])
+    with ExitStack() as stack:
+        rows = stack.enter_context(closing(Spool()))
+        try:
+            rows.fill(table, asking.key)
+        except sqlite3.Error as error:
+            raise click.ClickException(f"a temporary file cannot be written: {error}") from None
+        try:
+            progress = stack.enter_context(closing(Progress(output, rehearsal=rehearsal)))
+            backlog = Backlog(asking, rows, progress, output, retry_failed)
+            yield OpenJob(asking, table, rows, progress, stack.enter_context(closing(backlog)))
+        except sqlite3.Error as error:
+            raise click.ClickException(f"{output}.progress cannot be used: {error}") from None

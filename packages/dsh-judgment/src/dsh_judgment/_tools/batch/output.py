@@ -3,33 +3,55 @@
 import csv
 import io
 import re
-from typing import Any, assert_never
+from typing import Any, Self, assert_never
 
 import msgspec
 
 from dsh_judgment._questions.checks import option_text
 from dsh_judgment_contract import Questions
 
+from .progress import is_failure
+
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 # A spreadsheet that expects semicolons ignores our quotes, and starts a cell after each semicolon
 # or line break in a text. A + or - there is escaped only before ( or |, so bullets are kept.
 _INNER_FORMULA = re.compile(r'(?<=[;\r\n])(?=[ \t"]*(?:[=@＝＠]|[+\-＋－][^;\r\n]*[(|]))')
 _NUMBER = re.compile(r"[+-]?[0-9]+(?:[.,][0-9]+)*")
-_LAST_COLUMNS = [("error", "code"), ("error", "message"), ("model",), ("usage", "costUsd")]
+_LAST_COLUMNS = [
+    ("error", "code"),
+    ("error", "message"),
+    ("model",),
+    ("usage", "costUsd"),
+    ("questionsDigest",),
+]
+DIGEST_CHARS = 16
 
 
 class JsonLines:
     header = b""
 
-    def line(self, number: int, row: Any, outcome: dict[str, Any]) -> bytes:
-        return msgspec.json.encode({"row": number, "input": row, **outcome}) + b"\n"
+    def __init__(self, digest: str) -> None:
+        self._answered = b',"questionsDigest":"%b"}' % digest[:DIGEST_CHARS].encode()
+
+    def line(self, number: int, row: Any, outcome: bytes) -> bytes:
+        end = b"}" if is_failure(outcome) else self._answered
+        given = msgspec.json.encode(row)
+        return b'{"row":%d,"input":%b,%b%b\n' % (number, given, outcome[1:-1], end)
 
 
 class Csv:
     """The input's columns, and then columns named by their paths in a JSON Lines row."""
 
-    def __init__(self, delimiter: str, columns: list[str] | None, questions: Questions) -> None:
+    def __init__(
+        self, delimiter: str, columns: list[str] | None, questions: Questions, digest: str
+    ) -> None:
         self._columns = columns
+        self._digest = digest[:DIGEST_CHARS]
+        self._levels = {
+            name: question["levels"]
+            for name, question in questions.items()
+            if question["kind"] == "score"
+        }
         self._paths = [*_answer_paths(questions), *_LAST_COLUMNS]
         self._text = io.StringIO()
         # All text is quoted, for a spreadsheet that splits at other separators besides ours.
@@ -44,16 +66,23 @@ class Csv:
         # Excel reads UTF-8 only after a BOM.
         self.header = "\ufeff".encode() + self._encode(["row", *theirs, *ours])
 
-    def line(self, number: int, row: Any, outcome: dict[str, Any]) -> bytes:
+    def line(self, number: int, row: Any, document: bytes) -> bytes:
         given = [row] if self._columns is None else [row.get(name) for name in self._columns]
+        outcome = msgspec.json.decode(document)
         if "error" in outcome:
-            outcome = outcome | {"usage": outcome["error"]["usage"]}
+            outcome["usage"] = outcome["error"]["usage"]
+        else:
+            outcome["questionsDigest"] = self._digest
+            for name, levels in self._levels.items():
+                answer = outcome["answers"][name]
+                if chances := answer.get("probabilities"):
+                    answer["level"] = levels[chances.index(max(chances))]
         return self._encode([number, *given, *(_at(outcome, path) for path in self._paths)])
 
     def _encode(self, values: list[Any]) -> bytes:
         self._text.seek(0)
         self._text.truncate()
-        self._writer.writerow(map(_cell, values))
+        self._writer.writerow(map(cell_of, values))
         return self._text.getvalue().encode()
 
 
@@ -66,7 +95,7 @@ def _answer_paths(questions: Questions) -> list[tuple[Any, ...]]:
             fields = [("optionId",)]
             fields += [("probabilities", option_text(option)) for option in question["options"]]
         elif question["kind"] == "score":
-            fields = [("value",)]
+            fields = [("value",), ("level",)]
             fields += [("probabilities", level) for level in range(len(question["levels"]))]
         else:
             assert_never(question)
@@ -82,7 +111,23 @@ def _at(document: Any, path: tuple[Any, ...]) -> Any:
     return document
 
 
-def _cell(value: Any) -> Any:
+class _Written(float):
+    """A number that the writer leaves unquoted, and spells as it came."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def cell_of(value: Any) -> Any:
+    if isinstance(value, msgspec.Raw):
+        return _Written(bytes(value).decode())
     if isinstance(value, dict | list | bool):
         value = msgspec.json.encode(value).decode()
     if not isinstance(value, str) or _NUMBER.fullmatch(value):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from dsh_judgment._bulk import DEFAULT_ATTEMPTS
-from dsh_judgment._bulk.run import Finished, Outcome, Run
+from dsh_judgment._bulk.run import CONTROL, Finished, Outcome, Run
 from dsh_judgment._errors import own_words
 from dsh_judgment._tools.attended import stopping_gently, work_through
 from dsh_judgment._wrappers.base import Arguments
@@ -59,6 +59,9 @@ def _ask(
 
     def record(finished: Finished) -> int:
         for index, outcome in finished:
+            refused_here = run.cause and index in run.unproven and outcome.usage is None
+            if index == CONTROL or refused_here:
+                continue
             if isinstance(outcome, JudgmentError):
                 outcome.with_traceback(None)  # It would keep the whole request alive.
             candidate.outcomes[examples[index]] = outcome

@@ -1,0 +1,79 @@
+"""Whose fault a failure is: the row's, or the run's. No I/O.
+
+An error does not say. A 403 may be a revoked key or a firewall that dislikes one row, and a 200
+may be a maintenance page. So other rows decide:
+
+1. A failure is unexplained until it has a *witness*: an answer to a request that was sent after
+   the failure came back. Requests that were already in flight prove nothing.
+2. A short outage has witnesses too. So a failure is the row's own once the row fails again after
+   its witness, or at once if no other request failed near it.
+3. A reply that was paid for is not asked for again, which would favour lucky samples.
+"""
+
+from collections import deque
+from math import inf
+
+import msgspec
+
+from dsh_judgment._wrappers.retrying import is_passing
+from dsh_judgment_contract import JudgmentError
+
+
+class Record(msgspec.Struct, gc=False):
+    """One row's requests. A moment is the number of requests that the run had sent by then."""
+
+    sent_at: int = 0
+    failed_at: int = 0
+    first_failed_at: float = inf
+    after_witness: bool = False
+    """Whether its last request followed a witness to an earlier failure of its own."""
+    explained_before: int = 0
+
+
+class Evidence:
+    def __init__(self) -> None:
+        self.answers = 0
+        self._now = self._witness = self._explained = 0
+        self._unexplained = deque[int]()
+
+    @property
+    def doubt(self) -> int:
+        """How many failures have no witness."""
+        return len(self._unexplained)
+
+    def sent(self, record: Record) -> None:
+        self._now += 1
+        record.sent_at = self._now
+        record.after_witness = record.first_failed_at < self._witness
+        record.explained_before = self._explained
+
+    def answered(self, record: Record) -> None:
+        self.answers += 1
+        self._witness = max(self._witness, record.sent_at)
+        while self._unexplained and self._unexplained[0] < self._witness:
+            self._unexplained.popleft()
+            self._explained += 1
+
+    def failed(self, record: Record) -> None:
+        record.failed_at = self._now
+        record.first_failed_at = min(record.first_failed_at, self._now)
+        if not record.after_witness:  # A row that fails while others succeed casts no doubt.
+            self._unexplained.append(self._now)
+
+    def has_witness(self, record: Record) -> bool:
+        return record.failed_at < self._witness
+
+    def is_own(self, record: Record, error: JudgmentError) -> bool:
+        """Given a witness. If not, only another request can tell."""
+        if record.after_witness or is_passing(error):
+            return record.after_witness
+        usage = error.usage
+        return self._is_alone(record) or bool(usage and (usage.input_tokens or usage.cost_usd))
+
+    def seems_own(self, record: Record, error: JudgmentError) -> bool:
+        """For a run's last rows, which nothing follows. A lone failure amid answers will do."""
+        surrounded = record.sent_at < self._witness and self._is_alone(record)
+        return record.after_witness or (surrounded and not is_passing(error))
+
+    def _is_alone(self, record: Record) -> bool:
+        return self._explained + self.doubt - record.explained_before == 1

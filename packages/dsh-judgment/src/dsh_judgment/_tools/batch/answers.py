@@ -1,0 +1,82 @@
+"""Reading answers back from a batch's output, in either of its layouts."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from dsh_judgment._answers.restore import restore_result
+from dsh_judgment._answers.results import Result
+from dsh_judgment._errors import failure
+from dsh_judgment._questions.checks import option_text
+from dsh_judgment_contract import ErrorCode, JudgmentError, Question, Questions
+
+from .output import DIGEST_CHARS, cell_of
+from .request import questions_digest
+
+_UNKNOWN_USAGE = {"inputTokens": None, "outputTokens": None, "latencyMs": 0, "costUsd": None}
+_NOT_IN_A_TABLE = {"source": "live", "fingerprint": "", "provider": "", "connection": ""}
+
+
+def is_output(row: object) -> bool:
+    if not isinstance(row, Mapping) or "row" not in row:
+        return False
+    return "error.code" in row or ("input" in row and ("answers" in row or "error" in row))
+
+
+def input_of(row: Mapping[str, Any]) -> Any:
+    return row if "error.code" in row else row["input"]
+
+
+def outcome_of(row: Mapping[str, Any], questions: Questions) -> Result | JudgmentError:
+    """Raises `ValueError` unless the row's answers are valid ones to these very questions."""
+    try:
+        if error := _error_in(row):
+            return error
+        if not (digest := row.get("questionsDigest")):
+            raise ValueError(
+                "does not say which questions it answers; run its batch again, which writes that "
+                "without asking twice"
+            )
+        if digest != questions_digest(questions)[:DIGEST_CHARS]:
+            raise ValueError("answers other questions; give the --questions that its batch had")
+        return restore_result(_document(row, questions) if "error.code" in row else row, questions)
+    except (JudgmentError, LookupError, TypeError) as error:
+        remedy = "delete the file, and run its batch again"
+        raise ValueError(f"was edited, and its answers are not valid ({error}); {remedy}") from None
+
+
+def _error_in(row: Mapping[str, Any]) -> JudgmentError | None:
+    if "error.code" in row:
+        code, message = row["error.code"], row["error.message"]
+    elif "answers" not in row:
+        code, message = row["error"]["code"], row["error"]["message"]
+    else:
+        return None
+    return failure(cast("ErrorCode", code), "dispatch", message) if code else None
+
+
+def _document(row: Mapping[str, str], questions: Questions) -> dict[str, Any]:
+    answers = {name: _answer(row, name, question) for name, question in questions.items()}
+    known = {"answers": answers, "model": row["model"], "requestId": None}
+    return known | _NOT_IN_A_TABLE | {"usage": _UNKNOWN_USAGE}
+
+
+def _answer(row: Mapping[str, str], name: str, question: Question) -> dict[str, Any]:
+    def cell(field: str) -> str:
+        return row[cell_of(f"answers.{name}.{field}").strip()]
+
+    def number(field: str) -> object:
+        try:
+            return float(cell(field).replace(",", "."))  # A spreadsheet may have saved it so.
+        except ValueError:
+            return None
+
+    if reason := cell("reason"):
+        return {"kind": "abstain", "reason": reason}
+    if question["kind"] == "noul":
+        return {"kind": "noul", "probability": number("probability")}
+    if question["kind"] == "score":
+        levels = [number(f"probabilities.{level}") for level in range(len(question["levels"]))]
+        return {"kind": "score", "value": number("value"), "probabilities": levels}
+    options = {cell_of(text): text for text in map(option_text, question["options"])}
+    by_option = {text: number(f"probabilities.{text}") for text in options.values()}
+    return {"kind": "choice", "optionId": options[cell("optionId")], "probabilities": by_option}

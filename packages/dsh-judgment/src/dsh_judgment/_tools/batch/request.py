@@ -1,0 +1,95 @@
+"""What a batch asks about a row, and the key under which the outcome is kept."""
+
+import hashlib
+from functools import cached_property
+
+import msgspec
+
+from dsh_judgment._client.core import Core, settings_of
+from dsh_judgment._config.prices import cost_usd
+from dsh_judgment._questions.checks import check_questions
+from dsh_judgment._questions.content import encode
+from dsh_judgment._tools.inputs.states import is_blank, state_of
+from dsh_judgment._wrappers.base import Arguments
+from dsh_judgment_contract import JudgmentError, Questions, State
+from dsh_support.tables import Row
+from dsh_support.vendors.usage import Spent
+
+from .progress import Job
+
+_BYTES_IN_A_TOKEN = 4
+_TOKENS_IN_AN_ANSWER = 10
+
+
+def questions_digest(questions: Questions) -> str:
+    return _digest(check_questions(questions).checked)
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(encode(content)).hexdigest()
+
+
+class Asking(msgspec.Struct, dict=True):
+    judge: Core
+    questions: Questions
+    columns: list[str]
+    attributes: list[str]
+    purpose: str | None
+    connection: str | None
+    timeout_ms: int | None
+
+    @cached_property
+    def job(self) -> Job:
+        settings = settings_of(self.judge, self.purpose, self.connection)
+        server = _digest([settings.protocol, settings.base_url, settings.argmax_tolerance])
+        return Job(2, questions_digest(self.questions), settings.model, server, self.columns)
+
+    @cached_property
+    def _subject(self) -> bytes:
+        return encode([self.job.questions, self.job.model])
+
+    def model_has_changed(self) -> bool:
+        """An edit to the settings applies on the next call, even in the middle of a run."""
+        try:
+            return settings_of(self.judge, self.purpose, self.connection).model != self.job.model
+        except JudgmentError:  # No call can be made either.
+            return False
+
+    def state(self, row: Row) -> State | JudgmentError:
+        return state_of(row, self.columns)
+
+    def key(self, row: Row) -> bytes | None:
+        """Of the questions, the model and the state, so that nothing else can reuse its answer."""
+        if isinstance(state := self.state(row), JudgmentError):
+            return None
+        return hashlib.sha256(self._subject + msgspec.json.encode(state)).digest()[:16]
+
+    def arguments(self, row: Row) -> Arguments:
+        if isinstance(state := self.state(row), JudgmentError):
+            raise state
+        cells = ((name, row.cell(name)) for name in self.attributes)
+        tags = {name: _text(cell) for name, cell in cells if not is_blank(cell)}
+        route = self.purpose, self.connection
+        return Arguments(state, self.questions, *route, self.timeout_ms, tags or None)
+
+    def fingerprint(self, row: Row) -> str:
+        try:
+            return self.judge.fingerprint(
+                self.arguments(row).state,
+                self.questions,
+                purpose=self.purpose,
+                connection=self.connection,
+            )
+        except JudgmentError:  # It is too large or too deep to have been sent.
+            return ""
+
+    def estimate_usd(self, row: Row) -> float | None:
+        """None if the price is not known."""
+        settings = settings_of(self.judge, self.purpose, self.connection)
+        size = len(encode([self.state(row), check_questions(self.questions).checked]))
+        spent = Spent(size // _BYTES_IN_A_TOKEN, _TOKENS_IN_AN_ANSWER * len(self.questions))
+        return cost_usd(spent, settings, None)
+
+
+def _text(cell: object) -> str:
+    return cell.strip() if isinstance(cell, str) else msgspec.json.encode(cell).decode()

@@ -1,0 +1,158 @@
+"""How `batch` tells a row's fault from the run's, and what the same command does next."""
+
+import itertools
+import json
+import random
+import signal
+import sys
+import threading
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from dsh_judgment._client.core import PROBE_STATE
+from tests.judgment.samples import answer_well, reply
+from tests.judgment.tools.batching import batch, output, server_fixture, start, states, write_rows  # noqa: F401
+
+FAULTS = {
+    "firewall": (b"<html>Blocked</html>", 403),
+    "crash": ({}, 500),
+    "refusal": ({"error": {"message": "not this one"}}, 400),
+    "maintenance": (b"<html>Back soon</html>", 200),
+    "billed": (reply(urgent={"noul": 7}), 200),
+}
+OUTAGES = FAULTS | {"credit": ({"error": {"message": "credit balance is too low"}}, 400)}
+
+
+def by_name(exchange):
+    """A state that starts with the name of a fault always meets it."""
+    fault = FAULTS.get(exchange.json["state"].split()[0])
+    exchange.reply(*fault) if fault else answer_well(exchange)
+
+
+def rows_with(fault, bad, count):
+    return [f"{fault if number in bad else 'fine'} {number}" for number in range(count)]
+
+
+def failed_rows():
+    return [row["row"] - 1 for row in output() if "error" in row]
+
+
+@pytest.mark.parametrize("fault", ["firewall", "crash", "billed"])
+@pytest.mark.parametrize(
+    ("bad", "count"),
+    [(range(100), 150), (range(50, 150), 150), (range(0, 200, 7), 200), ([4], 5), ([0, 2], 5)],
+    ids=str,
+)
+def test_bad_rows_cost_only_themselves_and_the_job_is_then_finished(server, fault, bad, count):
+    server.handler = by_name
+    write_rows(rows_with(fault, bad, count))
+    assert batch().exit_code == 0
+    assert (len(output()), failed_rows()) == (count, list(bad))
+    sent = len(server.requests)
+    assert (batch().exit_code, len(server.requests)) == (0, sent)
+    server.handler = answer_well
+    assert batch("--retry-failed").exit_code == 0
+    assert (failed_rows(), len(server.requests)) == ([], sent + len(bad))
+
+
+def test_a_control_tells_a_last_bad_row_from_an_outage(server):
+    batch()
+    write_rows(["a", "b", "c", "firewall 1"])
+    server.handler = lambda exchange: exchange.reply(*FAULTS["maintenance"])
+    ran = batch()
+    assert (ran.exit_code, failed_rows()) == (1, [3])
+    assert "1 of 4 rows remain" in ran.stderr
+    server.handler = by_name
+    assert (batch().exit_code, failed_rows()) == (0, [3])
+    row, control = states(server)[5:]
+    assert (row, control.startswith(PROBE_STATE)) == ("firewall 1", True)
+
+
+@pytest.mark.parametrize("outage", OUTAGES)
+@pytest.mark.parametrize(("healthy", "count"), [(0, 300), (60, 300), (2, 5)])
+def test_an_outage_stops_the_run_which_the_same_command_finishes(server, outage, healthy, count):
+    sent = itertools.count()
+    server.handler = lambda e: answer_well(e) if next(sent) < healthy else e.reply(*OUTAGES[outage])
+    write_rows(map(str, range(count)))
+    ran = batch("--concurrency=16", "--json")
+    assert (ran.exit_code, json.loads(ran.stdout)["remaining"]) == (1, count - healthy)
+    assert sum("answers" in row for row in output()) == healthy
+    assert (before := len(server.requests)) - healthy <= 50
+    server.handler = answer_well
+    assert (batch().exit_code, failed_rows(), len(output())) == (0, [], count)
+    assert len(server.requests) - before == count - healthy
+
+
+def test_no_word_of_the_server_is_stored(server):
+    server.handler = by_name
+    write_rows(["refusal 1", "a", "b"])
+    batch()
+    assert failed_rows() == [0]
+    assert not any(b"not this one" in path.read_bytes() for path in Path().glob("out*"))
+
+
+class Weather:
+    """A server for one run: an outage from some request on, or a signal, or neither."""
+
+    def __init__(self, dice, paid):
+        self.event = dice.choice([*OUTAGES, "interrupt", "interrupt", "kill", "kill", None])
+        self.start = dice.randrange(60)
+        # An invalid reply that was paid for is never asked for again, so those last to the end.
+        self.length = 10**6 if self.event == "billed" else dice.choice([3, 12, 40, 10**6])
+        self.paid, self.sent, self.hit, self.lock = paid, itertools.count(), 0, threading.Lock()
+        self.process = None
+
+    def __call__(self, exchange):
+        with self.lock:
+            since = next(self.sent) - self.start
+            down = self.event in OUTAGES and 0 <= since < self.length
+            self.hit += down
+            if not down and exchange.json["state"].startswith("fine"):
+                self.paid[exchange.json["state"]] += 1
+        if since == 0 and self.process:
+            self.process.send_signal(signal.SIGKILL if self.event == "kill" else signal.SIGINT)
+        exchange.reply(*OUTAGES[self.event]) if down else by_name(exchange)
+
+
+def edit(rows, dice, fresh):
+    for _ in range(dice.randrange(4)):
+        place, size = dice.randrange(len(rows) + 1), dice.choice([1, 1, 5, 40])
+        kind = dice.choice(["fine", "fine", "fine", *FAULTS])
+        added = [f"{kind} {next(fresh)}" for _ in range(size)]
+        rows[place : place + dice.choice([0, 0, 3])] = added + dice.sample(rows, min(2, len(rows)))
+    if dice.random() < 0.3:
+        dice.shuffle(rows)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize("seed", range(8))
+def test_repeated_runs_answer_every_healthy_row_and_pay_once(server, seed):
+    dice, fresh, paid = random.Random(seed), itertools.count(), Counter()
+    rows = [f"fine {next(fresh)}" for _ in range(dice.choice([4, 80]))]
+    may_repeat, last_options = 0, []
+    for _ in range(4):
+        edit(rows, dice, fresh)
+        write_rows(rows)
+        server.handler = weather = Weather(dice, paid)
+        concurrency = dice.choice([1, 8, 128])
+        if weather.event in ("interrupt", "kill"):
+            with start(f"--concurrency={concurrency}", "--attempts=2") as weather.process:
+                pass
+        else:
+            batch(f"--concurrency={concurrency}")
+        if weather.event == "kill":
+            may_repeat += min(concurrency, next(weather.sent))
+        elif not may_repeat:
+            answered = {row["input"] for row in output() if "answers" in row}
+            assert answered == paid.keys() & set(rows)
+        if weather.hit == 1:  # An outage of one request looks just like a row's own fault.
+            last_options = ["--retry-failed"]
+    server.handler = weather = Weather(dice, paid)
+    weather.event = None
+    assert batch(*last_options).exit_code == 0
+    assert [(row["input"], "answers" in row) for row in output()] == [
+        (row, row.startswith("fine")) for row in rows
+    ]
+    assert paid.total() - len(paid) <= may_repeat
