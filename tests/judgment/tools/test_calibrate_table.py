@@ -66,6 +66,42 @@ def test_no_label_is_part_of_the_state(server, columns):
     assert "Sending the columns 'id', 'body' of" in ran.stderr
 
 
+@pytest.mark.parametrize("name", ["out.jsonl", "out.csv", "out.tsv"])
+def test_a_batchs_output_gives_the_same_figures_and_nothing_is_sent(server, name):
+    Path("in.csv").write_text(TABLE + "5,jam,no,it,calm\n6,,no,it,calm\n")
+    live = run("calibrate", "in.csv", "--column=body", *LABELS, "--json", "--save=live.json")
+    assert run("batch", "in.csv", "--column=body", f"--output={name}").exit_code == 0
+    sent = len(server.requests)
+    arguments = ["calibrate", name, "--questions=q.json", *LABELS, "--json", "--save=paid.json"]
+    paid = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert json.loads(paid.stdout)["results"] == [
+        each | {"judge": name} for each in json.loads(live.stdout)["results"]
+    ]
+    assert Path("paid.json").read_text() == Path("live.json").read_text()
+    sampled = run("calibrate", name, "--column=body", *LABELS, "--sample=2", "--by=id", "--json")
+    assert json.loads(sampled.stdout)["judges"][0]["asked"] == 2
+    assert ("nothing is sent" in paid.stderr, len(server.requests)) == (True, sent)
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.csv"])
+def test_answers_to_other_questions_or_edited_ones_are_refused(server, name):
+    run("batch", "in.csv", "--column=body", f"--output={name}")
+    assert "did you mean 'True team'" in run("calibrate", name, "--label=team=true_team").stderr
+    Path(name).write_bytes(Path(name).read_bytes().replace(b"0.25", b"1.25"))
+    assert "was edited" in run("calibrate", name, *LABELS).stderr
+    Path("q.json").write_text(json.dumps(QUESTIONS).replace("Today", "Now"))
+    assert "other questions" in run("calibrate", name, *LABELS).stderr
+    assert len(server.requests) == 4
+
+
+def test_a_label_that_the_table_escaped_is_read_as_it_was_typed(server):
+    mood = QUESTIONS["mood"] | {"levels": ["-", "=", "+"]}
+    Path("q.json").write_text(json.dumps(QUESTIONS | {"mood": mood}))
+    Path("in.csv").write_text("body,mood\njam,=\nleak,+\n")
+    run("batch", "in.csv", "--column=body", "--output=out.csv")
+    assert accuracy(run("calibrate", "out.csv", "--label=mood", "--json")) == {"mood": (1, 2)}
+
+
 def test_rows_of_a_one_line_array_stay_apart_and_a_faulty_one_costs_only_itself(server):
     rows = [("a", False, "x"), ("b", 1, "x"), ("c", "no", None), ("\ud83d", 0, "x"), ("", 0, "x")]
     rows = [dict(zip(("body", "urgent", "site"), row, strict=True)) for row in rows]

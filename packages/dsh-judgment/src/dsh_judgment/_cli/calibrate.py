@@ -11,6 +11,7 @@ import click
 
 from dsh_judgment._client.clients import Client
 from dsh_judgment._client.routes import ConfigSource
+from dsh_judgment._tools.batch.answers import is_output
 from dsh_judgment._tools.calibration.assured import assured_thresholds
 from dsh_judgment._tools.calibration.candidates import Candidate, ask_all
 from dsh_judgment._tools.calibration.examples import (
@@ -21,6 +22,7 @@ from dsh_judgment._tools.calibration.examples import (
 )
 from dsh_judgment._tools.calibration.figures import Report
 from dsh_judgment._tools.calibration.measures import measure
+from dsh_judgment._tools.calibration.paid import read_paid
 from dsh_judgment._tools.calibration.tables import notices, tables
 from dsh_judgment._tools.inputs.states import what_is_sent
 from dsh_judgment._wrappers import Cached
@@ -126,16 +128,23 @@ def calibrate(
     if cache:
         _check_cache(cache)
 
-    examples, plan = _read(source, questions, columns, labels, by)
+    examples, plan, paid = _read(source, questions, columns, labels, by)
     # Files are often sorted by label. Shuffled, a run that ends early is still a fair sample.
     random.Random(0).shuffle(examples)
     examples = examples[:sample]
-    with Client(config) as client:
-        judge: Judge = client
-        if cache:
-            judge = Cached(judge, folder=cache, ttl_s=_CACHE_TTL_S, max_entries=_CACHE_ENTRIES)
+    if paid is not None:
+        if len(candidates) > 1:
+            raise click.UsageError("a batch's output has one judge; to compare, give its input")
         click.echo(one_line(plan), err=True)
-        ask_all(judge, examples, candidates, concurrency)
+        paid.outcomes = {example: paid.outcomes[example] for example in examples}
+        candidates = [paid]
+    else:
+        with Client(config) as client:
+            judge: Judge = client
+            if cache:
+                judge = Cached(judge, folder=cache, ttl_s=_CACHE_TTL_S, max_entries=_CACHE_ENTRIES)
+            click.echo(one_line(plan), err=True)
+            ask_all(judge, examples, candidates, concurrency)
 
     report = measure(examples, candidates, precisions)
     if not any(effort.models for effort in report.judges):
@@ -159,15 +168,20 @@ def calibrate(
 
 def _read(
     source: Source, questions: Questions, columns: list[str], labels: dict[str, str], by: str | None
-) -> tuple[list[Example], str]:
-    """The examples, and a sentence that says what leaves the machine."""
+) -> tuple[list[Example], str, Candidate | None]:
+    """The examples, a sentence that says what leaves the machine, and any answers in the file."""
     if not questions:
         table = Table(source)
         examples = examples_with_own_questions(table, by)
-        return examples, f"Sending the state and the question of each row of {table.name}."
+        return examples, f"Sending the state and the question of each row of {table.name}.", None
     table = Table(source, [*columns, *labels.values(), *filter(None, [by])])
-    examples = examples_in_columns(table, table, questions, columns, labels, by)
-    return examples, what_is_sent(table, columns, list(labels.values()))
+    rest = iter(table)
+    rows = chain([first := next(rest)], rest)
+    if is_output(first.value):
+        paid = read_paid(table, rows, questions, labels, by)
+        return list(paid.outcomes), f"Using the answers in {table.name}; nothing is sent.", paid
+    examples = examples_in_columns(table, rows, questions, columns, labels, by)
+    return examples, what_is_sent(table, columns, list(labels.values())), None
 
 
 def _save(path: Path, report: Report, questions: Questions, precision: float) -> None:

@@ -14,6 +14,7 @@ from .request import questions_digest
 
 _UNKNOWN_USAGE = {"inputTokens": None, "outputTokens": None, "latencyMs": 0, "costUsd": None}
 _NOT_IN_A_TABLE = {"source": "live", "fingerprint": "", "provider": "", "connection": ""}
+_OURS = {"row", "input", "answers", "error", "model", "usage", *_NOT_IN_A_TABLE}
 
 
 def is_output(row: object) -> bool:
@@ -22,8 +23,16 @@ def is_output(row: object) -> bool:
     return "error.code" in row or ("input" in row and ("answers" in row or "error" in row))
 
 
-def input_of(row: Mapping[str, Any]) -> Any:
-    return row if "error.code" in row else row["input"]
+def columns_of(row: Mapping[str, Any]) -> dict[str, Any]:
+    """The input's columns as they came, and any that were added to the output since."""
+    if "error.code" in row:
+        return {_unescaped(name): _unescaped(cell) for name, cell in row.items()}
+    given = row["input"] if isinstance(row["input"], dict) else {}
+    return {name: cell for name, cell in row.items() if name not in _OURS} | given
+
+
+def _unescaped(cell: Any) -> Any:
+    return cell[1:] if isinstance(cell, str) and cell and cell_of(cell[1:]) == cell else cell
 
 
 def outcome_of(row: Mapping[str, Any], questions: Questions) -> Result | JudgmentError:
