@@ -129,6 +129,19 @@ def settings_of(client: Core, purpose: str | None, connection: str | None) -> Se
     return client._router.resolve(purpose, connection).target.settings
 
 
+def missing_setup(client: Core) -> JudgmentError | None:
+    """Why no connection could be asked now. None if one has its settings and its key."""
+    errors = []
+    for name in client.status().connections or [None]:
+        try:
+            client._router.key(settings_of(client, None, name))
+        except JudgmentError as error:
+            errors.append(error)
+        else:
+            return None
+    return errors[0]
+
+
 def health_of(outcome: contract.Result | JudgmentError, route: Route | None) -> Health:
     if not isinstance(outcome, JudgmentError):
         return Health(True, outcome.connection, outcome.model, outcome.usage.latency_ms, None)

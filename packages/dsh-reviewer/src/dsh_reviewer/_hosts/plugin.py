@@ -5,5 +5,8 @@ from pathlib import Path
 from dsh_support.plugins.package import Plugin
 
 PLUGIN = Plugin(
-    program="dsh-reviewer", original="dsh-answer-reviewer", folder=Path(__file__).parents[1] / "dsh"
+    program="dsh-reviewer",
+    original="dsh-answer-reviewer",
+    folder=Path(__file__).parents[1] / "dsh",
+    page_needs=("jinja2", "starlette"),
 )

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from importlib.util import find_spec
 from typing import Any, Protocol, TypeAlias
 
 import click
@@ -37,6 +38,8 @@ def plugin_commands(plugin: Plugin, open_side: OpenSide, summary: str) -> click.
 
         (target := Profile(home_folder(), profile)).install(plugin)
         click.echo(f"Installed {plugin.name} in {target.folder}. Restart dsh to load it.")
+        if missing := " ".join(name for name in plugin.page_needs if not find_spec(name)):
+            click.echo(f"To see it in dsh's web interface, also run: pip install {missing}")
 
     @group.command()
     @_profile

@@ -17,6 +17,8 @@ class Plugin(msgspec.Struct, frozen=True, kw_only=True):
     """The TypeScript plugin that does the same job. Our route is named after it."""
     folder: Path
     """Holds `host.mjs`, and may hold `client.js` and `contract.d.ts`."""
+    page_needs: tuple[str, ...] = ()
+    """The optional packages without which the browser half shows nothing."""
 
     @property
     def name(self) -> str:

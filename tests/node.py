@@ -1,0 +1,49 @@
+"""A plugin's real JavaScript and its real Python side, in Node, without the harness."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.relay import install
+
+HOST = Path(__file__).with_name("host.mjs").as_uri()
+PROGRAM = """
+import {{ readFileSync }} from 'node:fs'
+import {{ load, sleep, until }} from {host}
+const given = {given}
+const signalPython = (name) => process.kill(Number(readFileSync({pid}, 'utf8')), name)
+const ctx = await load({entry}, given.row)
+console.log(JSON.stringify((await (async () => {{ {body} }})()) ?? null))
+ctx.dispose()
+"""
+
+
+class Installed:
+    """`run` loads the plugin as `ctx`, and gives what its script returns."""
+
+    def __init__(self, main, home):
+        if not shutil.which("node"):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("node is not on PATH")
+        self._pid = home / "python.pid"
+        command = install(main, home)
+        (self.package,) = (home / "profiles/web/node_modules").iterdir()
+        self.start_with("sh", "-c", 'echo $$ > "$0"; exec "$@"', str(self._pid), *command)
+
+    def start_with(self, *command):
+        file = self.package / "python.json"
+        file.write_text(json.dumps(json.loads(file.read_bytes()) | {"command": command}))
+
+    def run(self, body, **given):
+        """Node must end by itself, with no rejection left unhandled and nothing else on stdout."""
+        names = {"host": HOST, "entry": str(self.package / "index.mjs"), "pid": str(self._pid)}
+        names = {name: json.dumps(value) for name, value in (names | {"given": given}).items()}
+        program = PROGRAM.format(body=body, **names)
+        node = ["node", "--input-type=module"]
+        done = subprocess.run(node, input=program, capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0, done.stderr
+        self.warnings = done.stderr
+        return json.loads(done.stdout)
