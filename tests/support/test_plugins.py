@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from tests.relay import install, python_side
 
-ORIGINALS = {"reviewer": "dsh-answer-reviewer"}
+ORIGINALS = {"reviewer": "dsh-answer-reviewer", "judgment": "dsh-judgment", "policy": "dsh-policy"}
 OWN = {"name": "我的", "dsh": {"profile": {"bundles": ["base", "theirs"]}, "more": 1}}
 
 

@@ -2,19 +2,24 @@
 
 import logging
 import sys
+from contextlib import AbstractContextManager
 from datetime import date
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 import msgspec
 
-from dsh_support.files import decode_text
+from dsh_support.files import decode_text, home_folder
+from dsh_support.plugins.commands import Listening, plugin_commands, warn_of_row
 from dsh_support.terminal import Commands, print_json
 
 from ._accounts.journal import journal_folder, read_decisions
 from ._accounts.report import REPORT
 from ._decision import Decision
 from ._detector.detector import default_detector
+from ._entry.dsh import PLUGIN
 from ._retry.policy import Folder, Policy
 
 _home = click.option(
@@ -83,3 +88,15 @@ def proxy(upstream: str, port: int, allow_insecure_http: bool, home: Path | None
 def _show_retries(decision: Decision) -> None:
     if decision.attempts > 1:
         click.echo(f"{decision.outcome} after {decision.attempts} attempts", err=True)
+
+
+def _open_side(row: dict[str, Any]) -> AbstractContextManager[Listening]:
+    from dsh_support.plugins.bridge import Bridge
+
+    from ._entry.dsh.holding import hold
+
+    warn_of_row(row, str(home_folder() / "policy" / "config.json"))
+    return Bridge({"hold": partial(hold, Policy(Folder))})
+
+
+main.add_command(plugin_commands(PLUGIN, _open_side, "Retry refusals inside DeepSeek Harness."))

@@ -83,6 +83,10 @@ export class Python {
     const watchdog = setTimeout(() => silent.abort(new Error('Python has stopped answering')), silenceMs).unref()
     const ended = AbortSignal.any(signal ? [signal, silent.signal] : [silent.signal])
     const { port, token } = await unless(ended, this.locate())
+    watchdog.refresh()
+    // A frozen Python would hold up every later call too. The next one starts another.
+    const child = this.#child
+    silent.signal.onabort = () => child?.kill('SIGKILL')
     const socket = connect({ host: '127.0.0.1', port, noDelay: true }).setEncoding('utf8')
     const close = () => (clearTimeout(watchdog), ended.removeEventListener('abort', close), socket.destroy())
     ended.addEventListener('abort', close)
