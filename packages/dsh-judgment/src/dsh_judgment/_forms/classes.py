@@ -28,7 +28,9 @@ def inspect_class(cls: Any) -> tuple[dict[str, Any], Build]:
         inspect.signature(cls).bind(**dict.fromkeys(keywords.values()))
     except TypeError as error:
         raise TypeError(f"{cls.__name__} cannot be made from its fields alone: {error}") from None
-    return {name: hints.get(name, Any) for name in keywords}, partial(_construct, cls, keywords)
+    renamed = list(keywords) != list(keywords.values())
+    build = partial(_construct, cls, keywords) if renamed else lambda values: cls(**values)
+    return {name: hints.get(name, Any) for name in keywords}, build
 
 
 def _keywords(cls: Any) -> dict[str, str]:
@@ -60,7 +62,7 @@ def _inspect_pydantic(cls: Any) -> tuple[dict[str, Any], Build]:
         cls.model_rebuild(raise_errors=False)
     else:
         rebuild_dataclass(cls, raise_errors=False)
-    validate = partial(TypeAdapter(cls).validate_python, by_name=True, by_alias=False)
+    validate = partial(TypeAdapter(cls).validator.validate_python, by_name=True, by_alias=False)
     # Pydantic has taken each annotation apart, and keeps the description on the field itself.
     annotations = {
         name: Annotated[(field.annotation, *field.metadata, field)]

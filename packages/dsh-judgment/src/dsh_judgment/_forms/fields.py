@@ -1,6 +1,6 @@
 """What each type of field asks, and what it makes of the answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import Enum, Flag, IntEnum
 from typing import Any, Literal, TypeAlias, get_args, get_origin
 
@@ -13,7 +13,8 @@ from dsh_judgment_contract import MAX_CHOICE_OPTIONS, Content, JudgmentError, Qu
 
 from .annotations import Ask, take_apart
 
-_Asked: TypeAlias = tuple[dict[str, Question], Callable[..., object]]
+_Value: TypeAlias = Callable[[Mapping[str, Any]], object]
+_Asked: TypeAlias = tuple[dict[str, Question], _Value]
 _Members: TypeAlias = dict[Any, Content | None]
 """Each member of an Enum or a Literal, with its description."""
 
@@ -21,8 +22,8 @@ _Members: TypeAlias = dict[Any, Content | None]
 class FormField(msgspec.Struct, frozen=True):
     name: str
     questions: dict[str, Question]
-    value: Callable[..., object]
-    """Takes a decided answer to each question, in order."""
+    value: _Value
+    """Takes the batch's answers by name, of which this field's are all decided."""
     at_least: float | None
     may_be_none: bool
 
@@ -42,8 +43,10 @@ def _asked(name: str, kind: Any, ask: Ask) -> _Asked:
     if kind is bool or kind is float:
         if ask.options is not None:
             raise TypeError("options describes members; for a yes or a no, give true and false")
-        question = noul(_prompt(ask), true=ask.true, false=ask.false)
-        return {name: question}, is_yes if kind is bool else lambda answer: answer.probability
+        question: Question = noul(_prompt(ask), true=ask.true, false=ask.false)
+        if kind is bool:
+            return {name: question}, lambda answers: is_yes(answers[name])
+        return {name: question}, lambda answers: answers[name].probability
     container, inner = get_origin(kind), get_args(kind)
     if (container in (list, set, frozenset) and inner) or (container is tuple and ... in inner):
         inner_ask, member_type, may_be_none = take_apart(inner[0])
@@ -52,11 +55,12 @@ def _asked(name: str, kind: Any, ask: Ask) -> _Asked:
         return _several(name, container, _members(member_type, ask), _prompt(ask))
     members = _members(kind, ask)
     if isinstance(kind, type) and issubclass(kind, IntEnum):
-        levels = [members[member] or member.name for member in sorted(kind)]
-        return {name: score(_prompt(ask), levels)}, lambda answer: likeliest_level(answer, kind)
+        ordered = sorted(kind)
+        question = score(_prompt(ask), [members[member] or member.name for member in ordered])
+        return {name: question}, lambda answers: ordered[likeliest_level(answers[name])]
     by_id = _by_id(members)
     options = {option: members[member] for option, member in by_id.items()}
-    return {name: choice(_prompt(ask), options)}, lambda answer: by_id[answer.option_id]
+    return {name: choice(_prompt(ask), options)}, lambda answers: by_id[answers[name].option_id]
 
 
 def _several(name: str, container: Any, members: _Members, prompt: Content) -> _Asked:
@@ -70,9 +74,9 @@ def _several(name: str, container: Any, members: _Members, prompt: Content) -> _
         text = option_text(option)
         questions[f"{name}.{text}"] = noul(template.replace("{}", text), true=members[member])
 
-    def value(*answers: Any) -> object:
-        judged = zip(members, answers, strict=True)
-        return container(member for member, answer in judged if is_yes(answer))
+    def value(answers: Mapping[str, Any]) -> object:
+        judged = zip(members, questions, strict=True)
+        return container(member for member, asked in judged if is_yes(answers[asked]))
 
     return questions, value
 

@@ -138,27 +138,28 @@ class Form(Generic[T]):
     def _fill(self, answers: Mapping[str, Answer], result: Result) -> T:
         if self._thresholds is not None:
             self._thresholds.check_model(result)
-        values = {field.name: self._value(field, answers, result) for field in self._fields}
+        values: dict[str, object] = {}
+        for field in self._fields:
+            for name in field.questions:
+                if is_undecided(answers[name], field.at_least, self._saved.get(name)):
+                    if not field.may_be_none:
+                        raise Undecided(self._doubt(name, answers[name]), field.name, result)
+                    values[field.name] = None
+                    break
+            else:
+                values[field.name] = field.value(answers)
         instance: T = self._build(values)
         return instance
 
-    def _value(self, field: FormField, answers: Mapping[str, Answer], result: Result) -> object:
-        for name in field.questions:
-            if is_undecided(answers[name], field.at_least, self._saved.get(name)):
-                if field.may_be_none:
-                    return None
-                message = f"{self._class.__name__}.{name} is undecided: {_doubt(answers[name])}"
-                raise Undecided(f"{message}; catch this, or allow None", field.name, result)
-        return field.value(*map(answers.__getitem__, field.questions))
+    def _doubt(self, name: str, answer: Answer) -> str:
+        if answer.kind == "abstain":
+            why = f"the judge abstained ({answer.reason})"
+        else:
+            why = f"its answer's probability, {certainty(answer):g}, does not meet its threshold"
+        return f"{self._class.__name__}.{name} is undecided: {why}; catch this, or allow None"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(type(self), thresholds=self._thresholds), (self._class,)
 
     def __repr__(self) -> str:
         return f"Form({self._class.__name__})"
-
-
-def _doubt(answer: Answer) -> str:
-    if answer.kind == "abstain":
-        return f"the judge abstained ({answer.reason})"
-    return f"its answer's probability, {certainty(answer):g}, does not meet its threshold"
