@@ -130,6 +130,7 @@ WHAT = Ask("What?")
         (Annotated[bool, Ask(0.9)], "must be text"),
         (Annotated[Urgent, Ask(at_least=0.9)], "more than one Ask"),
         (Annotated[Team, Ask("Who?", options={"billing": "Money"})], "'billing', which is not"),
+        (Annotated[Team, Ask("Who?", options=["billing"])], "maps members to descriptions"),
         (Annotated[Team, Ask("Who?", true="Yes")], "give options"),
         (Annotated[bool, Ask("Is it?", options={})], "give true and false"),
         (Annotated[list[Team], Ask({"ask": "Who?"})], "must be text"),

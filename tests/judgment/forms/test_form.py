@@ -197,6 +197,19 @@ def test_a_pickled_form_reads_a_pickled_result_of_a_wider_batch():
     assert form.read(result) == FILLED
 
 
+def test_two_fields_may_ask_the_same_question():
+    today = Ask("Today?")
+    fields = [("urgent", Annotated[bool, today]), ("chance", Annotated[float, today])]
+    form = Form(make_dataclass("Twice", fields))
+    result = FakeJudge({"urgent": 0.9, "chance": 0.8}).ask("x", form.questions)
+    assert vars(form.read(pickle.loads(pickle.dumps(result)))) == {"urgent": True, "chance": 0.8}
+
+
+def test_only_a_result_is_read():
+    with pytest.raises(TypeError, match="takes a judge's Result, not a dict"):
+        TRIAGE.read({"answers": {}})
+
+
 def test_a_result_from_other_questions_is_refused_even_under_the_same_names():
     result = FakeJudge(SURE).ask("x", {**TRIAGE.questions, "urgent": noul("Can it wait?")})
     with pytest.raises(ValueError, match="does not answer Triage's question 'urgent'"):

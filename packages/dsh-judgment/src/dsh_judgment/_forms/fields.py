@@ -101,6 +101,8 @@ def _members(kind: Any, ask: Ask) -> _Members:
     if ask.true is not None or ask.false is not None:
         raise TypeError("true and false describe a yes and a no; for members, give options")
     members: _Members = {member: _own_description(member) for member in listed}
+    if not isinstance(ask.options, Mapping | None):
+        raise TypeError("options maps members to descriptions; the type itself lists the members")
     described = dict(ask.options or {})
     if unknown := [member for member in described if member not in members]:
         raise TypeError(f"options describes {unknown[0]!r}, which is not one of {listed}")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from dsh_judgment._answers import results
 from dsh_judgment._answers.thresholds import (
     Threshold,
     Thresholds,
@@ -124,10 +125,15 @@ class Form(Generic[T]):
         """
         if isinstance(outcome, JudgmentError):
             raise outcome
+        if not hasattr(outcome, "answer"):
+            raise TypeError(f"read takes a judge's Result, not a {type(outcome).__name__}")
+        # Our own results know their questions by name, which tells two equal questions apart.
+        asked = outcome.questions if isinstance(outcome, results.Result) else {}
         answers: dict[str, Answer] = {}
         for name, question in self._questions.items():
             try:
-                answers[name] = outcome.answer(question)
+                is_same = asked.get(name) == question
+                answers[name] = outcome.answers[name] if is_same else outcome.answer(question)
             except LookupError as error:
                 raise ValueError(
                     f"the result does not answer {self._class.__name__}'s question {name!r}; ask "
