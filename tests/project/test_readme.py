@@ -27,7 +27,7 @@ def test_the_examples(serve, monkeypatch, capsys):
     monkeypatch.setenv("OPENAI_API_KEY", "test")
     run_examples("README.md")
     judged, reviewed, streamed = capsys.readouterr().out.splitlines()
-    assert judged.startswith("billing ")
+    assert blocks("README.md")[0].endswith(f"  # {judged}\n")
     assert (reviewed, streamed) == ("300,000 km/s. [95]", "Run kill.")
 
 
