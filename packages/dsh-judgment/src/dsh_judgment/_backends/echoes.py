@@ -75,5 +75,5 @@ def safe_request_id(found: object, request: Request) -> str | None:
         return found
     keys = [key.reveal() for key in (request.key, *request.header_keys.values()) if key]
     has_key = any(len(k) >= _SHORTEST_ECHOED_ID and (k in found or found in k) for k in keys)
-    is_echo = has_key or found in request.settings.base_url or found.encode() in request.outline
+    is_echo = has_key or found in request.settings.base_url or found.encode() in request.body
     return None if is_echo else found
