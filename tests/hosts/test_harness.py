@@ -224,6 +224,27 @@ def test_closing_the_harness_cancels_its_review(harness, model):
     assert not list(read_history())
 
 
+@pytest.mark.parametrize("in_profile", [False, True])
+def test_its_own_model_scores_in_the_background(harness, model, in_profile):
+    def slowly(_):
+        time.sleep(0.3 if in_profile else 2.5)  # The SDK gives a closing harness one second.
+        return 40
+
+    url = model([WEAK], [slowly]).url
+    with HarnessReviewer(background=True) as reviewer:
+        if in_profile:
+            agent = harness(
+                url, profile_patch().replace('{"command"', '{"background": true, "command"')
+            )
+        else:
+            agent = reviewer.start(harness(url))
+        with agent:
+            assert reviewer.answer(agent.run(QUESTION)) == WEAK
+            assert in_profile or reviewer.queue.pending
+    wait_until(lambda: list(read_history()))
+    assert [(entry.decision, entry.score) for entry in read_history()] == [("capped", 40)]
+
+
 def test_a_shim_that_did_not_load_is_an_error(harness, reviewer, model):
     agent = harness(model([GOOD]).url, [{"id": "dsh-reviewer", "disabled": True}])
     with pytest.raises(ShimError, match="nothing would be reviewed"):

@@ -168,6 +168,32 @@ def test_hanging_up_cancels_the_review():
     assert not list(read_history())
 
 
+def test_a_background_review_borrows_the_model_after_its_turn():
+    with (
+        HarnessReviewer(background=True) as reviewer,
+        shim_of(reviewer).open("review", stop()) as exchange,
+    ):
+        assert {exchange.receive()["type"] for _ in range(2)} == {"queued", "complete"}
+        exchange.send({"text": verdict(40), "finish": "stop"})
+        assert exchange.receive() == {"type": "decided", "feedback": None}
+    assert [(entry.decision, entry.score) for entry in read_history()] == [("capped", 40)]
+
+
+def test_a_background_review_does_not_wait_for_a_harness_that_has_gone():
+    with (
+        HarnessReviewer(background=True, timeout_ms=600_000) as reviewer,
+        shim_of(reviewer).open("review", stop()) as exchange,
+    ):
+        assert {exchange.receive()["type"] for _ in range(2)} == {"queued", "complete"}
+    assert [(entry.decision, entry.error) for entry in read_history()] == [("unscored", "dropped")]
+
+
+def test_the_patch_row_sets_the_pace(home):
+    with python_side(install(main, home), row={"sample": 0, "maxPending": 5}) as relay:
+        assert review(relay) == {"type": "decided", "feedback": None}
+    assert not list(read_history())
+
+
 def test_only_this_launchs_token_is_admitted():
     script = Script(90)
     with HarnessReviewer(FunctionScorer(script)) as reviewer, HarnessReviewer() as other:

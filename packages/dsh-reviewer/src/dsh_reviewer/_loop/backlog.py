@@ -45,6 +45,7 @@ class Errand(msgspec.Struct, eq=False):
     """Given a reason, it records that the review was dropped, and scores nothing."""
     needs_loop: bool
     loop: asyncio.AbstractEventLoop | None = None
+    asker: asyncio.Task[object] | None = None
     context: Context = msgspec.field(default_factory=copy_context)
     done: Future[None] = msgspec.field(default_factory=Future)
 
@@ -134,6 +135,13 @@ class Backlog:
         if self._workers:
             await asyncio.wrap_future(start_in_thread(self.drain))
 
+    async def await_own(self) -> None:
+        """Wait for the reviews that this task has queued."""
+        with self._lock:
+            own = [each.done for each in self._pending if each.asker is asyncio.current_task()]
+        for done in own:
+            await asyncio.wait([asyncio.wrap_future(done)])
+
     async def _keep_loop_open(self, errand: Errand) -> None:
         try:
             await asyncio.wait([asyncio.wrap_future(errand.done)])
@@ -174,7 +182,7 @@ class Enqueue(Step[bool]):
         return self.backlog.add(self.errand)
 
     async def arun(self) -> bool:
-        self.errand.loop = asyncio.get_running_loop()
+        self.errand.loop, self.errand.asker = asyncio.get_running_loop(), asyncio.current_task()
         return self.run()
 
 

@@ -24,7 +24,7 @@ class Options(Overrides, PaceOptions, total=False):
     """The reviewer's settings and its pace."""
 
 
-class Pace(msgspec.Struct, frozen=True, kw_only=True):
+class Pace(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     background: bool = False
     sample: float = 1.0
     max_pending: int = 1_000

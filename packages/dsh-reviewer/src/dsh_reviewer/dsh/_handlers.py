@@ -1,7 +1,8 @@
 """What the plugin asks of Python.
 
 `review` sends a `complete` for each call that a model of the harness's is to make, and awaits its
-answer. It ends with `decided`, or with `failed`, which is the turn's error.
+answer. It ends with `decided`, or with `failed`, which is the turn's error. After `queued` the turn
+may end, while the exchange goes on for its background review.
 """
 
 import threading
@@ -14,7 +15,7 @@ import msgspec
 from dsh_reviewer._loop.challenges import MAX_ENDED_TURNS, remember
 from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._reviews.results import Review, ReviewError
-from dsh_reviewer._scorers.base import Completion, Scorer
+from dsh_reviewer._scorers.base import Completion, Scorer, ScoringError
 from dsh_reviewer._scorers.function import FunctionScorer
 from dsh_reviewer._settings.schema import HostSettings, Settings, is_users_provider, log
 from dsh_support.drivers import arun
@@ -36,6 +37,7 @@ class _ModelAnswer(msgspec.Struct):
     usage: _Tokens | None = None
     finish: str | None = None
     error: str | None = None
+    is_gone: bool = False
 
 
 class _Visit(PageRequest):
@@ -65,6 +67,8 @@ class _HarnessScorer(FunctionScorer):
         request = {"system": system, "prompt": prompt, "maxTokens": max_tokens}
         self._channel.send(self._order | request)
         answer = await self._channel.receive(_ModelAnswer)
+        if answer.is_gone:
+            raise ScoringError("dropped", "the harness ended before its model had given a score")
         if answer.error is not None:
             raise RuntimeError(answer.error)
         finish = answer.finish and answer.finish.replace("-", "_")
@@ -118,4 +122,10 @@ class Handlers:
             log.exception("The review of turn %s failed", turn.turn)
             return {"type": "failed", "error": f"the review raised {type(error).__name__}"}
         remember(self.latest, turn.session_id, review, MAX_ENDED_TURNS)
+        if review.decision == "queued":
+            channel.send({"type": "queued"})
+            try:
+                await self._engine.backlog.await_own()
+            finally:  # If the harness has hung up, the review must not wait for its model.
+                channel.lines.put_nowait(msgspec.json.encode(_ModelAnswer(is_gone=True)))
         return {"type": "decided", "feedback": review.feedback}

@@ -9,7 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
+from msgspec.structs import fields
+
 from dsh_reviewer._hosts.adapter import Adapter, AdapterOptions
+from dsh_reviewer._loop.pace import Pace
 from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._settings.schema import HostSettings, log, resolve, spelled_right
 from dsh_reviewer._web import DEFAULT_PORT, hosted_app
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
 Harness = TypeVar("Harness", bound="DeepSeekHarness")
 
 _PATCH_NAME = "dsh-reviewer-launch.yml"
+_PACE_KEYS = {key: field.name for field in fields(Pace) for key in (field.name, field.encode_name)}
 
 
 class ShimError(RuntimeError):
@@ -82,7 +86,16 @@ class HarnessReviewer(Adapter):
                 error.add_note("\n".join(getattr(harness.client, "_stderr_lines", ())))
                 harness.close()
                 raise
+        if self._engine.pace.background:
+            # The SDK gives a closing harness one second, and a review may still need its model.
+            harness.close = partial(self._drain_before, harness.close)
         return harness
+
+    def _drain_before(self, close: Callable[[], object]) -> None:
+        try:
+            self._engine.backlog.drain()
+        finally:
+            close()
 
     def require_loaded(self, *, timeout_s: float = 10) -> None:
         """Raise `ShimError` unless a harness has loaded `patch`. `start` calls this."""
@@ -108,7 +121,7 @@ class HarnessReviewer(Adapter):
 
     def close(self) -> None:
         """Stop serving. A harness that is still running then warns that each turn is unreviewed."""
-        self._resources.close()
+        self._drain_before(self._resources.close)
 
     def __enter__(self) -> Self:
         return self
@@ -121,12 +134,14 @@ class PluginServer(HarnessReviewer):
     """A reviewer that the plugin has started, with the settings in its patch row."""
 
     def __init__(self, row: dict[str, Any]) -> None:
-        self._host = HostSettings(defaults := spelled_right(row))
+        given = {key: value for key, value in row.items() if key not in _PACE_KEYS}
+        pace = {_PACE_KEYS[key]: value for key, value in row.items() if key in _PACE_KEYS}
+        self._host = HostSettings(defaults := spelled_right(given))
         try:
             resolve(defaults)
         except ValueError as error:
             raise SettingsError(f"the plugin's patch row: {error}") from None
-        super().__init__()
+        super().__init__(**pace)
         self.address = self._bridge.address
 
 

@@ -12,6 +12,9 @@ const patched = (globalThis[Symbol.for('dsh-reviewer.patched')] ??= new Set())
 export default async function host(ctx, python) {
   const isInstalled = Boolean(python.plugin.route)
   const providers = () => ctx.get('llm')?.listProviders().map(({ id }) => id) ?? []
+  // Background reviews, which may need the harness's models after their turns have ended.
+  const queued = new Set()
+  ctx.effect(() => () => Promise.all(queued))
 
   ctx.on('agent/turn-stopping', async ({ agent, turn, signal }) => {
     if (agent.session.header.origin === 'subagent' || (isInstalled && patched.size)) return
@@ -20,7 +23,7 @@ export default async function host(ctx, python) {
       const { session } = agent
       const { provider, model } = session.requestHeader()?.config ?? {}
       const ending = { sessionId: session.header.id, turn, events: evidence(session), provider, model, providers: providers() }
-      const { feedback, error } = await review(ctx.get('llm'), python, ending, signal)
+      const { feedback, error } = await review(ctx.get('llm'), python, ending, signal, queued)
       if (feedback) agent.steer(userMessage(feedback))
       failure = error
     } catch (error) {
@@ -35,20 +38,30 @@ export default async function host(ctx, python) {
   if (python.plugin.address) await python.call('loaded', {})
 }
 
-async function review(llm, python, ending, cancelled) {
+/** Python's decision, or only that it has queued the review, which then outlives the turn's signal. */
+function review(llm, python, ending, cancelled, queued) {
+  let resolve, reject
+  const decided = new Promise((...settle) => ([resolve, reject] = settle))
   const finished = new AbortController()
-  const signal = AbortSignal.any([cancelled, finished.signal])
-  try {
+  const { signal } = finished
+  const finish = () => finished.abort()
+  if (cancelled.aborted) finish()
+  cancelled.addEventListener('abort', finish, { signal })
+  async function serve() {
     const channel = await python.open('review', ending, { signal, silenceMs: SILENCE_MS })
     while (true) {
       const order = await channel.receive()
-      if (order.type !== 'complete') return order
       // Not awaited, so that Python can give up on a slow model.
-      complete(llm, order, signal).then(channel.send)
+      if (order.type === 'complete') complete(llm, order, signal).then(channel.send)
+      else if (order.type === 'queued') {
+        cancelled.removeEventListener('abort', finish)
+        queued.add(served)
+        resolve(order)
+      } else return order
     }
-  } finally {
-    finished.abort()
   }
+  const served = serve().then(resolve, reject).finally(() => (finish(), queued.delete(served)))
+  return decided
 }
 
 /** Every user message, and what the agent has done since the user last spoke. */
