@@ -2,7 +2,9 @@
 
 import asyncio
 import contextvars
+import gc
 import random
+import threading
 from contextlib import contextmanager
 
 import anthropic
@@ -57,8 +59,35 @@ def test_a_stopped_or_unfinished_revision_leaves_the_draft(make, dialect):
 @dialects
 def test_the_last_of_several_responses_is_the_reply(make, dialect):
     events = getattr(wire, dialect)
-    outcome = make(scoring(90)).run(streaming(events("Let me look.") + events(GOOD)), "Hi")
+    first = [event | {"id": "first"} for event in events("Let me look.")]
+    outcome = make(scoring(90)).run(streaming(first + events(GOOD)), "Hi")
     assert (outcome.answer, outcome.decision) == (GOOD, "pass")
+
+
+def chat_chunk(**choice):
+    return {"id": "c", "choices": [{"finish_reason": "stop", **choice}]}
+
+
+def gemini_chunk(**part):
+    return {"candidates": [{"content": {"parts": [part]}, "finishReason": "STOP"}]}
+
+
+@pytest.mark.parametrize(
+    "chunks",
+    [
+        [chat_chunk(delta={"content": text}) for text in ("Very ", "fast.")],
+        [gemini_chunk(text=text) for text in ("Very ", "fast.")],
+        [chat_chunk(message={"role": "assistant", "content": "Very fast."})],
+        [
+            chat_chunk(delta={"content": "Hm.", "tool_calls": [{"id": "t"}]}),
+            chat_chunk(delta={"content": "Very fast."}),
+        ],
+        [gemini_chunk(functionCall={"name": "look"}), gemini_chunk(text="Very fast.")],
+    ],
+)
+def test_chunks_that_each_state_an_ending(make, chunks):
+    outcome = make(scoring(90)).run(streaming(chunks), "Hi")
+    assert (outcome.answer, outcome.decision) == ("Very fast.", "pass")
 
 
 @dialects
@@ -194,6 +223,38 @@ def test_cancelling_closes_an_async_generator():
     asyncio.run(main())
 
 
+def test_cancelling_closes_a_sync_stream_once_its_read_returns():
+    reading, may_return, closed = (threading.Event() for _ in range(3))
+
+    def chunks():
+        try:
+            reading.set()
+            may_return.wait(20)
+            yield "One"
+        finally:
+            closed.set()
+
+    async def main():
+        run = asyncio.create_task(AsyncReviewer(scoring(90)).run(lambda _: stream, "Hi"))
+        await asyncio.to_thread(reading.wait, 20)
+        run.cancel()
+        await asyncio.wait([run])
+
+    stream = chunks()
+    asyncio.run(main())
+    may_return.set()
+    assert closed.wait(20)
+
+
+def test_breaking_out_of_the_loop_closes_the_agents_stream(request):
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    chunks = (word for word in ("One", "Two"))
+    for _ in Reviewer(scoring(90), background=True).stream(lambda _: chunks, "Hi"):
+        break
+    assert not list(chunks)
+
+
 def test_a_revision_that_breaks_off_keeps_its_actions(make):
     work = [
         {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "refund"}}]},
@@ -221,7 +282,12 @@ def test_a_stream_keeps_the_context_that_it_was_made_in(make):
 
 
 @pytest.mark.parametrize(
-    ("chunks", "message"), [([b"Hi"], "streamed bytes"), (["Hi", *wire.chat("Hi")], "one kind")]
+    ("chunks", "message"),
+    [
+        ([b"Hi"], "streamed bytes"),
+        (["It is ", 300_000, " km/s."], "streamed int"),
+        (["Hi", *wire.chat("Hi")], "one kind"),
+    ],
 )
 def test_unreadable_chunks(make, chunks, message):
     with pytest.raises(TypeError, match=message):

@@ -35,18 +35,51 @@ def _in_context(context: Context, awaitable: Awaitable[T]) -> Generator[Any, Any
             resume = partial(steps.throw, error)
 
 
+def _shown(flow: Flow[Outcome], ended: list[Outcome]) -> Generator[str, None, None]:
+    """Not a method: in a cycle, a stream that is dropped would keep the agent's open."""
+    try:
+        step = next(flow)
+        while True:
+            try:
+                value = (yield step.text) if isinstance(step, Show) else step.run()
+            except BaseException as error:
+                step = flow.throw(_Abandoned() if isinstance(error, GeneratorExit) else error)
+            else:
+                step = flow.send(value)
+    except StopIteration as end:
+        ended.append(end.value)
+    except _Abandoned:
+        pass
+
+
+async def _ashown(flow: Flow[Outcome], ended: list[Outcome]) -> AsyncGenerator[str, None]:
+    try:
+        step = next(flow)
+        while True:
+            try:
+                value = (yield step.text) if isinstance(step, Show) else await step.arun()
+            except BaseException as error:
+                step = flow.throw(_Abandoned() if isinstance(error, GeneratorExit) else error)
+            else:
+                step = flow.send(value)
+    except StopIteration as end:
+        ended.append(end.value)
+    except _Abandoned:
+        pass
+
+
 class _Stream:
     def __init__(self) -> None:
-        self._outcome: Outcome | None = None
+        self._ended: list[Outcome] = []
         # A web server reads a stream outside the span and the attribution that it was made in.
         self._context = copy_context()
 
     @property
     def outcome(self) -> Outcome:
         """What `run` would have returned. Raises `RuntimeError` until the last piece is read."""
-        if self._outcome is None:
+        if not self._ended:
             raise RuntimeError("there is no outcome until the stream has been read to its end")
-        return self._outcome
+        return self._ended[0]
 
 
 class AnswerStream(_Stream):
@@ -54,22 +87,7 @@ class AnswerStream(_Stream):
 
     def __init__(self, flow: Flow[Outcome]) -> None:
         super().__init__()
-        self._pieces = self._drive(flow)
-
-    def _drive(self, flow: Flow[Outcome]) -> Generator[str, None, None]:
-        try:
-            step = next(flow)
-            while True:
-                try:
-                    value = (yield step.text) if isinstance(step, Show) else step.run()
-                except BaseException as error:
-                    step = flow.throw(_Abandoned() if isinstance(error, GeneratorExit) else error)
-                else:
-                    step = flow.send(value)
-        except StopIteration as end:
-            self._outcome = end.value
-        except _Abandoned:
-            pass
+        self._pieces = _shown(flow, self._ended)
 
     def __iter__(self) -> Self:
         return self
@@ -92,22 +110,7 @@ class AsyncAnswerStream(_Stream):
 
     def __init__(self, flow: Flow[Outcome]) -> None:
         super().__init__()
-        self._pieces = self._drive(flow)
-
-    async def _drive(self, flow: Flow[Outcome]) -> AsyncGenerator[str, None]:
-        try:
-            step = next(flow)
-            while True:
-                try:
-                    value = (yield step.text) if isinstance(step, Show) else await step.arun()
-                except BaseException as error:
-                    step = flow.throw(_Abandoned() if isinstance(error, GeneratorExit) else error)
-                else:
-                    step = flow.send(value)
-        except StopIteration as end:
-            self._outcome = end.value
-        except _Abandoned:
-            pass
+        self._pieces = _ashown(flow, self._ended)
 
     def __aiter__(self) -> Self:
         return self

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
+from concurrent.futures import Future
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
@@ -37,6 +38,7 @@ class _Source:
     def __init__(self, stream: Any) -> None:
         self.is_async = isinstance(stream, AsyncIterable | AbstractAsyncContextManager)
         self.context = copy_context()
+        self.under_way: Future[object] | None = None
         self._stream = stream
         self._chunks: Any = None
         self._stack, self._async_stack = ExitStack(), AsyncExitStack()
@@ -81,7 +83,12 @@ class _Use(Step[object]):
             return await self.asynchronous()
         # One context for all of a generator's steps, which may open and close a span.
         call = partial(self.source.context.run, self.sync)
-        return await asyncio.wrap_future(start_in_thread(call))
+        if (read := self.source.under_way) and not read.done():
+            # A cancelled read goes on in its thread, and the stream cannot be closed under it.
+            read.add_done_callback(lambda _: start_in_thread(call))
+            return None
+        self.source.under_way = start_in_thread(call)
+        return await asyncio.wrap_future(self.source.under_way)
 
 
 def is_stream(returned: object) -> bool:

@@ -11,6 +11,7 @@ from .messages import block_text, dumped, get
 
 # The ending of a stream that stopped before its vendor had said why.
 _UNFINISHED = "incomplete"
+_IDS = "id", "responseId", "response_id"
 
 
 class Assembly:
@@ -38,8 +39,8 @@ class Assembly:
         return self._parts.add(chunk)
 
     def response(self) -> object:
-        """Raises `TypeError` if no chunk could be read."""
-        if self._parts is None and self._unknown:
+        """Raises `TypeError` for a chunk that cannot be read, unless it may be a vendor's ping."""
+        if self._unknown and (self._parts is None or type(self._parts) is _Text):
             raise TypeError(
                 f"the agent streamed {self._unknown}; yield text, or the chunks of OpenAI's, "
                 "Anthropic's or Gemini's SDK"
@@ -80,6 +81,8 @@ class _Text(_Parts):
 class _Choices(_Parts):
     """Chunks that look like whole responses. Only the first choice is read."""
 
+    _id: object = None
+
     def first(self, chunk: Any, key: str) -> dict[str, Any]:
         fields = _present(dumped(chunk, by_alias=True))
         firsts = (each for each in fields.get(key, ()) if not each.get("index"))
@@ -87,12 +90,18 @@ class _Choices(_Parts):
         # A later chunk must not overwrite a filter's verdict on an earlier one.
         if is_flagged(fields):
             self.fields["status"] = "content_filter"
+        if not self.has_ended():
+            self._id = get(fields, *_IDS)
         self.fields |= fields
         self.choice |= _present(choice)
         return choice
 
     def has_ended(self) -> bool:
         return bool(get(self.choice, "finish_reason", "finishReason"))
+
+    def may_be_over_at(self, chunk: Any, has_calls: bool) -> bool:
+        """Some servers state an ending in every chunk, so that alone closes no response."""
+        return self.has_ended() and (has_calls or get(chunk, *_IDS) != self._id)
 
     def closed(self, key: str, **content: object) -> object:
         ending = {} if self.has_ended() else {"finish_reason": _UNFINISHED}
@@ -106,14 +115,14 @@ class _Chat(_Choices):
         self._message: dict[str, Any] = {}
 
     def is_over_at(self, chunk: Any) -> bool:
-        return self.has_ended() and any(
-            get(get(choice, "delta"), "content") or get(get(choice, "delta"), "tool_calls")
-            for choice in get(chunk, "choices")
-            if not get(choice, "index")
+        said = (get(e, "delta", "message") for e in get(chunk, "choices") if not get(e, "index"))
+        return self.may_be_over_at(chunk, bool(self.items)) and any(
+            get(delta, "content") or get(delta, "tool_calls") for delta in said
         )
 
     def add(self, chunk: Any) -> str:
-        delta = _present(self.first(chunk, "choices").get("delta") or {})
+        # A whole response has a message in place of a delta.
+        delta = _present(get(self.first(chunk, "choices"), "delta", "message") or {})
         for call in map(_present, delta.pop("tool_calls", ())):
             index = call.pop("index", 0)
             # Some servers number every call 0, or not at all.
@@ -133,7 +142,8 @@ class _Gemini(_Choices):
     def is_over_at(self, chunk: Any) -> bool:
         candidates = get(chunk, "candidates") or ()
         parts = (get(get(each, "content"), "parts") for each in candidates[:1])
-        return self.has_ended() and any(block_text(p) or _is_call(p) for p in next(parts, ()) or ())
+        says_more = any(block_text(p) or _is_call(p) for p in next(parts, ()) or ())
+        return says_more and self.may_be_over_at(chunk, any(map(_is_call, self.items.values())))
 
     def add(self, chunk: Any) -> str:
         parts = get(self.first(chunk, "candidates").get("content"), "parts") or ()
