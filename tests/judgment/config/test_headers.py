@@ -40,6 +40,13 @@ def test_headers_are_sent_as_written_and_secrets_looked_up(serve, connect, monke
     assert len(server.requests) == 2
 
 
+def test_status_counts_a_secret_header_as_a_key(monkeypatch):
+    judge = Client({"connections": {"main": CHAT | {"headers": SECRET}}})
+    assert judge.status().connections["main"].credential_present
+    monkeypatch.delenv("GATEWAY_KEY")
+    assert not judge.status().connections["main"].credential_present
+
+
 def test_a_preset_takes_headers_in_python(serve):
     server = serve(answer_well)
     headers = {

@@ -46,7 +46,8 @@ def status(config: ConfigSource, as_json: bool) -> None:
 
 def _access(connection: ConnectionStatus, settings: Settings) -> tuple[str, str]:
     found = "found" if connection.credential_present else "missing"
-    key = f"{settings.credential_ref}: {found}" if settings.credential_ref else "not needed"
+    names = (" and " if connection.credential_present else " or ").join(settings.references)
+    key = f"{names}: {found}" if names else "not needed"
     return settings.problem or settings.endpoint or "this process", key
 
 

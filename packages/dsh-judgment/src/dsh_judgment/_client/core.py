@@ -61,7 +61,7 @@ class Core:
             name: ConnectionStatus(
                 target.settings.protocol,
                 target.settings.model,
-                self._router.key_is_present(target.settings.credential_ref),
+                self._router.has_keys(target.settings),
                 target.verified_at,
                 target.settings.endpoint or None,
             )

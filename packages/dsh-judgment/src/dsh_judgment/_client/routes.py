@@ -217,9 +217,12 @@ class Router:
         message = f"{settings} has no key; set {reference} in the environment or in a .env file"
         raise failure("not-configured", "resolve", message)
 
-    def key_is_present(self, reference: str | None) -> bool:
+    def has_keys(self, settings: Settings) -> bool:
+        return bool(settings.references) and all(map(self.key_is_present, settings.references))
+
+    def key_is_present(self, reference: str) -> bool:
         try:
-            return reference is not None and self.credentials.find(reference) is not None
+            return self.credentials.find(reference) is not None
         except SettingsError as error:
             # Asking will say what is wrong with the key, or with a file that might hold it.
             return isinstance(error, DamagedKeyError)

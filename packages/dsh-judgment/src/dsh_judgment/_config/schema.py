@@ -79,6 +79,11 @@ class Connection(_Section, frozen=True, kw_only=True):
         """The names of the keys that its headers carry."""
         return [v.credential_ref for v in self.headers.values() if isinstance(v, SecretHeader)]
 
+    @property
+    def references(self) -> list[str]:
+        """The names of all the keys that it needs."""
+        return [*filter(None, [self.credential_ref]), *self.header_references]
+
 
 class Purpose(_Section, frozen=True, kw_only=True):
     """A name under which callers ask, so that they need not know the connection."""
