@@ -20,7 +20,7 @@ ROUNDS = 31
 SEED = 21
 # No client decodes the pixels, so a PNG's header and noise will do.
 HEADER = b"\x89PNG\r\n\x1a\n" + struct.pack(">I4sII", 13, b"IHDR", 1500, 1100)
-PHOTO = HEADER + random.Random(SEED).randbytes(5_000_000)
+PHOTO = HEADER + random.Random(SEED).randbytes(5_000_000) + b"IEND\xaeB`\x82"
 
 
 def askers(url):

@@ -2,11 +2,12 @@
 
 import json
 import re
-from base64 import b64decode, b64encode
+from base64 import b64decode, b64encode, encodebytes, urlsafe_b64encode
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from email import message_from_bytes
 from typing import Any
+from urllib.parse import quote
 
 import openai
 import pydantic
@@ -185,6 +186,12 @@ def test_past_a_known_limit(send, server, preset, make, code, cause):
 def test_an_image_is_known_by_its_bytes(tmp_path):
     (tmp_path / "photo.jpg").write_bytes(FRONT["data"])
     sources = [tmp_path / "photo.jpg", str(tmp_path / "photo.jpg"), bytearray(png()), url_of(FRONT)]
+    spellings = (
+        urlsafe_b64encode(png()).decode(),
+        encodebytes(png()).decode(),
+        quote(base64_of(FRONT)),
+    )
+    sources += [f"data:application/octet-stream;base64,{text}" for text in spellings]
     assert all(
         image(source) == {"kind": "image", "media_type": "image/png", "data": png()}
         for source in sources
@@ -205,8 +212,11 @@ def test_an_image_is_known_by_its_bytes(tmp_path):
         (url_of(FRONT)[:103], "base64"),
         ("https://shop.test/a.png", "fetches nothing"),
         (None, "NoneType"),
+        *((whole[:-2], "ends before") for whole in (png(), jpeg(300, 300), GIF, WEBP)),
+        (url_of(FRONT)[:4022], "ends before"),
+        (url_of(FRONT).replace("+", "****", 1), "not valid base64"),
     ],
-    ids=range(10),
+    ids=range(16),
 )
 def test_what_is_no_image(source, cause):
     with pytest.raises(JudgmentError, match=cause) as caught:
@@ -221,8 +231,12 @@ def test_what_is_no_image(source, cause):
         {"type": "input_image", "image_url": url_of(BACK)},
         {"type": "image", "source": {"type": "base64", "data": base64_of(FRONT)}},
         {"type": "image", "data": base64_of(BACK), "mimeType": "image/jpeg"},
+        {"type": "computer_screenshot", "image_url": url_of(BACK)},
+        {"type": "file", "mediaType": "image/jpeg", "url": url_of(BACK)},
+        {"inlineData": {"mimeType": "image/jpeg", "data": base64_of(BACK)}},
+        {"role": "user", "content": "Look.", "images": [base64_of(BACK)]},
     ],
-    ids=["chat", "responses", "anthropic", "mcp"],
+    ids=["chat", "responses", "anthropic", "mcp", "computer", "ai-sdk", "gemini", "ollama"],
 )
 def test_a_vendors_own_part_is_refused_with_the_remedy(part):
     fake = FakeJudge()
@@ -230,7 +244,30 @@ def test_a_vendors_own_part_is_refused_with_the_remedy(part):
         with pytest.raises(JudgmentError, match=r"billed as text.*image\("):
             fake.ask(state, NOUL)
     assert not fake.asks
-    assert fake.ask([{"type": "image", "name": "a.png"}, f"<img src='{url_of(BACK)}'>"], NOUL)
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        [{"type": "image", "path": "/9j/a-photo-in-a-folder-with-an-odd-name.png"}],
+        [{"type": ["image"], "images": ["a.png"], "note": "Two views of the parcel."}] * 20,
+        f"<img src='{url_of(BACK)}'>",
+        "data:image/png;base64,AAAA is what the page holds. Is it valid?",
+    ],
+    ids=range(4),
+)
+def test_what_only_speaks_of_an_image_is_sent(state):
+    fake = FakeJudge()
+    fake.ask(state, NOUL)
+    assert fake.asks[0].state == state
+
+
+def test_a_request_id_that_repeats_an_image_is_dropped(serve, connect):
+    reply = {"model": "m", "answers": {"q": {"type": "noul", "noul": 0.9}}}
+    headers = {"x-request-id": base64_of(FRONT)[100:140]}
+    url = serve(lambda exchange: exchange.reply(reply, headers=headers)).url
+    main = {"preset": "ollama", "baseUrl": url, "model": "m"}
+    assert connect({"connections": {"main": main}}).ask(FRONT, NOUL).request_id is None
 
 
 def test_an_image_that_is_miswritten_or_in_a_question():
@@ -277,7 +314,7 @@ def test_the_fake_server_reads_parts():
 
 
 def test_the_last_byte_and_the_place_of_an_image_are_in_the_fingerprint():
-    edited = image(FRONT["data"][:-1] + b"!")
+    edited = image(FRONT["data"] + b"!")
     states = [[FRONT, BACK], [BACK, FRONT], [edited, BACK], [FRONT, BACK, FRONT]]
     for preset in ("typesafe", "openai", "ollama", "llama-cpp"):
         fingerprint = Client.preset(preset).fingerprint

@@ -79,6 +79,7 @@ def sent(state):
         {"at": [WHEN, WHEN.astimezone(timezone(timedelta(hours=8))), WHEN.replace(tzinfo=None)]},
         [time(9, 30), timedelta(days=1, seconds=5), (ID, None)],
         [{"id": ID, "n": n} for n in range(50)],
+        Order(extra=[{ID: 1, date(2027, 1, 2): 2, Team.IT: 3}] * 20),
         date(2027, 1, 2),
         ID,
         Decimal("0.10"),
@@ -95,6 +96,21 @@ def test_a_model_is_sent_as_pydantic_writes_it():
     customer = Customer(extra={7: Order()})
     assert sent([customer]) == [json.loads(customer.model_dump_json())]
     assert (sent(customer)["card"], sent(customer)["password"]) == ("hidden", "**********")
+
+
+def test_a_pydantic_dataclass_hides_what_it_excludes():
+    @pydantic.dataclasses.dataclass
+    class Login:
+        password: pydantic.SecretStr
+        token: str = pydantic.Field(exclude=True)
+
+    assert sent(Login("hunter2", "t0ken")) == {"password": "**********"}
+
+
+@pytest.mark.parametrize("record", [{ID: 1, str(ID): 2}, {1: "a"}, {(1, 2): "a"}])
+def test_keys_with_no_text_of_their_own(record):
+    with pytest.raises(JudgmentError, match="key that is not text"):
+        FakeJudge().ask(Order(extra=record), NOUL)
 
 
 @pytest.mark.parametrize(

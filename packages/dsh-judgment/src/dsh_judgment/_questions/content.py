@@ -16,7 +16,7 @@ from dsh_judgment._errors import bad_request, failure
 from dsh_judgment_contract import Content, Image, JudgmentError
 
 from .conversion import BINARY, Conversion
-from .images import MAX_IMAGE_BYTES, PART_TYPES, is_image_as_text
+from .images import MAX_IMAGE_BYTES, PART_KEYS, is_image_as_text, may_be_parts
 
 MAX_REQUEST_BYTES = 32 * 2**20
 MAX_DEPTH = 60
@@ -25,6 +25,8 @@ MAX_DEPTH = 60
 _NEEDS_NO_CHECK = frozenset({int, bool, type(None)})
 _LONG = 16
 """A shorter list is checked faster one value at a time."""
+_SHORTEST_PART = 40
+"""No smaller record holds an image, so most need not be searched for one."""
 _TOO_DEEP = f"contains itself or is nested more than {MAX_DEPTH} levels deep"
 _BYTES_REMEDY = "decode it, or if it is an image, put image(data) in the state"
 _IMAGE_AS_TEXT = (
@@ -121,11 +123,11 @@ def _measure(container: Any, levels_left: int) -> int:
         raise NotJsonError(_TOO_DEEP)
     size = 2 * len(container)
     values: Iterable[Any] = container
-    if type(container) is dict:
+    if is_dict := type(container) is dict:
         try:
             size += len("".join(container))
         except TypeError:
-            raise NotJsonError("has a key that is not text; convert keys with str()") from None
+            raise _OtherTypeError("has a key that is not text; convert keys with str()") from None
         values = container.values()
     elif len(container) >= _LONG and (alike := _measure_alike(container, levels_left)) is not None:
         size, values = size + alike, ()
@@ -133,23 +135,21 @@ def _measure(container: Any, levels_left: int) -> int:
         kind = type(value)
         if kind is str:
             size += len(value)
-        elif not (kind is int or kind is bool or value is None):
-            if kind is dict or kind is list:
-                size += _measure(value, levels_left - 1)
-            elif kind is not float or not isfinite(value):
-                size += _measure_other(value, levels_left - 1)
+        elif kind is int:
+            pass
+        elif kind is dict or kind is list:
+            if (size := size + _measure(value, levels_left - 1)) > MAX_REQUEST_BYTES:
+                break
+        elif not (kind is bool or value is None or (kind is float and isfinite(value))):
+            size += _measure_other(value, levels_left - 1)
             if size > MAX_REQUEST_BYTES:
                 break
     if size > MAX_REQUEST_BYTES:
         raise too_large()
-    if type(container) is dict and "type" in container and container["type"] in PART_TYPES:
-        _refuse_image_parts([container])
-    return size
-
-
-def _refuse_image_parts(records: Iterable[object]) -> None:
-    if any(map(is_image_as_text, records)):
+    may_be_part = is_dict and size >= _SHORTEST_PART and not PART_KEYS.isdisjoint(container)
+    if may_be_part and is_image_as_text(container):
         raise NotJsonError(_IMAGE_AS_TEXT)
+    return size
 
 
 def _measure_alike(values: Sequence[Any], levels_left: int) -> int | None:
@@ -166,14 +166,14 @@ def _measure_alike(values: Sequence[Any], levels_left: int) -> int | None:
     if (size := (_measure(dict.fromkeys(keys), 1) - len(keys)) * len(values)) > MAX_REQUEST_BYTES:
         raise too_large()
     try:
-        columns = [[record[key] for record in values] for key in keys]
+        columns = {key: [record[key] for record in values] for key in keys}
     except KeyError:
         return None
-    for key, column in zip(keys, columns, strict=True):
+    for column in columns.values():
         if (size := size + _measure(column, levels_left - 1)) > MAX_REQUEST_BYTES:
             break
-        if key == "type" and any(map(column.__contains__, PART_TYPES)):
-            _refuse_image_parts(values)
+    if may_be_parts(columns) and any(map(is_image_as_text, values)):
+        raise NotJsonError(_IMAGE_AS_TEXT)
     return size
 
 

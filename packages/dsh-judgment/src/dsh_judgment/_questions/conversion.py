@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from math import isfinite
 from typing import Any
 from uuid import UUID
@@ -22,6 +23,7 @@ from dsh_judgment_contract import Image
 from .images import checked_image, is_image
 
 BINARY = (bytes, bytearray, memoryview)
+_TEXT = frozenset({str})
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
@@ -45,9 +47,12 @@ class Conversion:
         if type(value) is not dict and type(value) is not list:
             if isinstance(value, Enum):
                 return self.convert(value.value, levels_left)
-            if hasattr(type(value), "__pydantic_serializer__") and hasattr(value, "model_dump"):
+            kind: type = type(value)
+            if (names := _field_names(kind)) is not None:
+                value = _attributes(value, names)
+            elif hasattr(kind, "__pydantic_serializer__"):
                 return self._model(value, levels_left)
-            if not isinstance(value := _opened(value), dict | list):
+            elif not isinstance(value := _opened(value), dict | list):
                 return value
         if isinstance(value, dict) and (placeholder := self._placeholder(value)):
             return placeholder
@@ -55,6 +60,7 @@ class Conversion:
             raise RecursionError
         convert, below = self.convert, levels_left - 1
         if isinstance(value, dict):
+            value = value if _TEXT.issuperset(map(type, value)) else _with_text_keys(value)
             return {k: v if type(v) in _SCALARS else convert(v, below) for k, v in value.items()}
         return [item if type(item) in _SCALARS else convert(item, below) for item in value]
 
@@ -78,15 +84,15 @@ class Conversion:
         """Pydantic's JSON, once its Python form shows nothing that the JSON would disguise."""
         stand_ins: dict[int, Any] = {}
         try:
-            for found in _not_plain(model.model_dump(warnings=False)):
+            for found in _not_plain(_dumped(model, "python")):
                 if not isinstance(found, dict):
                     return [found]  # to be refused as in any list
                 stand_ins[id(found["data"])] = self._added(found)
             if not stand_ins:
-                return model.model_dump(mode="json", warnings=False)
+                return _dumped(model, "json")
             self._awaited.update(stand_ins.values())
             # Pydantic would decode an image's bytes as text, so a copy has placeholders for them.
-            dumped = copy.deepcopy(model, stand_ins).model_dump(mode="json", warnings=False)
+            dumped = _dumped(copy.deepcopy(model, stand_ins), "json")
         except (ValueError, TypeError):
             # The cause is dropped because it may quote the state.
             detail = (
@@ -103,23 +109,45 @@ class Conversion:
         return converted
 
 
+def _dumped(model: Any, mode: str) -> object:
+    if hasattr(model, "model_dump"):
+        return model.model_dump(mode=mode, warnings=False)
+    return model.__pydantic_serializer__.to_python(model, mode=mode, warnings=False)  # a dataclass
+
+
+@lru_cache(256)
+def _field_names(kind: Any) -> list[str] | None:
+    """Of a dataclass or an attrs class, unless Pydantic writes it."""
+    if "__pydantic_serializer__" in vars(kind):
+        return None
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    if hasattr(kind, "__attrs_attrs__"):
+        return [each.name for each in kind.__attrs_attrs__ if each.name[0] != "_"]
+    return None
+
+
+def _with_text_keys(record: dict[Any, Any]) -> dict[Any, Any]:
+    """With the keys whose usual JSON is text, such as dates, unless two would become one."""
+    keys = [_opened(key.value if isinstance(key, Enum) else key) for key in record]
+    if all(isinstance(key, str) for key in keys) and len(set(keys)) == len(keys):
+        return dict(zip(keys, record.values(), strict=True))
+    return record
+
+
 def _opened(value: Any) -> object:
     """One level of the JSON form, as msgspec writes it."""
-    kind = type(value)
     if isinstance(value, date | time):
-        return value.isoformat().replace("+00:00", "Z")
+        text = value.isoformat()
+        return f"{text[:-6]}Z" if text.endswith("+00:00") else text
     if isinstance(value, UUID):
         return str(value)
     if isinstance(value, Decimal):
         return str(value) if value.is_finite() else float("nan")
-    if kind is timedelta:
+    if type(value) is timedelta:
         return msgspec.to_builtins(value)
     if isinstance(value, msgspec.Struct):
         return _struct(value)
-    if dataclasses.is_dataclass(kind):
-        return _attributes(value, [field.name for field in dataclasses.fields(value)])
-    if hasattr(kind, "__attrs_attrs__"):
-        return _attributes(value, [a.name for a in kind.__attrs_attrs__ if a.name[0] != "_"])
     if isinstance(value, Mapping):
         return dict(value.items())
     if isinstance(value, Sequence) and not isinstance(value, (str, *BINARY)):
@@ -128,8 +156,8 @@ def _opened(value: Any) -> object:
 
 
 def _attributes(record: object, names: list[str]) -> dict[str, object]:
-    values = ((name, getattr(record, name, msgspec.UNSET)) for name in names)
-    return {name: value for name, value in values if value is not msgspec.UNSET}
+    unset = msgspec.UNSET
+    return {name: value for name in names if (value := getattr(record, name, unset)) is not unset}
 
 
 def _struct(record: msgspec.Struct) -> object:

@@ -1,20 +1,29 @@
-"""Reading an image, and telling what it is from its own first bytes. No pixel is decoded."""
+"""Reading an image, and telling what it is from its first and last bytes. No pixel is decoded."""
 
 import binascii
 import os
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, assert_never
+from urllib.parse import unquote
 
 from dsh_judgment._errors import bad_request, failure
 from dsh_judgment_contract import Image, JudgmentError, MediaType
 
 MAX_IMAGE_BYTES = 24 * 2**20
 """As base64, this fills a request."""
-PART_TYPES = ("image_url", "input_image", "image")
-"""The `type` of an image in the messages of OpenAI, Anthropic, LangChain and MCP."""
+_PART_TYPES = frozenset(
+    {"image", "image_url", "input_image", "computer_screenshot", "file", "input_file", "media"}
+)
+"""The `type` of a part with an image, for OpenAI, Anthropic, LangChain, MCP and the AI SDK."""
+_UNTYPED_KEYS = frozenset({"inline_data", "inlineData", "images"})
+"""Where Gemini and Ollama, whose parts have no `type`, keep one."""
+PART_KEYS = _UNTYPED_KEYS.union(
+    ("image_url", "image", "source", "url", "data", "base64", "data_base64", "file", "file_data")
+)
+"""A record with none of these holds no image."""
 AS_BASE64 = re.compile("iVBORw0KGgo|/9j/|UklGR|R0lGOD")
 """How each format begins in base64."""
 
@@ -24,7 +33,13 @@ _SIGNATURES: dict[MediaType, re.Pattern[bytes]] = {
     "image/webp": re.compile(rb"RIFF.{4}WEBPVP8", re.DOTALL),
     "image/gif": re.compile(rb"GIF8[79]a.{7}", re.DOTALL),
 }
-_DATA_URL = re.compile(r"data:image/[^,]{1,100};base64,", re.IGNORECASE)
+_DATA_URL = re.compile(r"data:[^,]{0,100};base64,", re.IGNORECASE)
+_AS_TEXT = re.compile(
+    rf"(?:(?i:data:image/[^,]{{1,100}};base64,)|(?:{_DATA_URL.pattern})?(?={AS_BASE64.pattern}))"
+    r"[\w+/=%\r\n-]*+",
+    re.ASCII,
+)
+_FROM_URL_SAFE = str.maketrans("-_", "+/", " \t\r\n")
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _JPEG_MARKER = re.compile(rb"\xff[^\x00\xff]")
 _LONGEST_SHOWN_PATH = 260
@@ -42,7 +57,9 @@ def image(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Im
     name = os.fspath(source)
     if prefix := _DATA_URL.match(name):
         try:
-            return _identified(binascii.a2b_base64(name[prefix.end() :]), "the data URL")
+            # Strictly, since skipping a character would shift every byte after it.
+            text = unquote(name[prefix.end() :]).translate(_FROM_URL_SAFE)
+            return _identified(binascii.a2b_base64(text, strict_mode=True), "the data URL")
         except ValueError:
             raise _refused("the data URL is not valid base64; it may be cut off") from None
     if name.startswith(("http://", "https://")):
@@ -75,14 +92,33 @@ def checked_image(given: Mapping[str, Any]) -> Image:
 
 
 def is_image_as_text(value: object) -> bool:
-    """Whether this is a data URL, or a vendor's message part with one or with bare base64."""
+    """Whether this is an image's data URL, or a vendor's message part with one or with base64."""
     if isinstance(value, str):
-        return _DATA_URL.match(value) is not None
-    if not isinstance(value, dict) or value.get("type") not in PART_TYPES:
+        return bool(_DATA_URL.match(value) and _AS_TEXT.fullmatch(value))
+    if not isinstance(value, dict):
         return False
-    inner = [part.values() if isinstance(part, Mapping) else [part] for part in value.values()]
-    texts = [text for part in inner for text in part if isinstance(text, str)]
-    return any(_DATA_URL.match(text) or AS_BASE64.match(text) for text in texts)
+    is_typed = isinstance(name := value.get("type"), str) and name in _PART_TYPES
+    if not is_typed and _UNTYPED_KEYS.isdisjoint(value):
+        return False
+    keys = (PART_KEYS if is_typed else _UNTYPED_KEYS).intersection(value)
+    texts = (text for key in keys for text in _members(value[key]) if isinstance(text, str))
+    return any(map(_AS_TEXT.fullmatch, texts))
+
+
+def may_be_parts(table: Mapping[str, list[object]]) -> bool:
+    """Whether any record of a table, given by its columns, could be such a part."""
+    try:
+        return not (
+            _UNTYPED_KEYS.isdisjoint(table) and _PART_TYPES.isdisjoint(table.get("type", ()))
+        )
+    except TypeError:  # A record's `type` is a list or a dict.
+        return True
+
+
+def _members(held: object) -> Iterable[object]:
+    if isinstance(held, Mapping):
+        return held.values()
+    return held if isinstance(held, list | tuple) else [held]
 
 
 def pixels(image: Image) -> tuple[int, int]:
@@ -90,13 +126,32 @@ def pixels(image: Image) -> tuple[int, int]:
     data = image["data"]
     if image["media_type"] == "image/png":
         return struct.unpack_from(">II", data, 16)
+    height, width = struct.unpack_from(">HH", data, (_jpeg_frame(data) or 0) + 3)
+    return width, height
+
+
+def _jpeg_frame(data: bytes) -> int | None:
+    """Where the picture's own header is, after the metadata and its thumbnail."""
     at = 2
     while (marker := _JPEG_MARKER.search(data, at)) and marker.end() + 7 <= len(data):
-        length, _, height, width = struct.unpack_from(">HBHH", data, marker.end())
         if marker[0][1] in _JPEG_FRAMES:
-            return width, height
-        at = marker.end() + length
-    raise _refused("a JPEG image ends before its picture begins; save or download it again")
+            return marker.end()
+        at = marker.end() + struct.unpack_from(">H", data, marker.end())[0]
+    return None
+
+
+def _is_whole(data: bytes, media_type: MediaType) -> bool:
+    """Some decoders fill in what is missing with grey. Cameras put more data after the end."""
+    match media_type:
+        case "image/png":
+            return data.rfind(b"IEND\xaeB`\x82") > 0
+        case "image/jpeg":
+            return data.rfind(b"\xff\xd9") > (_jpeg_frame(data) or len(data))
+        case "image/webp":
+            return len(data) >= 8 + int.from_bytes(data[4:8], "little")
+        case "image/gif":  # Its pixels may hold these two bytes too.
+            return b"\0;" in data[-256:]
+    assert_never(media_type)
 
 
 def _identified(data: bytes, name: str) -> Image:
@@ -107,10 +162,9 @@ def _identified(data: bytes, name: str) -> Image:
     if len(data) > MAX_IMAGE_BYTES:
         message = f"{name} is larger than {MAX_IMAGE_BYTES >> 20} MiB; send a smaller image"
         raise failure("too-large", "validate-request", message)
-    found: Image = {"kind": "image", "media_type": media_type, "data": data}
-    if media_type == "image/jpeg":
-        pixels(found)  # Three bytes of signature prove little.
-    return found
+    if not _is_whole(data, media_type):
+        raise _refused(f"{name} ends before its picture does; save or download it again")
+    return {"kind": "image", "media_type": media_type, "data": data}
 
 
 def _refused(detail: str) -> JudgmentError:
