@@ -12,7 +12,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 
 
 def unit(vectors: Floats) -> Floats:
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    lengths = np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True))
     scaled: Floats = vectors / np.maximum(lengths, 1e-12)
     return scaled
 
@@ -24,5 +24,5 @@ def softmax(logits: Floats) -> Floats:
 
 
 def steps(count: int) -> Iterator[slice]:
-    """Slices of windows that are few enough to compare with every example at once."""
+    """Slices that are short enough to bound memory, and for BLAS to start no threads."""
     return (slice(start, min(start + 1024, count)) for start in range(0, count, 1024))

@@ -35,6 +35,8 @@ class Reading(NamedTuple):
         return " ".join(window.text for window in self.windows)
 
     def meaning(self) -> Floats:
+        if len(self.windows) == 1:
+            return self.vectors[0]  # type: ignore[no-any-return]
         sizes = np.array([len(window.ids) for window in self.windows], dtype=np.float32)
         return unit(sizes @ self.vectors)
 
@@ -62,7 +64,7 @@ class Encoder:
         except (OSError, ValueError, EOFError, msgspec.DecodeError) as error:
             raise damaged(folder, error) from error
         self._tokenizer = load_tokenizer(folder)
-        self._network = Network(folder, self.usage.pooling)
+        self._network = Network(folder, self.usage)
 
     def read(
         self,

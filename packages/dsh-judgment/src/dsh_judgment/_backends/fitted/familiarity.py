@@ -20,17 +20,18 @@ class Familiarity(NamedTuple):
         """Each window's greatest likeness, and each example's to a window that is known."""
         by_window = np.empty(len(vectors), dtype=np.float32)
         by_example = np.full(len(self.examples), -1, dtype=np.float32)
-        for step in steps(len(vectors)):
-            # Not `@`, whose threads would spin on the other cores between calls.
-            likeness = np.einsum("wd,ed->we", vectors[step], self.examples)
-            by_window[step] = likeness.max(axis=1)
-            known = likeness[by_window[step] >= self.window_floor]
-            by_example = np.maximum(by_example, known.max(axis=0, initial=-1))
+        blocks = [self.examples[step] for step in steps(len(self.examples))]
+        for index, vector in enumerate(vectors):
+            likeness = np.concatenate([block @ vector for block in blocks])
+            by_window[index] = likeness.max()
+            if by_window[index] >= self.window_floor:
+                np.maximum(by_example, likeness, out=by_example)
         return by_window, by_example
 
     def known(self, nearest: Floats) -> Flags | None:
         """The windows to judge by, from each one's greatest likeness. None if unfamiliar."""
         known = nearest >= self.window_floor
-        if not known.any() or nearest[known].mean() < self.state_floor:
+        count = np.count_nonzero(known)
+        if not count or nearest[known].sum() < self.state_floor * count:
             return None
-        return known if known.mean() >= 0.5 or nearest.max() >= self.lone_floor else None
+        return known if 2 * count >= len(known) or nearest.max() >= self.lone_floor else None

@@ -1,7 +1,7 @@
 """Running windows through CTranslate2, together with those that other threads are waiting for.
 
-A batch holds windows of one size only. Padding changes the rounding, which int8 magnifies; without
-it a window's vector is the same, bit for bit, alone or beside any others.
+Padding changes the rounding, which int8 magnifies. So a window is padded to a width that depends
+on its own size alone, and its vector is the same, bit for bit, alone or beside any others.
 """
 
 import ctypes
@@ -19,12 +19,15 @@ from dsh_judgment._backends.local.runtime import WORKERS, Deadline, damaged
 from dsh_support.forks import reset_after_fork
 
 from .arrays import Floats, unit
+from .conversion import Usage
 from .windows import Ids
 
 _BATCH_TOKENS = 512
+_WIDTH_STEP = 8
 
 
 class _Job(NamedTuple):
+    width: int
     windows: list[Ids]
     vectors: Future[Floats]
 
@@ -32,9 +35,9 @@ class _Job(NamedTuple):
 class Network:
     """Safe across threads and forks. Its own threads live only while there is work."""
 
-    def __init__(self, folder: Path, pooling: str) -> None:
+    def __init__(self, folder: Path, usage: Usage) -> None:
         self._folder = folder
-        self._pooling = pooling
+        self._usage = usage
         self._encoder: Any = None
         self.reset()
         self._load()
@@ -46,7 +49,7 @@ class Network:
         self._encoder = None
         self._lock = threading.Lock()
         self._waiting: dict[int, deque[_Job]] = {}
-        """By the size of their windows. The sizes take turns."""
+        """By their width. The widths take turns."""
         self._workers = 0
 
     def embed(
@@ -60,29 +63,38 @@ class Network:
             job = started.popleft()
             return zip(job.windows, job.vectors.result(deadline and deadline.left_s()), strict=True)
 
-        for batch in _batches(windows):
+        for job in self._jobs(windows):
             # Only a few at a time, so that a long text holds up nobody and leaves no backlog.
             if len(started) > WORKERS:
                 yield finish_oldest()
             if deadline and not deadline.left_s():
                 raise TimeoutError
-            started.append(self._start(batch))
+            self._start(job)
+            started.append(job)
         while started:
             yield finish_oldest()
 
-    def _start(self, batch: list[Ids]) -> _Job:
-        job = _Job(batch, Future())
+    def _jobs(self, windows: Iterable[Ids]) -> Iterator[_Job]:
+        by_width: dict[int, list[Ids]] = defaultdict(list)
+        for ids in windows:
+            room = max(0, self._usage.max_tokens - len(ids))
+            by_width[len(ids) + min(-len(ids) % _WIDTH_STEP, room)].append(ids)
+        for width, alike in by_width.items():
+            step = max(1, _BATCH_TOKENS // width)
+            for start in range(0, len(alike), step):
+                yield _Job(width, alike[start : start + step], Future())
+
+    def _start(self, job: _Job) -> None:
         with self._lock:
-            self._waiting.setdefault(len(batch[0]), deque()).append(job)
+            self._waiting.setdefault(job.width, deque()).append(job)
             if self._workers < WORKERS:
                 threading.Thread(target=self._work, name="dsh-judgment", daemon=False).start()
                 self._workers += 1
-        return job
 
     def _work(self) -> None:
         while jobs := self._take():
             try:
-                vectors = self._run([ids for job in jobs for ids in job.windows])
+                vectors = self._run(jobs[0].width, [ids for job in jobs for ids in job.windows])
             except Exception as error:
                 for job in jobs:
                     job.vectors.set_exception(error)
@@ -97,19 +109,23 @@ class Network:
             if not self._waiting:
                 self._workers -= 1
                 return []
-            size = next(iter(self._waiting))
-            queue, jobs, tokens = self._waiting.pop(size), [], 0
+            width = next(iter(self._waiting))
+            queue, jobs, tokens = self._waiting.pop(width), [], 0
             while queue and tokens < _BATCH_TOKENS:
                 jobs.append(queue.popleft())
-                tokens += size * len(jobs[-1].windows)
+                tokens += width * len(jobs[-1].windows)
             if queue:
-                self._waiting[size] = queue
+                self._waiting[width] = queue
             return jobs
 
-    def _run(self, batch: list[Ids]) -> Floats:
-        output = self._encoder.forward_batch([list(ids) for ids in batch])
+    def _run(self, width: int, batch: list[Ids]) -> Floats:
+        padded = np.array([ids + (0,) * (width - len(ids)) for ids in batch], dtype=np.int32)
+        sizes = np.array([len(ids) for ids in batch], dtype=np.int32)
+        view = ctranslate2.StorageView.from_array
+        output = self._encoder.forward_batch(view(padded), view(sizes))
         states = np.asarray(output.last_hidden_state)
-        return unit(states.mean(axis=1) if self._pooling == "mean" else states[:, 0])
+        pooled = sizes if self._usage.pooling == "mean" else np.ones_like(sizes)
+        return unit(np.array([row[:n].sum(axis=0) for row, n in zip(states, pooled, strict=True)]))
 
     def _load(self) -> None:
         with self._lock:
@@ -121,13 +137,3 @@ class Network:
                     )
                 except (RuntimeError, ValueError, OSError) as error:
                     raise damaged(self._folder, error) from error
-
-
-def _batches(windows: Iterable[Ids]) -> Iterator[list[Ids]]:
-    by_size: dict[int, list[Ids]] = defaultdict(list)
-    for ids in windows:
-        by_size[len(ids)].append(ids)
-    for size, alike in by_size.items():
-        step = max(1, _BATCH_TOKENS // size)
-        for start in range(0, len(alike), step):
-            yield alike[start : start + step]

@@ -25,12 +25,12 @@ def plain(text: str) -> str:
 def _count(text: str) -> tuple[Integers, Integers]:
     characters = np.frombuffer(f" {plain(text)} ".encode("utf-32-le"), dtype="<u4")
     hashes = np.zeros(len(characters) + 1, dtype=np.uint64)
-    buckets = []
+    found = []
     for extra in range(min(_LONGEST, len(characters))):
         hashes = (hashes[:-1] + characters[extra:]) * _MIX
         hashes ^= hashes >> _FOLD
-        buckets.append((hashes >> _DROP).astype(np.int32))
-    return np.unique(np.concatenate(buckets), return_counts=True)
+        found.append(hashes)
+    return np.unique((np.concatenate(found) >> _DROP).astype(np.int32), return_counts=True)
 
 
 class Ngrams:
@@ -60,7 +60,8 @@ class Ngrams:
         buckets, counts = _count(text)
         values = unit((1 + np.log(counts, dtype=np.float32)) * self._rarities[buckets])
         columns = self._columns[buckets]
-        return Sparse(columns[columns >= 0], values[columns >= 0])
+        kept = columns >= 0
+        return Sparse(columns[kept], values[kept])
 
 
 class Sparse(NamedTuple):
