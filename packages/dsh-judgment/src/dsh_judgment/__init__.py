@@ -70,6 +70,7 @@ from ._questions.images import image
 if TYPE_CHECKING:
     from ._bulk import aask_many, ask_many
     from ._client.host_judge import AsyncHostModelJudge, HostModelJudge
+    from ._tools.fitting import FitReport, fit
     from ._wrappers import (
         AsyncCached,
         AsyncCoalescing,
@@ -85,6 +86,7 @@ else:
     _ON_FIRST_USE = {
         "._bulk": ("aask_many", "ask_many"),
         "._client.host_judge": ("AsyncHostModelJudge", "HostModelJudge"),
+        "._tools.fitting": ("FitReport", "fit"),
         "._wrappers": (
             "AsyncCached",
             "AsyncCoalescing",
@@ -141,6 +143,7 @@ __all__ = [
     "Content",
     "ErrorCode",
     "Escalating",
+    "FitReport",
     "Form",
     "Health",
     "HostModelJudge",
@@ -179,6 +182,7 @@ __all__ = [
     "ask_many",
     "attributed",
     "choice",
+    "fit",
     "image",
     "likeliest_level",
     "noul",

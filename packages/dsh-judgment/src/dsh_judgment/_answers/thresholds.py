@@ -6,6 +6,7 @@ from typing import Annotated, Any, Final, Literal, Self, assert_never
 
 import msgspec
 
+from dsh_judgment._config.fitted import THRESHOLDS
 from dsh_judgment._config.formats import parse_json
 from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import DETAIL_KEY, Checked, check_questions
@@ -85,7 +86,9 @@ class Thresholds(msgspec.Struct, frozen=True):
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
-        """Read what `calibrate --save` or `fit` wrote. Raises `JudgmentError`."""
+        """Read what `calibrate --save` wrote, or `fit`'s folder. Raises `JudgmentError`."""
+        if Path(path).is_dir():
+            path = Path(path, THRESHOLDS)
         try:
             document = parse_json(decode_text(Path(path).read_bytes()))
             if isinstance(document, dict) and document.get("version", _VERSION) != _VERSION:

@@ -7,7 +7,7 @@ import click
 from dsh_judgment_contract import JudgmentError
 from dsh_support.terminal import Commands
 
-_NAMES = ("ask", "status", "health", "ledger", "batch", "calibrate", "console", "mcp", "dsh")
+_NAMES = ("ask", "status", "health", "ledger", "batch", "calibrate", "fit", "console", "mcp", "dsh")
 
 
 class _Commands(Commands):

@@ -3,7 +3,7 @@
 import os
 import random
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -20,9 +20,10 @@ from dsh_judgment._tools.calibration.examples import (
     examples_in_columns,
     examples_with_own_questions,
 )
-from dsh_judgment._tools.calibration.figures import Report
+from dsh_judgment._tools.calibration.figures import Advice, Report
 from dsh_judgment._tools.calibration.measures import measure
 from dsh_judgment._tools.calibration.paid import read_paid
+from dsh_judgment._tools.calibration.tables import Table as ReportTable
 from dsh_judgment._tools.calibration.tables import notices, tables
 from dsh_judgment._tools.inputs.states import what_is_sent
 from dsh_judgment._wrappers import Cached
@@ -193,6 +194,10 @@ def _save(path: Path, report: Report, questions: Questions, precision: float) ->
     advice = {each.question or OWN_QUESTION: each.thresholds for each in report.results}
     assured_thresholds(models[0], precision, questions, advice).save(path)
     click.echo(one_line(f"Saved the thresholds for {models[0]} in {path}."), err=True)
+    warn_of_unassured(advice)
+
+
+def warn_of_unassured(advice: Mapping[str, Sequence[Advice]]) -> None:
     for name, findings in advice.items():
         lacking = [each.side for each in findings if not each.assured]
         if lacking or not findings:
@@ -227,7 +232,11 @@ def _is_writable_folder(path: Path) -> bool:
 def _print(report: Report) -> None:
     for notice in notices(report):
         click.secho(f"{one_line(notice)}\n", fg="yellow")
-    for number, table in enumerate(tables(report)):
+    print_tables(tables(report))
+
+
+def print_tables(shown: Sequence[ReportTable]) -> None:
+    for number, table in enumerate(shown):
         if number:
             click.echo()
         print_table(table.header, list(chain.from_iterable(map(_wrapped, table.rows))))

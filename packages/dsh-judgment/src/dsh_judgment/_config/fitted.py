@@ -12,6 +12,7 @@ from dsh_support.live import LiveFile, SettingsError
 from .schema import Settings
 
 MANIFEST = "judge.json"
+THRESHOLDS = "thresholds.json"
 NAME_PREFIX = "fitted-"
 
 _log = logging.getLogger("dsh_judgment")

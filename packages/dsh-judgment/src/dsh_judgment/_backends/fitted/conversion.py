@@ -11,9 +11,9 @@ from ctranslate2 import specs  # type: ignore[import-untyped]
 from dsh_judgment._backends.local.cache import Family
 from dsh_judgment._backends.local.conversion import UnsupportedModelError, Weights
 
+from . import DEFAULT_ENCODER
 from .arrays import Floats
 
-DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 USAGE_FILE, WORDS_FILE = "usage.json", "words.npy"
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class Usage(msgspec.Struct, frozen=True, rename="camel"):
     max_tokens: int
     width: int
     digest: str
-    """Of the original weights and tokenizer, so it is the same on every machine."""
+    """Of the original architecture, weights and tokenizer, so it is the same on every machine."""
 
 
 class _Architecture(msgspec.Struct):
@@ -183,7 +183,7 @@ def _read_tokenizer(checkpoint: Path) -> bytes:
 
 
 def _digest(checkpoint: Path) -> str:
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(msgspec.json.encode(_read_architecture(checkpoint)))
     for pattern in ("tokenizer.json", "model*.safetensors"):
         for path in sorted(checkpoint.glob(pattern)):
             with path.open("rb") as file:

@@ -1,6 +1,6 @@
 """Reading texts with a sentence encoder on CTranslate2."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class Reading(NamedTuple):
 
     def meaning(self) -> Floats:
         if len(self.windows) == 1:
-            return self.vectors[0]  # type: ignore[no-any-return]
+            return self.vectors.ravel()
         sizes = np.array([len(window.ids) for window in self.windows], dtype=np.float32)
         return unit(sizes @ self.vectors)
 
@@ -49,6 +49,10 @@ class Reading(NamedTuple):
 
     def only(self, kept: Flags) -> "Reading":
         return Reading(list(compress(self.windows, kept)), self.vectors[kept], self.table)
+
+    def apart(self) -> Iterator["Reading"]:
+        for window, vector in zip(self.windows, self.vectors, strict=True):
+            yield Reading([window], vector[None], self.table)
 
 
 class Encoder:

@@ -1,19 +1,21 @@
-"""A model as a folder: `judge.json`, and the one safetensors file that it names.
+"""A model as a folder: `judge.json`, the one safetensors file that it names, and the thresholds.
 
-The weights are written first, under a name of their own, and `judge.json` is then replaced in one
+The weights are written first, under a name of their own, and `judge.json` is replaced last, in one
 step. So a fit that is interrupted leaves the earlier model whole.
 """
 
 import hashlib
+import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple, Self
 
 import msgspec
 import numpy as np
 import safetensors.numpy
 
-from dsh_judgment._config.fitted import MANIFEST, NAME_PREFIX
+from dsh_judgment._answers.thresholds import Thresholds
+from dsh_judgment._config.fitted import MANIFEST, NAME_PREFIX, THRESHOLDS
 from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import Checked
 from dsh_support.files import decode_text, write_atomically
@@ -38,6 +40,7 @@ class _Manifest(_Versioned, rename="camel"):
     window_floor: float
     state_floor: float
     lone_floor: float
+    most_windows: int | None
     weights_sha256: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
 
     def weights_file(self) -> str:
@@ -49,37 +52,77 @@ class _Manifest(_Versioned, rename="camel"):
         return f"{NAME_PREFIX}{hashlib.sha256(content).hexdigest()[:16]}"
 
 
-def save(model: Model, folder: Path) -> str:
-    """Returns the model's name. Other files in the folder are left alone. Raises `OSError`."""
-    tensors = {
-        "ngrams.buckets": model.ngrams.buckets,
-        "ngrams.rarity": model.ngrams.rarity,
-        "examples": model.familiarity.examples.astype(np.float16),
-    }
-    for number, head in enumerate(model.heads.values()):
-        for part, values in (head.weights._asdict() | head.neighbours._asdict()).items():
-            tensors[f"heads.{number}.{part}"] = np.ascontiguousarray(values)
-    weights = safetensors.numpy.save(tensors)
-    manifest = _Manifest(
-        version=VERSION,
-        name="",
-        encoder=model.encoder,
-        encoder_usage=model.usage,
-        questions={name: head.question for name, head in model.heads.items()},
-        window_floor=model.familiarity.window_floor,
-        state_floor=model.familiarity.state_floor,
-        lone_floor=model.familiarity.lone_floor,
-        weights_sha256=hashlib.sha256(weights).hexdigest(),
-    )
-    manifest.name = manifest.true_name()
-    earlier = None
-    with suppress(OSError, ValueError):
-        earlier = _read_manifest(folder).weights_file()
-    write_atomically(folder / manifest.weights_file(), weights)
-    write_atomically(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
-    if earlier and earlier != manifest.weights_file():
-        (folder / earlier).unlink(missing_ok=True)
-    return manifest.name
+class Packed(NamedTuple):
+    """A model that has its name, and is ready to be written."""
+
+    manifest: _Manifest
+    weights: bytes
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        tensors = {
+            "ngrams.buckets": model.ngrams.buckets,
+            "ngrams.rarity": model.ngrams.rarity,
+            "examples": model.familiarity.examples.astype(np.float16),
+        }
+        for number, head in enumerate(model.heads.values()):
+            for part, values in (head.weights._asdict() | head.neighbours._asdict()).items():
+                tensors[f"heads.{number}.{part}"] = np.ascontiguousarray(values)
+            tensors[f"heads.{number}.frequencies"] = head.frequencies
+        weights = safetensors.numpy.save(tensors)
+        manifest = _Manifest(
+            version=VERSION,
+            name="",
+            encoder=model.encoder,
+            encoder_usage=model.usage,
+            questions={name: head.question for name, head in model.heads.items()},
+            window_floor=model.familiarity.window_floor,
+            state_floor=model.familiarity.state_floor,
+            lone_floor=model.familiarity.lone_floor,
+            most_windows=model.most_windows,
+            weights_sha256=hashlib.sha256(weights).hexdigest(),
+        )
+        manifest.name = manifest.true_name()
+        return cls(manifest, weights)
+
+    def save(self, folder: Path, thresholds: Thresholds) -> None:
+        """Other files in the folder are left alone. Raises `OSError`."""
+        earlier, saved = _manifest_if_whole(folder), folder / THRESHOLDS
+        earlier_thresholds = saved.read_bytes() if saved.exists() else None
+        try:
+            write_atomically(folder / self.manifest.weights_file(), self.weights)
+            thresholds.save(saved)
+            document = msgspec.json.format(msgspec.json.encode(self.manifest)) + b"\n"
+            write_atomically(folder / MANIFEST, document)
+        finally:
+            # Whichever model the folder now names keeps its files, and the other loses its own.
+            now = _manifest_if_whole(folder)
+            for manifest in filter(None, (earlier, self.manifest)):
+                if now and manifest.weights_file() != now.weights_file():
+                    (folder / manifest.weights_file()).unlink(missing_ok=True)
+            if not now or now.name != self.name:
+                if earlier_thresholds is None:
+                    saved.unlink(missing_ok=True)
+                else:
+                    write_atomically(saved, earlier_thresholds)
+
+
+def check_destination(folder: Path) -> None:
+    """Raises `OSError` now for what would fail, or overwrite a stranger's file, after the fit."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise OSError(f"{nearest} is a file or read-only; choose another folder for the judge")
+    if not (_manifest_if_whole(folder) or any(folder.glob("weights-*.safetensors"))):
+        for name in (MANIFEST, THRESHOLDS):
+            if (folder / name).exists():
+                raise FileExistsError(
+                    f"{folder / name} is no part of a fitted judge, and would be overwritten; "
+                    "choose another folder"
+                )
 
 
 def load(folder: Path) -> tuple[str, Model]:
@@ -98,6 +141,12 @@ def load(folder: Path) -> tuple[str, Model]:
             f"the fitted judge in {folder} cannot be loaded: {error}; "
             "name a folder that `fit` wrote, copied whole, or fit again",
         ) from error
+
+
+def _manifest_if_whole(folder: Path) -> _Manifest | None:
+    with suppress(OSError, ValueError):
+        return _read_manifest(folder)
+    return None
 
 
 def _read_manifest(folder: Path) -> _Manifest:
@@ -123,6 +172,7 @@ def _read_model(folder: Path, manifest: _Manifest) -> Model:
             question,
             Weights(*(tensors[f"heads.{number}.{part}"] for part in Weights._fields)),
             Neighbours(*(tensors[f"heads.{number}.{part}"] for part in Neighbours._fields)),
+            tensors[f"heads.{number}.frequencies"],
         )
         for number, (name, question) in enumerate(manifest.questions.items())
     }
@@ -133,4 +183,5 @@ def _read_model(folder: Path, manifest: _Manifest) -> Model:
         Ngrams(tensors["ngrams.buckets"], tensors["ngrams.rarity"]),
         Familiarity(examples, manifest.window_floor, manifest.state_floor, manifest.lone_floor),
         heads,
+        manifest.most_windows,
     )

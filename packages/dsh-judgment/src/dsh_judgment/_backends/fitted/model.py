@@ -7,15 +7,17 @@ import msgspec
 import numpy as np
 
 from dsh_judgment._answers.claims import ChoiceClaim, Claim, NoulClaim, ScoreClaim
-from dsh_judgment._errors import failure
+from dsh_judgment._errors import excerpt, failure
 from dsh_judgment._questions.checks import Checked, CheckedChoice, CheckedNoul
-from dsh_judgment._questions.content import encode
+from dsh_judgment._questions.content import as_text, encode
 
 from .arrays import Floats, Integers, softmax
 from .conversion import Usage
 from .encoder import Reading
 from .familiarity import Familiarity
 from .ngrams import Ngrams
+
+_DOMINANT = 2 / 3
 
 _decode_question = msgspec.json.Decoder[Checked](Checked).decode
 
@@ -78,6 +80,25 @@ class Head(NamedTuple):
     question: Checked
     weights: Weights
     neighbours: Neighbours
+    frequencies: Floats
+    """Each label's share of the rows."""
+
+    def background(self) -> int | None:
+        """The label that a text gets when nothing in it stands out, if there is such a label."""
+        if self.frequencies.max() >= _DOMINANT:
+            return int(self.frequencies.argmax())
+        return 0 if isinstance(self.question, CheckedNoul) else None
+
+    def heeding(self, whole: Floats, by_window: Floats) -> Floats:
+        """Mixes in the view that one window decides, as far as the background is common.
+
+        If any one may, the odds against the background are the mean of the windows' odds.
+        """
+        background = self.background() or 0
+        odds = (by_window / np.maximum(by_window[:, [background]], 1e-12)).mean(axis=0)
+        weight = float(self.frequencies[background])
+        mixed: Floats = weight * odds / odds.sum() + (1 - weight) * whole
+        return mixed
 
 
 class Model(NamedTuple):
@@ -87,6 +108,8 @@ class Model(NamedTuple):
     ngrams: Ngrams
     familiarity: Familiarity
     heads: Mapping[str, Head]
+    most_windows: int | None
+    """Where most rows were one window: the number that hardly any row exceeded."""
 
     def heads_for(self, questions: Mapping[str, Checked]) -> dict[str, Head]:
         """Raises `JudgmentError` for a question that is new or has changed."""
@@ -99,16 +122,31 @@ class Model(NamedTuple):
         if kept is None or not reading.text():
             return None
         known = reading.only(kept)
-        meaning, wording = known.meaning(), known.wording()
-        columns, values = self.ngrams.weigh(known.text())
-        answers = {}
-        for name, (question, weights, neighbours) in heads.items():
+        shares = self._shares(known, likeness, heads)
+        # Short rows cannot teach that one sentence outweighs many, and the mean would drown it.
+        if self.most_windows and len(known.windows) > self.most_windows:
+            heeding = {name: head for name, head in heads.items() if head.background() is not None}
+            alone = [
+                self._shares(window, self.familiarity.compare(window.vectors)[1], heeding)
+                for window in (known.apart() if heeding else ())
+            ]
+            for name, head in heeding.items():
+                shares[name] = head.heeding(shares[name], np.array([each[name] for each in alone]))
+        return {name: claim_of(head.question, shares[name]) for name, head in heads.items()}
+
+    def _shares(
+        self, reading: Reading, likeness: Floats, heads: Mapping[str, Head]
+    ) -> dict[str, Floats]:
+        meaning, wording = reading.meaning(), reading.wording()
+        columns, values = self.ngrams.weigh(reading.text())
+        shares = {}
+        for name, (_, weights, neighbours, _) in heads.items():
             logits = weights.bias + meaning @ weights.meaning + wording @ weights.wording
             logits += values @ weights.ngrams.take(columns, axis=0)
-            logits += (known.vectors @ weights.window).max(axis=0)
+            logits += (reading.vectors @ weights.window).max(axis=0)
             logits += neighbours.nearest(likeness, len(logits)) * weights.neighbour
-            answers[name] = claim_of(question, softmax(logits))
-        return answers
+            shares[name] = softmax(logits)
+        return shares
 
     def _head(self, name: str, asked: Checked) -> Head:
         namesake = self.heads.get(name)
@@ -118,7 +156,12 @@ class Model(NamedTuple):
         if namesake:
             cause = f"has changed since fitting ({_change(namesake.question, asked)})"
         else:
-            cause = f"was not fitted (this judge knows {', '.join(map(repr, self.heads))})"
+            # With their prompts, since an MCP tool or a reviewer asks by no name of the user's.
+            known = [
+                f"{key!r}: {excerpt(as_text(head.question.instructions))!r}"
+                for key, head in self.heads.items()
+            ]
+            cause = f"was not fitted (this judge knows {', '.join(known)})"
         raise failure(
             "invalid-request",
             "validate-request",

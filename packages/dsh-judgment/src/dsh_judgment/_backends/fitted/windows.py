@@ -26,6 +26,10 @@ class Window(NamedTuple):
 
 def state_text(plain: object) -> str:
     """Decoded JSON in words, whatever the order of its keys. Raises `JudgmentError`."""
+    # A row with one column reads as that cell, so a judge fitted on either can be asked the other.
+    match list(plain.values()) if isinstance(plain, dict) else None:
+        case [str(cell)]:
+            plain = cell
     text = as_prose(msgspec.to_builtins(plain, order="sorted"))
     if len(text) > MAX_CHARACTERS:
         raise failure(

@@ -37,7 +37,7 @@ def share(figure: Share | None) -> str | None:
     return f"{figure.value:.1%} ({figure.low * 100:.1f}-{figure.high * 100:.1f})"
 
 
-def _decimal(value: float | None, places: int = 3) -> str | None:
+def decimal(value: float | None, places: int = 3) -> str | None:
     return None if value is None else f"{value:.{places}f}"
 
 
@@ -53,7 +53,7 @@ def _quality(report: Report) -> Table:
                 each.abstained,
                 sum(each.errors.values()),
                 share(each.accuracy),
-                *map(_decimal, (each.brier, each.calibration_error, each.mean_absolute_error)),
+                *map(decimal, (each.brier, each.calibration_error, each.mean_absolute_error)),
             ]
             for each in report.results
         ],
@@ -72,7 +72,7 @@ def _thresholds(report: Report) -> Table:
             [each.title, each.judge, f"{advice.wanted_precision * 100:g}%", *cells]
             for each in report.results
             for advice in each.thresholds
-            for cells in _advice_cells(advice)
+            for cells in advice_cells(advice)
         ],
         [
             "fitted: chosen on these same rows, so its precision and interval are optimistic.",
@@ -81,7 +81,7 @@ def _thresholds(report: Report) -> Table:
     )
 
 
-def _advice_cells(advice: Advice) -> Iterator[list[object]]:
+def advice_cells(advice: Advice) -> Iterator[list[object]]:
     for basis, cut in (("fitted", advice.fitted), ("assured", advice.assured)):
         rule = _RULES[advice.side]
         if cut is None:
@@ -118,8 +118,8 @@ def _efforts(report: Report) -> Table:
                 each.asked,
                 each.cached,
                 each.not_asked,
-                _decimal(each.median_latency_ms, 0),
-                _decimal(each.cost_usd, 6),
+                decimal(each.median_latency_ms, 0),
+                decimal(each.cost_usd, 6),
             ]
             for each in report.judges
         ],

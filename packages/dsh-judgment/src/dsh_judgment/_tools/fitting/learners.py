@@ -1,0 +1,186 @@
+"""Linear learners that err in different ways. `blending` weighs them for each question."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from dsh_judgment._backends.fitted.arrays import Floats, Integers
+from dsh_judgment._backends.fitted.ngrams import Sparse
+
+from .libraries import LinearSVC, LogisticRegression, Ridge, csr_matrix
+
+_SHRINKAGE = 0.7
+_WINDOW_ROUNDS = 3
+_UNSEEN_LOGIT = -10
+
+
+class Features(NamedTuple):
+    meaning: Floats
+    wording: Floats
+    ngrams: Any
+    """A sparse matrix."""
+    windows: Sequence[Floats]
+
+    def take(self, rows: Integers) -> "Features":
+        windows = [self.windows[row] for row in rows]
+        return Features(self.meaning[rows], self.wording[rows], self.ngrams[rows], windows)
+
+
+def sparse_matrix(rows: Sequence[Sparse], width: int) -> Any:
+    values = np.concatenate([row.values for row in rows])
+    columns = np.concatenate([row.columns for row in rows])
+    starts = np.cumsum([0, *(len(row.columns) for row in rows)])
+    return csr_matrix((values, columns, starts), shape=(len(rows), width))
+
+
+class Linear(NamedTuple):
+    """One learner's logits, with a column for each label."""
+
+    part: Literal["meaning", "wording", "ngrams", "window"]
+    weights: Floats
+    bias: Floats
+
+    def logits(self, features: Features) -> Floats:
+        if self.part == "window":
+            scores = np.array([(rows @ self.weights).max(axis=0) for rows in features.windows])
+        else:
+            scores = getattr(features, self.part) @ self.weights
+        logits: Floats = scores + self.bias
+        return logits
+
+
+class Lesson(NamedTuple):
+    """The rows that one head learns from."""
+
+    features: Features
+    targets: Integers
+    importance: Floats
+    label_count: int
+
+
+def learn(lesson: Lesson, *, ordered: bool, long: bool) -> list[Linear]:
+    """Which learners there are, and their order, depends on the two flags alone."""
+    space = _Space.of(lesson.features.meaning, lesson)
+    meaning = space.enter(lesson.features.meaning)
+    words = _Space.of(lesson.features.wording, lesson)
+    regression = LogisticRegression(C=20, max_iter=300)
+    margins = LinearSVC(C=1, dual=True, tol=0.05, random_state=0)
+    learners = [
+        space.leave(Linear("meaning", *_nearest_mean(meaning, lesson))),
+        space.leave(Linear("meaning", *_classify(regression, meaning, lesson))),
+        words.leave(
+            Linear("wording", *_nearest_mean(words.enter(lesson.features.wording), lesson))
+        ),
+        Linear("ngrams", *_classify(margins, lesson.features.ngrams, lesson)),
+    ]
+    if ordered:
+        learners += _trends(meaning, space, lesson)
+    if long:
+        learners.append(_telling_window(lesson))
+    return learners
+
+
+class _Space(NamedTuple):
+    """Coordinates that play down what varies within a label, on one scale for any encoder."""
+
+    centre: Floats
+    axes: Floats
+
+    @classmethod
+    def of(cls, vectors: Floats, lesson: Lesson) -> "_Space":
+        spread = vectors - _means(vectors, lesson)[lesson.targets]
+        variances, axes = np.linalg.eigh(spread.T @ spread)
+        axes /= np.sqrt((1 - _SHRINKAGE) * variances + _SHRINKAGE * variances.mean() + 1e-6)
+        return cls._scaled(vectors, axes)
+
+    @classmethod
+    def _scaled(cls, vectors: Floats, axes: Floats) -> "_Space":
+        centre = vectors.mean(axis=0)
+        size = np.linalg.norm((vectors - centre) @ axes) / len(vectors) ** 0.5
+        return cls(centre, axes / max(float(size), 1e-6))
+
+    @classmethod
+    def around(cls, vectors: Floats) -> "_Space":
+        return cls._scaled(vectors, np.eye(vectors.shape[1], dtype=np.float32))
+
+    def enter(self, vectors: Floats) -> Floats:
+        return (vectors - self.centre) @ self.axes
+
+    def leave(self, learner: Linear) -> Linear:
+        weights = self.axes @ learner.weights
+        return Linear(learner.part, weights, learner.bias - self.centre @ weights)
+
+
+def _means(vectors: Floats, lesson: Lesson) -> Floats:
+    count = len(vectors)
+    members = csr_matrix(
+        (lesson.importance, (lesson.targets, np.arange(count))), shape=(lesson.label_count, count)
+    )
+    totals = np.bincount(lesson.targets, lesson.importance, lesson.label_count)
+    return np.asarray(members @ vectors / np.maximum(totals, 1)[:, None], dtype=np.float32)
+
+
+def _nearest_mean(vectors: Floats, lesson: Lesson) -> tuple[Floats, Floats]:
+    """In `_Space` this is a linear discriminant, the best learner for few or noisy labels."""
+    means = _means(vectors, lesson)
+    return means.T, -np.square(means).sum(axis=1) / 2
+
+
+def _classify(estimator: Any, rows: Any, lesson: Lesson) -> tuple[Floats, Floats]:
+    return _solve(estimator, rows, lesson.targets, lesson.label_count, lesson.importance)
+
+
+def _solve(
+    estimator: Any, rows: Any, targets: Integers, count: int, importance: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Weights and a bias for all `count` labels, whichever of them the rows have."""
+    with warnings.catch_warnings():
+        # Many options with few rows each look to scikit-learn like a regression.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        estimator.fit(rows, targets, sample_weight=importance)
+    found, offsets = estimator.coef_.T, estimator.intercept_
+    if len(estimator.classes_) == 2:  # scikit-learn then keeps only their difference
+        found, offsets = found * [-0.5, 0.5], offsets * [-0.5, 0.5]
+    weights = np.zeros((len(found), count), dtype=np.float32)
+    bias = np.full(count, _UNSEEN_LOGIT, dtype=np.float32)
+    weights[:, estimator.classes_], bias[estimator.classes_] = found, offsets
+    return weights, bias
+
+
+def _trends(meaning: Floats, space: _Space, lesson: Lesson) -> Iterator[Linear]:
+    """A bell curve around a regressed level, so that each level learns from all the rows.
+
+    Its logarithm, `level * estimate - level ** 2 / 2`, is linear in the estimate.
+    """
+    middle = lesson.targets.mean()
+    levels = np.arange(lesson.label_count) - middle
+
+    def slope(rows: Any) -> tuple[Floats, Floats]:
+        ridge = Ridge(alpha=1).fit(rows, lesson.targets - middle, lesson.importance)
+        return np.outer(ridge.coef_, levels), ridge.intercept_ * levels
+
+    yield space.leave(Linear("meaning", *slope(meaning)))
+    yield Linear("ngrams", *slope(lesson.features.ngrams))
+    yield Linear("meaning", np.zeros((meaning.shape[1], len(levels))), -np.square(levels) / 2)
+
+
+def _telling_window(lesson: Lesson) -> Linear:
+    """Finds the window of each row that best explains its label, and learns it against the rest."""
+    sizes = [len(windows) for windows in lesson.features.windows]
+    spans = list(pairwise(np.cumsum([0, *sizes])))
+    vectors = np.concatenate(lesson.features.windows)
+    space = _Space.around(vectors)
+    vectors = space.enter(vectors)
+    inherited = targets = np.repeat(lesson.targets, sizes)
+    background = lesson.label_count
+    for strength in (0.3, *[2] * _WINDOW_ROUNDS):
+        regression = LogisticRegression(C=strength, class_weight="balanced", max_iter=300)
+        weights, bias = _solve(regression, vectors, targets, background + 1)
+        weights, bias = weights[:, :-1] - weights[:, -1:], bias[:-1] - bias[-1]
+        support = np.einsum("ij,ij->i", vectors, weights.T[inherited])
+        targets = np.full(len(vectors), background)
+        targets[[start + support[start:end].argmax() for start, end in spans]] = lesson.targets
+    return space.leave(Linear("window", weights, bias))

@@ -1,0 +1,83 @@
+"""Choosing the examples that tell a familiar state, and how near to them a state must be."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dsh_judgment._backends.fitted.arrays import Flags, Floats, Integers, steps
+from dsh_judgment._backends.fitted.encoder import Reading
+from dsh_judgment._backends.fitted.familiarity import Familiarity
+
+_GIVEN_UP = 0.005
+"""The share of states like the rows on which the judge abstains."""
+_GIVEN_UP_ALONE = 0.05
+"""The same, for a passage like the rows inside a text that is not."""
+_ORDINARY = 0.1
+"""A state is familiar if its windows, on average, are as alike as this quantile of the rows'."""
+_MOST_EXAMPLES = 4096
+_LONG_SHARE = 0.1
+
+
+def are_long(sizes: Sequence[int]) -> bool:
+    """Whether enough rows have several windows to learn which window tells."""
+    return sum(size > 1 for size in sizes) >= _LONG_SHARE * len(sizes)
+
+
+def sample(count: int, most: int) -> Integers:
+    """At most `most` positions below `count`, in order, and the same ones every time."""
+    return np.sort(np.random.RandomState(0).permutation(count)[:most])
+
+
+class Survey(NamedTuple):
+    familiarity: Familiarity
+    sources: Integers
+    """The reading that each example came from."""
+    familiar: Flags
+    """For each row: whether it would be familiar if it and its duplicates had been left out."""
+
+
+def survey(rows: Sequence[Reading], groups: Integers, names: Sequence[Reading]) -> Survey:
+    """The labels' `names` are all kept as examples, and are numbered after the rows."""
+    readings = [*rows, *names]
+    sizes = [len(reading.windows) for reading in readings]
+    vectors = np.concatenate([reading.vectors for reading in readings])
+    sources = np.repeat(np.arange(len(readings)), sizes)
+    owners = np.append(groups, np.full(len(names), -1))[sources]
+    count = sum(sizes[: len(rows)])
+    # Each distinct window once, so that a common one does not crowd out the rest.
+    firsts: dict[tuple[int, ...], int] = {}
+    windows = (window for row in rows for window in row.windows)
+    originals = np.array([firsts.setdefault(w.ids, index) for index, w in enumerate(windows)])
+    sampled = np.unique(originals)[sample(len(firsts), _MOST_EXAMPLES)]
+    chosen = np.append(sampled, np.arange(count, len(vectors)))
+    examples = vectors[chosen].astype(np.float16).astype(np.float32)  # as they are stored
+
+    nearest = np.empty(count, dtype=np.float32)
+    for step in steps(count):
+        likeness = vectors[step] @ examples.T
+        # A sentence that rows share says no more about new text than a duplicate row does.
+        likeness[(owners[step, None] == owners[chosen]) | (originals[step, None] == chosen)] = -1
+        nearest[step] = likeness.max(axis=1)
+    by_row = np.split(nearest, np.cumsum(sizes[: len(rows) - 1]))
+
+    # Rows from a template are all but equal, and must not make every paraphrase a stranger.
+    typical = float(np.square(examples.mean(axis=0)).sum())  # the mean likeness of any two
+    highest = (1 + typical) / 2
+    # Long rows teach the heads which windows to pass over, and the least usual often decides.
+    long = are_long(sizes[: len(rows)])
+    window_floor = -1.0 if long else _floor(np.array([row.min() for row in by_row]))
+    state_floor = _floor(np.array([row.mean() for row in by_row]))
+    # Means of many windows lie so close together that a slight drift would pass their floor.
+    state_floor = min(state_floor, float(np.quantile(nearest, _ORDINARY)))
+    floors = window_floor, state_floor, float(np.quantile(nearest, _GIVEN_UP_ALONE))
+    familiarity = Familiarity(examples, *(min(floor, highest) for floor in floors))
+    familiar = np.array([familiarity.known(row) is not None for row in by_row])
+    return Survey(familiarity, sources[chosen], familiar & [bool(row.text()) for row in rows])
+
+
+def _floor(likeness: Floats) -> float:
+    # Too few rows do not reach so far into the tail, which is then taken to be exponential.
+    beyond = max(0, -math.log(_GIVEN_UP * len(likeness))) * likeness.std() / 2
+    return float(np.quantile(likeness, _GIVEN_UP, method="weibull") - beyond)

@@ -1,0 +1,134 @@
+"""Asking the `fitted` preset."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from dsh_judgment import JudgmentError, choice, image, noul, score
+from dsh_judgment._backends.fitted.familiarity import Familiarity
+from tests.judgment.pictures import png
+
+from .tiny import FURIOUS_ABOUT_BILLING, QUESTIONS, STRANGE, TEAM, tickets
+
+
+def test_a_call_is_free_and_in_the_ledger(connect, saved, ledger_rows):
+    judge = connect({"connections": {"mine": {"preset": "fitted", "model": str(saved)}}})
+    result = judge.ask(FURIOUS_ABOUT_BILLING, QUESTIONS)
+    assert result.answer(TEAM).option_id == "billing"
+    assert (result.usage.input_tokens, result.usage.cost_usd) == (8, 0)
+    assert result.model.startswith("fitted-")
+    assert (ledger_rows()[-1]["outcome"], ledger_rows()[-1]["model"]) == ("ok", result.model)
+    assert judge.health().ok
+
+
+def test_an_unfamiliar_state_gets_no_answer(judge):
+    assert {answer.kind for answer in judge.ask(STRANGE, QUESTIONS).answers.values()} == {"abstain"}
+
+
+def test_one_window_among_strange_ones_must_be_clearly_familiar():
+    known = Familiarity(np.eye(2), window_floor=0.5, state_floor=0.5, lone_floor=0.7).known
+    assert known(np.array([0.6])).tolist() == [True]
+    assert known(np.array([0.1, 0.1, 0.6])) is None
+    assert known(np.array([0.1, 0.1, 0.8])).tolist() == [False, False, True]
+
+
+def test_the_end_of_a_long_state_is_read(judge):
+    state = f"{STRANGE}\n" * 300 + tickets(1)[0]["body"]
+    assert judge.ask(state, QUESTIONS).answer(TEAM).option_id == tickets(1)[0]["team"]
+
+
+def test_one_sentence_is_not_drowned_by_familiar_ones(judge):
+    rows = tickets(60)
+    calm, angry = ([row["body"] for row in rows if row["angry"] == side] for side in (False, True))
+    states = ["\n".join(calm[:12]), "\n".join([*calm[:12], angry[0]])]
+    without, within = (judge.ask(state, QUESTIONS).answers["angry"].probability for state in states)
+    assert without < 0.1 < 0.5 < within
+
+
+def test_an_answer_does_not_depend_on_other_states_or_questions(judge):
+    states = [row["body"] for row in tickets(30, seed=2)]
+    with ThreadPoolExecutor(8) as pool:
+        together = [result.answer(TEAM) for result in pool.map(judge.ask, states, [QUESTIONS] * 30)]
+    assert together == [judge.ask(state, {"team": TEAM}).answer(TEAM) for state in states]
+
+
+def test_the_order_of_keys_and_a_lone_key_change_nothing(judge):
+    def answers(state):
+        return judge.ask(state, QUESTIONS).answers
+
+    assert answers({"body": FURIOUS_ABOUT_BILLING}) == answers(FURIOUS_ABOUT_BILLING)
+    pairs = [("my", "refund invoice"), ("order", "outrageous hello")]
+    assert answers(dict(pairs)) == answers(dict(reversed(pairs)))
+
+
+@pytest.mark.parametrize(
+    ("questions", "cause"),
+    [
+        ({"team": choice("Who?", ["billing", "shipping", "legal"])}, "prompt differs"),
+        ({"team": choice(TEAM["prompt"], ["billing", "shipping"])}, "'legal' is missing"),
+        ({"team": choice(TEAM["prompt"], [*TEAM["options"], "sales"])}, "'sales' is new"),
+        ({"team": choice(TEAM["prompt"], {**TEAM["options"], "legal": "Law"})}, "described anew"),
+        ({"team": noul(TEAM["prompt"])}, "it was a choice"),
+        ({"angry": noul("They are angry", true="Shouting")}, "criteria differ"),
+        ({"mood": score("Mood?", ["FURIOUS", "ANNOYED", "CALM"])}, "levels differ"),
+        ({"other": noul("It rains")}, "'other' was not fitted"),
+    ],
+)
+def test_a_new_or_changed_question_is_refused(judge, questions, cause):
+    with pytest.raises(JudgmentError, match=cause) as caught:
+        judge.ask("hello", questions)
+    assert caught.value.code == "invalid-request"
+
+
+def test_a_question_edited_in_place_is_refused(judge):
+    questions = {"team": dict(TEAM)}
+    judge.ask("hello", questions)
+    questions["team"]["prompt"] = "Who?"
+    with pytest.raises(JudgmentError, match="prompt differs"):
+        judge.ask("hello", questions)
+
+
+def test_a_question_may_be_renamed_and_its_options_reordered(judge):
+    same = choice(TEAM["prompt"], ["legal", "shipping", "billing"])
+    renamed = judge.ask(FURIOUS_ABOUT_BILLING, {"who": same}).answer(same)
+    assert renamed == judge.ask(FURIOUS_ABOUT_BILLING, QUESTIONS).answer(TEAM)
+
+
+@pytest.mark.parametrize(
+    ("state", "cause"),
+    [(["hello", image(png())], "image"), ("x" * 1_000_001, "1,000,000")],
+    ids=len,
+)
+def test_a_state_that_it_cannot_read_is_refused(judge, state, cause):
+    with pytest.raises(JudgmentError, match=cause):
+        judge.ask(state, QUESTIONS)
+
+
+def test_a_long_state_keeps_to_the_timeout(judge):
+    state = "\n".join(f"order {number}" for number in range(5000))
+    with pytest.raises(JudgmentError) as caught:
+        judge.ask(state, QUESTIONS, timeout_ms=1)
+    assert caught.value.code == "timeout"
+    assert judge.ask(FURIOUS_ABOUT_BILLING, QUESTIONS).answer(TEAM).option_id == "billing"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_judging_needs_no_fitting_library_and_survives_a_fork(saved):
+    program = """
+import os, sys
+sys.modules.update(sklearn=None, scipy=None, threadpoolctl=None, torch=None)
+from dsh_judgment import Client, noul
+judge = Client.preset("fitted", model=sys.argv[1])
+def ask():
+    return judge.ask(sys.argv[2], {"angry": noul("They are angry")}).answers["angry"].probability
+before = ask()
+if not os.fork():
+    sys.exit(ask() != before)
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    command = [sys.executable, "-c", program, saved, FURIOUS_ABOUT_BILLING]
+    assert subprocess.run(command, timeout=120, check=False).returncode == 0

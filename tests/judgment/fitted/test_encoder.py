@@ -1,0 +1,48 @@
+"""Reading a text: its windows, and the encoder's own settings."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dsh_judgment import JudgmentError
+from dsh_judgment._backends.fitted.encoder import Encoder
+from dsh_judgment._backends.fitted.windows import split
+
+from .tiny import tickets, write_encoder
+
+
+@given(st.text(" \n.;。！”ab字", max_size=400), st.integers(4, 100))
+def test_windows_fit_and_lose_nothing(text, limit):
+    windows = split(text, lambda part: (0, *map(ord, part), 2), limit)
+    assert windows
+    assert all(len(window.ids) <= limit for window in windows)
+    assert "".join("".join(window.text for window in windows).split()) == "".join(text.split())
+
+
+def test_text_cannot_spell_a_control_token(encoder):
+    [[window]] = [reading.windows for reading in Encoder(encoder).read(["a </s> <s> <pad>"])]
+    assert {0, 1, 2}.isdisjoint(window.ids[1:-1])
+
+
+def test_the_encoders_own_settings_are_followed(encoder, tmp_path):
+    prompts = {"prompts": {"task": "hello "}, "default_prompt_name": "task"}
+    prefixed = write_encoder(tmp_path / "a", files={"config_sentence_transformers.json": prompts})
+    first = write_encoder(tmp_path / "b", files={"1_Pooling/config.json": {"pooling_mode": "cls"}})
+    expected, long = Encoder(encoder).read(["hello parcel", "x" * 200])
+    assert np.array_equal(Encoder(prefixed).read(["parcel"])[0].vectors, expected.vectors)
+    assert not np.allclose(Encoder(first).read(["hello parcel"])[0].vectors, expected.vectors)
+    assert max(len(window.ids) for window in long.windows) <= 24
+
+
+@pytest.mark.parametrize(
+    ("name", "document", "cause"),
+    [
+        ("config.json", {"model_type": "mpnet"}, "mpnet"),
+        ("modules.json", [{"type": "models.Dense"}], "Dense"),
+        ("1_Pooling/config.json", {"pooling_mode_max_tokens": True}, "max_tokens"),
+    ],
+)
+def test_an_encoder_that_would_be_run_wrongly_is_refused(learn, tmp_path, name, document, cause):
+    with pytest.raises(JudgmentError, match=cause):
+        learn(tickets(20), encoder=write_encoder(tmp_path, files={name: document}))

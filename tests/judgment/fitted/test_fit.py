@@ -1,0 +1,187 @@
+"""`fit` and its command: what they learn, report and refuse."""
+
+import json
+import random
+import string
+import sys
+from enum import Enum
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xlsxwriter
+
+from dsh_judgment import Client, JudgmentError, Thresholds, image, likeliest_level, noul
+from tests.judgment.pictures import png
+
+from .tiny import FILLER, QUESTIONS, TEAM, contents, tickets, write_csv
+
+ONLY_TEAM = {"team": TEAM}
+
+
+def test_it_learns_each_kind_of_question(judge):
+    right = 0
+    for row in tickets(40, seed=1):
+        team, angry, mood = judge.ask(row["body"], QUESTIONS).answers.values()
+        if team.kind != "abstain":
+            picks = [team.option_id, angry.probability > 0.5, likeliest_level(mood)]
+            right += picks == [row["team"], row["angry"], row["mood"]]
+            assert 0 < team.probabilities["legal"] < 0.1
+    assert right >= 38
+
+
+def test_it_is_deterministic_and_its_name_follows_the_rows(learn):
+    first = learn(tickets(30), output="a")
+    assert learn(tickets(30), output="b") == first
+    assert contents("a") == contents("b")
+    assert learn(tickets(29), output="a").model != first.model
+
+
+def test_the_report_names_confusions_and_thin_labels(learn):
+    rows = tickets(60)
+    for row in [row for row in rows if row["team"] == "billing"][:2]:
+        row["team"] = "legal"
+    found = learn(rows, questions=ONLY_TEAM).questions["team"]
+    worst = found.confusions[0]
+    assert (worst.label, worst.taken_for, worst.rows) == ("legal", "billing", 2)
+    assert [each.label for each in found.labels if each.needs_rows] == ["legal"]
+    assert 0.85 < found.accuracy.value <= 58 / 60
+
+
+def test_thresholds_are_saved_for_this_model(saved, judge):
+    thresholds = Thresholds.load(saved / "thresholds.json")
+    assert Thresholds.load(saved) == thresholds
+    assert thresholds.model == judge.ask("hello", QUESTIONS).model
+    assert (thresholds.precision, list(thresholds.questions)) == (0.8, list(QUESTIONS))
+    assert None not in (thresholds.questions["team"].top, thresholds.questions["angry"].yes)
+
+
+def test_progress_runs_through_each_stage(learn):
+    told = []
+    learn(tickets(20), questions=ONLY_TEAM, progress=lambda *step: told.append(step))
+    last = {stage: done == total for stage, done, total in told}
+    assert list(last.items()) == [("reading", True), ("fitting", True)]
+
+
+def test_rows_may_lack_labels_and_an_option_may_have_one_row(learn):
+    rows = [row | {"mood": ""} if n % 2 else row for n, row in enumerate(tickets(40))]
+    report = learn([*rows, {"body": "lawyer", "team": "legal"}, {"body": "hello"}])
+    counts = {name: each.accuracy.rows for name, each in report.questions.items()}
+    assert (report.rows, counts) == (41, {"team": 41, "angry": 40, "mood": 20})
+
+
+def test_cells_may_be_enums_numpy_scalars_or_nan(learn):
+    team = Enum("Team", {"BILLING": "billing", "SHIPPING": "shipping"})
+    rows = tickets(20)
+    typed = [
+        row | {"team": team(row["team"]), "angry": np.bool_(row["angry"])} | {"mood": mood}
+        for row, mood in zip(rows, np.array([row["mood"] for row in rows]), strict=True)
+    ]
+    assert learn([*typed, {"body": "hello", "team": float("nan")}]).model == learn(rows).model
+
+
+def test_duplicates_do_not_leak_into_held_out_predictions(learn):
+    chance = random.Random(0)
+    noise = ["".join(chance.choices(string.ascii_lowercase, k=12)) for _ in range(80)]
+    rows = [
+        {"body": spelling, "q": number % 2}
+        for number, text in enumerate(noise)
+        for spelling in (text, text, f" {text.upper()}!")
+    ]
+    accuracy = learn(rows, questions={"q": noul("It is")}).questions["q"].accuracy
+    assert (accuracy.rows, accuracy.value < 0.7) == (80, True)
+    saved = Thresholds.load("model").questions["q"]
+    assert (saved.yes, saved.no) == (None, None)
+
+
+def test_one_sentence_anywhere_in_a_long_text_decides(learn):
+    chance = random.Random(0)
+
+    def long(row, place):
+        sentences = [" ".join(chance.sample(FILLER, 5)) for _ in range(20)]
+        sentences.insert(place, row["body"])
+        return row | {"body": ". ".join(sentences)}
+
+    learn([long(row, n % 20) for n, row in enumerate(tickets(40))], questions=ONLY_TEAM)
+    with Client.preset("fitted", model="model") as judge:
+        for row in tickets(20, seed=1):
+            assert judge.ask(long(row, 20)["body"], ONLY_TEAM).answer(TEAM).option_id == row["team"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([*tickets(6), {"body": "x", "team": "biling"}], "line 7: .*'biling'.* mean 'billing'"),
+        (tickets(9) * 5, "too few rows: 9 different"),
+        ([row | {"team": "legal"} for row in tickets(20)], "only one class.*'legal'"),
+        ([*(row | {"team": "legal"} for row in tickets(20)), *tickets(1, 5)], "needs two answers"),
+        ([], "has no rows"),
+        ([{"body": " ", "team": "legal"}], "line 1: .*'body' is missing or empty"),
+        ([{"body": "x" * 1_000_001, "team": "legal"}], "line 1: .* 1,000,001 characters"),
+        ([{"body": [image(png())], "team": "legal"}], "line 1: .*images"),
+        (["body", "team"], "to_dict"),
+    ],
+)
+def test_bad_rows_are_refused_before_the_encoder_is_loaded(learn, rows, cause):
+    with pytest.raises(ValueError, match=cause):
+        learn(rows, questions=ONLY_TEAM, encoder="no such folder")
+    assert not Path("model").exists()
+
+
+def test_a_missing_extra_names_its_packages(learn, monkeypatch):
+    for name in [name for name in sys.modules if "._tools.fitting." in name]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "threadpoolctl", None)
+    with pytest.raises(ImportError, match=r"pip install .*scikit-learn"):
+        learn(tickets(20))
+
+
+def test_the_command_reports_and_saves(run, encoder):
+    rows = [{"body": row["body"], "true_team": row["team"]} for row in tickets(40)]
+    rows[0]["true_team"] = "legal"
+    words = ["fit", write_csv(rows), "--label", "team=true_team", "--encoder", encoder]
+    result = run(*words, "--output", "model")
+    assert result.exit_code == 0
+    assert all(word in result.stdout for word in ("ECE", "taken for", "needs more rows", "legal"))
+    for note in ("Reading", "Fitting", "Learned from 'body'", "will refuse 'angry', 'mood'"):
+        assert note in result.stderr
+    assert "No answer to 'team' is assured" in result.stderr
+    report = json.loads(run(*words, "--output", "again", "--json").stdout)
+    assert report["model"] == Thresholds.load("model").model
+    assert report["questions"]["team"]["heldOut"]["calibrationError"] < 0.2
+
+
+def test_the_command_names_the_line_of_a_bad_label(run, encoder):
+    rows = [*tickets(20), tickets(1)[0] | {"team": "sales"}]
+    result = run("fit", write_csv(rows), "--output", "model", "--encoder", encoder)
+    assert result.exit_code == 1
+    assert (
+        "rows.csv, line 22: in the column 'team', the label 'sales' is no option" in result.stderr
+    )
+
+
+def test_each_kind_of_file_gives_the_same_judge(learn):
+    rows = tickets(20)
+    typed = [row | {"team": f" {row['team'].title()}"} for row in rows]
+    Path("rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    with xlsxwriter.Workbook("rows.xlsx") as book:
+        sheet = book.add_worksheet()
+        for line, cells in enumerate([rows[0].keys(), *(row.values() for row in rows)]):
+            sheet.write_row(line, 0, cells)
+    files = ["rows.jsonl", Path("rows.xlsx"), write_csv(typed, encoding="utf-16", delimiter=";")]
+    assert {learn(file).model for file in files} == {learn(rows, columns=()).model}
+
+
+def test_rows_may_carry_their_own_questions(learn):
+    lines = [
+        json.dumps({"state": row["body"], "question": QUESTIONS[name], "label": row[name]})
+        for row in tickets(20)
+        for name in ("team", "angry")
+    ]
+    Path("rows.jsonl").write_text("\n".join(lines))
+    report = learn("rows.jsonl", questions=None, columns=())
+    assert list(report.questions) == ["question_1", "question_2"]
+    with Client.preset("fitted", model="model") as judge:
+        assert judge.ask(tickets(1)[0]["body"], ONLY_TEAM).answer(TEAM).kind == "choice"
+        with pytest.raises(JudgmentError, match="'mood' was not fitted"):
+            judge.ask("hello", QUESTIONS)
