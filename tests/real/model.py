@@ -5,7 +5,7 @@ from uuid import uuid4
 
 from tests.hosts.model import Call, ScriptedModel
 from tests.loopback import Exchange
-from tests.policy import wire
+from tests.policy import dialects as wire
 
 TITLE = "A scripted title"
 
