@@ -40,7 +40,7 @@ def lint(session):
 @nox.session
 def types(session):
     """mypy --strict on the source; uses, misuses and the manual under mypy and pyright."""
-    install(session, "types", "test", "hosts")
+    install(session, "types", "test", "hosts", "agents")
     session.install("--no-deps", PROJECT["project"]["optional-dependencies"]["dsh"][0])
     session.run("mypy")
     session.run("mypy", "tests/typing")

@@ -8,11 +8,12 @@ from dsh_support.terminal import Commands
 
 from .dsh import dsh
 from .evaluate import evaluate
+from .hook import hook
 from .report import report
 from .review import review
 
 
-@click.group(cls=Commands, commands=[review, evaluate, report, dsh])
+@click.group(cls=Commands, commands=[review, evaluate, report, hook, dsh])
 def main() -> None:
     """Score an agent's answers, choose a scorer and a threshold, and tune them live."""
 

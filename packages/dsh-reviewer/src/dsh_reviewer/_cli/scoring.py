@@ -1,4 +1,4 @@
-"""What `review` and `eval` share: choosing a scorer, and scoring turns in parallel."""
+"""What the commands share: choosing a scorer, and scoring turns in parallel."""
 
 import pkgutil
 import sys
@@ -16,13 +16,14 @@ from dsh_reviewer._scorers.chat import ChatScorer
 from dsh_reviewer._scorers.function import FunctionScorer
 from dsh_reviewer._scorers.judge import JudgeScorer
 from dsh_reviewer._settings.providers import ChatProtocol
+from dsh_reviewer._settings.schema import Overrides
 from dsh_reviewer._turns.turn import Turn
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 EXIT_UNSCORED = 3
 
-_OPTIONS = (
+_SCORER_OPTIONS = (
     click.option("--provider", help="A built-in provider, or one from the settings file."),
     click.option("--base-url", help="Or any chat endpoint, ending in /v1."),
     click.option("--model", help="The model, with --provider or --base-url."),
@@ -37,6 +38,8 @@ _OPTIONS = (
     click.option("--threshold", type=click.IntRange(1, 100), help="[default: from the settings]"),
     click.option("--rubric", multiple=True, help="A criterion. May be repeated."),
     click.option("--timeout-ms", type=int, help="For each review. [default: from the settings]"),
+)
+_RUN_OPTIONS = (
     click.option(
         "--jobs", type=click.IntRange(1, 64), default=4, show_default=True, help="Reviews at once."
     ),
@@ -44,13 +47,20 @@ _OPTIONS = (
 )
 
 
-def scoring_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+def _adding(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
 
 
-def open_reviewer(
+scorer_options = _adding(*_SCORER_OPTIONS)
+scoring_options = _adding(*_SCORER_OPTIONS, *_RUN_OPTIONS)
+
+
+def chosen_scoring(
     *,
     provider: str | None,
     base_url: str | None,
@@ -62,8 +72,8 @@ def open_reviewer(
     threshold: int | None,
     rubric: Sequence[str],
     timeout_ms: int | None,
-) -> Reviewer:
-    """A reviewer that only scores: it is never disabled, never steers and records nothing."""
+) -> tuple[Scorer | None, Overrides]:
+    """The scorer and the settings that `scorer_options` give."""
     if sum(map(bool, (provider, base_url, scorer))) > 1:
         raise click.UsageError("give only one of --provider, --base-url and --scorer")
     if bool(model) != bool(provider or base_url):
@@ -79,19 +89,23 @@ def open_reviewer(
             protocol=protocol or "openai",
             structured=structured,
         )
-    reviewer = Reviewer(
-        chosen,
-        require_scorer=False,
+    return chosen, Overrides(
         review_provider=provider,
         review_model=model if provider else None,
         threshold=threshold,
         rubric=rubric or None,
         timeout_ms=timeout_ms,
-        enabled=True,
-        max_challenges=0,
-        on_error="warn",
-        history=False,
     )
+
+
+def open_reviewer(**options: Any) -> Reviewer:
+    """A reviewer that only scores: it is never disabled, never steers and records nothing."""
+    # The hook does not do this, since it runs in whichever repository the user has opened.
+    if options["scorer"]:
+        sys.path.insert(0, str(Path.cwd()))
+    chosen, overrides = chosen_scoring(**options)
+    overrides.update({"enabled": True, "max_challenges": 0, "on_error": "warn", "history": False})
+    reviewer = Reviewer(chosen, require_scorer=False, **overrides)
     if chosen is None and reviewer.settings.review_model is None:
         raise click.UsageError(
             "choose a scorer: --provider or --base-url with --model, or --scorer; or set "
@@ -101,7 +115,6 @@ def open_reviewer(
 
 
 def _import_scorer(name: str) -> Scorer:
-    sys.path.insert(0, str(Path.cwd()))
     try:
         found = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:

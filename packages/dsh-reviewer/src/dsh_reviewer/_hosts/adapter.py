@@ -23,6 +23,7 @@ class AdapterOptions(Options, total=False):
 
 class Adapter:
     _host: HostSettings | None = None
+    _needs_scorer = False
 
     def __init__(self, scorer: Scorer | None = None, **options: Unpack[AdapterOptions]) -> None:
         """With no scorer, the settings' review model scores, or else the agent's own model.
@@ -33,7 +34,7 @@ class Adapter:
         callback = options.pop("on_review", None)
         attribution = options.pop("attribution", None)
         self._engine = Engine(
-            scorer, home, options, on_review=callback, attribution=attribution, host=self._host
+            scorer, home, options, self._needs_scorer, callback, attribution, self._host
         )
 
     @property

@@ -37,7 +37,7 @@ MAX_ENDED_TURNS = 1_000
 class Draft(msgspec.Struct, frozen=True, kw_only=True):
     text: str
     digest: int
-    """A hash of its words without reasoning, by which a rejected draft is known again."""
+    """A checksum of its words without reasoning, by which any process knows it again."""
     attempt: int
     score: int | None
     is_whole: bool
@@ -69,6 +69,8 @@ class Progress(msgspec.Struct):
     """The turn is in any sample that is larger than this."""
     is_shown: bool = False
     """Its reply goes straight to the user, so not even an edit of the settings may steer it."""
+    ceiling: int | None = None
+    """The most challenges that its host allows, whatever the settings say."""
     challenges: int = 0
     rejected: tuple[int, ...] = ()
     """The digest of each draft that was sent back."""
@@ -83,6 +85,10 @@ class Progress(msgspec.Struct):
     first_score: int | None = None
     rewrite: Usage | None = None
     """What the agent has consumed since the last review, once it has been steered."""
+
+    def cap(self, settings: Settings) -> int:
+        most = settings.max_challenges
+        return most if self.ceiling is None else min(most, self.ceiling)
 
     def note_action(self) -> None:
         self.is_outdated = True
@@ -137,7 +143,7 @@ class Progress(msgspec.Struct):
         best = draft
         if settings.keep == "best" and earlier and not is_outdated:
             best = max(draft, earlier, key=lambda each: each.score or 0)
-        if self.challenges >= settings.max_challenges or self.is_shown:
+        if self.challenges >= self.cap(settings) or self.is_shown:
             return "capped", best, "max-challenges"
         if draft.digest in self.rejected:
             return "capped", best, "repeated"

@@ -24,6 +24,7 @@ from dsh_reviewer._settings.schema import (
 )
 from dsh_reviewer._steps import despite_loop_ends
 from dsh_reviewer._turns.feedback import write_feedback
+from dsh_reviewer._turns.messages import fingerprint
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.accounts.attribution import Attribution, checked, in_force, marked
 from dsh_support.credentials import Credentials
@@ -67,7 +68,7 @@ class Engine:
     ) -> None:
         check_scorer(scorer)
         _check_callback(on_review)
-        folder = home_folder(home)
+        self.home = folder = home_folder(home)
         self.pace, overrides = split_options(overrides)
         self.backlog = Backlog(self.pace)
         self.settings = live_settings(folder, overrides, host)
@@ -233,7 +234,7 @@ class Engine:
                 current.follow(turn)
             draft = Draft(
                 text=turn.reply,
-                digest=0 if passes else hash(" ".join(said.split())),
+                digest=0 if passes else fingerprint(" ".join(said.split())),
                 attempt=current.challenges + 1,
                 score=grade.score,
                 is_whole=bool(said.strip()) and not turn.interrupted,
@@ -336,7 +337,7 @@ def _decide(
         rewrite = usage_of(turn.responses or [None], settings.prices)
     feedback = None
     if decision == "steer" and grade.score is not None:
-        limit = settings.max_challenges
+        limit = progress.cap(settings)
         feedback = write_feedback(grade.score, grade.reason, progress.challenges, limit)
     return Review(
         decision=decision,

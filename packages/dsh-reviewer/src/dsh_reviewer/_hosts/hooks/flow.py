@@ -1,0 +1,106 @@
+"""One run of the hook, for the command and the callback alike.
+
+- The count is in the memo, since each run may be a new process. With no memo, nothing is blocked.
+- Blocks stay within the agent's own limit, counting those of other hooks.
+- A hook can only block or let be, so the answer is always the latest draft.
+- Any failure lets the answer stand, and tells the user why.
+"""
+
+import os
+
+import msgspec
+
+from dsh_reviewer._loop.challenges import Progress
+from dsh_reviewer._loop.engine import Engine
+from dsh_reviewer._loop.reply import Reply
+from dsh_reviewer._reviews.results import ReviewError
+from dsh_reviewer._settings.schema import RANGES, log
+from dsh_support.drivers import Flow
+from dsh_support.live import SettingsError
+from dsh_support.text import brief
+
+from .claude import block_cap
+from .gemini import GeminiTranscript
+from .memos import Memo, MemoFile
+from .reading import MAX_LAG_S, Read, heard_digest, read_turn
+from .stop import HookError, Stop, read_stop
+
+TIMEOUT_S = RANGES["timeoutMs"][1] // 1000 + 60
+"""For the agent to allow, so that `timeoutMs` ends a slow review however it is set later."""
+
+
+def answer_hook(engine: Engine, event: object) -> Flow[dict[str, str]]:
+    """The JSON object for the agent."""
+    try:
+        stop, settings = read_stop(event), engine.settings.get()
+        if not settings.enabled or stop.hook_event_name == "SubagentStop":
+            return {}
+        if stop.hook_event_name == "AfterModel" and not stop.cuts_reply:
+            return {}
+        with MemoFile(engine.home, stop.session_id) as file:
+            has_waited = yield from file.lock(settings.timeout_ms / 1000 + 2 * MAX_LAG_S)
+            memo = file.load()
+            if stop.hook_event_name == "AfterModel":
+                return (yield from _note_cut(stop, memo, file))
+            if has_waited and memo.awaits_revision:
+                return {}  # The hook is listed twice, and the other has sent this reply back.
+            return (yield from _review(engine, stop, memo, file, is_counted=has_waited))
+    except Exception as error:
+        return unreviewed(error)
+
+
+def unreviewed(error: BaseException) -> dict[str, str]:
+    """Agents show a hook's `systemMessage` to the user, and hide its standard error."""
+    is_safe = isinstance(error, HookError | SettingsError | ReviewError | OSError)
+    # Another library's message may hold a key or the turn.
+    cause = brief(str(error)) if is_safe else f"the hook raised {type(error).__name__}"
+    log.warning("The answer stands unreviewed: %s", cause)
+    return _notice(cause)
+
+
+def _notice(cause: str) -> dict[str, str]:
+    return {"systemMessage": f"dsh-reviewer did not review this answer: {cause}"}
+
+
+def _note_cut(stop: Stop, memo: Memo, file: MemoFile) -> Flow[dict[str, str]]:
+    """Gemini CLI tells only `AfterModel` that a reply was stopped, as on grounds of safety."""
+    transcript = GeminiTranscript(stop)
+    yield from Read(transcript)
+    memo.cut_cue = transcript.cue
+    file.save(memo)
+    return {}
+
+
+def _review(
+    engine: Engine, stop: Stop, memo: Memo, file: MemoFile, is_counted: bool
+) -> Flow[dict[str, str]]:
+    reading = yield from read_turn(stop, memo)
+    turn = reading.turn
+    if not (reading.carries_on and memo.turn):
+        memo = Memo(turn=max(turn.turn, memo.turn + 1), lot=Progress().lot)
+    memo.turn_id = reading.turn_id or memo.turn_id or os.urandom(8).hex()
+    memo.challenges = max(memo.challenges, turn.challenges)
+    blocks = max(memo.stops - is_counted, 1) if stop.stop_hook_active else 0
+    memo.stops, memo.awaits_revision, memo.cut_cue = blocks + 1, False, None
+    memo.heard = len(stop.prompt_response)
+    memo.heard_digest = heard_digest(stop, memo.heard)
+    file.save(memo)  # If this fails, it is better that no review has been paid for.
+
+    progress = Progress(
+        lot=memo.lot,
+        challenges=memo.challenges,
+        rejected=memo.rejected,
+        turn_id=memo.turn_id,
+        first_score=memo.first_score,
+    )
+    if stop.agent == "claude":
+        progress.ceiling = block_cap() - max(blocks - memo.challenges, 0)
+    reply = Reply(turn.reply, turn.message_id, turn.interrupted)
+    so_far = msgspec.structs.replace(turn, turn=memo.turn)
+    review = yield from engine.review_reply(so_far, reply, None, progress)
+    if review.feedback is None:
+        return _notice(review.reason) if review.error else {}
+    memo.challenges, memo.rejected = progress.challenges, progress.rejected
+    memo.first_score, memo.awaits_revision = progress.first_score, True
+    file.save(memo)
+    return {"decision": "block", "reason": review.feedback}
