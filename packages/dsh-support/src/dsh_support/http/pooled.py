@@ -7,6 +7,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterable, Iterable
+from contextlib import nullcontext
 from functools import cache
 from typing import Any, TypeAlias, cast
 
@@ -82,6 +83,17 @@ def _is_stale(connection: _Connection | _AsyncConnection) -> bool:
     return False
 
 
+def _drop_locks(connection: _AsyncConnection) -> None:
+    """Only one call at a time holds a connection, and each lock costs a turn of the event loop.
+
+    The names are httpcore's private ones. If they change, the locks merely stay.
+    """
+    if isinstance(connection, httpcore.AsyncHTTPConnection):
+        vars(connection)["_request_lock"] = nullcontext()
+        if isinstance(inner := vars(connection).get("_connection"), httpcore.AsyncHTTP11Connection):
+            vars(inner)["_state_lock"] = nullcontext()
+
+
 def _reply(response: httpcore.Response, body: Body) -> Reply:
     headers = {name.lower().decode(): value.decode("latin-1") for name, value in response.headers}
     return body.reply(response.status, headers)
@@ -152,6 +164,7 @@ class AsyncPooledSender:
             endpoint = self._endpoint(post.url)
             while idle and _is_stale(idle[-1]):
                 await idle.pop().aclose()
+            is_new = not idle
             connection = idle.pop() if idle else endpoint.async_connection(backend)
             try:
                 async with asyncio.timeout(post.timeout_s):
@@ -165,6 +178,8 @@ class AsyncPooledSender:
                 raise
         except FAILURES as error:
             raise translate(error, post, connecting=backend.connecting) from error
+        if is_new:
+            _drop_locks(connection)
         idle.append(connection)
         return _reply(response, body)
 

@@ -10,6 +10,7 @@ import asyncio
 import selectors
 import ssl
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import httpcore
@@ -80,6 +81,11 @@ class _Stream(httpcore.AsyncNetworkStream):
         if self._writer.is_closing():
             return True
         # The socket is asked, since the loop may not have run since the server closed it.
-        with _Selector() as selector:
-            selector.register(self._writer.get_extra_info("socket").fileno(), selectors.EVENT_READ)
-            return bool(selector.select(0))
+        return bool(self._selector.select(0))
+
+    @cached_property
+    def _selector(self) -> selectors.BaseSelector:
+        """Neither kind holds a descriptor of its own, so it needs no closing."""
+        selector = _Selector()
+        selector.register(self._writer.get_extra_info("socket").fileno(), selectors.EVENT_READ)
+        return selector
