@@ -285,6 +285,17 @@ def test_slots_shrink_when_the_server_queues_or_times_out():
     assert pace.slots == 8
 
 
+@pytest.mark.parametrize(
+    ("latencies_s", "fewest", "most"),
+    [([0.001, 0.01], 12, 17), ([0.02], 60, 80), ([0.001, 0.5, 0.5], 127, 128)],
+)
+def test_a_near_server_gets_no_more_slots_than_keep_it_busy(latencies_s, fewest, most):
+    pace = Pace(128)
+    for took_s in latencies_s * 500:
+        pace.admitted(10, took_s, True)
+    assert fewest <= pace.slots <= most
+
+
 def test_a_steady_pace_keeps_its_slots_however_slow_the_answers():
     pace, result = Pace(128, steady=True), FakeJudge(echo).ask("1", QUESTIONS)
     for took_s in [0.1] + [9] * 50:

@@ -18,6 +18,9 @@ from dsh_support.drivers import Flow
 from .rows import Row
 from .run import Finished, Item, Run
 
+_STARTS_IN_A_TURN = 4
+"""Replies are read between so many starts, so that a busy process does not send into an outage."""
+
 
 def _attempt(row: Row, report: Callable[[Row], None]) -> Flow[None]:
     started = time.monotonic()
@@ -82,7 +85,7 @@ async def afinish_rows(
     wanted, woken = asyncio.Event(), asyncio.Event()
     ended: list[Row] = []
     running: set[asyncio.Task[None]] = set()
-    source = None
+    source, started = None, 0
     if isinstance(items, AsyncIterable):
         running.add(asyncio.create_task(_aread(run, items, wanted, woken)))
     else:
@@ -104,9 +107,14 @@ async def afinish_rows(
                 task = asyncio.create_task(drivers.arun(_attempt(row, report)))
                 running.add(task)
                 task.add_done_callback(running.discard)
+                started += 1
             if not ended and (wait_s := run.wait_s()):
                 woken.clear()
                 await WaitFor(woken, wait_s).arun()
+                started = 0
+            elif started >= _STARTS_IN_A_TURN:
+                await asyncio.sleep(0)
+                started = 0
             rows, ended = ended, []
             yield run.settle(rows)
     finally:

@@ -21,6 +21,10 @@ _SLACK_S = 0.05
 _IDLE_S = 0.25
 _QUEUEING_S = 2.0
 _QUEUEING_FACTOR = 4
+_NEAR_S = 0.03
+_NEAR_SLOTS = 12
+_MOST_RATE = 3000
+"""About as many requests as one process can make in a second."""
 
 
 class Pace:
@@ -67,7 +71,11 @@ class Pace:
         if answered:
             self._fastest_s = min(self._fastest_s, took_s)
             queueing = took_s > max(_QUEUEING_S, _QUEUEING_FACTOR * self._fastest_s)
-            self.slots = max(1, min(self.slots + (-1 if queueing else 1), self._most_slots))
+            # A near server is kept busy by a few slots. More would only add to an outage's waste.
+            spare = took_s < _NEAR_S and self.slots > _NEAR_SLOTS + _MOST_RATE * self._fastest_s
+            self.slots = max(
+                1, min(self.slots + (-1 if queueing or spare else 1), self._most_slots)
+            )
 
     def refund(self, now: float) -> None:
         """A start sent nothing after all, as when a cache had the answer."""

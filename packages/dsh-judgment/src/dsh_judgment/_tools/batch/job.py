@@ -1,5 +1,6 @@
 """One run of a batch: each outcome is saved on arrival, and the output follows from the record."""
 
+import gc
 import shutil
 import sqlite3
 import time
@@ -117,7 +118,7 @@ class OpenJob(msgspec.Struct):
                 yield entry.row
 
         write_at = 0.0
-        with progress_bar(self.backlog.due.count, summary.cost) as show:
+        with progress_bar(self.backlog.due.count, summary.cost) as show, _collecting_seldom():
             async with aclosing(afinish_rows(due(), run)) as batches:
                 async for finished in batches:
                     if finished:
@@ -152,6 +153,17 @@ class OpenJob(msgspec.Struct):
             return
         self.progress.save(saved)
         summary.asked += len(saved)
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """By default the collector visits every request in flight, over and over, and frees nothing."""
+    usual = gc.get_threshold()
+    gc.set_threshold(20_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextmanager
