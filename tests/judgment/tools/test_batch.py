@@ -115,6 +115,21 @@ def test_the_separator_is_found_in_awkward_tables(server, text, rows):
     assert [row["input"] for row in output()] == rows
 
 
+def test_a_workbook_an_array_and_a_named_encoding_share_the_clean_files_answers(server):
+    pytest.importorskip("python_calamine")
+    xlsxwriter = pytest.importorskip("xlsxwriter")
+    with xlsxwriter.Workbook("in.xlsx") as workbook:
+        workbook.add_worksheet("Notes").write_column(0, 0, ["text", "not these"])
+        workbook.add_worksheet("May").write_column(0, 0, ["Tickets in May", "text", "打印机"])
+    Path("in.json").write_text(json.dumps([{"text": "打印机"}], indent=2))
+    Path("in.csv").write_text("text\n打印机\n", encoding="gbk")
+    assert "--encoding" in batch("--column=text", source="in.csv").stderr
+    for source, *options in (["in.xlsx", "--sheet=may"], ["in.json"], ["in.csv", "--encoding=gbk"]):
+        assert batch("--column=text", *options, source=source).exit_code == 0
+        assert [row["input"] for row in output() if "answers" in row] == [{"text": "打印机"}]
+    assert states(server) == ["打印机"]
+
+
 def test_a_table_has_a_column_for_each_number_and_no_formula(server):
     cells = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "＝1"]
     write_rows([{"=h": cell, "row": "-1.5", "n": -2} for cell in cells])
@@ -408,7 +423,6 @@ def test_the_command_in_the_manual(server, home):
     server.handler = lambda exchange: exchange.reply(reply(answers=answers))
     connection = f'protocol = "system-one"\nbaseUrl = "{server.url}"\nmodel = "jev-1.13.0"'
     (home / "judgment.toml").write_text(f"[connections.main]\n{connection}")
-    assert (
-        CliRunner().invoke(main, blocks("docs/guides/batch.md", "sh")[0].split()[1:]).exit_code == 0
-    )
+    for line in blocks("docs/guides/batch.md", "sh"):
+        assert CliRunner().invoke(main, line.split()[1:]).exit_code == 0
     assert [row["answers.team.optionId"] for row in table("judged.csv")] == ["it"] * 3

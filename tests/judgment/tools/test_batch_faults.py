@@ -85,6 +85,26 @@ def test_an_outage_stops_the_run_which_the_same_command_finishes(server, outage,
     assert len(server.requests) - before == count - healthy
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_rows_that_always_fail_hold_up_no_resume_and_no_paid_answer(server):
+    bad = range(0, 400, 5)
+    write_rows(rows_with("crash", bad, 400))
+
+    def interrupt_halfway(exchange):
+        if exchange.json["state"] == "fine 201":
+            process.send_signal(signal.SIGINT)
+        by_name(exchange)
+
+    server.handler = interrupt_halfway
+    with start() as process:
+        pass
+    paid = {state for state in states(server) if state.startswith("fine")}
+    assert process.returncode == 130
+    assert {row["input"] for row in output() if "answers" in row} == paid
+    assert (batch().exit_code, failed_rows(), len(output())) == (0, list(bad), 400)
+    assert sum(state.startswith("fine") for state in states(server)) == 400 - len(bad)
+
+
 def test_no_word_of_the_server_is_stored(server):
     server.handler = by_name
     write_rows(["refusal 1", "a", "b"])
