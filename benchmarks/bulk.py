@@ -1,6 +1,6 @@
-"""`dsh-judgment batch` against rate limits, and its memory; and what each wrapper costs.
+"""`dsh-judgment batch` against rate limits, its speed and memory; and what each wrapper costs.
 
-python -m benchmarks.bulk [rate] [memory] [wrappers] [coalescing]
+python -m benchmarks.bulk [rate] [speed] [memory] [wrappers] [coalescing]
 """
 
 import asyncio
@@ -14,7 +14,9 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import httpx
@@ -22,6 +24,7 @@ import httpx
 import dsh_judgment as dsh
 from dsh_judgment.testing import AsyncFakeJudge, FakeJudge
 
+FIRST_RELEASE = "03779db"
 QUESTIONS = {"urgent": dsh.noul("Must somebody act today?")}
 # Linux only. A child's `ru_maxrss` would start from its parent's.
 MEASURED = """
@@ -32,9 +35,9 @@ print(time.process_time(), re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/statu
 """
 
 
-def settings(url: str) -> dict[str, Any]:
+def settings(url: str, **fields: str) -> dict[str, Any]:
     connection = {"protocol": "system-one", "baseUrl": url, "model": "jev-1.13.0"}
-    return {"connections": {"main": connection}}
+    return {"connections": {"main": connection | fields}}
 
 
 @contextmanager
@@ -49,22 +52,35 @@ def server(kind: str, rate: int, latency_s: float, retry_after: str) -> Iterator
             process.kill()
 
 
-def run_batch(url: str, rows: int) -> tuple[float, float, float]:
-    """The whole command's wall time, start-up included, its CPU time and its peak KiB."""
+def run_batch(
+    url: str,
+    rows: int,
+    *,
+    jams: int = 100,
+    output: str = "out.jsonl",
+    source: str = "",
+    **fields: str,
+) -> tuple[float, float, float]:
+    """The whole command's wall time, start-up included, its CPU time and its peak KiB.
+
+    `source` is the import path of another version.
+    """
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "judgment.json").write_text(json.dumps(settings(url)))
+        (folder / "judgment.json").write_text(json.dumps(settings(url, **fields)))
         (folder / "questions.json").write_text(json.dumps(QUESTIONS))
-        with (folder / "in.jsonl").open("w") as file:
-            file.writelines(f'{{"id": {n}, "text": "{"paper jam " * 100}"}}\n' for n in range(rows))
-        options = "in.jsonl --questions questions.json --output out.jsonl --config judgment.json"
+        with (folder / "in.csv").open("w") as file:
+            file.write("id,text\n")
+            file.writelines(f"{n},{'paper jam ' * jams}{n}\n" for n in range(rows))
+        options = f"in.csv --questions questions.json --output {output} --config judgment.json"
+        command = [sys.executable, "-c", MEASURED, "batch", *options.split(), "--column=text"]
+        variables = os.environ | {"PYTHONPATH": source, "DSH_HOME": name}
         started = time.monotonic()
-        command = [sys.executable, "-c", MEASURED, "batch", *options.split()]
-        printed = subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
+        ran = subprocess.run(command, cwd=folder, env=variables, capture_output=True, check=True)
         took_s = time.monotonic() - started
-        with (folder / "out.jsonl").open() as file:
-            assert sum("answers" in json.loads(line) for line in file) == rows
-    cpu_s, peak_kib = map(float, printed.split())
+        with (folder / output).open("rb") as lines:
+            assert sum(b"0.25" in line for line in lines) == rows
+    cpu_s, peak_kib = map(float, ran.stdout.split())
     return took_s, cpu_s, peak_kib
 
 
@@ -86,10 +102,29 @@ def rate(rows: int = 6000) -> None:
         )
 
 
+def speed(rows: int = 10_000, rounds: int = 3) -> None:
+    """With no rate limit, in turn with the first release, which is taken from git."""
+    with tempfile.TemporaryDirectory() as folder, server("none", 0, 0.02, "") as url:
+        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "packages"])
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        earlier = os.pathsep.join(map(str, Path(folder).glob("packages/*/src")))
+        for jams, output in ((100, "out.jsonl"), (10, "out.csv")):
+            run = partial(run_batch, url, rows, jams=jams, output=output)
+            pairs = [(run(source=earlier), run()) for _ in range(rounds)]
+            print(f"{rows} rows of {jams * 10} bytes into {output}, medians of {rounds} rounds")
+            for name, runs in zip((FIRST_RELEASE, "now"), zip(*pairs, strict=True), strict=True):
+                took_s, cpu_s, _ = map(median, zip(*runs, strict=True))
+                print(f"  {name}: {rows / took_s:.0f} rows/s, {cpu_s / rows * 1e6:.0f} µs of CPU")
+            print(f"  {median(old[0] / new[0] for old, new in pairs):.2f} times the rows a second")
+
+
 def memory() -> None:
+    """Through the fast transport, which shortens the run."""
     with server("none", 0, 0.02, "") as url:
-        for rows in (10_000, 100_000):
-            took_s, cpu_s, peak_kib = run_batch(url, rows)
+        for rows in (10_000, 1_000_000):
+            took_s, cpu_s, peak_kib = run_batch(
+                url, rows, jams=10, output="out.csv", transport="fast"
+            )
             cpu_us = cpu_s / rows * 1e6
             print(
                 f"{rows} rows: {peak_kib / 1024:.1f} MiB at most, {cpu_us:.0f} µs of CPU a "
@@ -159,6 +194,6 @@ def coalescing() -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
         os.environ["DSH_HOME"] = home
-        parts = {"rate": rate, "memory": memory, "wrappers": wrappers, "coalescing": coalescing}
+        parts = {part.__name__: part for part in (rate, speed, memory, wrappers, coalescing)}
         for part in sys.argv[1:] or parts:
             parts[part]()
