@@ -41,6 +41,8 @@ def test_a_new_profile_gets_the_harnesss_own_bundles_and_a_whole_package(main, p
     install(main, home, "sdk")
     name, folder = f"dsh-{product}-py", home / "profiles/sdk"
     assert bundles(folder) == ["@deepseek-ai/dsh-base", "@deepseek-ai/dsh-sdk-app", name]
+    assert "nodeLinker: hoisted" in (folder / "pnpm-workspace.yaml").read_text()
+    assert json.loads((folder / "cordis.patch.yml").read_bytes()) == []
     package = folder / "node_modules" / name
     manifest = json.loads((package / "package.json").read_bytes())
     exported = (e if isinstance(e, str) else e["types"] for e in manifest["exports"].values())

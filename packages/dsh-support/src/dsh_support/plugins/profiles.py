@@ -26,6 +26,11 @@ _TEMPLATES = {
     "acp": ("dsh-base", "dsh-acp-app"),
     "sdk-minimal": ("dsh-sdk-minimal",),
 }
+# Nor does it write these beside a manifest that is there, and its own plugins need the second.
+_COMPANIONS = {
+    "cordis.patch.yml": "[]\n",
+    "pnpm-workspace.yaml": "packages: [.]\nnodeLinker: hoisted\nautoInstallPeers: false\n",
+}
 
 
 class Profile:
@@ -52,6 +57,10 @@ class Profile:
                     f"this profile has {plugin.original}, which does the same job; first run: "
                     f"dsh plugin --profile {self.folder.name} remove {plugin.original}"
                 )
+            if not self._manifest.exists():
+                for name, text in _COMPANIONS.items():
+                    if not (self.folder / name).exists():
+                        write_atomically(self.folder / name, text.encode())
             for name, text in plugin.files().items():
                 write_atomically(self._package(plugin) / name, text.encode())
             if plugin.name not in bundles:
