@@ -31,6 +31,7 @@ class Installed:
         self._pid = home / "python.pid"
         command = install(main, home)
         (self.package,) = (home / "profiles/web/node_modules").iterdir()
+        self.entry = self.package / "index.mjs"
         self.start_with("sh", "-c", 'echo $$ > "$0"; exec "$@"', str(self._pid), *command)
 
     def start_with(self, *command):
@@ -39,7 +40,7 @@ class Installed:
 
     def run(self, body, **given):
         """Node must end by itself, with no rejection left unhandled and nothing else on stdout."""
-        names = {"host": HOST, "entry": str(self.package / "index.mjs"), "pid": str(self._pid)}
+        names = {"host": HOST, "entry": str(self.entry), "pid": str(self._pid)}
         names = {name: json.dumps(value) for name, value in (names | {"given": given}).items()}
         program = PROGRAM.format(body=body, **names)
         node = ["node", "--input-type=module"]

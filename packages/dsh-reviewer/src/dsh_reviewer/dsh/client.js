@@ -73,4 +73,8 @@ function show({ React, plugin, words, place, optional, useLanguage, Frame }) {
     ctx.effect(() => ctx.sidebarRightTabs.register(tab))
     place('sidebar.right.pane.tab', { key: plugin.name }, Page)
   })
+  // A plugin of others', in which the original reviewer's users have their tab.
+  optional('betterSidebar', (ctx) => {
+    ctx.effect(() => ctx.betterSidebar.registerTab({ id: plugin.name, title: label, order: 50, single: true, component: Page }))
+  })
 }

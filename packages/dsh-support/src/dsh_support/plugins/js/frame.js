@@ -44,8 +44,8 @@ function load(plugin, show) {
   window.__ModuleLoader__.load({ id: plugin.name, factory })
 }
 
-/** The product's own page, in the harness's language and theme. It polls only while it is mounted. */
-function frame({ createElement: h, useEffect, useState, useSyncExternalStore }, ctx, plugin, useLanguage) {
+/** The product's own page, in the harness's language and theme. It polls only while it is shown. */
+function frame({ createElement: h, useEffect, useRef, useState, useSyncExternalStore }, ctx, plugin, useLanguage) {
   const theme = () => (document.body.hasAttribute('data-ds-dark-theme') ? 'dark' : 'light')
   const onTheme = (changed) => {
     const observer = new MutationObserver(changed)
@@ -53,10 +53,22 @@ function frame({ createElement: h, useEffect, useState, useSyncExternalStore }, 
     return () => observer.disconnect()
   }
 
+  /** A sidebar may keep a tab mounted while it is out of sight. */
+  function useShown(box) {
+    const [isShown, setShown] = useState(false)
+    useEffect(() => {
+      const observer = new IntersectionObserver((changes) => setShown(changes.at(-1).isIntersecting))
+      observer.observe(box.current)
+      return () => observer.disconnect()
+    }, [])
+    return isShown
+  }
+
   /** Whether the page has ever answered, and what is wrong with it now. */
-  function useProbe() {
+  function useProbe(isShown) {
     const [state, setState] = useState({})
     useEffect(() => {
+      if (!isShown) return
       async function probe() {
         if (document.hidden) return
         const response = await fetch(`${plugin.route}/static/shared.css`).catch(() => null)
@@ -66,20 +78,22 @@ function frame({ createElement: h, useEffect, useState, useSyncExternalStore }, 
       probe()
       const timer = setInterval(probe, PROBE_MS)
       return () => clearInterval(timer)
-    }, [])
+    }, [isShown])
     return state
   }
 
   return function Frame({ title, style }) {
     const t = ctx.locale.bind(plugin.name)
     const look = new URLSearchParams({ language: useLanguage(), theme: useSyncExternalStore(onTheme, theme) })
-    const { wasUp, trouble } = useProbe()
+    const box = useRef()
+    const isShown = useShown(box)
+    const { wasUp, trouble } = useProbe(isShown)
     // The page takes the token from its fragment, and keeps it for as long as this tab is open.
     const [token, setToken] = useState('')
     const field = { flex: 1, padding: '4px 8px', borderRadius: 6, border: `1px solid ${colour('border-l2')}`, background: 'none', color: 'inherit' }
     return h(
       'div',
-      { style: { display: 'flex', flexDirection: 'column', gap: 8, boxSizing: 'border-box', fontSize: 13, color: colour('label-secondary'), ...style } },
+      { ref: box, style: { display: 'flex', flexDirection: 'column', gap: 8, boxSizing: 'border-box', fontSize: 13, color: colour('label-secondary'), ...style } },
       trouble && h('p', { role: 'status', style: { margin: 0, color: colour('state-warn-label') } }, trouble.error ?? t('down', plugin)),
       wasUp &&
         h('label', { style: { display: 'flex', gap: 8, alignItems: 'center' } }, t('token'),
@@ -87,7 +101,7 @@ function frame({ createElement: h, useEffect, useState, useSyncExternalStore }, 
             type: 'password', autoComplete: 'off', placeholder: t('tokenHint', plugin), style: field,
             onChange: ({ target }) => setToken(target.value.trim().split('token=').pop()),
           })),
-      wasUp &&
+      wasUp && isShown &&
         h('iframe', {
           key: token, title, src: `${plugin.route}/?${look}#${new URLSearchParams({ token })}`,
           style: { flex: 1, width: '100%', border: 0, borderRadius: 8 },
