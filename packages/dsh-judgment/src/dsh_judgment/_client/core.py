@@ -134,7 +134,8 @@ def missing_setup(client: Core) -> JudgmentError | None:
     errors = []
     for name in client.status().connections or [None]:
         try:
-            client._router.key(settings_of(client, None, name))
+            client._router.key(settings := settings_of(client, None, name))
+            client._router.header_keys(settings)
         except JudgmentError as error:
             errors.append(error)
         else:

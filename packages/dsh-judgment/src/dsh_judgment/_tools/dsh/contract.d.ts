@@ -50,7 +50,7 @@ export interface ScoreAnswer {
   /** The expected level, counted from 0 and never rounded. */
   readonly value: number
   /** By the level's position. */
-  readonly probabilities: Readonly<Record<`${number}`, number>>
+  readonly probabilities: Readonly<Record<number | `${number}`, number>>
   readonly confidence?: number
 }
 

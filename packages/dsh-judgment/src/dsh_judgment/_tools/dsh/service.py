@@ -22,14 +22,14 @@ from . import PLUGIN
 from .shapes import failure_shape, health_shape, result_shape, status_shape
 
 
-class _Budget(msgspec.Struct, rename="camel"):
+class _Budget(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     max_ms: Annotated[float, msgspec.Meta(gt=0)] | None = None
     # The original takes these two, and stops no call for either.
     max_tokens: float | None = None
     max_usd: float | None = None
 
 
-class _Options(msgspec.Struct):
+class _Options(msgspec.Struct, forbid_unknown_fields=True):
     purpose: str | None = None
     connection: str | None = None
     budget: _Budget = msgspec.field(default_factory=_Budget)
@@ -118,10 +118,10 @@ def _read(text: str) -> _Arguments:
     """The arguments come as JSON within a string, so that the relay mends no text in them."""
     try:
         document = json.loads(text)
-        if not (unknown := unknown_keys(document, _Arguments)):
-            return msgspec.convert(document, _Arguments)
     except RecursionError:
         raise bad_request("state-serializable", None, "the state is nested too deeply") from None
-    except ValueError as error:
-        unknown = [str(error)]
-    raise failure("invalid-request", "validate-request", unknown[0])
+    try:
+        return msgspec.convert(document, _Arguments)
+    except msgspec.ValidationError as error:
+        problem, *_ = *unknown_keys(document, _Arguments), str(error)
+        raise failure("invalid-request", "validate-request", problem) from None
