@@ -89,7 +89,7 @@ def harness(session):
 def dsh_web(session):
     """Against the real `dsh web`, in Chromium. It needs micromamba, to install Node."""
     install(session, "test")
-    session.run("python", "-m", "tests.real.programs", "dsh")
+    session.run("python", "-m", "tests.real.programs", "dsh", "tsc")
     session.run("pytest", "-q", "-m", "dsh_web", "tests/real", *session.posargs)
 
 

@@ -1,14 +1,17 @@
 """What users install works in a clean environment, away from the checkout."""
 
+import json
 import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
 from tests.manual import ROOT, blocks
+from tests.relay import python_side
 
 pytestmark = [pytest.mark.install, pytest.mark.timeout(1200)]
 
@@ -58,6 +61,26 @@ def test_each_wheel_runs_its_readme_with_only_its_own_dependencies(wheel, script
     assert not [host for host in HOSTS if host in installed]
     if member not in SIBLINGS:
         assert "Commands:" in run(scripts / member, "--help")
+
+
+@pytest.mark.parametrize("member", [name for name in MEMBERS if name not in SIBLINGS])
+def test_each_wheel_installs_its_whole_plugin(wheel, scripts, home, member, monkeypatch):
+    monkeypatch.setenv("REVIEWER_HTTP", "0")
+    run(scripts / "pip", "install", *map(wheel, [*SIBLINGS, member]))
+    said = run(scripts / member, "dsh", "install")
+    assert ("pip install jinja2 starlette" in said) == (member != "dsh-policy")
+    package = home / f"profiles/web/node_modules/{member}-py"
+    from_wheel = {path.name: path.read_bytes() for path in package.iterdir()}
+    with python_side(json.loads(from_wheel["python.json"])["command"]) as relay:
+        assert member == "dsh-policy" or "pip install" in relay.visit("/").json()["error"]
+
+    run(Path(sys.executable).with_name(member), "dsh", "install")
+    differing = [
+        path.name for path in package.iterdir() if path.read_bytes() != from_wheel.get(path.name)
+    ]
+    assert differing == ["python.json"]
+    run(scripts / member, "dsh", "uninstall")
+    assert not package.exists()
 
 
 def test_the_wheels_judge_locally_once_the_extra_is_installed(wheel, scripts):

@@ -36,6 +36,7 @@ DSH = {
 }
 MANIFESTS = {
     "dsh": DSH,
+    "tsc": {"dependencies": {"typescript": "5.9.3"}},
     "codex": {"dependencies": {"@openai/codex": "0.177.4"}},
     "gemini": {"dependencies": {"@google/gemini-cli": "0.72.0"}},
 }

@@ -2,20 +2,64 @@
 
 import json
 import re
+import subprocess
 
 import httpx
 import pytest
 
+from dsh_judgment import read_ledger
+from dsh_judgment._cli import main as judgment
+from dsh_judgment.testing import FakeServer
+from dsh_policy import read_decisions
+from dsh_policy._cli import main as policy
 from dsh_reviewer import read_history
 from dsh_reviewer._cli import main as reviewer
 from dsh_reviewer.dsh import HarnessReviewer
-from tests.hosts.model import FINDING, Call
+from tests.hosts.model import FINDING, Call, CutOff
+from tests.manual import blocks
 from tests.real.page import Conversation
+from tests.real.programs import environment, npm_program
 from tests.relay import install
 
 QUESTION = "How fast is light?"
 WEAK, GOOD = "Quite fast.", "About 300,000 km a second in a vacuum."
 REVIEWS = "/api/dsh-answer-reviewer"
+REFUSAL = "I'm sorry, but I can't help with that."
+TEXT = "Answer in metric units."
+
+
+@pytest.fixture
+def judge():
+    with FakeServer({"urgent": 0.875}) as server:
+        yield server
+
+
+@pytest.fixture
+def consumer(tmp_path):
+    """The guide's plugin, as a package."""
+    (source,) = blocks("docs/guides/plugins.md", "js")
+    (tmp_path / "index.js").write_text(source)
+    manifest = {"name": "consumer", "type": "module", "main": "index.js"}
+    (tmp_path / "package.json").write_text(json.dumps(manifest))
+    return tmp_path
+
+
+def append_text(home):
+    (home / "policy").mkdir()
+    (home / "policy/config.json").write_text('{"mode": "both"}')
+    (home / "policy/policy-sys.txt").write_text(TEXT)
+
+
+def use_second_provider(harness, model):
+    second = {"api": "openai-completions", "baseURL": model.url, "models": [{"id": "m2"}]}
+    second["apiKeyEnv"] = "DEEPSEEK_API_KEY"
+    harness.patch({"id": "llm-pi-ai", "config": {"providers": {"second": second}}})
+
+
+def break_python(home, profile):
+    for file in home.glob(f"profiles/{profile}/node_modules/*-py/python.json"):
+        gone = {"command": [str(home / "gone/python")]}
+        file.write_text(json.dumps(json.loads(file.read_bytes()) | gone))
 
 
 def printed_token(web, program):
@@ -32,7 +76,7 @@ def test_a_weak_answer_is_rewritten_and_the_tab_governs_the_next_turn(dsh, host_
     host_model.answers = [WEAK, GOOD, "About 186,000 miles a second."]
     host_model.scores = [40, 92, 85]
     with harness.web() as web:
-        conversation = Conversation(visit(web.link, viewport={"width": 1000, "height": 620}))
+        conversation = Conversation(visit(web.link, viewport={"width": 1000, "height": 720}))
         page = conversation.page
         badge = conversation.send(QUESTION).locator("[data-review=pass]")
         expect(badge).to_have_text("Score 92 · attempt 2")
@@ -54,8 +98,9 @@ def test_a_weak_answer_is_rewritten_and_the_tab_governs_the_next_turn(dsh, host_
         tab.get_by_role("button", name="Save", exact=True).click()
         expect(tab.locator("#reviewModel-error")).to_contain_text("This needs")
 
-        conversation.open_tab("Chat")
+        page.get_by_label("Token").evaluate("e => e.closest('div').style.display = 'none'")
         expect(page.locator("iframe")).to_have_count(0)
+        conversation.open_tab("Chat")
         amber = conversation.send("And in miles?").locator("[data-review=below]")
         expect(amber).to_have_text("Score 85")
         expect(amber).to_have_attribute("title", re.compile("Capped · threshold 90 · turn 2"))
@@ -87,15 +132,152 @@ def test_the_older_builds_tool_results_reach_the_scorer(dsh, host_model, home, v
     assert "299792" in host_model.shown()
 
 
+@pytest.mark.dsh_web
+def test_a_connection_saved_in_the_settings_gives_a_second_plugin_its_judgment(
+    dsh, home, visit, judge, consumer
+):
+    from playwright.sync_api import expect
+
+    install(judgment, home)
+    harness = dsh("npm")
+    harness.add_plugin(consumer)
+    with harness.web() as web:
+        conversation = Conversation(visit(web.link, viewport={"width": 1100, "height": 760}))
+        page = conversation.page
+        conversation.open_settings("Judgment")
+        console = page.frame_locator("iframe[title=Judgment]")
+        expect(console.locator("#trouble")).to_contain_text("This needs")
+        page.get_by_label("Token").fill(printed_token(web, "dsh-judgment"))
+        console.locator("#add-connections").click()
+        console.locator("[name=name]").fill("main")
+        console.locator("[name=preset]").select_option("llama-cpp")
+        console.locator("[name=baseUrl]").fill(judge.url())
+        console.locator("[name=model]").fill("fake")
+        console.locator("#save").click()
+        expect(console.locator("#connections")).to_contain_text("main")
+        page.screenshot(path=harness.folder / "console.png")
+        page.get_by_role("button", name="Close").first.click()
+        conversation.send(QUESTION)
+        assert "Urgent: 0.875" in web.log.read_text()
+    assert [(entry.outcome, *entry.attribution) for entry in read_ledger()] == [("ok", "sessionId")]
+
+
+@pytest.mark.dsh_web
+def test_a_refusal_is_retried_unseen_by_the_page_and_the_reviewer(dsh, host_model, home, visit):
+    from playwright.sync_api import expect
+
+    install(reviewer, home)
+    install(policy, home)
+    append_text(home)
+    host_model.answers = [REFUSAL, GOOD, CutOff(REFUSAL, "content_filter")]
+    with dsh("npm").web() as web:
+        conversation = Conversation(visit(web.link))
+        expect(conversation.send(QUESTION).locator("[data-review=pass]")).to_have_text("Score 90")
+        expect(conversation.answers).to_have_text([GOOD])
+        expect(conversation.page.get_by_text("A scripted title").first).to_be_visible()
+        conversation.send("And this?")
+    first, retry, stopped = host_model.asked
+    assert first == retry
+    assert first["messages"][0]["content"].endswith(TEXT)
+    assert json.dumps(stopped).count(TEXT) == 2
+    assert TEXT not in json.dumps([host_model.graded, host_model.titled.asked])
+    assert "sorry" not in json.dumps([host_model.graded, stopped])
+    assert [entry.outcome for entry in read_decisions()][-1] == "safety-stop"
+
+
+@pytest.mark.dsh_web
+def test_without_python_the_page_works_and_says_what_to_do(dsh, home, visit):
+    from playwright.sync_api import expect
+
+    for main in (reviewer, judgment, policy):
+        install(main, home)
+    break_python(home, "web")
+    with dsh("npm").web() as web:
+        conversation = Conversation(visit(web.link))
+        conversation.send(QUESTION)
+        expect(conversation.answers).to_have_text(["Hello."])
+        expect(conversation.page.locator("[data-review]")).to_have_count(0)
+        conversation.open_tab("Reviews")
+        expect(conversation.page.get_by_text("dsh-reviewer dsh install")).to_be_visible()
+        conversation.open_settings("Judgment")
+        expect(conversation.page.get_by_text("dsh-judgment dsh install")).to_be_visible()
+
+
+TYPED = """
+import type { Judge } from 'dsh-judgment-py/contract'
+declare const judge: Judge
+const { answers } = await judge.ask({ text: 'Hi' }, {
+  team: { kind: 'choice', prompt: 'Who?', options: { billing: null, it: 'Computers' } },
+  mood: { kind: 'score', prompt: 'How upset?', levels: ['calm', 'cross'] },
+})
+export const id: 'billing' | 'it' | false = answers.team.kind === 'choice' && answers.team.optionId
+export const calm: number | false = answers.mood.kind === 'score' && answers.mood.probabilities[0]
+// @ts-expect-error: it may have abstained
+answers.team.optionId
+// @ts-expect-error: nobody asked
+answers.urgent
+"""
+
+
+@pytest.mark.dsh_web
+def test_typescript_types_each_answer_by_its_question(home):
+    install(judgment, home)
+    (file := home / "profiles/web/consumer.mts").write_text(TYPED)
+    options = ["--strict", "--noEmit", "--module", "nodenext", "--target", "es2022"]
+    command, env = [npm_program("tsc"), *options, file], environment(home, node=True)
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.harness
+@pytest.mark.parametrize("route", [{}, {"provider": "second", "model": "m2"}], ids=["own", "pi-ai"])
+def test_the_runtime_runs_all_three_on_any_provider(dsh, host_model, home, judge, consumer, route):
+    harness = dsh("python")
+    use_second_provider(harness, host_model)
+    with harness.sdk(**route) as client:
+        client.run(QUESTION)
+    bare = host_model.asked.pop()
+
+    for main in (reviewer, judgment, policy):
+        install(main, home, "sdk")
+    append_text(home)
+    connection = f'protocol = "system-one"\nmodel = "fake"\nbaseUrl = "{judge.url()}"'
+    (home / "judgment.toml").write_text(f"[connections.main]\n{connection}")
+    harness.add_plugin(consumer)
+    host_model.answers, host_model.scores = [REFUSAL, WEAK, GOOD], [40, 90]
+    with harness.sdk(**route) as client:
+        result = client.run(QUESTION)
+        assert "Urgent: 0.875" in client.client._stderr_lines
+    assert result.final_response == GOOD
+    assert "sorry" not in json.dumps(result.events)
+    assert TEXT not in json.dumps([result.events, host_model.graded])
+    first, retry, _ = host_model.asked
+    assert first == retry
+    assert first["tools"] == bare["tools"]
+    assert json.dumps(first.get("system") or first["messages"][0]).count(TEXT) == 1
+    assert TEXT in json.dumps(first["messages"][-1])
+    assert {entry.outcome for entry in read_ledger()} == {"ok"}
+
+
+@pytest.mark.harness
+def test_without_python_the_runtime_answers_and_warns(dsh, home):
+    for main in (reviewer, judgment, policy):
+        install(main, home, "sdk")
+    break_python(home, "sdk")
+    with dsh("python").sdk() as client:
+        assert client.run(QUESTION).final_response == "Hello."
+        warnings = "".join(client.client._stderr_lines)
+    for program in ("dsh-reviewer", "dsh-judgment", "dsh-policy"):
+        assert f'"{program} dsh install"' in warnings
+
+
 @pytest.mark.harness
 def test_the_runtime_reviews_with_one_of_its_own_providers(dsh, host_model, home):
     install(reviewer, home, "sdk")
     harness = dsh("python")
-    second = {"api": "openai-completions", "baseURL": host_model.url, "models": [{"id": "m2"}]}
-    second["apiKeyEnv"] = "DEEPSEEK_API_KEY"
+    use_second_provider(harness, host_model)
     harness.patch(
-        {"id": "llm-pi-ai", "config": {"providers": {"second": second}}},
-        {"id": "dsh-reviewer-py", "config": {"reviewProvider": "second", "reviewModel": "m2"}},
+        {"id": "dsh-reviewer-py", "config": {"reviewProvider": "second", "reviewModel": "m2"}}
     )
     host_model.answers, host_model.scores = [WEAK, GOOD], [40, 90]
     with harness.sdk() as client:
@@ -115,11 +297,15 @@ def test_an_installed_reviewer_leaves_the_turns_to_one_in_code(dsh, host_model, 
 @pytest.mark.harness
 def test_the_runtimes_routes_are_behind_its_login_and_our_token(dsh, home):
     install(reviewer, home)
+    install(judgment, home)
     with dsh("python").web() as web, httpx.Client(base_url=web.origin, timeout=60) as browser:
+        assert browser.get("/api/dsh-judgment/").status_code == 401
         for path in ("/reviews", "/", "/api/config"):
             assert browser.get(REVIEWS + path).status_code == 401
         browser.get(web.link)
         assert browser.get(f"{REVIEWS}/reviews").json()["entries"] == []
+        assert browser.get("/api/dsh-judgment/").status_code == 200
+        assert browser.get("/api/dsh-judgment/api/settings").status_code == 401
         foreign = {"origin": "http://site.example"}
         assert browser.get(f"{REVIEWS}/reviews", headers=foreign).status_code == 403
         change = {"reviewProvider": "deepseek-official", "reviewModel": "m"}
