@@ -29,15 +29,15 @@ class _Budget(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     max_usd: float | None = None
 
 
-class _Options(msgspec.Struct, forbid_unknown_fields=True):
+class _PluginOptions(msgspec.Struct, forbid_unknown_fields=True):
     purpose: str | None = None
     connection: str | None = None
     budget: _Budget = msgspec.field(default_factory=_Budget)
     attribution: dict[str, str] | None = None
 
 
-class _Arguments(msgspec.Struct):
-    options: _Options
+class _Given(msgspec.Struct):
+    options: _PluginOptions
     state: Any = None
     questions: Any = None
 
@@ -71,7 +71,7 @@ class Service:
             from dsh_judgment._tools.console.app import console_app
         return console_app(self._home / "judgment.toml", self._home, self._token)
 
-    async def _ask(self, given: _Arguments) -> object:
+    async def _ask(self, given: _Given) -> object:
         options, timeout_ms = given.options, None
         if (max_ms := options.budget.max_ms) is not None:
             settings = settings_of(self._judge, options.purpose, options.connection)
@@ -86,25 +86,25 @@ class Service:
         )
         return result_shape(result)
 
-    async def _fingerprint(self, given: _Arguments) -> object:
+    async def _fingerprint(self, given: _Given) -> object:
         purpose, connection = given.options.purpose, given.options.connection
         return self._judge.fingerprint(
             given.state, given.questions, purpose=purpose, connection=connection
         )
 
-    async def _status(self, _: _Arguments) -> object:
+    async def _status(self, _: _Given) -> object:
         status = self._judge.status()
         settings = {name: settings_of(self._judge, None, name) for name in status.connections}
         return status_shape(status, settings, missing_setup(self._judge))
 
-    async def _health(self, given: _Arguments) -> object:
+    async def _health(self, given: _Given) -> object:
         purpose, connection = given.options.purpose, given.options.connection
         settings = settings_of(self._judge, purpose, connection)
         health = await self._judge.health(purpose=purpose, connection=connection)
         return health_shape(health, settings)
 
 
-def _handler(method: Callable[[_Arguments], Awaitable[object]]) -> Handler:
+def _handler(method: Callable[[_Given], Awaitable[object]]) -> Handler:
     async def handle(channel: Channel) -> object:
         try:
             return {"value": await method(_read(await channel.receive(str)))}
@@ -114,14 +114,14 @@ def _handler(method: Callable[[_Arguments], Awaitable[object]]) -> Handler:
     return handle
 
 
-def _read(text: str) -> _Arguments:
+def _read(text: str) -> _Given:
     """The arguments come as JSON within a string, so that the relay mends no text in them."""
     try:
         document = json.loads(text)
     except RecursionError:
         raise bad_request("state-serializable", None, "the state is nested too deeply") from None
     try:
-        return msgspec.convert(document, _Arguments)
+        return msgspec.convert(document, _Given)
     except msgspec.ValidationError as error:
-        problem, *_ = *unknown_keys(document, _Arguments), str(error)
+        problem, *_ = *unknown_keys(document, _Given), str(error)
         raise failure("invalid-request", "validate-request", problem) from None
