@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -13,6 +13,7 @@ FLAGS = [
     "--disable-quic",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ]
+MARKUP = '<img src="x" onerror="document.title = 1"><b>bold</b>'
 
 
 @pytest.fixture(scope="module")
@@ -63,3 +64,37 @@ def visit(chromium):
     with ExitStack() as contexts:
         yield open_page
     assert not faults
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).first.click()
+
+
+def poll_now(page):
+    """A page polls when it comes into view, which saves a test the two seconds."""
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
+@contextmanager
+def slow_reply(page, method, path, send):
+    """Calls `send`. The server answers its request, but the page hears only after the block."""
+    page.evaluate(
+        """([method, path]) => {
+            const real = fetch;
+            window.release = null;
+            window.fetch = async (url, options) => {
+                if (options.method !== method || !url.startsWith(path)) return real(url, options);
+                window.fetch = real;
+                const response = await real(url, options);
+                const reply = await response.json();
+                await new Promise((resolve) => (window.release = resolve));
+                return Object.assign(response, { json: async () => reply });
+            };
+        }""",
+        [method, path],
+    )
+    send()
+    page.wait_for_function("() => Boolean(window.release)")
+    yield
+    # The page has dealt with the reply by the time that a timer fires.
+    page.evaluate("() => { release(); return new Promise((done) => setTimeout(done)); }")

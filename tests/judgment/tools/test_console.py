@@ -19,6 +19,7 @@ from dsh_judgment._cli import main
 from dsh_judgment._tools.console.app import console_app
 from dsh_support.credentials import Credentials
 from dsh_support.loopback import Server, Token
+from tests.judgment.redis_server import redis_server_fixture  # noqa: F401
 from tests.judgment.samples import KEY
 
 OTHER_KEY = "sk-other-77Zz"
@@ -124,6 +125,7 @@ def test_a_stranger_neither_reads_nor_writes(console, serve, headers, status):
     for method, path, body in [
         ("GET", "settings", None),
         ("GET", "ledger", None),
+        ("GET", "quotas", None),
         ("POST", "check", {"name": "private-name"}),
         ("PUT", "connections", {**change, **CUSTOM}),
         ("DELETE", "connections", change),
@@ -309,7 +311,7 @@ def test_deleting_clears_the_key_even_if_the_file_then_cannot_be_written(console
     [
         ({"baseUrl": "a.test"}, "baseUrl"),
         ({"baseUrl": "https://a.test:port/?…"}, "baseUrl"),
-        ({"baseUrl": "http://a.test/"}, "baseUrl"),
+        ({"baseUrl": "http://a.test/"}, "allowInsecureHttp"),
         ({"baseUrl": "https://a.test@b.test/"}, "baseUrl"),
         ({"model": ""}, "model"),
         ({"preset": "typo"}, "preset"),
@@ -322,6 +324,14 @@ def test_a_bad_form_names_its_field_and_changes_nothing(console, fields, field):
     before = console.add("main", key=KEY)
     assert console.edit("main", **{"key": OTHER_KEY, **fields}, status=400)["field"] == field
     assert (console.settings(), console.stored()) == (before, {"JUDGMENT_API_KEY_1": KEY})
+
+
+@pytest.mark.parametrize("variable", ["TYPESAFE_API_KEY", "DSH_JUDGMENT_MODEL"])
+def test_it_is_said_when_a_first_save_would_replace_the_environment(console, monkeypatch, variable):
+    assert not console.settings()["usesFallback"]
+    monkeypatch.setenv(variable, "x")
+    assert console.settings()["usesFallback"]
+    assert not console.add("main")["usesFallback"]
 
 
 def test_a_name_must_be_new_and_printable(console):
@@ -431,6 +441,46 @@ def test_settings_that_the_form_lacks_stay(console, extra):
     assert console.file.read_text().strip() == store.strip()
 
 
+@pytest.mark.parametrize(
+    ("change", "stay"),
+    [
+        ({"model": "n"}, False),
+        ({"baseUrl": "https://a.test:8443/v1/systemone"}, False),
+        ({"baseUrl": "https://a.test/v2", "timeoutMs": 9}, True),
+        ({"model": "n", "keepTied": True}, True),
+    ],
+)
+def test_what_was_set_for_one_model_goes_with_it(console, change, stay):
+    console.file.write_text(table("a", expectModel="m*") + "price = { inputPerMillionUsd = 1 }")
+    console.edit("a", **change)
+    assert console.shown("a")["tied"] == (["price", "expectModel"] if stay else [])
+
+
+@pytest.mark.parametrize("store", ["files", "redis"])
+@pytest.mark.parametrize("quota", ["callsPerHour = 2", "inputTokensPerHour = 80"])
+def test_a_spent_quota_is_told_and_looking_spends_none(console, serve, request, store, quota):
+    text = table("a", baseUrl=serve(answer).url) + f"quota = {{ {quota} }}\n"
+    if store == "redis":
+        request.getfixturevalue("redis_server")
+        text += '[quotaStore]\nredisUrlRef = "REDIS_URL"'
+    console.file.write_text(text)
+    with Client() as judge:
+        for asked in (False, True):
+            assert console.send("GET", "quotas").json() == {"spent": [], "error": None}
+            assert (console.home / "judgment-quota").exists() == (asked and store == "files")
+            judge.ask("x", {"q": noul("y")})
+    (spent,) = console.send("GET", "quotas").json()["spent"]
+    wait = datetime.fromisoformat(spent.pop("until")) - datetime.now(UTC)
+    assert timedelta(minutes=55) < wait < timedelta(minutes=61)
+    assert spent == {"kind": "connection", "name": "a"}
+
+
+def test_quotas_that_cannot_be_counted_are_told(console):
+    store = '[quotaStore]\nredisUrlRef = "UNSET_URL"'
+    console.file.write_text(f"{table('a')}quota = {{ callsPerHour = 1 }}\n{store}")
+    assert "set UNSET_URL" in console.send("GET", "quotas").json()["error"]
+
+
 def test_a_secret_header_is_not_moved_to_another_origin_or_cleared(console):
     header = 'headers.X-Auth.credentialRef = "GATEWAY_KEY"\n'
     console.file.write_text(table("a") + header + table("b", credentialRef="GATEWAY_KEY"))
@@ -498,7 +548,7 @@ def test_a_failed_self_check_hides_an_echoed_key(console, serve, status, reply):
     checked = console.send("POST", "check", name="main").json()
     assert not checked["ok"]
     assert "[key]" in checked["error"]
-    assert console.send("GET", "ledger").json()["recent"][0]["outcome"] == "error"
+    assert console.send("GET", "ledger").json()["items"][0]["item"]["outcome"] == "error"
 
 
 def test_the_ledger_view_places_calls_in_time(console, serve, ledger_rows):
@@ -514,16 +564,23 @@ def test_the_ledger_view_places_calls_in_time(console, serve, ledger_rows):
 
     day = console.send("GET", "ledger").json()
     assert (day["total"]["calls"], day["total"]["errors"]) == (2, {"invalid-response": 1})
-    assert [(call["connection"], call["kind"]) for call in day["recent"]] == [
+    assert [(each["item"]["connection"], each["item"]["kind"]) for each in day["items"]] == [
         ("bad", "ask"),
         ("good", "health"),
     ]
-    for period, width in (("week", timedelta(hours=6)), ("month", timedelta(days=1))):
+    for period, width in (
+        ("week", timedelta(hours=6)),
+        ("month", timedelta(1)),
+        ("all", timedelta(1)),
+    ):
         view = console.send("GET", f"ledger?period={period}&connection=good").json()
         assert (view["total"]["costUsd"], view["connections"]) == (0.004, ["bad", "good"])
         first, _ = (step for step in view["steps"] if step["calls"])
         assert timedelta() <= then - datetime.fromisoformat(first["at"]) < width
-    assert console.send("GET", "ledger?period=year").status_code == 400
+    earlier = console.send("GET", f"ledger?until={then.date()}").json()
+    assert (earlier["found"], earlier["steps"][then.hour]["calls"]) == (1, 1)
+    for bad in ("period=year", "until=0001-01-01", "minLatencyMs=nan", "limit=0", "outcom=ok"):
+        assert console.send("GET", f"ledger?{bad}").status_code == 400
 
 
 def test_the_command_prints_a_link_that_works(home):

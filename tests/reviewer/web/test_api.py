@@ -9,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from click.testing import CliRunner
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from dsh_reviewer import Reviewer, create_app
+from dsh_reviewer._cli import main
 from dsh_support.loopback import Server
 from tests.reviewer.scripted import scoring, turn
 
@@ -146,6 +148,22 @@ def test_recent_and_reviews(api):
     assert fields <= set(reply["entries"][0])
     assert api.get("/api/reviews?messageId=m3").json()["entries"][0]["turn"] == 3
     assert api.get("/api/recent?limit=999").status_code == 400
+
+
+def test_filters_apply_to_each_list_and_the_figures_are_the_reports(api):
+    with Reviewer(scoring(40, 90, 50, 60, 85), max_challenges=1) as reviewer:
+        for session in "abc":
+            reviewer.run(lambda said: str(said), "Why?", session_id=session, attribution={"k": "v"})
+    for path in ("recent", "reviews"):
+        entries = api.get(f"/api/{path}?sessionId=b&attribution=k=v").json()["entries"]
+        assert [entry["score"] for entry in entries] == [60, 50]
+    assert api.get("/api/turns?decision=steer&attribution=v").json()["found"] == 2
+    report = json.loads(CliRunner().invoke(main, ["report", "--by=session", "--json"]).stdout)
+    assert api.get("/api/turns?limit=1").json()["total"] == report["total"]
+    for group in report["groups"]:
+        assert api.get(f"/api/turns?sessionId={group.pop('session')}").json()["total"] == group
+    for bad in ("turns?session=b", "turns?before=x", "recent?decision=passed"):
+        assert api.get(f"/api/{bad}").status_code == 400
 
 
 def test_the_app_can_be_mounted_with_its_guards(api, running):

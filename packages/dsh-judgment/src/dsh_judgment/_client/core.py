@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import dsh_judgment_contract as contract
 from dsh_judgment._accounts.ledger.writer import ledger_emitter
-from dsh_judgment._accounts.quota import Counts
+from dsh_judgment._accounts.quota import Counts, open_counts
 from dsh_judgment._answers.results import ConnectionStatus, Health, PurposeStatus, Status
 from dsh_judgment._backends.protocols.sight import check_images
 from dsh_judgment._backends.seam import Request
@@ -103,13 +103,9 @@ class Core:
         return checked, batch, _body(route, checked.in_outline(), batch)
 
     def _open_counts(self, store: QuotaStore | None) -> Counts:
-        if store is None:
-            from dsh_judgment._accounts.quota.files import FileCounts
-
-            return self._counts.setdefault(None, FileCounts(self._home / "judgment-quota"))
         with extras_installed():
-            from dsh_judgment._accounts.quota.redis_counts import RedisCounts
-        return self._counts.setdefault(store, RedisCounts(store, self._router.credentials))
+            counts = open_counts(store, self._home, self._router.credentials)
+        return self._counts.setdefault(store, counts)
 
     def _release(self) -> None:
         self._emitter.close()

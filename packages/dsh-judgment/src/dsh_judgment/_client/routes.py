@@ -81,11 +81,11 @@ class Routes:
         }
         self._routes: dict[tuple[str | None, str | None], Route] = {}
         for name, target in self.targets.items():
-            limits = _limits("connection", name, target.settings.quota)
+            limits = limits_of("connection", name, target.settings.quota)
             self._routes[None, name] = Route(target, None, limits, config)
         for name, purpose in config.purposes.items():
             if direct := self._routes.get((None, purpose.connection)):
-                limits = direct.limits + _limits("purpose", name, purpose.quota)
+                limits = direct.limits + limits_of("purpose", name, purpose.quota)
                 self._routes[name, None] = Route(direct.target, name, limits, config)
         if (default := checked.default_connection) is not None:
             self._routes[None, None] = self._routes[None, default]
@@ -132,7 +132,7 @@ class Routes:
         raise failure("not-configured", "resolve", message)
 
 
-def _limits(kind: str, name: str, quota: Quota) -> tuple[Limit, ...]:
+def limits_of(kind: str, name: str, quota: Quota) -> tuple[Limit, ...]:
     if not (quota.calls_per_hour or quota.input_tokens_per_hour):
         return ()
     return (Limit(kind, name, quota.calls_per_hour, quota.input_tokens_per_hour),)

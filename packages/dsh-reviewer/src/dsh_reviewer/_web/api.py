@@ -13,21 +13,31 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from dsh_reviewer._reviews.history import HistoryEntry, read_history
+from dsh_reviewer._reviews.history import HistoryEntry, history_folder, read_history
 from dsh_reviewer._settings.schema import (
     RANGES,
     BadSettingError,
     HostSettings,
     live_settings,
-    resolve,
 )
 from dsh_support.files import decode_text
 from dsh_support.live import SettingsError
 from dsh_support.loopback import App, Token
 from dsh_support.pages import json_response, page_app
+from dsh_support.pages.search import read_query
 
-from .editing import EDITABLE, NeedsTokenError, edit, read_document
+from .editing import (
+    EDITABLE,
+    LAST_GOOD,
+    NeedsTokenError,
+    edit,
+    read_document,
+    unusable_keys,
+    warnings_about,
+)
+from .turns import TURNS, ReviewQuery
 
+_FILTERS = ("sessionId", "decision", "attribution", "text", "since", "until")
 _RECENT = 20
 _MAX_ENTRIES = 200
 _MAX_SCANNED = 50_000
@@ -36,14 +46,15 @@ _MAX_SCANNED = 50_000
 
 def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
     settings = live_settings(home, {}, host)
+    find_turns = TURNS.over(history_folder(home))
 
     def get_config(_: Request) -> Response:
-        document: dict[str, Any] = {}
         try:
-            document = read_document(settings.path)
-            warnings = resolve(document)[1]
+            document, unreadable = read_document(settings.path), []
         except ValueError as error:
-            warnings = [f"{error}; the last good settings stay in force"]
+            document, unreadable = {}, [f"{error}; {LAST_GOOD}"]
+        unusable = unusable_keys(document)
+        others = {key: value for key, value in document.items() if key not in unusable}
         config = msgspec.to_builtins(settings.get())
         # A provider's entry, or a key that we do not know, might hold a secret.
         providers = sorted({*config.pop("providers"), *host.providers})
@@ -55,7 +66,9 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
                 "source": "file" if document else "defaults",
                 "path": str(settings.path),
                 "providers": providers,
-                "warnings": warnings,
+                "warnings": unreadable + warnings_about(document),
+                "unusable": unusable,
+                "otherWarnings": unreadable + warnings_about(others),
             }
         )
 
@@ -81,14 +94,23 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
             return json_response({"error": f"the settings were not saved: {error}"}, 500)
         return get_config(request)
 
+    def turns(request: Request) -> Response:
+        return json_response(find_turns(read_query(request.query_params, ReviewQuery)))
+
+    def newest_first(request: Request) -> Iterator[HistoryEntry]:
+        filters = {key: request.query_params.get(key, "") for key in _FILTERS}
+        query = read_query(filters, ReviewQuery)
+        entries = read_history(home, since=query.since, until=query.until)
+        return (entry for entry in entries if query.finds([entry]))
+
     def recent(request: Request) -> Response:
         limit = request.query_params.get("limit", str(_RECENT))
         if not (limit.isdecimal() and len(limit) <= 3 and int(limit) <= _MAX_ENTRIES):
             return json_response({"error": f"limit must be from 0 to {_MAX_ENTRIES}"}, 400)
-        return _entries(read_history(home), int(limit))
+        return _entries(newest_first(request), int(limit))
 
     def reviews(request: Request) -> Response:
-        entries = _latest_scores(islice(read_history(home), _MAX_SCANNED))
+        entries = _latest_scores(islice(newest_first(request), _MAX_SCANNED))
         if (wanted := request.query_params.get("messageId")) is not None:
             return _entries((entry for entry in entries if entry.message_id == wanted), 1)
         return _entries(entries, _MAX_ENTRIES)
@@ -100,6 +122,7 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
         Route("/api/config", partial(change, changes=dict.fromkeys(EDITABLE)), methods=["DELETE"]),
         Route("/api/recent", recent),
         Route("/api/reviews", reviews),
+        Route("/api/turns", turns),
     ]
     return page_app(Path(__file__).parent, routes, ranges=RANGES)
 

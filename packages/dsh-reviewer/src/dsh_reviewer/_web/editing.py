@@ -24,6 +24,7 @@ from dsh_support.spelling import suggestion
 
 # The others could send a key or tool results to a new place, or make the agent's host raise.
 EDITABLE = ("enabled", "threshold", "maxChallenges", "maxReviewTokens", "timeoutMs", *PAIR, "keep")
+LAST_GOOD = "the last good settings stay in force"
 _LOCK_WAIT_S = 10
 
 
@@ -34,6 +35,22 @@ class NeedsTokenError(Exception):
 def read_document(path: Path) -> dict[str, Any]:
     """The file's content as it is now. Raises `SettingsError`."""
     return LiveFile(path, parse_document, log).get()
+
+
+def unusable_keys(document: Mapping[str, Any]) -> list[str]:
+    """The keys that the API can set, and whose values in the file are not in force."""
+    unusable: list[str] = []
+    for keys in (PAIR, *((key,) for key in EDITABLE if key not in PAIR)):
+        if warnings_about({key: document[key] for key in keys if key in document}):
+            unusable += keys
+    return unusable
+
+
+def warnings_about(document: Mapping[str, Any]) -> list[str]:
+    try:
+        return resolve(document)[1]
+    except ValueError as error:
+        return [f"{error}; {LAST_GOOD}"]
 
 
 def edit(path: Path, changes: Mapping[str, object], host: HostSettings, *, has_token: bool) -> None:

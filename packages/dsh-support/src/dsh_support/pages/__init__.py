@@ -17,6 +17,8 @@ from starlette.routing import BaseRoute, Route
 
 from dsh_support.loopback import App, json_writes, local_only
 
+from .search import QueryError
+
 _SHARED = Path(__file__).parent
 # Not `mimetypes`, which on Windows may call a script plain text.
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript"}
@@ -37,6 +39,14 @@ def json_response(document: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(document), status, media_type="application/json")
 
 
+def _refuse(_: object, error: Exception) -> Response:
+    return json_response({"error": str(error)}, 400 if isinstance(error, QueryError) else 500)
+
+
+REFUSALS = dict.fromkeys((QueryError, OSError), _refuse)
+"""Starlette's handlers for a bad filter, and for a file that cannot be read."""
+
+
 def page_app(folder: Path, api: Sequence[BaseRoute], **context: object) -> App:
     """The page in `folder` at `/`, beside the `api` routes, behind the loopback guards.
 
@@ -46,7 +56,8 @@ def page_app(folder: Path, api: Sequence[BaseRoute], **context: object) -> App:
     for file in (*_SHARED.glob("static/*"), *folder.glob("static/*")):
         if media_type := _MEDIA_TYPES.get(file.suffix):
             routes.append(_fixed(f"/static/{file.name}", file.read_bytes(), media_type))
-    return local_only(json_writes(Starlette(routes=routes)), _HEADERS)
+    app = Starlette(routes=routes, exception_handlers=REFUSALS)
+    return local_only(json_writes(app), _HEADERS)
 
 
 def _render(folder: Path, context: dict[str, object]) -> str:

@@ -1,12 +1,15 @@
 """Quotas: limits on calls and input tokens over a sliding hour, and the seam for their counts."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal, Protocol, TypeAlias
 
 import msgspec
 
+from dsh_judgment._config.schema import QuotaStore
 from dsh_judgment._errors import failure
 from dsh_judgment_contract import JudgmentError
+from dsh_support.credentials import Credentials
 
 WINDOW_S = 3600
 
@@ -32,6 +35,9 @@ class Counts(Protocol):
         Returns the second in which each limit counted it.
         """
 
+    def wait_s(self, limit: Limit) -> float:
+        """How long until this limit admits a call, or 0 if it does now. Nothing is counted."""
+
     def refund(self, limits: Sequence[Limit], seconds: Sequence[int]) -> None:
         """Take back a call that `admit` counted in these seconds."""
 
@@ -39,6 +45,17 @@ class Counts(Protocol):
 
     def close(self) -> None:
         return
+
+
+def open_counts(store: QuotaStore | None, home: Path, credentials: Credentials) -> Counts:
+    """Raises `MissingExtraError`."""
+    if store is None:
+        from .files import FileCounts
+
+        return FileCounts(home / "judgment-quota")
+    from .redis_counts import RedisCounts
+
+    return RedisCounts(store, credentials)
 
 
 def exceeded(limit: Limit, measure: Measure, wait_s: float) -> JudgmentError:

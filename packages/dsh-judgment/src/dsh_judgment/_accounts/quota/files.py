@@ -50,6 +50,14 @@ class FileCounts(Counts):
                 window.add(1, 0)
             return [window.second for window in windows]
 
+    def wait_s(self, limit: Limit) -> float:
+        # The agents may run as another user, who could not open a file that was made here.
+        if not Path(self._path(limit)).exists():
+            return 0
+        with self._window(limit) as window:
+            allowances = enumerate((limit.calls, limit.tokens))
+            return max((window.wait_s(*each) for each in allowances if each[1]), default=0)
+
     def refund(self, limits: Sequence[Limit], seconds: Sequence[int]) -> None:
         for limit, second in zip(limits, seconds, strict=True):
             with self._window(limit) as window:
@@ -60,10 +68,13 @@ class FileCounts(Counts):
             with self._window(limit) as window:
                 window.add(0, tokens)
 
+    def _path(self, limit: Limit) -> str:
+        digest = hashlib.sha256(limit.name.encode()).hexdigest()[:24]
+        return f"{self._folder}{os.sep}{limit.kind}-{digest}"
+
     @contextmanager
     def _window(self, limit: Limit) -> Iterator["_Window"]:
-        digest = hashlib.sha256(limit.name.encode()).hexdigest()[:24]
-        path = f"{self._folder}{os.sep}{limit.kind}-{digest}"
+        path = self._path(limit)
         try:
             file = open_private(path, "r+")
         except FileNotFoundError:

@@ -52,7 +52,7 @@ local function add(key, calls, tokens)
 end
 """
 
-_ADMIT = f"""{_SHARED}
+_LONGEST_WAIT = f"""{_SHARED}
 local function wait_ms(key, measure, allowed)
     local first = oldest(key)
     if allowed == 0 or not first then return 0 end
@@ -74,6 +74,11 @@ for limit, key in ipairs(KEYS) do
         if wait > longest[1] then longest = {{wait, limit - 1, measure - 1}} end
     end
 end
+"""
+
+_WAIT = f"{_LONGEST_WAIT} return longest[1]"
+
+_ADMIT = f"""{_LONGEST_WAIT}
 if longest[1] == 0 then
     for _, key in ipairs(KEYS) do table.insert(longest, add(key, 1, 0)) end
 end
@@ -109,6 +114,9 @@ class RedisCounts:
         if wait_ms:
             raise exceeded(limits[limit], MEASURES[measure], wait_ms / 1000)
         return list(seconds)
+
+    def wait_s(self, limit: Limit) -> float:
+        return int(self._server.run(_WAIT, self._keys([limit]), [limit.calls, limit.tokens])) / 1000
 
     def refund(self, limits: Sequence[Limit], seconds: Sequence[int]) -> None:
         self._server.run(_REFUND, self._keys(limits), list(seconds))

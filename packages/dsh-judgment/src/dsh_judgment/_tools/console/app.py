@@ -11,24 +11,27 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Mount, Route
 
+from dsh_judgment._accounts.ledger.writer import ledger_folder
 from dsh_judgment._client.clients import AsyncClient
 from dsh_judgment._config.presets import PRESETS
-from dsh_judgment._config.schema import ProtocolName
+from dsh_judgment._config.schema import MAX_TIMEOUT_MS, ProtocolName
 from dsh_support.live import SettingsError
 from dsh_support.loopback import App, Token
-from dsh_support.pages import json_response, page_app
+from dsh_support.pages import REFUSALS, json_response, page_app
+from dsh_support.pages.search import read_query
 
+from .calls import CALLS, CallQuery, Period, Wanted
 from .editor import Editor
 from .file import SettingsFile
 from .forms import Change, ChangeError, ConnectionForm, Named, PurposeForm
-from .history import PERIODS, History
+from .quotas import spent_quotas
 from .view import settings_view
 
 T = TypeVar("T")
 
 
 def console_app(path: Path, home: Path, token: Token) -> App:
-    editor, history = Editor(path, home), History(home)
+    editor, find_calls = Editor(path, home), CALLS.over(ledger_folder(home))
 
     def settings(_: Request) -> Response:
         return json_response(settings_view(path, home))
@@ -52,9 +55,11 @@ def console_app(path: Path, home: Path, token: Token) -> App:
         )
 
     def ledger(request: Request) -> Response:
-        if (period := request.query_params.get("period", "day")) not in PERIODS:
-            raise ChangeError(f"period must be one of: {', '.join(PERIODS)}")
-        return json_response(history.view(period, request.query_params.get("connection") or None))
+        query = read_query(request.query_params, CallQuery)
+        return json_response(find_calls(query.timed(ledger_folder(home))))
+
+    def quotas(_: Request) -> Response:
+        return json_response(spent_quotas(SettingsFile(path).checked, home))
 
     api = Starlette(
         routes=[
@@ -65,15 +70,18 @@ def console_app(path: Path, home: Path, token: Token) -> App:
             edit("DELETE", "/purposes", Change, editor.delete_purpose),
             Route("/check", check, methods=["POST"]),
             Route("/ledger", ledger),
+            Route("/quotas", quotas),
         ],
-        exception_handlers=dict.fromkeys((ChangeError, SettingsError, OSError), _refuse),
+        exception_handlers={**REFUSALS, ChangeError: _refuse, SettingsError: _refuse},
     )
     return page_app(
         Path(__file__).with_name("page"),
         [Mount("/api", token.required(api))],
         presets=msgspec.to_builtins(PRESETS),
         protocols=get_args(ProtocolName),
-        periods=list(PERIODS),
+        periods=get_args(Period),
+        outcomes=get_args(Wanted),
+        max_timeout_ms=MAX_TIMEOUT_MS,
     )
 
 

@@ -9,13 +9,13 @@ from filelock import FileLock
 from dsh_judgment._config.checks import CheckedConfig, FieldError, check_config
 from dsh_judgment._config.presets import PRESETS
 from dsh_judgment._config.schema import Connection, Settings
+from dsh_support.credentials import DamagedKeyError
 from dsh_support.files import make_private_folder
-from dsh_support.live import SettingsError
 
 from .file import Draft, SettingsFile
 from .forms import Change, ChangeError, ConnectionForm, PurposeForm, QuotaForm, conflict
 from .references import References, origin
-from .view import HIDDEN_QUERY
+from .view import HIDDEN_QUERY, TIED
 
 
 class Editor:
@@ -37,22 +37,28 @@ class Editor:
                 draft.setdefault("defaultConnection", next(iter(before.connections)))
 
             # The reference depends on the address, so the address is settled without one.
-            keyless = _check({"connections": {form.name: {**table, "credentialRef": ""}}})
+            address = {**table, "credentialRef": "", "allowInsecureHttp": True}
+            keyless = _check({"connections": {form.name: address}})
+            new = keyless.connections[form.name]
+            if old and _served(old) != _served(new) and not form.keep_tied:
+                for key in TIED:
+                    table.pop(key, None)
             chosen = keyless.config.connections[form.name].preset
             preset = PRESETS[chosen] if chosen else Connection()
             references = References(before, form.name, self._path, self._home)
-            reference = references.choose(form, keyless.connections[form.name], preset)
+            reference = references.choose(form, new, preset)
             if reference != preset.credential_ref:
                 table["credentialRef"] = reference or ""
             elif table.get("credentialRef") != reference:
                 table.pop("credentialRef", None)
-            _check(draft)
+            # The address is sound, so all that can be wrong with it now is plain HTTP.
+            _check(draft, blamed={"baseUrl": "allowInsecureHttp"})
             content = file.edited()
 
             if reference and form.key:
                 try:
                     references.credentials.store(reference, form.key)
-                except SettingsError as error:
+                except DamagedKeyError as error:
                     raise ChangeError(str(error), "key") from None
             try:
                 file.write(content)
@@ -156,9 +162,15 @@ def _with_query(url: str, old: Settings | None) -> str:
     return url
 
 
-def _check(draft: Draft) -> CheckedConfig:
+def _served(settings: Settings) -> object:
+    return origin(settings.base_url), settings.model
+
+
+def _check(draft: Draft, blamed: dict[str, str] | None = None) -> CheckedConfig:
     try:
         return check_config(draft)
-    except ValueError as error:
-        field = error.field if isinstance(error, FieldError) else None
+    except FieldError as error:
+        field = error.field and (blamed or {}).get(error.field, error.field)
         raise ChangeError(str(error), field) from None
+    except ValueError as error:
+        raise ChangeError(str(error)) from None

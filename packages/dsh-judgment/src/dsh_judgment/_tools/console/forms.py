@@ -48,6 +48,8 @@ class ConnectionForm(QuotaForm, kw_only=True):
     make_default: bool = False
     key: str = ""
     remove_key: bool = False
+    keep_tied: bool = False
+    """Keep what was set for the old model and host, although one of them changes."""
 
     def __post_init__(self) -> None:
         self.key = self.key.strip()

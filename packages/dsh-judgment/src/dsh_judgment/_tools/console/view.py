@@ -6,6 +6,7 @@ from typing import Any
 from dsh_judgment._config.environment import with_environment
 from dsh_judgment._config.presets import PRESETS
 from dsh_judgment._config.schema import Connection, Quota, Settings
+from dsh_judgment._config.variables import settings_variables
 from dsh_support.credentials import Credentials
 
 from .file import SettingsFile
@@ -13,6 +14,8 @@ from .references import source_of
 
 HIDDEN_QUERY = "?…"
 """Stands for a URL's query, where some gateways take their key."""
+TIED = ("price", "expectModel")
+"""The settings that the form lacks, and that hold only for one model at one origin."""
 
 
 def settings_view(path: Path, home: Path) -> dict[str, Any]:
@@ -23,7 +26,7 @@ def settings_view(path: Path, home: Path) -> dict[str, Any]:
     return {
         "path": str(path),
         "revision": file.revision,
-        "usesFallback": not file.exists and fallback != "missing",
+        "usesFallback": not file.exists and (fallback != "missing" or _variables_choose()),
         "ledgerEnabled": config.ledger.enabled,
         "connections": [
             {
@@ -34,6 +37,7 @@ def settings_view(path: Path, home: Path) -> dict[str, Any]:
                 "model": followed[name].model,
                 "reference": settings.credential_ref,
                 "keySource": source_of(credentials, settings.credential_ref),
+                "tied": [key for key in TIED if key in file.draft["connections"][name]],
                 "form": _form(config.connections[name], settings),
             }
             for name, settings in settled.items()
@@ -43,6 +47,10 @@ def settings_view(path: Path, home: Path) -> dict[str, Any]:
             for name, purpose in config.purposes.items()
         ],
     }
+
+
+def _variables_choose() -> bool:
+    return bool(settings_variables().keys() - {"ledger"})
 
 
 def _form(given: Connection, settings: Settings) -> dict[str, Any]:

@@ -1,26 +1,26 @@
+import { drawFigures } from "./figures.js";
+import { startFinder } from "./finder.js";
 import { drawHistogram } from "./histogram.js";
-import { drawReviews } from "./reviews.js";
 import { onThreshold, refreshSettings, shownThreshold } from "./settings.js";
-import { onLanguage, poll, request } from "./shared.js";
+import { byId, poll } from "./shared.js";
+import { drawTurn } from "./turns.js";
 
-let entries = [];
+let scores;
 
 function drawScores() {
-  const scores = entries.map((entry) => entry.score).filter((score) => score !== null);
-  if (shownThreshold()) drawHistogram(scores, shownThreshold());
+  if (scores && shownThreshold()) drawHistogram(scores, shownThreshold());
 }
 
-function draw() {
-  drawReviews(entries);
-  drawScores();
-}
-
-onLanguage(draw);
 onThreshold(drawScores);
-poll(async () => {
-  const [recent] = await Promise.all([request("GET", "api/recent?limit=200"), refreshSettings()]);
-  // Redrawing would close a tooltip that someone is reading, so it waits for news.
-  if (JSON.stringify(recent.entries) === JSON.stringify(entries)) return;
-  entries = recent.entries;
-  draw();
+poll(refreshSettings);
+startFinder({
+  path: "api/turns",
+  list: byId("turns"),
+  drawItem: drawTurn,
+  whenEmpty: "noReviews",
+  drawFigures(reply) {
+    scores = reply.scores;
+    drawFigures(reply.total);
+    drawScores();
+  },
 });

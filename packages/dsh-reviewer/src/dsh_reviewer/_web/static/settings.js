@@ -1,90 +1,98 @@
 // The settings form. It follows the file, except in the fields that are being edited.
 
-import { byId, element, markField, onLanguage, request, say, t } from "./shared.js";
+import { byId, element, explain, faultOf, fillUnedited, markFaults, markField } from "./shared.js";
+import { phrase, request, say, t, valueOf, valuesOf } from "./shared.js";
 
 const form = byId("settings");
 const controls = [...form.querySelectorAll("[name]")];
 const { threshold, reviewProvider, reviewModel } = form.elements;
+const pair = [reviewProvider, reviewModel];
 let saved = null;
-let lastReply = "";
-let writes = 0;
+let writes = Promise.resolve();
 
-function valueOf(control) {
-  if (control.type === "checkbox") return control.checked;
-  if (control.type === "number") return control.valueAsNumber;
-  return control.value.trim() || null;
-}
-
-const edited = () => (saved ? controls.filter((each) => valueOf(each) !== saved[each.name]) : []);
+const edited = () => controls.filter((each) => (valueOf(each) ?? "") !== (saved.config[each.name] ?? ""));
 
 /** The threshold being typed if it is valid, else the saved one. */
-export const shownThreshold = () => (threshold.validity.valid ? valueOf(threshold) : saved?.threshold);
+export const shownThreshold = () => (threshold.validity.valid ? valueOf(threshold) : saved?.config.threshold);
 
 export function onThreshold(redraw) {
   threshold.addEventListener("input", redraw);
   form.addEventListener("filled", redraw);
 }
 
-function fill(reply, untouched = []) {
-  saved = reply.config;
-  lastReply = JSON.stringify(reply);
-  for (const control of controls.filter((each) => !untouched.includes(each))) {
-    control[control.type === "checkbox" ? "checked" : "value"] = saved[control.name] ?? "";
-    markField(control);
+function showStatus(whenClean) {
+  say(byId("status"), edited().length ? "unsaved" : whenClean);
+}
+
+/** `old` is what the fields held before any edit that must be kept. */
+function fill(reply, old, status) {
+  saved = reply;
+  fillUnedited(controls, old, reply.config);
+  for (const { name } of controls) {
+    const value = JSON.stringify(reply.overrides[name] ?? "");
+    say(byId(`${name}-notice`), reply.unusable.includes(name) && "unusable", { value });
   }
+  say(byId("warnings"), reply.otherWarnings.length && "fileWarnings", { detail: reply.otherWarnings.join("\n") });
   byId("path").textContent = reply.path;
-  byId("warnings").textContent = reply.warnings.join("\n");
   byId("providers").replaceChildren(...reply.providers.map((value) => element("option", { value })));
+  byId("form-error").replaceChildren();
+  showStatus(status);
   form.inert = false;
   form.dispatchEvent(new Event("filled"));
 }
 
 export async function refreshSettings() {
-  const before = writes;
+  const earlier = writes;
+  await earlier;
   const reply = await request("GET", "api/config");
   // A reply that a save has overtaken would put the old values back.
-  if (writes === before && JSON.stringify(reply) !== lastReply) fill(reply, edited());
+  if (writes === earlier && JSON.stringify(reply) !== JSON.stringify(saved)) fill(reply, saved?.config);
 }
 
-function faultOf(control) {
-  if (!control.validity.valid) return t("outOfRange", control);
-  const pair = [reviewProvider, reviewModel];
-  return pair.includes(control) && !valueOf(control) && pair.some(valueOf) ? t("halfPair") : "";
+function findFault(control) {
+  const isMissing = pair.includes(control) && !valueOf(control) && pair.some(valueOf);
+  return isMissing ? phrase("halfPair") : faultOf(control);
 }
 
-async function write(method, body, done) {
-  byId("form-error").textContent = "";
-  try {
-    fill(await request(method, "api/config", body));
-    writes += 1;
-    say(byId("status"), done);
-  } catch (error) {
-    const control = controls.find((each) => each.name === error.field);
-    if (control) markField(control, error.message);
-    else byId("form-error").textContent = error.message;
-    control?.focus();
-  }
+/** Writes go one after another, so that the last one pressed is the one that stays. */
+function write(method, body, done) {
+  writes = writes.then(async () => {
+    if (method === "POST" && controls.some(findFault)) return;
+    const sent = valuesOf(controls);
+    byId("form-error").replaceChildren();
+    say(byId("status"), "saving");
+    try {
+      fill(await request(method, "api/config", body()), sent, done);
+    } catch (error) {
+      const control = controls.find(({ name }) => name === error.field);
+      showStatus();
+      if (control) markField(control, explain(error, { value: sent[control.name] }));
+      else byId("form-error").replaceChildren(explain(error));
+      // Somebody who has gone on typing keeps their place.
+      if (JSON.stringify(valuesOf(controls)) === JSON.stringify(sent)) control?.focus();
+    }
+  });
+}
+
+/** What was edited, and what stands in for a value in the file that cannot be used. */
+function changes() {
+  const due = controls.filter((each) => edited().includes(each) || saved.unusable.includes(each.name));
+  // The file holds both or neither, and the other may have come from a variable.
+  return valuesOf(pair.some((each) => due.includes(each)) ? [...due, ...pair] : due);
 }
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  for (const control of controls) markField(control, faultOf(control));
-  const faulty = controls.find(faultOf);
+  const faulty = markFaults(controls, findFault);
   if (faulty) faulty.focus();
-  else write("POST", Object.fromEntries(edited().map((c) => [c.name, valueOf(c)])), "saved");
+  else write("POST", changes, "saved");
 });
 
-form.addEventListener("input", (event) => {
-  markField(event.target);
-  say(byId("status"), edited().length ? "unsaved" : null);
+form.addEventListener("input", ({ target }) => {
+  for (const control of pair.includes(target) ? pair : [target]) markField(control);
+  showStatus();
 });
 
 byId("restore").addEventListener("click", () => {
-  if (confirm(t("confirmReset"))) write("DELETE", undefined, "wasReset");
-});
-
-onLanguage(() => {
-  for (const control of form.querySelectorAll('[aria-invalid="true"]')) {
-    if (faultOf(control)) markField(control, faultOf(control));
-  }
+  if (confirm(t("confirmReset"))) write("DELETE", () => undefined, "wasReset");
 });

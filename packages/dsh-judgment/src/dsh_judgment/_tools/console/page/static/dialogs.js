@@ -1,134 +1,123 @@
 // The form for a connection or a purpose, and the question before a deletion.
 
-import { byId, element, markField, request, say, t } from "./shared.js";
+import { followAddress, startAddress } from "./address.js";
+import { byId, explain, fillUnedited, markFaults, markField, request, say, valuesOf } from "./shared.js";
 
-const presets = JSON.parse(byId("presets").textContent);
 const editor = byId("editor");
 const form = editor.querySelector("form");
 const fields = form.elements;
 const controls = [...form.querySelectorAll("[name]")];
+const enabled = () => controls.filter((control) => control.matches(":enabled"));
 const noun = (section) => (section === "connections" ? "Connection" : "Purpose");
-let edited;
-let shownOrigin;
+const ONCE = { key: "", removeKey: false, makeDefault: false, keepTied: false };
+/** What the open dialog is about. A reply that comes for an earlier one must leave it alone. */
+let current;
 
-/** `entry` is null for a new one. `done` gets the settings after the save. */
-export function openEditor(section, entry, settings, done) {
-  edited = entry;
+/** `name` is null for a new one. `show` gets the settings after each save. */
+export function openEditor(section, name, settings, show) {
+  const edit = (current = { section, name, show });
   form.reset();
-  clearErrors();
-  say(byId("editor-title"), (entry ? "edit" : "add") + noun(section));
+  markFaults(controls, () => null);
+  for (const id of ["editor-error", "editor-status"]) say(byId(id));
   for (const group of form.querySelectorAll("fieldset")) {
     group.hidden = group.disabled = group.dataset.section !== section;
   }
-  const names = settings.connections.map(({ name }) => name);
-  fields.connection.replaceChildren(...names.map((name) => element("option", { value: name }, name)));
-  for (const [name, value] of Object.entries(entry?.form ?? {})) {
-    fields[name][fields[name].type === "checkbox" ? "checked" : "value"] = value ?? "";
-  }
-  fields.name.value = entry?.name ?? "";
-  fields.name.readOnly = Boolean(entry);
   form.querySelector("details").open = section === "purposes";
-  if (section === "connections") {
-    offer(fields.makeDefault, names.length > 0 && !entry?.isDefault);
-    shownOrigin = originOf(fields.baseUrl.value || preset().baseUrl);
-    followAddress();
-  }
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    clearErrors();
-    const body = { ...values(), new: !entry, revision: settings.revision };
-    await send(editor, () => request("PUT", `api/${section}`, body), done);
-  };
+  fields.name.value = name ?? "";
+  fields.connection.replaceChildren();
+  baseOn(edit, settings, null);
   editor.showModal();
 }
 
-export function openConfirmation(section, { name }, { revision }, done) {
+/** Makes these settings the form's starting point, and keeps what differs from `old`. */
+function baseOn(edit, settings, old) {
+  const entry = settings[edit.section].find(({ name }) => name === edit.name);
+  Object.assign(edit, { entry, revision: settings.revision });
+  say(byId("editor-title"), (entry ? "edit" : "add") + noun(edit.section));
+  const names = settings.connections.map(({ name }) => name);
+  const offered = [...fields.connection.options].map(({ value }) => value);
+  fields.connection.append(...names.filter((name) => !offered.includes(name)).map((name) => new Option(name, name)));
+  fields.name.readOnly = Boolean(entry);
+  fillUnedited(controls, old, entry?.form ?? {});
+  if (edit.section === "connections") startAddress(entry, names.length > 0);
+}
+
+async function save(edit) {
+  const [sent, held] = [valuesOf(enabled()), valuesOf(controls)];
+  const isUntouched = () => JSON.stringify(valuesOf(controls)) === JSON.stringify(held);
+  say(byId("editor-status"), "saving");
+  // A name cannot change once it is saved.
+  fields.name.readOnly = true;
+  try {
+    const settings = await request("PUT", `api/${edit.section}`, { ...sent, new: !edit.entry, revision: edit.revision });
+    if (edit === current && isUntouched()) editor.close();
+    else if (edit === current) {
+      edit.name = sent.name;
+      fillUnedited(controls, held, ONCE);
+      baseOn(edit, settings, held);
+      say(byId("editor-status"), "savedBefore");
+    }
+    edit.show(settings);
+  } catch (error) {
+    const newer = error.field === "revision" && (await request("GET", "api/settings").catch(() => null));
+    if (edit !== current) return;
+    fields.name.readOnly = Boolean(edit.entry);
+    say(byId("editor-status"), "unsaved");
+    if (newer) baseOn(edit, newer, edit.entry?.form ?? {});
+    const control = enabled().find(({ name }) => name === error.field);
+    if (!control) return byId("editor-error").replaceChildren(explain(error));
+    markField(control, explain(error));
+    reveal(control, isUntouched());
+  }
+}
+
+function reveal(control, takesFocus) {
+  control.closest("details")?.setAttribute("open", "");
+  if (takesFocus) control.focus();
+}
+
+form.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const edit = current;
+  if (edit.isSaving) return;
+  say(byId("editor-error"));
+  const faulty = markFaults(controls);
+  if (faulty) return reveal(faulty, true);
+  edit.isSaving = true;
+  await save(edit);
+  edit.isSaving = false;
+});
+
+form.addEventListener("input", ({ target }) => {
+  // These decide together where a call goes, so one may mend another's error.
+  const address = [fields.preset, fields.protocol, fields.baseUrl, fields.model, fields.key, fields.allowInsecureHttp];
+  for (const control of address.includes(target) ? address : [target]) markField(control);
+  say(byId("editor-error"));
+  if (current.section === "connections") followAddress(target);
+});
+
+export function openConfirmation(section, name, { revision }, show) {
   const dialog = byId("confirmation");
-  byId("question").textContent = t(`delete${noun(section)}`, { name });
-  byId("confirmation-error").textContent = "";
-  const remove = () => request("DELETE", `api/${section}`, { name, revision });
-  byId("confirm").onclick = () => send(dialog, remove, done);
+  const question = (current = {});
+  say(byId("question"), `delete${noun(section)}`, { name });
+  say(byId("confirmation-error"));
+  byId("confirm").onclick = async () => {
+    if (question.isSaving) return;
+    question.isSaving = true;
+    try {
+      const settings = await request("DELETE", `api/${section}`, { name, revision });
+      if (question === current) dialog.close();
+      show(settings);
+    } catch (error) {
+      if (error.field === "revision") error.field = "deletion";
+      if (question === current) byId("confirmation-error").replaceChildren(explain(error));
+    }
+    question.isSaving = false;
+  };
   dialog.showModal();
 }
 
-async function send(dialog, change, done) {
-  if (dialog.ariaBusy) return;
-  dialog.ariaBusy = "true";
-  try {
-    const settings = await change();
-    dialog.close();
-    done(settings);
-  } catch (error) {
-    const message = error.status === 409 ? t(`conflict-${error.field}`) : error.message;
-    const control = controls.find(({ name }) => name === error.field);
-    if (dialog === editor && control?.matches(":enabled")) {
-      control.closest("details")?.setAttribute("open", "");
-      markField(control, message);
-      control.focus();
-    } else {
-      byId(`${dialog.id}-error`).textContent = message;
-    }
-  }
-  dialog.ariaBusy = null;
-}
-
-function values() {
-  const read = ({ type, name, value, checked }) => {
-    if (type === "checkbox") return checked;
-    if (type === "number") return value === "" ? null : Number(value);
-    return type === "select-one" || (name === "name" && edited) ? value : value.trim();
-  };
-  const enabled = controls.filter((control) => control.matches(":enabled"));
-  return Object.fromEntries(enabled.map((control) => [control.name, read(control)]));
-}
-
-function clearErrors() {
-  for (const control of controls) markField(control);
-  byId("editor-error").textContent = "";
-}
-
-function offer(control, offered) {
-  control.disabled = control.closest(".field").hidden = !offered;
-}
-
-const preset = () => presets[fields.preset.value] ?? {};
-const originOf = (url) => (URL.canParse(url) ? new URL(url).origin : "");
-
-/** Shows the fields that this preset and address need. The server enforces the same rules. */
-function followAddress() {
-  const overridden = edited?.form.protocol && edited.form.preset === fields.preset.value;
-  offer(fields.protocol, !fields.preset.value || overridden);
-  const protocol = fields.protocol.disabled ? preset().protocol : fields.protocol.value;
-  const remote = !["local", "fitted"].includes(protocol);
-  const origin = remote ? originOf(fields.baseUrl.value || preset().baseUrl) : "";
-  if (origin !== shownOrigin && shownOrigin) {
-    // What was typed or allowed for one host must not go to the next.
-    fields.key.value = "";
-    fields.allowInsecureHttp.checked = false;
-  }
-  shownOrigin = origin;
-  fields.baseUrl.placeholder = preset().baseUrl ?? "https://";
-  fields.model.placeholder = preset().model ?? "";
-  const moves = edited?.reference && origin !== originOf(edited.endpoint);
-  const locked = edited?.keySource === "environment" && !moves;
-  offer(fields.baseUrl, remote);
-  offer(fields.key, remote);
-  offer(fields.removeKey, edited?.reference && !moves && !locked);
-  offer(fields.allowInsecureHttp, origin.startsWith("http:"));
-  fields.key.disabled ||= locked;
-  say(byId("key-notice"), moves ? "keyMoves" : locked && "conflict-key");
-  byId("key-notice").hidden = !moves && !locked;
-}
-
-fields.preset.addEventListener("change", () => {
-  // Another vendor's address and model would override this preset's.
-  if (fields.preset.value) fields.baseUrl.value = fields.model.value = "";
-  fields.protocol.value ||= "system-one";
-  followAddress();
-});
-fields.protocol.addEventListener("change", followAddress);
-fields.baseUrl.addEventListener("input", followAddress);
-editor.addEventListener("close", () => (fields.key.value = ""));
+editor.addEventListener("close", () => editor.open || (fields.key.value = ""));
 for (const button of document.querySelectorAll("[data-closes]")) {
   button.addEventListener("click", () => button.closest("dialog").close());
 }

@@ -1,21 +1,13 @@
-// The ledger: four plots over time, and the latest calls.
+// The ledger: four plots over time, and the calls that the filters find.
 
-import { badge, byId, element, request, shape, t } from "./shared.js";
+import { attributionChips, offerChoices, startFinder } from "./finder.js";
+import { badge, byId, count, dollars, element, figure, hint, ms, shape, sum, t } from "./shared.js";
 
 const TOP = 18;
 const HEIGHT = 64;
-let ledger;
-let latestRequest = 0;
 
-const orDash = (format) => (value) => (value == null ? "–" : format(value));
-const count = orDash((n) => n.toLocaleString());
-const ms = orDash((n) => `${count(n < 10 ? Number(n.toFixed(1)) : Math.round(n))} ms`);
-const dollars = orDash((n) => {
-  const digits = n < 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 };
-  return `$${n.toLocaleString("en", digits)}`;
-});
-const minute = (at) => at.slice(5, 16).replace("T", " ");
-const failed = (step) => Object.values(step.errors).reduce((sum, n) => sum + n, 0);
+const minute = (at) => at.slice(0, 16).replace("T", " ");
+const failed = (step) => sum(Object.values(step.errors));
 const notOk = (step) => failed(step) + step.cancelled + step.unsettled;
 const rejected = (step) => step.errors["invalid-response"] ?? 0;
 
@@ -47,44 +39,20 @@ const PLOTS = {
   },
 };
 
-export async function loadLedger() {
-  const ours = ++latestRequest;
-  const query = new URLSearchParams({ period: byId("period").value, connection: byId("filter").value });
-  try {
-    const reply = await request("GET", `api/ledger?${query}`);
-    if (ours !== latestRequest) return;
-    ledger = reply;
-    byId("ledger-trouble").textContent = "";
-    drawLedger();
-  } catch (error) {
-    byId("ledger-trouble").textContent = error.message;
-  }
+export const startLedger = () =>
+  startFinder({ path: "api/ledger", list: byId("calls"), drawItem: callRow, drawFigures, whenEmpty: "noCalls" });
+
+function drawFigures({ connections, purposes, total, steps }) {
+  offerChoices(byId("filter-connection"), connections);
+  offerChoices(byId("filter-purpose"), purposes);
+  const plots = Object.entries(PLOTS).map(([name, plot]) => {
+    const caption = element("figcaption", {}, figure(name, plot.format(plot.headline(total)), plot.note(total)));
+    return element("figure", { id: `plot-${name}` }, caption, chart(name, plot, steps));
+  });
+  byId("plots").replaceChildren(...plots);
 }
 
-export function drawLedger() {
-  if (!ledger) return;
-  const chosen = byId("filter").value;
-  const option = (name) => element("option", { value: name }, name || t("allConnections"));
-  byId("filter").replaceChildren(...[...new Set(["", ...ledger.connections, chosen])].map(option));
-  byId("filter").value = chosen;
-  byId("plots").replaceChildren(...Object.entries(PLOTS).map(figure));
-  const none = element("tr", {}, element("td", { colspan: 7, class: "hint" }, t("noCalls")));
-  byId("recent").replaceChildren(...(ledger.recent.length ? ledger.recent.map(callRow) : [none]));
-}
-
-function figure([name, plot]) {
-  const caption = element(
-    "figcaption",
-    {},
-    t(name),
-    element("b", {}, plot.format(plot.headline(ledger.total))),
-    element("span", { class: "hint" }, plot.note(ledger.total)),
-  );
-  return element("figure", { id: `plot-${name}` }, caption, chart(name, plot));
-}
-
-function chart(name, { layers, format }) {
-  const { steps } = ledger;
+function chart(name, { layers, format }, steps) {
   const peak = Math.max(...steps.map((step) => layers(step)[0][1] ?? 0));
   const floor = TOP + HEIGHT;
   const slot = 100 / steps.length;
@@ -108,24 +76,24 @@ function chart(name, { layers, format }) {
     shape("text", { y: TOP - 5 }, peak ? format(peak) : ""),
     ...columns,
     shape("text", { y: floor + 15 }, minute(steps[0].at)),
-    shape("text", { x: "100%", y: floor + 15, "text-anchor": "end" }, minute(steps.at(-1).at)),
+    shape("text", { x: "100%", y: floor + 15, "text-anchor": "end" }, minute(steps.at(-1).at).slice(5)),
   );
 }
 
-function callRow({ id, at, connection, purpose, kind, outcome, errorCode, rule, usage }) {
-  const ending = [errorCode ?? t(`outcome-${outcome}`), rule].filter(Boolean).join(": ");
+function callRow(call) {
+  const { outcome, errorCode, brokenRule } = call;
+  const ending = [errorCode ?? t(`outcome-${outcome}`), brokenRule].filter(Boolean).join(": ");
+  const facts = ["id", "requestId", "model", "endpoint", "questions", "outputTokens"].filter((key) => call[key]);
+  const time = element("summary", {}, call.at.slice(0, 19).replace("T", " "));
   const cells = [
-    at.slice(5, 19).replace("T", " "),
-    connection,
-    kind === "health" ? t("check") : (purpose ?? "–"),
+    element("details", {}, time, ...facts.map((key) => hint(`${t(key)}: ${call[key]}`))),
+    call.connection,
+    call.kind === "health" ? t("check") : (call.purpose ?? "–"),
     badge(outcome === "ok" ? "good" : "warn", ending),
-    ms(usage?.latencyMs),
-    count(usage?.inputTokens),
-    dollars(usage?.costUsd),
+    element("div", { class: "actions" }, ...attributionChips(call.attribution)),
+    ms(call.latencyMs),
+    count(call.inputTokens),
+    dollars(call.costUsd),
   ];
-  return element("tr", { title: id }, ...cells.map((cell) => element("td", {}, cell)));
+  return element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
 }
-
-byId("period").addEventListener("change", loadLedger);
-byId("filter").addEventListener("change", loadLedger);
-byId("refresh").addEventListener("click", loadLedger);

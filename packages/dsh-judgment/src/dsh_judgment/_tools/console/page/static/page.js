@@ -1,17 +1,18 @@
-// The lists of connections and purposes.
+// The lists of connections and purposes, and the quotas that are refusing calls.
 
 import { openConfirmation, openEditor } from "./dialogs.js";
-import { drawLedger, loadLedger } from "./ledger.js";
-import { badge, byId, element, onLanguage, poll, request, t } from "./shared.js";
+import { startLedger } from "./ledger.js";
+import { badge, byId, element, explain, hint, joined, onLanguage, phrase, poll, request, t } from "./shared.js";
 
 const KEY_TONES = { none: "plain", missing: "warn", unusable: "warn" };
+/** Each connection's latest self-check, for as long as the settings are those that it ran on. */
 const checks = new Map();
 let settings;
 
-function show(next) {
-  if (JSON.stringify(next) === JSON.stringify(settings)) return;
-  if (!settings) loadLedger();
-  if (next.revision !== settings?.revision) checks.clear();
+/** A save may change a key, and so leave the settings looking the same. */
+function show(next, wasSaved) {
+  if (!wasSaved && JSON.stringify(next) === JSON.stringify(settings)) return;
+  checks.clear();
   settings = next;
   draw();
 }
@@ -34,8 +35,6 @@ function fill(section, items, whenEmpty) {
   byId(section).replaceChildren(...items);
 }
 
-const hint = (...parts) => element("p", { class: "hint" }, parts.filter(Boolean).join(" · "));
-
 function quota({ callsPerHour: calls, inputTokensPerHour: tokens }) {
   return [
     calls && t("callLimit", { n: calls.toLocaleString() }),
@@ -50,7 +49,7 @@ function connectionItem(connection) {
   showCheck(verdict, checks.get(name));
   return item("connections", connection, { check: () => selfCheck(name) }, [
     element("h3", {}, name, " ", connection.isDefault ? badge("plain", t("default")) : null),
-    hint(connection.model, connection.endpoint || connection.protocol, ...quota(connection.form)),
+    hint(joined(connection.model, connection.endpoint || connection.protocol, ...quota(connection.form))),
     element("p", {}, source, " ", reference && element("code", {}, reference)),
     verdict,
   ]);
@@ -61,7 +60,7 @@ function purposeItem(purpose) {
   const known = settings.connections.some(({ name }) => name === connection);
   return item("purposes", purpose, {}, [
     element("h3", {}, purpose.name),
-    hint(`→ ${connection}`, ...quota(purpose.form)),
+    hint(joined(`→ ${connection}`, ...quota(purpose.form))),
     known ? null : element("p", {}, badge("warn", t("unknownConnection"))),
   ]);
 }
@@ -69,8 +68,8 @@ function purposeItem(purpose) {
 function item(section, entry, ownActions, facts) {
   const actions = {
     ...ownActions,
-    edit: () => change(openEditor, section, entry),
-    delete: () => change(openConfirmation, section, entry),
+    edit: () => change(openEditor, section, entry.name),
+    delete: () => change(openConfirmation, section, entry.name),
   };
   const buttons = Object.entries(actions).map(([word, act]) => {
     const id = `${word}:${section}:${entry.name}`;
@@ -87,41 +86,49 @@ function item(section, entry, ownActions, facts) {
   );
 }
 
-function change(open, section, entry) {
+function change(open, section, name) {
   const opener = document.activeElement.id;
-  open(section, entry, settings, (next) => {
-    checks.delete(entry?.name);
-    settings = next;
-    draw();
-    (byId(opener) ?? byId(`add-${section}`)).focus();
+  open(section, name, settings, (next) => {
+    show(next, true);
+    refreshQuotas();
+    if (document.activeElement === document.body) (byId(opener) ?? byId(`add-${section}`)).focus();
   });
 }
 
 async function selfCheck(name) {
-  if (checks.get(name)?.running) return;
-  const update = (check) => {
-    checks.set(name, check);
-    const verdict = byId(`verdict:${name}`);
-    if (verdict) showCheck(verdict, check);
-  };
-  update({ running: true });
-  update(await request("POST", "api/check", { name }).catch(({ message }) => ({ error: message })));
-  loadLedger();
+  if (checks.get(name)?.isRunning) return;
+  const running = { isRunning: true };
+  const update = (check) => showCheck(byId(`verdict:${name}`), checks.set(name, check).get(name));
+  update(running);
+  const result = await request("POST", "api/check", { name }).catch((trouble) => ({ trouble }));
+  if (checks.get(name) !== running) return;
+  update({ ...result, time: new Date().toISOString().slice(11, 19) });
+  // That the console could not be asked says nothing lasting about the connection.
+  if (result.trouble) checks.delete(name);
+  refreshLedger();
+  refreshQuotas();
 }
 
 function showCheck(node, check) {
-  node.className = `verdict ${check?.ok ? "good" : check?.error ? "error" : "hint"}`;
-  if (!check) node.textContent = "";
-  else if (check.running) node.textContent = t("checking");
-  else if (!check.ok) node.textContent = check.error;
-  else node.textContent = t("checked", { model: check.model, ms: Math.round(check.latencyMs) });
+  if (!check) return;
+  node.className = `verdict ${check.isRunning ? "hint" : check.ok ? "good" : "error"}`;
+  const key = check.isRunning ? "checking" : check.ok ? "checked" : "checkFailed";
+  node.replaceChildren(check.trouble ? explain(check.trouble) : phrase(key, { ...check, ms: Math.round(check.latencyMs) }));
+}
+
+function showQuotas({ spent, error }) {
+  const lines = spent.map(({ kind, name, until }) => phrase(`spent-${kind}`, { name, time: until.slice(11, 19) }));
+  if (error) lines.push(phrase("uncounted", { detail: error }));
+  const text = lines.map(({ textContent }) => textContent).join("");
+  if (byId("quotas").textContent !== text) byId("quotas").replaceChildren(...lines);
 }
 
 for (const section of ["connections", "purposes"]) {
   byId(`add-${section}`).addEventListener("click", () => change(openEditor, section, null));
 }
 onLanguage(draw);
-onLanguage(drawLedger);
+const refreshLedger = startLedger();
+const refreshQuotas = poll(async () => showQuotas(await request("GET", "api/quotas")));
 poll(async () => {
   const before = settings;
   const next = await request("GET", "api/settings");

@@ -1,0 +1,76 @@
+// Where a connection's calls go: the fields that this needs, and what saving would drop or move.
+// Nothing typed is emptied here. The server enforces the rules that these notices tell of.
+
+import { byId, say, valuesOf } from "./shared.js";
+
+const presets = JSON.parse(byId("presets").textContent);
+const fields = byId("editor").querySelector("form").elements;
+const HIDDEN_QUERY = "?…";
+let saved;
+/** The origin that the form showed when a key was typed, and when plain HTTP was allowed. */
+let keyOrigin;
+let insecureOrigin;
+
+/** What a form's values come to once the preset has filled the blanks. */
+function settled({ preset: name, protocol, baseUrl, model }) {
+  const preset = presets[name] ?? {};
+  const isRemote = !["local", "fitted"].includes(protocol || preset.protocol);
+  const url = isRemote && (baseUrl || preset.baseUrl);
+  return { preset, isRemote, origin: URL.canParse(url) ? new URL(url).origin : "", model: model || preset.model };
+}
+
+function offer(control, isOffered) {
+  control.disabled = control.closest(".field").hidden = !isOffered;
+}
+
+function notify(control, key, values) {
+  say(byId(`${control.id}-notice`), key, values);
+}
+
+/** `entry` is the saved connection, if there is one. */
+export function startAddress(entry, hasOthers) {
+  saved = entry;
+  offer(fields.makeDefault, hasOthers && !entry?.isDefault);
+  if (!byId("editor").open) {
+    keyOrigin = null;
+    insecureOrigin = entry?.form.allowInsecureHttp ? settled(entry.form).origin : null;
+  }
+  followAddress();
+}
+
+/** `edited` is the control that has just changed. */
+export function followAddress(edited) {
+  const { preset: presetField, protocol, baseUrl, model, key, allowInsecureHttp: insecure } = fields;
+  const keepsProtocol = !presetField.value || (saved?.form.protocol && saved.form.preset === presetField.value);
+  offer(protocol, keepsProtocol);
+  if (keepsProtocol) protocol.value ||= "system-one";
+  const typed = valuesOf([presetField, baseUrl, model]);
+  const { preset, isRemote, origin, model: chosen } = settled({ ...typed, protocol: keepsProtocol && protocol.value });
+  const old = saved && settled(saved.form);
+  const moves = saved && origin !== old.origin;
+  const isLocked = saved?.keySource === "environment" && !moves;
+
+  if (edited === key) keyOrigin = origin;
+  if (edited === insecure) insecureOrigin = insecure.checked ? origin : null;
+  insecure.checked = origin === insecureOrigin;
+  baseUrl.placeholder = preset.baseUrl ?? "https://";
+  model.placeholder = preset.model ?? "";
+  offer(baseUrl, isRemote);
+  offer(key, isRemote);
+  offer(fields.removeKey, saved?.reference && !moves && !isLocked);
+  offer(insecure, origin.startsWith("http:"));
+  offer(fields.keepTied, saved?.tied.length && (moves || chosen !== old.model));
+  key.disabled ||= isLocked;
+
+  const isNewPreset = presetField.value && presetField.value !== saved?.form.preset;
+  const overrides = isNewPreset && (typed.model || (isRemote && typed.baseUrl));
+  const losesAddress = !isRemote && (typed.baseUrl || key.value || saved?.reference);
+  notify(presetField, losesAddress ? "dropsAddress" : overrides && "overridesPreset");
+  const losesQuery = saved?.form.baseUrl?.endsWith(HIDDEN_QUERY) && (moves || !typed.baseUrl.includes("?"));
+  notify(baseUrl, losesQuery && "dropsQuery");
+  notify(fields.keepTied, !fields.keepTied.checked && "dropsTied", { names: saved?.tied.join(", ") });
+  notify(insecure, insecureOrigin && !insecure.checked && "insecureElsewhere", { origin: insecureOrigin });
+  if (isLocked) notify(key, "refused-409-key");
+  else if (key.value && keyOrigin && origin && origin !== keyOrigin) notify(key, "keyFollows", { old: keyOrigin, origin });
+  else notify(key, saved?.reference && moves && "keyMoves");
+}
