@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from dsh_reviewer import ChatScorer, read_history
 from dsh_reviewer._cli import main
 from dsh_reviewer.claude_agent_sdk import ReviewHook
-from tests.hosts.model import FINDING
+from tests.hosts.model import DIALECTS, FINDING, responses
 from tests.manual import run_examples
 from tests.policy import dialects
 from tests.real.agents import Claude, Codex, Gemini
@@ -106,3 +106,38 @@ def test_the_guide(host_model, home, tmp_path, monkeypatch, capsys):
     host_model.answers, host_model.scores = ["Quick.", "In km/s."], [40, 90]
     run_examples("docs/guides/coding-agents.md")
     assert capsys.readouterr().out == "In km/s.\n"
+
+
+def test_codexs_safety_stop_is_not_sent_back(start, host_model, monkeypatch):
+    def stopped(step, number):
+        whole, events = responses(step, number)
+        whole |= {"status": "incomplete", "incomplete_details": {"reason": "content_filter"}}
+        return whole, [*events[:-1], {"type": "response.incomplete", "response": whole}]
+
+    monkeypatch.setitem(DIALECTS, "responses", stopped)
+    host_model.answers, host_model.scores = ["First you"], [40]
+    with pytest.raises(AssertionError, match="content_filter"):
+        start(Codex).ask("How?")
+    assert host_model.graded == []
+
+
+@pytest.mark.parametrize(
+    ("program", "notes"), [(Claude, "CLAUDE.md"), (Codex, "AGENTS.md"), (Gemini, "GEMINI.md")]
+)
+def test_a_projects_notes_are_no_prompt(program, notes, start, host_model):
+    agent = start(program)
+    (agent.workspace / notes).write_text("Our secret recipe.")
+    (agent.workspace / "speed.txt").write_text("299792")
+    agent.ask("What is in @speed.txt today?")
+    assert host_model.shown().count("today?") == 1
+    assert "recipe" not in host_model.shown()
+    assert history()[0].message_id
+
+
+def test_claudes_prompts_outlive_a_compaction(start, host_model):
+    agent = start(Claude)
+    host_model.answers = ["Quick.", "<summary>A chat about speeds.</summary>", "Slow."]
+    for prompt in ("How fast is light?", "/compact", "And sound?"):
+        agent.ask(prompt)
+    shown = [text in host_model.shown() for text in ("light?", "sound?", "Slow.", "speeds")]
+    assert shown == [True, True, True, False]

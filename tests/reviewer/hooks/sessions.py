@@ -76,16 +76,16 @@ class Codex(Session):
     def item(self, **payload):
         self.write({"type": "response_item", "payload": payload})
 
-    def hear(self, text, source):
-        about = {"content_item_metadata": [{"provenance": {"type": source}}]}
+    def hear(self, text, kind):
+        about = {"content_item_kinds": [kind]}
         content = [{"type": "input_text", "text": text}]
         fields = {"content": content, "internal_chat_message_metadata_passthrough": about}
         self.item(type="message", role="user", **fields)
 
     def write_prompt(self, prompt):
-        self.hear("Injected by the agent.", "harness")
+        self.hear("Injected by the agent.", "agents_md.instructions")
         self.write({"type": "turn_context", "payload": {"turn_id": self.turn_id}})
-        self.hear(prompt, "user")
+        self.hear(prompt, "user.text")
 
     def write_reply(self, reply):
         self.item(type="reasoning", summary=[])
@@ -96,7 +96,7 @@ class Codex(Session):
 
     def write_block(self, reason):
         self.hear(
-            f'<hook_prompt hook_run_id="stop:0:/a/hooks.json">{reason}</hook_prompt>', "harness"
+            f'<hook_prompt hook_run_id="stop:0:/a/hooks.json">{reason}</hook_prompt>', "unknown"
         )
 
     def use_tool(self, output):

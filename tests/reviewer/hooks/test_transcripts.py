@@ -21,6 +21,11 @@ def test_a_reply_is_never_scored_against_an_earlier_prompt(lagging, model, hook,
     assert model.graded == []
 
 
+def test_a_turn_that_no_person_opened_is_not_reviewed(lagging, model, hook):
+    lagging.ask("<task-notification>The build has ended.</task-notification>")
+    assert (hook(lagging.say("It is built.")), model.graded) == ({}, [])
+
+
 def test_rows_that_come_late_or_in_pieces_are_awaited(lagging, model, hook, monkeypatch):
     written = lagging.path.stat().st_size
     lagging.ask("How fast is light?")

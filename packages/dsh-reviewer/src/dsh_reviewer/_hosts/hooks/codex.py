@@ -44,8 +44,7 @@ class CodexTranscript(Transcript):
 
 
 def _is_typed(message: dict[str, Any]) -> bool:
-    if blocks := get(
-        message.get("internal_chat_message_metadata_passthrough"), "content_item_metadata"
-    ):
-        return any(get(get(block, "provenance"), "type") != "harness" for block in blocks)
+    about = message.get("internal_chat_message_metadata_passthrough")
+    if kinds := get(about, "content_item_kinds"):
+        return any(str(kind).startswith("user.") for kind in kinds)
     return not text_of(message).lstrip().startswith(_INJECTED)

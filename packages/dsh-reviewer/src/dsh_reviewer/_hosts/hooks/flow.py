@@ -74,7 +74,8 @@ def _note_cut(stop: Stop, memo: Memo, file: MemoFile) -> Flow[dict[str, str]]:
 def _review(
     engine: Engine, stop: Stop, memo: Memo, file: MemoFile, is_counted: bool
 ) -> Flow[dict[str, str]]:
-    reading = yield from read_turn(stop, memo)
+    if (reading := (yield from read_turn(stop, memo))) is None:
+        return {}
     turn = reading.turn
     if not (reading.carries_on and memo.turn):
         memo = Memo(turn=max(turn.turn, memo.turn + 1), lot=Progress().lot)

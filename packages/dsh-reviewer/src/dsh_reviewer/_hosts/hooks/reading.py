@@ -41,8 +41,11 @@ class Reading(msgspec.Struct, frozen=True):
     """Whether it is the turn in the memo."""
 
 
-def read_turn(stop: Stop, memo: Memo) -> Flow[Reading]:
-    """Raises `HookError` if the question is unknown, since any other would be the wrong one."""
+def read_turn(stop: Stop, memo: Memo) -> Flow[Reading | None]:
+    """None if nobody has asked anything in it.
+
+    Raises `HookError` if the question is unknown, since any other would be the wrong one.
+    """
     match stop.agent:
         case "claude":
             return _await_rows(ClaudeTranscript(stop), stop, stop.prompt_id, memo)
@@ -56,7 +59,7 @@ def read_turn(stop: Stop, memo: Memo) -> Flow[Reading]:
 
 def _await_rows(
     transcript: Transcript, stop: Stop, turn_id: str | None, memo: Memo
-) -> Flow[Reading]:
+) -> Flow[Reading | None]:
     """The input has the reply and not the prompt, and the rows are written a moment later."""
     # A prompt that arrives during a revision may have an id of its own, and renews no cap.
     carries_on = stop.stop_hook_active or (turn_id is not None and turn_id == memo.turn_id)
@@ -79,6 +82,8 @@ def _await_rows(
         raise HookError(
             "the turn's prompt is not in the agent's transcript; let the agent save its sessions"
         )
+    if has_ids and not (transcript.is_asked or (carries_on and memo.awaits_revision)):
+        return None
     if said is not msgspec.UNSET:
         turn = msgspec.structs.replace(turn, reply=said or "")
     elif lacks_steer:

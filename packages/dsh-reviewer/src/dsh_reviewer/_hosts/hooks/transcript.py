@@ -7,6 +7,7 @@ from typing import Any
 
 from dsh_reviewer._turns.feedback import is_feedback
 from dsh_reviewer._turns.messages import text_of
+from dsh_reviewer._turns.prompts import Prompts
 from dsh_reviewer._turns.turn import Turn
 
 from .stop import Stop
@@ -26,6 +27,12 @@ class Transcript(ABC):
         """The model's bills since the last steer, by id, since rows repeat them."""
         self._stop = stop
         self._position = 0
+        self._own_prompts: list[object] = []
+
+    @property
+    def is_asked(self) -> bool:
+        """Whether a person has spoken in this turn. A timer or a finished job may open one too."""
+        return bool(Prompts(self._own_prompts).texts)
 
     def catch_up(self) -> None:
         """Read the rows that have been added since the last call."""
@@ -60,6 +67,7 @@ class Transcript(ABC):
         """A row that names another turn opens it, even if no person has spoken."""
         if turn_id is not None and turn_id != self.turn_id:
             self.turn_id, self.work, self.responses = turn_id, [], {}
+            self._own_prompts = []
 
     def _hear(self, content: object, is_typed: bool) -> None:
         """A message in the user's role, which is a prompt, our feedback or the agent's own."""
@@ -69,6 +77,7 @@ class Transcript(ABC):
             self.responses = {}
         elif is_typed:
             self.prompts.append(message)
+            self._own_prompts.append(message)
             if self.turn_id is None:
                 self.work, self.responses = [], {}
 
