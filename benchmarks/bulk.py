@@ -102,7 +102,7 @@ def rate(rows: int = 6000) -> None:
         )
 
 
-def speed(rows: int = 10_000, rounds: int = 3) -> None:
+def speed(rows: int = 6000, rounds: int = 3) -> None:
     """With no rate limit, in turn with the first release, which is taken from git."""
     with tempfile.TemporaryDirectory() as folder, server("none", 0, 0.02, "") as url:
         archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "packages"])
