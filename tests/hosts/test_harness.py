@@ -146,7 +146,9 @@ def test_one_turn_with_the_reviewer_the_proxy_and_the_judge(
 
     _, first, second = (event["message"]["id"] for event in events(result, "assistant/message"))
     assert [(e.message_id, e.score) for e in read_history()] == [(second, 90), (first, 40)]
-    assert next(read_history()).usage.input_tokens == 11
+    last = next(read_history())
+    assert (last.usage.input_tokens, last.model) == (11, scripted.asked[0]["model"])
+    assert (last.rewrite.calls, last.rewrite.input_tokens, last.rewrite.output_tokens) == (1, 11, 7)
     assert scripted.graded[0]["model"] == scripted.asked[0]["model"]
     assert not scripted.graded[0].get("tools")
     assert '\\"score\\"' not in json.dumps(result.events)

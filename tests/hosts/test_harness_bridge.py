@@ -318,3 +318,15 @@ def test_without_a_login_only_the_harnesss_own_page_on_this_machine_is_answered(
             assert visit("/reviews", **foreign, loggedIn=True).status_code == 200
         page = visit("/", headers={"origin": "http://127.0.0.1:3080"}, peer="::ffff:127.0.0.1")
     assert "frame-ancestors 'self'" in page.headers["content-security-policy"]
+
+
+@pytest.mark.parametrize(("usage", "tokens"), [(USAGE, 20), (None, 10), ({"inputTokens": "7"}, 10)])
+def test_a_rewrite_is_billed_for_the_calls_since_the_steer(usage, tokens):
+    drafts = [assistant(text, usage=USAGE) for text in ("Fast.", "Let me see.")]
+    steer = user("Revise it.", source="dsh-reviewer")
+    with HarnessReviewer(scoring(90)) as reviewer:
+        shim = shim_of(reviewer)
+        review(shim, *ASKED, drafts[0], steer, drafts[1], assistant("Very fast.", usage=usage))
+    (entry,) = read_history()
+    assert (entry.rewrite.calls, entry.rewrite.input_tokens) == (2, tokens)
+    assert entry.rewrite.complete == (usage is USAGE)

@@ -66,6 +66,8 @@ class Job:
         self.credentials = credentials
         self.model = scorer.model
         """The scorer's name for it, or else a reply's."""
+        self.replied_model: str | None = None
+        """As the last reply names it. It finds a price, and is never stored."""
         self.attribution = {**(attribution or {}), "caller": "dsh-reviewer"}
         """For the scorer's own calls, in the judge's ledger and the policy's journal."""
         self._price = scorer.price
@@ -91,7 +93,7 @@ class Job:
 
     def bill(self, spent: Spent | JudgeUsage | None) -> None:
         if isinstance(spent, Spent):
-            price = self._price or price_of(self.model, self.settings.prices)
+            price = self._price or price_of(self.model or self.replied_model, self.settings.prices)
             spent = msgspec.structs.replace(spent, cost_usd=cost_at(price, spent))
         if spent is not None:
             self._unpriced_calls -= spent.cost_usd is not None

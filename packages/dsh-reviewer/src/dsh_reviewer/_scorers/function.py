@@ -57,15 +57,16 @@ class FunctionScorer(TextScorer):
             if (failed := read_exception(error)).status is None:
                 raise
             raise refused(failed, "the scorer's function") from error
-        job.model = job.model or _model_in(result, messages)
+        job.replied_model = name = _model_in(result)
+        # A name that a server wrote is stored only if it is no echo of the turn.
+        if job.model is None and name and name not in messages[-1]["content"]:
+            job.model = name
         return _read(result)
 
 
-def _model_in(result: object, messages: list[dict[str, str]]) -> str | None:
-    """A name that a server wrote is stored, so it must not be an echo of the turn."""
+def _model_in(result: object) -> str | None:
     name = result.get("model") if isinstance(result, dict) else getattr(result, "model", None)
-    is_name = isinstance(name, str) and _MODEL_NAME.fullmatch(name)
-    return name if is_name and str(name) not in messages[-1]["content"] else None
+    return name if isinstance(name, str) and _MODEL_NAME.fullmatch(name) else None
 
 
 def _read(result: object) -> Completed:

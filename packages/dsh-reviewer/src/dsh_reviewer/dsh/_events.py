@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from dsh_reviewer._scorers.base import Completion
 from dsh_reviewer._turns.turn import Turn
 from dsh_reviewer._turns.work import is_stopped
 from dsh_support.vendors.endings import ending_of
@@ -15,6 +16,25 @@ SOURCE = "dsh-reviewer"
 class Event(msgspec.Struct):
     type: str
     data: dict[str, Any]
+
+
+class Tokens(msgspec.Struct, rename="camel"):
+    """One call's usage. The harness counts cached tokens apart from the input."""
+
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    def bill(self, model: str | None) -> Completion:
+        return Completion(
+            "",
+            self.input_tokens + self.cache_read_tokens + self.cache_write_tokens,
+            self.output_tokens,
+            model=model,
+            cached_tokens=self.cache_read_tokens,
+            cache_write_tokens=self.cache_write_tokens,
+        )
 
 
 class EndingTurn(msgspec.Struct, rename="camel"):
@@ -32,6 +52,7 @@ class EndingTurn(msgspec.Struct, rename="camel"):
     def as_turn(self) -> Turn:
         """Raises `LookupError` or `TypeError` for events of another shape."""
         chat: list[dict[str, Any]] = []
+        bills: list[Completion | None] = []
         challenges, interrupted = 0, False
         for event in self.events:
             data = event.data
@@ -44,8 +65,10 @@ class EndingTurn(msgspec.Struct, rename="camel"):
                     chat.append(data)
                 case "user/message" if data["source"]["kind"] == SOURCE:
                     challenges += 1
+                    bills.clear()
                 case "assistant/message":
                     chat.append(data["message"])
+                    bills.append(self._bill(data.get("usage")))
                     ending = ending_of(str(data.get("finish")).replace("-", "_"))
                     interrupted = bool(data.get("interrupted")) or is_stopped(ending)
                 case "tool/call":
@@ -59,4 +82,10 @@ class EndingTurn(msgspec.Struct, rename="camel"):
         turn = Turn.from_messages(
             chat, session_id=self.session_id, turn=self.turn, interrupted=interrupted
         )
-        return msgspec.structs.replace(turn, challenges=challenges)
+        return msgspec.structs.replace(turn, challenges=challenges, responses=bills)
+
+    def _bill(self, usage: object) -> Completion | None:
+        try:
+            return msgspec.convert(usage, Tokens).bill(self.model)
+        except msgspec.ValidationError:
+            return None

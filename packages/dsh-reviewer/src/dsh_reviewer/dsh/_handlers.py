@@ -22,19 +22,12 @@ from dsh_support.drivers import arun
 from dsh_support.plugins.bridge import Channel, Handler, MessageError
 from dsh_support.plugins.page import FramedPage, PageRequest
 
-from ._events import EndingTurn
-
-
-class _Tokens(msgspec.Struct, rename="camel"):
-    input_tokens: int
-    output_tokens: int
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
+from ._events import EndingTurn, Tokens
 
 
 class _ModelAnswer(msgspec.Struct):
     text: str = ""
-    usage: _Tokens | None = None
+    usage: Tokens | None = None
     finish: str | None = None
     error: str | None = None
     is_gone: bool = False
@@ -51,7 +44,8 @@ class _HarnessScorer(FunctionScorer):
         self, channel: Channel, ending: EndingTurn, provider: str | None, model: str | None
     ) -> None:
         ask: Callable[..., Any] = self._ask
-        super().__init__(ask, own_model=(provider, model) == (ending.provider, ending.model))
+        is_own = (provider, model) == (ending.provider, ending.model)
+        super().__init__(ask, own_model=is_own, model=model)
         self._channel = channel
         self._ending = ending
         self._order = {"type": "complete", "provider": provider, "model": model}
@@ -72,10 +66,8 @@ class _HarnessScorer(FunctionScorer):
         if answer.error is not None:
             raise RuntimeError(answer.error)
         finish = answer.finish and answer.finish.replace("-", "_")
-        if (usage := answer.usage) is None:
-            return Completion(answer.text, finish_reason=finish)
-        read = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
-        return Completion(answer.text, read, usage.output_tokens, finish_reason=finish)
+        bill = answer.usage.bill(self.model) if answer.usage else Completion("")
+        return msgspec.structs.replace(bill, text=answer.text, finish_reason=finish)
 
 
 class Handlers:

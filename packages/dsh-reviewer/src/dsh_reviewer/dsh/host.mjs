@@ -71,15 +71,20 @@ function evidence(session) {
     events.findLastIndex(({ type }) => type === 'turn/start'),
     events.findLastIndex(({ type, data }) => type === 'user/message' && data.source.kind === 'user'),
   )
-  let finish
+  let finish, spent
   return events.flatMap(({ type, data }, index) => {
     if (type === 'user/message') return [{ type, data }]
     if (index < since) return []
     // A message holds its chunks in newer builds, and follows them in older ones.
     for (const { chunk } of type === 'assistant/chunk' ? [data] : (data?.stream ?? [])) {
       if (chunk?.type === 'finish') finish = chunk.reason.kind
+      if (chunk?.type === 'usage') spent = chunk.usage
     }
-    if (type === 'assistant/message') return [{ type, data: { message: data.message, interrupted: data.interrupted, finish } }]
+    if (type === 'assistant/message') {
+      const usage = spent
+      spent = undefined
+      return [{ type, data: { message: data.message, interrupted: data.interrupted, finish, usage } }]
+    }
     return ['turn/start', 'tool/call', 'tool/result'].includes(type) ? [{ type, data }] : []
   })
 }
