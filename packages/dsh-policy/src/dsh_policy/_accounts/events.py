@@ -11,7 +11,7 @@ from dsh_policy._decision import Decision
 from dsh_policy._settings import logger
 from dsh_support.accounts.events import Emitter, Event, Measure, usage_measures
 
-from .journal import DecisionEntry, entry_of, journal_folder
+from .journal import DecisionEntry, entry_of, journal_folder, unjournalled
 from .log import Log, log_path
 
 if TYPE_CHECKING:
@@ -24,7 +24,11 @@ class DecisionEmitter(Emitter):
     def __init__(self, home: Path) -> None:
         folder = journal_folder(home)
         super().__init__(logger, folder, f"Decisions are not being recorded in {folder}")
-        self._recent = Log(log_path(home))
+        self._recent = Log(log_path(home), self._rescue)
+
+    def _rescue(self, log: Path) -> None:
+        for entry in unjournalled(log):
+            self.store(entry.at.date(), entry)
 
     def begin(self) -> "Span | None":
         return self.start_span(lambda: ("policy", {}))
@@ -42,7 +46,8 @@ class DecisionEmitter(Emitter):
             del fields["attribution"]  # It may be long, and the log is small.
             fields["heldMs"] = fields.pop("held_ms")
             self._recent.write("decision", fields)
-        self.announce(logging.DEBUG, span, _event, entry)
+        is_routine = not decision.discarded and decision.outcome not in _FAILURES
+        self.announce(logging.DEBUG if is_routine else logging.INFO, span, _event, entry)
 
 
 def _event(entry: DecisionEntry) -> Event:

@@ -86,14 +86,18 @@ def read_decisions(
 ) -> Iterator[DecisionEntry]:
     """The decisions of the given UTC days, oldest first, read lazily. Torn lines are passed over.
 
-    Those that a release with no journal left in `policy.log` come first, while it holds them.
+    Those that a release with no journal left in `policy.log` come first.
     """
     log = log_path(home_folder(home))
     for path in (log.with_name(f"{log.name}.1"), log):
-        with suppress(FileNotFoundError, NotADirectoryError):
-            for row in read_journal(path, _Logged):
-                if row.model is msgspec.UNSET and is_within(row.at, since, until):
-                    fields = row.outcome, row.attempts, row.discarded, row.rule, row.held_ms
-                    yield entry_of(Decision(*fields), row.at)
+        yield from (entry for entry in unjournalled(path) if is_within(entry.at, since, until))
     for path in days(journal_folder(home), since, until):
         yield from read_journal(path, DecisionEntry)
+
+
+def unjournalled(log: Path) -> Iterator[DecisionEntry]:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for row in read_journal(log, _Logged):
+            if row.model is msgspec.UNSET:
+                fields = row.outcome, row.attempts, row.discarded, row.rule, row.held_ms
+                yield entry_of(Decision(*fields), row.at)

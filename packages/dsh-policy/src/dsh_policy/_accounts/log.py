@@ -1,5 +1,6 @@
 """`policy.log`: one JSON line for each retry and each decision, in bounded space."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,8 +19,9 @@ def log_path(home: Path) -> Path:
 
 
 class Log:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, before_erasing: Callable[[Path], None]) -> None:
         self._journal = Journal(path)
+        self._before_erasing = before_erasing
         self._has_complained = False
 
     def write(self, event: str, fields: dict[str, object]) -> None:
@@ -46,4 +48,5 @@ class Log:
         with FileLock(f"{path}.lock", timeout=1):
             if self._is_full():
                 self._journal.close()
-                path.replace(f"{path}.1")
+                self._before_erasing(older := Path(f"{path}.1"))
+                path.replace(older)
