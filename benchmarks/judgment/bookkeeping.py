@@ -1,8 +1,6 @@
-"""What the ledger and a quota add to a call, and how fast the ledger is read."""
+"""What the ledger and a quota add to a call."""
 
 import os
-import subprocess
-import sys
 import time
 from pathlib import Path
 from statistics import median
@@ -57,25 +55,8 @@ def quota_costs(home):
     return interleaved_us(actions)
 
 
-def reading_costs(home):
-    (day,) = (home / "judgment-ledger").iterdir()
-    pair = b"".join(day.read_bytes().splitlines(keepends=True)[:2])
-    peak = (
-        "import atexit, psutil; atexit.register(lambda: print(psutil.Process().memory_info().rss))"
-    )
-    for rows in (10_000, 1_000_000):
-        with day.open("wb") as file:
-            file.writelines([pair] * (rows // 2))
-        started = time.perf_counter()
-        command = [sys.executable, "-c", f"{peak}; import dsh_judgment.__main__", "ledger"]
-        resident = int(subprocess.check_output(command).split()[-1])
-        yield [f"{rows:,}", f"{time.perf_counter() - started:.2f}", resident >> 20]
-
-
 def report(url, load):
     home = Path(os.environ["DSH_HOME"])
     costs = call_costs(url, load) | quota_costs(home)
     print()
     print_table(["bookkeeping", "CPU µs"], [[name, f"{us:.1f}"] for name, us in costs.items()])
-    print()
-    print_table(["ledger rows", "seconds to report", "resident MiB"], list(reading_costs(home)))

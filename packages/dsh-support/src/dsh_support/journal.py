@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from io import FileIO
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +16,8 @@ from .files import make_private_folder, open_private
 from .forks import reset_after_fork
 
 T = TypeVar("T")
+
+_BLOCK_BYTES = 2**15
 
 
 class Journal:
@@ -140,5 +143,15 @@ def decode_rows(lines: Iterable[bytes], row_type: type[T]) -> Iterator[T]:
 
 
 def read_journal(path: Path, row_type: type[T]) -> Iterator[T]:
+    """As `decode_rows`, for a whole file."""
+    return chain.from_iterable(_read_blocks(path, row_type))
+
+
+def _read_blocks(path: Path, row_type: type[T]) -> Iterator[Iterable[T]]:
+    decode_lines = msgspec.json.Decoder(row_type).decode_lines
     with path.open("rb") as file:
-        yield from decode_rows(file, row_type)
+        while block := file.read(_BLOCK_BYTES) + file.readline():
+            try:
+                yield decode_lines(block)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                yield decode_rows(block.split(b"\n"), row_type)

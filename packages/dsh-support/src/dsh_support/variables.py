@@ -14,6 +14,8 @@ SWITCH_WORDS = {
     **dict.fromkeys(("true", "yes", "on", "1"), True),
     **dict.fromkeys(("false", "no", "off", "0"), False),
 }
+# What it sets in every pod for a service that is named after one of our packages.
+_KUBERNETES = re.compile("_(PORT|SERVICE)(_|$)")
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", dict: "a JSON object"}
 
 
@@ -23,13 +25,24 @@ def read_variables(log: logging.Logger, kinds: Mapping[str, type]) -> dict[str, 
     For the logger `dsh_policy`, the key `maxRetries` is read from `DSH_POLICY_MAX_RETRIES`.
     """
     keys = {variable_for(log, key): key for key in kinds}
-    values = {}
-    for name in [name for name in os.environ if name.startswith(variable_for(log, ""))]:
-        if name not in keys:
-            _warn_if_misspelled(log, name, list(keys))
-        elif text := os.environ[name].strip():
-            values[keys[name]] = _converted(name, text, kinds[keys[name]])
-    return values
+    given = {
+        name: text
+        for name in os.environ
+        if name.startswith(variable_for(log, ""))
+        and not _KUBERNETES.search(name)
+        and (text := os.environ[name].strip())
+    }
+    if unknown := sorted(given.keys() - keys):
+        complaint = f"unknown variable {unknown[0]}; use one of: {', '.join(keys)}"
+        # Beside a preset, a misnamed endpoint would send the traffic to the vendor.
+        if given.keys() & keys:
+            raise SettingsError(complaint)
+        log.warning("Ignoring the %s", complaint)
+    return {
+        key: _converted(name, given[name], kinds[key])
+        for name, key in keys.items()
+        if name in given
+    }
 
 
 def beneath(document: Mapping[str, Any], variables: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,11 +70,3 @@ def _converted(name: str, text: str, kind: type) -> object:
         return text if kind is str else msgspec.json.decode(text, type=kind)
     except (KeyError, ValueError, RecursionError, msgspec.DecodeError):
         raise SettingsError(f"{name} must be {_EXPECTED[kind]}") from None
-
-
-def _warn_if_misspelled(log: logging.Logger, name: str, known: list[str]) -> None:
-    """Other programs have names with the same start, as Kubernetes has for each service."""
-    import difflib
-
-    if close := difflib.get_close_matches(name, known, n=1, cutoff=0.92):
-        log.warning("The variable %s is not read; did you mean %s?", name, close[0])

@@ -10,9 +10,10 @@ from .checks import CheckedConfig, check_config
 
 _KINDS: dict[str, type] = {
     **dict.fromkeys(("preset", "protocol", "baseUrl", "model", "credentialRef"), str),
+    **dict.fromkeys(("expectModel", "probabilities", "transport"), str),
+    **dict.fromkeys(("price", "headers", "extraBody"), dict),
     **dict.fromkeys(("allowInsecureHttp", "ledger"), bool),
     "timeoutMs": int,
-    "price": dict,
 }
 
 

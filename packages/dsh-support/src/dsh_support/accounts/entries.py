@@ -1,9 +1,10 @@
 """The items that the three readers give, and reading a daily journal's days."""
 
-from collections.abc import Iterator, KeysView, Mapping
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from datetime import UTC, date, datetime
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -12,8 +13,10 @@ from dsh_support.journal import daily_files
 ATTRIBUTION = "attribution."
 """Begins the column for each key of an entry's attribution."""
 
+_SCALARS = (str, int, float, datetime)
 
-class Columns(msgspec.Struct, frozen=True):
+
+class Columns(msgspec.Struct, frozen=True, gc=False):
     """A record that is also a flat mapping, which pandas, Polars and `csv` take as a row.
 
     A nested field is a column for each of its parts, such as `attribution.customer`.
@@ -22,10 +25,10 @@ class Columns(msgspec.Struct, frozen=True):
     def keys(self) -> KeysView[str]:
         return flattened(self).keys()
 
-    def items(self) -> Any:
+    def items(self) -> ItemsView[str, Any]:
         return flattened(self).items()
 
-    def values(self) -> Any:
+    def values(self) -> ValuesView[Any]:
         return flattened(self).values()
 
     def get(self, column: str, default: Any = None) -> Any:
@@ -38,8 +41,7 @@ class Columns(msgspec.Struct, frozen=True):
         name, dot, part = column.partition(".")
         if name not in self.__struct_fields__:
             raise KeyError(column)
-        value = getattr(self, name)
-        return (_parts(value) or {})[part] if dot else value
+        return (_parts(self, name) or {})[part] if dot else getattr(self, name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.keys())
@@ -54,19 +56,31 @@ class Columns(msgspec.Struct, frozen=True):
 Mapping.register(Columns)
 
 
-def _parts(value: object) -> dict[str, Any] | None:
+def _parts(record: Columns, name: str) -> Mapping[str, Any] | None:
+    value = getattr(record, name)
     if isinstance(value, msgspec.Struct):
         return msgspec.structs.asdict(value)
-    return value if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else _blanks(type(record)).get(name)
 
 
-def flattened(record: msgspec.Struct) -> dict[str, Any]:
+@cache
+def _blanks(kind: type[Columns]) -> dict[str, dict[str, None]]:
+    """The parts of each nested field that may be None, so that every row has their columns."""
+    return {
+        field.name: dict.fromkeys(member.__struct_fields__)
+        for field in msgspec.structs.fields(kind)
+        for member in get_args(field.type)
+        if isinstance(member, type) and issubclass(member, msgspec.Struct)
+    }
+
+
+def flattened(record: Columns) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in msgspec.structs.asdict(record).items():
-        if (parts := _parts(value)) is not None:
-            flat |= {f"{name}.{part}": each for part, each in parts.items()}
-        else:
+        if isinstance(value, _SCALARS) or (parts := _parts(record, name)) is None:
             flat[name] = value
+        else:
+            flat |= {f"{name}.{part}": each for part, each in parts.items()}
     return flat
 
 

@@ -81,9 +81,10 @@ class Emitter:
     ) -> "Span | None":
         """`describe` gives its name and first attributes. It is current until it is ended."""
         # Only a program that has imported OpenTelemetry can be listening, so no other pays for it.
-        if "opentelemetry.trace" in sys.modules and (span := _span_class(self._log)):
-            return span(self._log.name, *describe(*args, **kw))
-        return None
+        if "opentelemetry.trace" not in sys.modules:
+            return None
+        span = _span_class(self._log)
+        return span(self._log.name, *describe(*args, **kw)) if span and span.is_heard() else None
 
     def announce(
         self,
@@ -94,7 +95,7 @@ class Emitter:
         **kw: P.kwargs,
     ) -> None:
         """Log the event and end its span. `describe` is called only if somebody is listening."""
-        if span is not None or self._log.isEnabledFor(level):
+        if span is not None or (self._log.isEnabledFor(level) and self._log.hasHandlers()):
             event = describe(*args, **kw)
             fields = event.fields()
             try:

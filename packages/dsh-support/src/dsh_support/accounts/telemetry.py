@@ -41,6 +41,14 @@ class Span:
         self._span = _tracer(package).start_span(name, kind=kind, attributes=_known(attributes))
         self._token = context.attach(trace.set_span_in_context(self._span))
 
+    @staticmethod
+    def is_heard() -> bool:
+        """Many libraries import the API, whose own providers discard everything."""
+        return not (
+            type(trace.get_tracer_provider()).__module__.startswith(trace.__name__)
+            and type(metrics.get_meter_provider()).__module__.startswith(metrics.__name__)
+        )
+
     def end(self, event: "Event", fields: Mapping[str, Any]) -> None:
         labels = _known(event.labels)
         for each in event.measures:
