@@ -10,6 +10,7 @@ import httpx
 import pytest
 from click.testing import CliRunner
 
+from dsh_policy import read_decisions
 from dsh_policy._cli import main
 from dsh_policy._entry.proxy import proxy_app
 from dsh_support.loopback import Server
@@ -134,3 +135,15 @@ def test_a_bad_upstream_is_one_line(upstream, complaint):
     assert (result.exit_code, result.output.count("\n")) == (1, 1)
     assert complaint in result.output
     assert "s3cret" not in result.output
+
+
+def test_a_header_gives_the_attribution_and_goes_no_further(serve, proxy):
+    upstream = serve(Model(stream("chat", ANSWER)))
+    client = proxy(upstream.url)
+    for tags, status in (("customer=acme", 200), ("acme", 400)):
+        headers = {"x-dsh-attribution": tags}
+        response = client.post(PATHS["chat"], json=BODIES["chat"], headers=headers)
+        assert response.status_code == status
+    ((_, sent, _),) = upstream.requests
+    assert "x-dsh-attribution" not in sent
+    assert [entry.attribution for entry in read_decisions()] == [{"customer": "acme"}]
