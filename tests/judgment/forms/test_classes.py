@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import pickle
+import sys
 from enum import Enum, Flag, IntEnum
-from typing import Annotated, ClassVar, Final, Literal, NewType, Optional
+from typing import Annotated, ClassVar, Final, Generic, Literal, NewType, Optional, TypeVar
 
 import attrs
 import msgspec
@@ -90,6 +92,91 @@ def test_a_model_may_name_a_type_that_is_defined_after_it():
     assert Form(Early).ask(FakeJudge({"late": Late.B}), "x").late is Late.B
 
 
+@pytest.mark.parametrize(
+    ("base", "decorate"),
+    [
+        (object, dataclasses.dataclass),
+        (object, attrs.define),
+        (msgspec.Struct, lambda cls: cls),
+        (pydantic.BaseModel, lambda cls: cls),
+    ],
+)
+def test_a_name_means_the_nearest_enum_and_not_the_modules(base, decorate):
+    Team = Enum("Team", ["NEAR", "FAR"])
+
+    def inner():
+        @decorate
+        class Local(base):
+            class Late(Enum):
+                NESTED = "nested"
+                OTHER = "other"
+
+            team: Annotated[Team, Ask("Who?")]
+            late: Annotated[Late, Ask("Which?")]
+
+        expected = {"team": choice("Who?", Team), "late": choice("Which?", Local.Late)}
+        assert Form(Local).questions == expected
+
+    inner()
+
+
+def test_a_pydantic_dataclass_may_be_local_and_strict():
+    Side = Enum("Side", ["LEFT", "RIGHT"])
+
+    @pydantic.dataclasses.dataclass(config={"strict": True})
+    class Local:
+        side: Annotated[Side, Ask("Which?")]
+
+    assert Form(Local).ask(FakeJudge({"side": Side.RIGHT}), "x").side is Side.RIGHT
+
+
+class OwnInit(pydantic.BaseModel, alias_generator=str.upper):
+    root: Annotated[Team, Ask("Who?")]
+
+    def __init__(self, **values):
+        super().__init__(**values)
+
+
+@pytest.mark.parametrize("cls", [OwnInit, pydantic.RootModel[Annotated[Team, Ask("Who?")]]])
+def test_a_model_may_have_a_constructor_of_its_own(cls):
+    assert Form(cls).ask(FakeJudge({"root": "technical"}), "x").root is Team.TECHNICAL
+
+
+T = TypeVar("T")
+U = TypeVar("U")
+Maybe = TypeAliasType("Maybe", T | None, type_params=(T,))
+
+
+@dataclasses.dataclass
+class Box(Generic[T]):
+    one: Annotated[Maybe[T], Ask("Which?")]
+    logger: ClassVar[OnlyForTypeCheckers]  # noqa: F821
+
+
+@dataclasses.dataclass
+class Pair(Box[U], Generic[T, U]):
+    some: Annotated[set[T], Ask("{}?")]
+
+
+class Settled(Pair[Late, Team]):
+    pass
+
+
+@pytest.mark.parametrize("cls", [Pair[Late, Team], Settled])
+def test_type_variables_are_filled_in_for_each_base(cls):
+    form = pickle.loads(pickle.dumps(Form(cls)))
+    filled = form.ask(FakeJudge({"one": "billing", "some.A": 0.1, "some.B": 0.9}), "x")
+    assert (filled.one, filled.some) == (Team.BILLING, {Late.B})
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="The syntax is newer.")
+def test_the_type_statement_and_type_parameters():
+    names = dict(globals())
+    body = "type Some[W] = set[W]; it: Annotated[Some[V], WHAT]"
+    exec(f"class New[V](msgspec.Struct): {body}", names)
+    assert list(Form(names["New"][Late]).questions) == ["it.A", "it.B"]
+
+
 def holding(annotation):
     return dataclasses.make_dataclass("One", [("it", annotation)])
 
@@ -117,7 +204,7 @@ WHAT = Ask("What?")
         (Annotated[tuple[Team, Team], WHAT], "cannot answer with tuple"),
         (Annotated[list[list[Team]], WHAT], "cannot answer with list"),
         (Annotated[Data, WHAT], "holds no other form"),
-        (Annotated[members(2, Flag), WHAT], "cannot answer with Many"),
+        (Annotated[members(2, Flag), WHAT], "is a Flag; for several members, use a set"),
         (Annotated[bool | Team, WHAT], "one type"),
         (Annotated[None, WHAT], "one type"),
         (Annotated[members(256), WHAT], "2 to 255 options, not 256"),
@@ -158,12 +245,23 @@ class NeedsMore:
     clock: dataclasses.InitVar[float]
 
 
+class Undecorated(DataBase):
+    leaks: Annotated[bool, WHAT] = False
+
+
+class Unfinished(pydantic.BaseModel):
+    it: Annotated[Missing, WHAT]  # noqa: F821
+
+
 @pytest.mark.parametrize(
     ("cls", "words"),
     [
         (Chain, "Chain.following: .*holds no other form"),
         (NeedsMore, "from its fields alone.*clock"),
         (holding("Missing"), "'Missing' is not defined; define it at the top level"),
+        (Unfinished, "'Missing' is not defined; define it at the top level"),
+        (Undecorated, "Undecorated.leaks has a prompt but is no field"),
+        (Box, "Box.one: .*cannot answer with ~T"),
         (dataclasses.make_dataclass("Empty", []), "no field"),
         (dict, "put @dataclass above it"),
         (DataBase(True), "from a class"),

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Final, Literal, NewType, Union, get_args, get
 from dsh_judgment._answers.thresholds import check_at_least
 from dsh_judgment_contract import Content
 
+from .hints import filled
+
 _MAX_DEPTH = 32
 
 
@@ -61,8 +63,8 @@ def _alternatives(annotation: Any, notes: list[object], depth_left: int) -> Iter
         inner = inner[:1]
     elif isinstance(annotation, NewType):
         inner = (annotation.__supertype__,)
-    elif type(annotation).__name__ == "TypeAliasType":  # `typing` has it only from Python 3.12.
-        inner = (annotation.__value__,)
+    elif type(alias := origin or annotation).__name__ == "TypeAliasType":  # new in Python 3.12
+        inner = (filled(alias.__value__, dict(zip(alias.__type_params__, inner, strict=False))),)
     elif origin is Literal:
         yield from (Literal[value] for value in inner)
         return

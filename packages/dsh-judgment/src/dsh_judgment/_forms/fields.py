@@ -90,7 +90,9 @@ def _prompt(ask: Ask) -> Content:
 def _members(kind: Any, ask: Ask) -> _Members:
     if get_origin(kind) is Literal:
         listed = list(get_args(kind))
-    elif isinstance(kind, type) and issubclass(kind, Enum) and not issubclass(kind, Flag):
+    elif isinstance(kind, type) and issubclass(kind, Flag):
+        raise TypeError(f"{kind.__name__} is a Flag; for several members, use a set of an Enum")
+    elif isinstance(kind, type) and issubclass(kind, Enum):
         listed = list(kind)
     else:
         shown = kind.__name__ if isinstance(kind, type) else kind
