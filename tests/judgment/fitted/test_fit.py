@@ -4,14 +4,14 @@ import json
 import random
 import string
 import sys
-from enum import Enum
+from enum import Enum, IntEnum
 from pathlib import Path
 
 import numpy as np
 import pytest
 import xlsxwriter
 
-from dsh_judgment import Client, JudgmentError, Thresholds, image, likeliest_level, noul
+from dsh_judgment import Client, JudgmentError, Thresholds, image, likeliest_level, noul, score
 from tests.judgment.pictures import png
 
 from .tiny import FILLER, QUESTIONS, TEAM, contents, tickets, write_csv
@@ -68,6 +68,19 @@ def test_rows_may_lack_labels_and_an_option_may_have_one_row(learn):
     report = learn([*rows, {"body": "lawyer", "team": "legal"}, {"body": "hello"}])
     counts = {name: each.accuracy.rows for name, each in report.questions.items()}
     assert (report.rows, counts) == (41, {"team": 41, "angry": 40, "mood": 20})
+
+
+def test_levels_counted_from_one_give_the_same_judge(learn):
+    rows = tickets(20)
+    from_one = [row | {"mood": row["mood"] + 1} for row in rows]
+    words = {"mood": QUESTIONS["mood"]}
+    assert learn(from_one, questions=words).model == learn(rows, questions=words).model
+    lower = [row for row in from_one if row["mood"] < 3]
+    with pytest.raises(ValueError, match="is ambiguous"):
+        learn(lower, questions=words)
+    mood = score("Mood?", IntEnum("Mood", ["CALM", "ANNOYED", "FURIOUS"]))
+    named = [row | {"mood": mood["levels"][row["mood"] - 1]} for row in lower]
+    assert learn(lower, questions={"mood": mood}).model == learn(named, questions=words).model
 
 
 def test_cells_may_be_enums_numpy_scalars_or_nan(learn):

@@ -21,7 +21,7 @@ TABLE = """id,body,Now,True team,feeling
 1,jam,No, IT ,Vexed
 2,leak,TRUE,facilities,
 3,unlabelled,,,
-4,crash,0.0,,2
+4,crash,0.0,,livid
 """
 LABELS = ["--label=urgent=now", "--label=team=true team", "--label=mood=feeling"]
 HITS_AND_ROWS = {"urgent": (2, 3), "team": (1, 2), "mood": (1, 2)}

@@ -60,5 +60,8 @@ def _from_class(module: str, name: str) -> Questions:
     finally:
         sys.path.remove(searched)
     checked = check_questions(form.questions).checked
-    plain: dict[str, Any] = {key: question_document(each) for key, each in checked.items()}
+    plain: dict[str, Any] = {
+        key: question_document(checked[key]) if question["kind"] == "choice" else question
+        for key, question in form.questions.items()
+    }
     return plain

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args, get_origin
 import msgspec
 
 from dsh_judgment._answers.thresholds import is_yes
-from dsh_judgment._questions.builders import choice, likeliest_level, noul, score
+from dsh_judgment._questions.builders import choice, enum_levels, likeliest_level, noul, score
 from dsh_judgment._questions.checks import check_questions, option_text
 from dsh_judgment_contract import MAX_CHOICE_OPTIONS, Content, JudgmentError, Question
 
@@ -56,7 +56,7 @@ def _asked(name: str, kind: Any, ask: Ask) -> _Asked:
     members = _members(kind, ask)
     if isinstance(kind, type) and issubclass(kind, IntEnum):
         ordered = sorted(kind)
-        question = score(_prompt(ask), [members[member] or member.name for member in ordered])
+        question = score(_prompt(ask), enum_levels(kind, members))
         return {name: question}, lambda answers: ordered[likeliest_level(answers[name])]
     by_id = _by_id(members)
     options = {option: members[member] for option, member in by_id.items()}

@@ -12,6 +12,20 @@ E = TypeVar("E", bound=Enum)
 L = TypeVar("L", bound=IntEnum)
 
 
+class EnumLevels(list[Content]):
+    """An IntEnum's levels. They remember its members, which a label may name or give by value."""
+
+    members: dict[str, int]
+    """Each level's value by its name, lowest first."""
+
+
+def enum_levels(enum: type[IntEnum], descriptions: Mapping[Any, Content | None]) -> EnumLevels:
+    ordered = sorted(enum)
+    levels = EnumLevels(descriptions.get(member) or member.name for member in ordered)
+    levels.members = {member.name: member.value for member in ordered}
+    return levels
+
+
 def noul(prompt: Content, *, true: Content | None = None, false: Content | None = None) -> Noul:
     """A yes-or-no question. `true` and `false` say what each answer means."""
     question: Noul = {"kind": "noul", "prompt": prompt}
@@ -51,7 +65,7 @@ def score(prompt: Content, levels: Sequence[Content] | type[IntEnum]) -> Score:
     if isinstance(levels, type):
         if not issubclass(levels, IntEnum):
             raise bad_request("score-arity", None, "levels must be a list or an IntEnum")
-        levels = [member.name for member in sorted(levels)]
+        levels = enum_levels(levels, {})
     return {"kind": "score", "prompt": prompt, "levels": levels}
 
 

@@ -1,12 +1,13 @@
 """Reading labels as people type them. Every row is checked before the first is paid for."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from typing import TypeAlias, assert_never
 
 import msgspec
 
 from dsh_judgment._errors import excerpt
+from dsh_judgment._questions.builders import EnumLevels
 from dsh_judgment._questions.checks import option_text
 from dsh_judgment._questions.content import as_text
 from dsh_judgment_contract import JudgmentError, Question, Questions, State
@@ -22,7 +23,7 @@ Label: TypeAlias = bool | str | int
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "1", "是"), True)
 _TRUTHS |= dict.fromkeys(("false", "no", "n", "0", "否"), False)
 # A table with a gap in a column of whole numbers exports them as 1.0.
-_WHOLE = re.compile(r"\s*([0-9]{1,9})(?:\.0+)?\s*")
+_WHOLE = re.compile(r"\s*(-?[0-9]{1,9})(?:\.0+)?\s*")
 
 
 class Labelled(msgspec.Struct, frozen=True):
@@ -57,32 +58,89 @@ def check_apart(columns: Sequence[str], labels: Mapping[str, str]) -> None:
 
 def labels_by_row(
     table: Table, rows: Iterable[Row], questions: Questions, labels: Mapping[str, str]
-) -> Iterator[tuple[Row, dict[str, Label]]]:
+) -> list[tuple[Row, dict[str, Label]]]:
     """Those of a table's rows that have a label, each with its labels by question."""
     for name in labels:
         if name not in questions:
             raise RowError(f"there is no question {name!r} to label; {suggestion(name, questions)}")
-    unlabelled = dict(labels)
-    for row in rows:
-        found = {}
-        for name, column in labels.items():
-            if is_blank(cell := row.cell(column)):
-                continue
-            try:
-                found[name] = parse_label(as_text(cell), questions[name])
-            except ValueError as error:
-                raise table.error(row, f"in the column {column!r}, {error}") from None
-            unlabelled.pop(name, None)
-        if found:
-            yield row, found
-    for column in unlabelled.values():
-        raise RowError(f"{table.name}: the column {column!r} is empty; fill in some labels")
+    labelled = [(row, cells) for row in rows if (cells := _cells(row, labels))]
+    readers = {}
+    for name, column in labels.items():
+        if not (texts := {cells[name] for _, cells in labelled if name in cells}):
+            raise RowError(f"{table.name}: the column {column!r} is empty; fill in some labels")
+        readers[name] = _column_reader(questions[name], texts)
+
+    def read(row: Row, name: str, text: str) -> Label:
+        try:
+            return readers[name](text)
+        except ValueError as error:
+            raise table.error(row, f"in the column {labels[name]!r}, {error}") from None
+
+    return [
+        (row, {name: read(row, name, text) for name, text in cells.items()})
+        for row, cells in labelled
+    ]
+
+
+def _cells(row: Row, labels: Mapping[str, str]) -> dict[str, str]:
+    cells = {name: row.cell(column) for name, column in labels.items()}
+    return {name: as_text(cell) for name, cell in cells.items() if not is_blank(cell)}
+
+
+def _column_reader(question: Question, texts: Set[str]) -> Callable[[str], Label]:
+    if question["kind"] != "score":
+        return lambda text: parse_label(text, question)
+    given = question["levels"]
+    levels = [as_text(level) for level in given]
+    if isinstance(given, EnumLevels):
+        others = {name: level for level, name in enumerate(given.members)}
+        others |= {str(value): level for level, value in enumerate(given.members.values())}
+    else:
+        others = _numbering(levels, set(map(_plain, texts)))
+
+    def read(text: str) -> int:
+        if (name := _find(text, levels)) is not None:
+            return levels.index(name)
+        if (name := _find(text, others)) is not None:
+            return others[name]
+        if _WHOLE.fullmatch(text) and not others and not all(map(str.isdecimal, levels)):
+            raise ValueError(
+                f"the label {_plain(text)} is ambiguous, since the column does not show how the "
+                f"levels are numbered; write each label as one of {excerpt(', '.join(levels), 200)}"
+                ", or take the levels from an IntEnum"
+            )
+        hint = suggestion(text, list(dict.fromkeys([*levels, *others])))
+        raise ValueError(f"the label {excerpt(text)!r} is no level; {hint}")
+
+    return read
+
+
+def _numbering(levels: Sequence[str], labels: Set[str]) -> dict[str, int]:
+    """Each level by its number, if a column shows whether it counts from 0 or from 1."""
+    first = 0 if "0" in labels else 1 if str(len(levels)) in labels else None
+    if first is None:
+        return {}
+    numbering = {str(first + level): level for level in range(len(levels))}
+    for level, text in enumerate(levels):
+        # Among the levels P3, P2 and P1, a 1 is not the first.
+        own_numbers = re.findall("[0-9]+", text)
+        if text.isdecimal() or any(numbering.get(each, level) != level for each in own_numbers):
+            return {}
+    return numbering
+
+
+def _plain(text: str) -> str:
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def _find(text: str, names: Collection[str]) -> str | None:
+    return find_name(text, names) or find_name(_plain(text), names)
 
 
 def parse_label(given: object, question: Question) -> Label:
-    """Raises `ValueError`."""
+    """A label on its own, where a score's number is a position from 0. Raises `ValueError`."""
     text = as_text(given)
-    plain = whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    plain = _plain(text)
     if question["kind"] == "noul":
         if (truth := _TRUTHS.get(plain.strip().lower())) is None:
             raise ValueError(
@@ -91,14 +149,14 @@ def parse_label(given: object, question: Question) -> Label:
         return truth
     if question["kind"] == "choice":
         options = [option_text(option) for option in question["options"]]
-        if (option := find_name(text, options) or find_name(plain, options)) is None:
+        if (option := _find(text, options)) is None:
             raise ValueError(
                 f"the label {excerpt(text)!r} is no option; {suggestion(text, options)}"
             )
         return option
     if question["kind"] == "score":
         levels = [as_text(level) for level in question["levels"]]
-        name = find_name(text, levels) or find_name(plain, levels)
+        name = _find(text, levels)
         named = None if name is None else levels.index(name)
         if isinstance(given, str) and named is not None:
             return named
@@ -116,7 +174,7 @@ def _position(text: str, named: int | None, levels: Sequence[str], *, typed: boo
     # Where levels are named 1 to 5, a 0 among the names is a slip, and not the first level.
     if typed and all(map(str.isdecimal, levels)):
         raise ValueError(f"the label {excerpt(text)!r} is no level; {suggestion(text, levels)}")
-    if position is None or position >= len(levels):
+    if position is None or not 0 <= position < len(levels):
         raise ValueError(
             f"the label of this score must be a level's text, or its position from 0 to "
             f"{len(levels) - 1}, not {excerpt(text)!r}"
