@@ -5,7 +5,9 @@ import subprocess
 import sys
 from dataclasses import dataclass, make_dataclass
 from enum import Enum, IntEnum
+from math import nan
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, Literal
 
 import pytest
@@ -15,6 +17,7 @@ from dsh_judgment import (
     Ask,
     Cached,
     Client,
+    Escalating,
     Form,
     JudgmentError,
     Thresholds,
@@ -25,6 +28,7 @@ from dsh_judgment import (
     score,
 )
 from dsh_judgment.testing import Abstains, AsyncFakeJudge, Fails, FakeJudge, FakeServer
+from tests.typing.third_party_judge import Free, Shrugger, Shrugs
 
 
 class Team(Enum):
@@ -203,6 +207,24 @@ def test_two_fields_may_ask_the_same_question():
     form = Form(make_dataclass("Twice", fields))
     result = FakeJudge({"urgent": 0.9, "chance": 0.8}).ask("x", form.questions)
     assert vars(form.read(pickle.loads(pickle.dumps(result)))) == {"urgent": True, "chance": 0.8}
+
+
+class Constant(Shrugger):
+    """A judge that knows only the contract, and validates nothing."""
+
+    def __init__(self, probability):
+        self.answer = SimpleNamespace(kind="noul", probability=probability, confidence=None)
+
+    def ask(self, state, questions, **options):
+        return Shrugs(dict.fromkeys(questions, self.answer), "", Free())
+
+
+@pytest.mark.parametrize(("yes", "held"), [(0.95, True), (0.05, False), (0.6, None), (nan, None)])
+def test_a_judge_of_your_own_alone_and_when_escalated_to(yes, held):
+    form = one_field(bool | None, Ask("Is it?", at_least=0.9))
+    assert form.ask(Constant(yes), "x").it is held
+    assert form.ask(Escalating(Constant(nan), Constant(yes), at_least=0.9), "x").it is held
+    assert form.read(Shrugger().ask("x", form.questions)).it is None
 
 
 def test_only_a_result_is_read():

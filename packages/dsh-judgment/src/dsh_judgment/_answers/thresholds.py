@@ -32,14 +32,14 @@ class Threshold(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
 
 def is_undecided(answer: Answer, at_least: float | None, saved: Threshold | None) -> bool:
     """Whether the judge abstained, or its answer's probability is below either threshold."""
-    if answer.kind == "abstain":
-        return True
-    if at_least is not None and certainty(answer) + FLOAT_SLACK < at_least:
+    likeliest = certainty(answer)
+    # Put this way round, a NaN from another's judge is undecided too.
+    if likeliest is None or not likeliest + FLOAT_SLACK >= (at_least or 0):
         return True
     if saved is None:
         return False
     if answer.kind != "noul":
-        return saved.top is None or certainty(answer) < saved.top
+        return saved.top is None or likeliest < saved.top
     if is_yes(answer):
         return saved.yes is None or answer.probability < saved.yes
     return saved.no is None or answer.probability > saved.no
@@ -49,17 +49,19 @@ def is_yes(answer: NoulAnswer) -> bool:
     return answer.probability > 0.5
 
 
-def certainty(answer: Answer) -> float:
-    """The probability of the likelier side, the chosen option or the likeliest level."""
-    if answer.kind == "noul":
-        return max(answer.probability, 1 - answer.probability)
-    if answer.kind == "choice":
-        return answer.probabilities[answer.option_id]
-    if answer.kind == "score":
-        return max(answer.probabilities)
-    if answer.kind == "abstain":
-        return 0
-    assert_never(answer)
+def certainty(answer: Answer) -> float | None:
+    """The probability of the likelier side, the chosen option or the likeliest level, if any."""
+    match answer.kind:
+        case "noul":
+            return answer.probability if answer.probability > 0.5 else 1 - answer.probability
+        case "choice":
+            return answer.probabilities[answer.option_id]
+        case "score":
+            return max(answer.probabilities)
+        case "abstain":
+            return None
+        case _:
+            assert_never(answer)
 
 
 def check_at_least(at_least: float | None) -> None:
