@@ -185,6 +185,15 @@ def test_each_kind_of_file_gives_the_same_judge(learn):
     assert {learn(file).model for file in files} == {learn(rows, columns=()).model}
 
 
+@pytest.mark.parametrize("output", ["out.jsonl", "out.csv"])
+def test_a_batchs_output_gives_the_judge_that_its_input_would(learn, run, saved, output):
+    preset = ["--preset", "fitted", "--model", saved]
+    run("batch", write_csv(tickets(20)), "--column", "body", *preset, "--output", output)
+    assert learn(output).model == learn(tickets(20)).model
+    with pytest.raises(ValueError, match="is a batch's output"):
+        learn(output, columns=())
+
+
 def test_rows_may_carry_their_own_questions(learn):
     lines = [
         json.dumps({"state": row["body"], "question": QUESTIONS[name], "label": row[name]})

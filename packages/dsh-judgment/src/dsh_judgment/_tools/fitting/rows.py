@@ -9,13 +9,14 @@ import numpy as np
 
 from dsh_judgment._questions.checks import check_questions, option_text
 from dsh_judgment._questions.content import as_text
+from dsh_judgment._tools.batch.answers import columns_of, is_output
 from dsh_judgment._tools.calibration.examples import (
     OWN_QUESTION,
     Example,
+    examples_in_columns,
     examples_with_own_questions,
 )
-from dsh_judgment._tools.inputs.labels import read_labelled
-from dsh_judgment_contract import Question, Questions
+from dsh_judgment_contract import JudgmentError, Question, Questions
 from dsh_support.rows import RowError
 from dsh_support.tables import Row, Source, Table
 
@@ -60,11 +61,23 @@ def read_examples(
     labels = labels or {name: name for name in questions}
     named = [*columns, *labels.values()]
     table = Table(rows, named) if isinstance(rows, Source) else _Mappings(rows, named)
-    examples = [
-        Example(each.row.line, each.state, questions, each.labels, None)
-        for each in read_labelled(table, questions, columns, labels)
-    ]
+    examples = examples_in_columns(table, _inputs(table, columns), questions, columns, labels, None)
+    for example in examples:
+        if isinstance(example.state, JudgmentError):
+            raise table.error(Row(example.line, None), f"{example.state}; mend it, or remove it")
     return examples, {name: question for name, question in questions.items() if name in labels}
+
+
+def _inputs(table: Table, columns: Sequence[str]) -> Iterator[Row]:
+    """A row of a batch's output gives the columns that it came with, and any added since."""
+    for row in table:
+        if not is_output(row.value):
+            yield row
+        elif columns:
+            table.required = ()  # In JSON Lines, the columns are inside each row's input.
+            yield Row(row.line, columns_of(row.value))
+        else:
+            raise table.error(row, "is a batch's output; name the columns to judge with --column")
 
 
 def _with_named_questions(examples: Sequence[Example]) -> tuple[list[Example], Questions]:

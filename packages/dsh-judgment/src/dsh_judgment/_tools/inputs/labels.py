@@ -1,21 +1,19 @@
 """Reading labels as people type them. Every row is checked before the first is paid for."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from typing import TypeAlias, assert_never
-
-import msgspec
 
 from dsh_judgment._errors import excerpt
 from dsh_judgment._questions.builders import EnumLevels
 from dsh_judgment._questions.checks import option_text
 from dsh_judgment._questions.content import as_text
-from dsh_judgment_contract import JudgmentError, Question, Questions, State
+from dsh_judgment_contract import Question, Questions
 from dsh_support.rows import RowError
 from dsh_support.spelling import suggestion
 from dsh_support.tables import Row, Table, find_name
 
-from .states import is_blank, state_of
+from .states import is_blank
 
 Label: TypeAlias = bool | str | int
 """A yes or no, the text of an option's id, or a level counted from 0."""
@@ -24,29 +22,6 @@ _TRUTHS = dict.fromkeys(("true", "yes", "y", "1", "是"), True)
 _TRUTHS |= dict.fromkeys(("false", "no", "n", "0", "否"), False)
 # A table with a gap in a column of whole numbers exports them as 1.0.
 _WHOLE = re.compile(r"\s*(-?[0-9]{1,9})(?:\.0+)?\s*")
-
-
-class Labelled(msgspec.Struct, frozen=True):
-    row: Row
-    state: State
-    labels: dict[str, Label]
-    """By question. It is never empty, and lacks the questions whose cells are."""
-
-
-def read_labelled(
-    table: Table, questions: Questions, columns: Sequence[str], labels: Mapping[str, str]
-) -> Iterator[Labelled]:
-    """The rows that have a label. `labels` gives each labelled question's column.
-
-    Raises `RowError`. The table should name both `columns` and the label columns.
-    """
-    check_apart(columns, labels)
-    withheld = list(labels.values())
-    for row, found in labels_by_row(table, table, questions, labels):
-        state = state_of(row, columns, withheld)
-        if isinstance(state, JudgmentError):
-            raise table.error(row, f"{state}; mend the row, or remove it")
-        yield Labelled(row, state, found)
 
 
 def check_apart(columns: Sequence[str], labels: Mapping[str, str]) -> None:
