@@ -116,6 +116,13 @@ def test_a_long_state_keeps_to_the_timeout(judge):
     assert judge.ask(FURIOUS_ABOUT_BILLING, QUESTIONS).answer(TEAM).option_id == "billing"
 
 
+def test_more_long_states_than_cores_all_get_their_turn(judge):
+    state = "\n".join(row["body"] for row in tickets(200))
+    with ThreadPoolExecutor(6) as pool:
+        answers = [result.answers for result in pool.map(judge.ask, [state] * 6, [QUESTIONS] * 6)]
+    assert answers == [judge.ask(state, QUESTIONS).answers] * 6
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_judging_needs_no_fitting_library_and_survives_a_fork(saved):
     program = """

@@ -7,7 +7,7 @@ on its own size alone, and its vector is the same, bit for bit, alone or beside 
 import ctypes
 import threading
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from .conversion import Usage
 from .windows import Ids
 
 _BATCH_TOKENS = 512
+_LONG_TOKENS = 1024
 _WIDTH_STEP = 8
 
 
@@ -51,12 +52,27 @@ class Network:
         self._waiting: dict[int, deque[_Job]] = {}
         """By their width. The widths take turns."""
         self._workers = 0
+        self._long_turns = threading.Semaphore(WORKERS)
 
     def embed(
-        self, windows: Iterable[Ids], deadline: Deadline | None
+        self, windows: Collection[Ids], deadline: Deadline | None
     ) -> Iterator[Iterable[tuple[Ids, Floats]]]:
         """Each window with its unit vector, a batch at a time. Raises `TimeoutError`."""
         self._load()
+        if sum(map(len, windows)) <= _LONG_TOKENS:
+            yield from self._embed(windows, deadline)
+            return
+        # Many long texts that shared the cores evenly would all time out, each nearly done.
+        if not self._long_turns.acquire(timeout=deadline and deadline.left_s()):
+            raise TimeoutError
+        try:
+            yield from self._embed(windows, deadline)
+        finally:
+            self._long_turns.release()
+
+    def _embed(
+        self, windows: Iterable[Ids], deadline: Deadline | None
+    ) -> Iterator[Iterable[tuple[Ids, Floats]]]:
         started = deque[_Job]()
 
         def finish_oldest() -> Iterable[tuple[Ids, Floats]]:
