@@ -88,4 +88,6 @@ def test_the_contents_list_every_page():
 def test_a_test_runs_every_python_example(page):
     fences = re.findall(r"(?i)(?:```|~~~) *py", page.read_text(encoding="utf-8"))
     assert len(blocks(name(page))) == len(fences), "open each example with ```python, unindented"
-    assert not fences or name(page) in pages_run(), "no test gives this page to run_examples"
+    english = name(page).replace(".zh.md", ".md")
+    assert blocks(name(page)) == blocks(english), "a translation keeps its original's code"
+    assert not fences or english in pages_run(), "no test gives this page to run_examples"
