@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from dsh_judgment import Client, noul
 from dsh_judgment._tools.console.app import console_app
 from dsh_support.loopback import Server, Token
+from tests.accounts.test_released import RELEASED
 from tests.browser import MARKUP, chromium, poll_now, press, slow_reply, visit  # noqa: F401
 from tests.judgment.samples import KEY
 from tests.judgment.tools.test_console import answer, table
@@ -324,3 +326,13 @@ def test_any_call_is_found_by_filter_and_paging(open_console, home):
     expect(page.get_by_text("Call: call-400-1.")).to_be_visible()
     page.set_viewport_size({"width": 320, "height": 640})
     assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_a_released_ledger_shows_whole(open_console, home):
+    shutil.copytree(RELEASED, home, dirs_exist_ok=True)
+    page = open_console()
+    page.fill("#filter-until", "2027-01-04")
+    expect(page.locator("#calls tr")).to_have_count(4)
+    expect(page.locator("#calls .badge.warn")).to_contain_text("invalid-response")
+    expect(page.locator("#plots b")).to_have_text(["4", "$0.00848", "0.6 ms", "1"])
+    expect(page.locator("#plot-cost")).to_contain_text("Unknown for 1")

@@ -73,13 +73,17 @@ def test_errors_show_beside_their_fields(open_page, settings_file):
     assert not settings_file.exists()
 
 
-def test_the_link_lets_the_model_be_changed(open_page, settings_file):
+def test_the_link_lets_the_model_be_changed(open_page, settings_file, configure):
     page = open_page("#token=secret")
     assert "secret" not in page.url
     page.fill("#reviewProvider", "<b>x</b>")
     page.fill("#reviewModel", "m")
     page.keyboard.press("Enter")
     expect(page.locator("#reviewProvider-error")).to_contain_text("“<b>x</b>” is neither built in")
+    configure(providers={"<b>x</b>": {"baseUrl": "https://model.test/v1"}})
+    poll_now(page)
+    expect(page.locator("#reviewProvider-error")).to_be_empty()
+    settings_file.unlink()
     page.fill("#reviewProvider", "ollama")
     page.keyboard.press("Enter")
     expect(page.locator("#status")).to_have_text("Saved")

@@ -35,7 +35,9 @@ function fill(reply, old, status) {
   say(byId("warnings"), reply.otherWarnings.length && "fileWarnings", { detail: reply.otherWarnings.join("\n") });
   byId("path").textContent = reply.path;
   byId("providers").replaceChildren(...reply.providers.map((value) => element("option", { value })));
+  // The server's refusals were about the file as it was.
   byId("form-error").replaceChildren();
+  for (const control of controls) if (!findFault(control)) markField(control);
   showStatus(status);
   form.inert = false;
   form.dispatchEvent(new Event("filled"));
