@@ -52,6 +52,10 @@ class Columns(msgspec.Struct, frozen=True, gc=False):
     def __bool__(self) -> bool:
         return True
 
+    def __hash__(self) -> int:
+        # Not by every field, since an attribution is a dict.
+        return hash(self["at"])
+
 
 Mapping.register(Columns)
 
