@@ -18,10 +18,18 @@ class Conversation:
     def send(self, prompt):
         """Wait for the turn to end, and return its action row. The Chat tab must be open."""
         ended = self.turn_ends.nth(self.turn_ends.count())
-        self.page.locator("[data-composer-card] textarea:enabled:not([readonly])").fill(prompt)
-        self._click("button", "Send message")
+        self.begin(prompt)
         ended.wait_for(state="attached")
         return ended
+
+    def begin(self, prompt):
+        self.page.locator("[data-composer-card] textarea:enabled:not([readonly])").fill(prompt)
+        self._click("button", "Send message")
+
+    def stop(self):
+        """A turn that is stopped before its first word leaves no action row."""
+        self._click("button", "Stop generating")
+        self.page.get_by_role("button", name="Send message").wait_for()
 
     def open_tab(self, label):
         self._click("tab", label)

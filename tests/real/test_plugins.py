@@ -15,7 +15,7 @@ from dsh_policy._cli import main as policy
 from dsh_reviewer import read_history
 from dsh_reviewer._cli import main as reviewer
 from dsh_reviewer.dsh import HarnessReviewer
-from tests.hosts.model import FINDING, Call, CutOff
+from tests.hosts.model import FINDING, HANG, Call, CutOff
 from tests.manual import blocks
 from tests.real.page import Conversation
 from tests.real.programs import environment, npm_program
@@ -146,7 +146,7 @@ def test_a_connection_saved_in_the_settings_gives_a_second_plugin_its_judgment(
         page = conversation.page
         conversation.open_settings("Judgment")
         console = page.frame_locator("iframe[title=Judgment]")
-        expect(console.locator("#trouble")).to_contain_text("This needs")
+        expect(console.locator("#trouble")).to_contain_text("token")
         page.get_by_label("Token").fill(printed_token(web, "dsh-judgment"))
         console.locator("#add-connections").click()
         console.locator("[name=name]").fill("main")
@@ -183,6 +183,22 @@ def test_a_refusal_is_retried_unseen_by_the_page_and_the_reviewer(dsh, host_mode
     assert TEXT not in json.dumps([host_model.graded, host_model.titled.asked])
     assert "sorry" not in json.dumps([host_model.graded, stopped])
     assert [entry.outcome for entry in read_decisions()][-1] == "safety-stop"
+
+
+@pytest.mark.dsh_web
+def test_a_turn_can_be_stopped_during_a_retry(dsh, host_model, home, visit):
+    from playwright.sync_api import expect
+
+    install(policy, home)
+    host_model.answers = [REFUSAL, HANG, GOOD]
+    with dsh("npm").web() as web:
+        conversation = Conversation(visit(web.link))
+        conversation.begin(QUESTION)
+        assert host_model.hanging.wait(60)
+        conversation.stop()
+        conversation.send(QUESTION)
+        expect(conversation.answers).to_have_text([GOOD])
+    assert "cancelled" in [entry.outcome for entry in read_decisions()]
 
 
 @pytest.mark.dsh_web
