@@ -40,7 +40,8 @@ def lint(session):
 @nox.session
 def types(session):
     """mypy --strict on the source; uses, misuses and the manual under mypy and pyright."""
-    install(session, "types", "test", "hosts", "agents")
+    # Its source has the same types as its wheel, without the 150 MB of Claude Code.
+    install(session, "types", "test", "hosts", "agents", options=["--no-binary=claude-agent-sdk"])
     session.install("--no-deps", PROJECT["project"]["optional-dependencies"]["dsh"][0])
     session.run("mypy")
     session.run("mypy", "tests/typing")
