@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from dsh_reviewer import ChatScorer, read_history
 from dsh_reviewer._cli import main
 from dsh_reviewer.claude_agent_sdk import ReviewHook
-from tests.hosts.model import DIALECTS, FINDING, responses
+from tests.hosts.model import DIALECTS, FINDING, responses, wire
 from tests.manual import run_examples
 from tests.policy import dialects
 from tests.real.agents import Claude, Codex, Gemini
@@ -106,6 +106,15 @@ def test_the_guide(host_model, home, tmp_path, monkeypatch, capsys):
     host_model.answers, host_model.scores = ["Quick.", "In km/s."], [40, 90]
     run_examples("docs/guides/coding-agents.md")
     assert capsys.readouterr().out == "In km/s.\n"
+
+
+def test_claudes_safety_stop_is_not_sent_back(start, host_model, monkeypatch):
+    monkeypatch.setitem(
+        DIALECTS, "messages", lambda step, _: (None, wire.messages(step, end="refusal"))
+    )
+    host_model.answers, host_model.scores = ["First you"], [40]
+    start(Claude).ask("How?")
+    assert (host_model.graded, history()) == ([], [])
 
 
 def test_codexs_safety_stop_is_not_sent_back(start, host_model, monkeypatch):
