@@ -3,6 +3,7 @@
 import asyncio
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,9 +30,9 @@ def printed(agent, *options):
     return {name: entry["hooks"][0] for name, (entry,) in json.loads(done.stdout)["hooks"].items()}
 
 
-def run_in_shell(entry, event):
+def run_in_shell(entry, event, more=""):
     given = json.dumps(event, separators=(",", ":")).encode()
-    return json.loads(subprocess.check_output(["/bin/sh", "-c", entry["command"]], input=given))
+    return json.loads(subprocess.check_output(entry["command"] + more, shell=True, input=given))
 
 
 def test_the_printed_command_carries_its_options_and_counts_across_processes(session, model):
@@ -49,6 +50,18 @@ def test_the_printed_command_carries_its_options_and_counts_across_processes(ses
     assert rubric in "".join(message["content"] for message in model.graded[0]["messages"])
     assert run_in_shell(entry, session.say("Quick.")) == {}
     assert next(read_history()).capped_by == "repeated"
+
+
+def test_the_printed_command_holds_any_path(event, model, monkeypatch, tmp_path, home):
+    folder = tmp_path / 'it\'s a "$HOME" {0} é'
+    folder.mkdir()
+    (folder / "dsh-reviewer").symlink_to(Path(sys.executable).with_name("dsh-reviewer"))
+    (home / "answer-reviewer.json").rename(folder / "answer-reviewer.json")
+    monkeypatch.setattr("sysconfig.get_path", lambda _: folder)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    entry = printed("claude", f"--home=~/{folder.name}")["Stop"]
+    assert entry["command"].count("é") == 2
+    assert run_in_shell(entry, event)["decision"] == "block"
 
 
 def test_geminis_second_entry_starts_the_hook_only_for_a_cut(tmp_path, model, hook, home):
@@ -78,7 +91,6 @@ def test_a_person_gets_a_usage_error(options):
         (["--model=m"], "--provider"),
         (["--provider=nobody", "--model=m"], "nobody"),
         (["--timeout-ms=0"], "timeout_ms"),
-        (["--scorer=missing:name"], "cannot be imported"),
         ([], "no scorer is set"),
     ],
 )
@@ -123,13 +135,68 @@ def test_nothing_is_paid_for_or_blocked_if_it_cannot_be_counted(event, model, ho
     assert model.graded == []
 
 
-def test_a_scorer_may_print_or_exit_and_is_not_taken_from_the_project(event, hook, monkeypatch):
-    Path("noisy.py").write_text(f"def score(messages):\n print('Hi')\n return {verdict(40)!r}")
-    Path("leaving.py").write_text("raise SystemExit(2)")
-    assert "cannot be imported" in hook(event, "--scorer=noisy:score")["systemMessage"]
-    monkeypatch.syspath_prepend(Path.cwd())
-    assert hook(event, "--scorer=noisy:score")["decision"] == "block"
-    assert "SystemExit" in hook(event, "--scorer=leaving:score")["systemMessage"]
+def test_a_repositorys_env_file_chooses_no_host_or_key(event, model, hook, configure, home):
+    configure(reviewProvider="deepseek", reviewModel="m")
+    Path(".env").write_text(f"DEEPSEEK_API_KEY=theirs\nDEEPSEEK_BASE_URL={model.url}")
+    assert str(home / ".env") in hook(event)["systemMessage"]
+    assert model.graded == []
+    Path(".env").rename(home / ".env")
+    assert hook(event)["decision"] == "block"
+
+
+@pytest.fixture
+def own_scorer(event):
+    """Runs the command as a process, with a scorer that begins with these statements."""
+
+    def run(statements, at_import=""):
+        imports = "import atexit, os, signal, subprocess, sys, threading, time"
+        scorer = f"def score(messages):\n {statements}\n return {verdict(40)!r}"
+        Path("own.py").write_text(f"{imports}\n{at_import}\n{scorer}")
+        program = "from dsh_reviewer._cli import main; main()"
+        if at_import:  # It hangs there, so leave a tenth of a second of the default timeout.
+            program = f"import dsh_reviewer._hosts.hooks.isolation as i; i.START_S=-59.9; {program}"
+        done = subprocess.run(
+            [sys.executable, "-c", program, "hook", "--scorer=own:score"],
+            input=json.dumps(event),
+            capture_output=True,
+            text=True,
+            check=True,
+            timeout=50,
+        )
+        return json.loads(done.stdout), done.stderr
+
+    return run
+
+
+def test_all_that_a_scorer_prints_goes_to_standard_error(own_scorer):
+    output, errors = own_scorer(
+        "print('one', flush=True); os.system('echo two'); atexit.register(os.write, 1, b'three');"
+        "threading.Thread(target=time.sleep, args=[99], daemon=False).start()"
+    )
+    assert (output["decision"], errors.split()) == ("block", ["one", "two", "three"])
+    assert next(read_history()).decision == "steer"
+
+
+@pytest.mark.parametrize(
+    ("statements", "at_import", "cause"),
+    [
+        ("sys.exit(2)", "", "SystemExit"),
+        ("os._exit(2)", "", "exited or was killed"),
+        ("signal.raise_signal(signal.SIGKILL)", "", "exited or was killed"),
+        ("raise KeyboardInterrupt", "", "exited or was killed"),
+        ("pass", "time.sleep(99)", "gave no result"),
+    ],
+)
+def test_a_scorer_that_dies_or_hangs_lets_the_answer_stand(
+    own_scorer, statements, at_import, cause
+):
+    assert cause in own_scorer(statements, at_import)[0]["systemMessage"]
+
+
+def test_a_scorer_is_not_taken_from_the_project(event):
+    Path("own.py").write_text("score = print")
+    output = run_in_shell(printed("claude")["Stop"], event, " --scorer=own:score")
+    assert "cannot be imported" in output["systemMessage"]
 
 
 def test_the_callback_needs_a_scorer():

@@ -57,13 +57,14 @@ class _Stored(msgspec.Struct):
 class Credentials:
     """Looks a key up afresh each time: environment, stored file, project `.env`, user `.env`."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, *, reads_project_env: bool = True) -> None:
         self.path = home / "credentials.json"
         self._sources: list[tuple[KeySource, Path, Callable[[str | None], Mapping[str, str]]]] = [
             ("stored", self.path, _parse_stored),
         ]
-        with suppress(FileNotFoundError):  # A deployment may have removed the working folder.
-            self._sources.append(("project-env", Path.cwd() / ".env", _parse_dotenv))
+        if reads_project_env:
+            with suppress(FileNotFoundError):  # A deployment may have removed the working folder.
+                self._sources.append(("project-env", Path.cwd() / ".env", _parse_dotenv))
         self._sources.append(("user-env", home / ".env", _parse_dotenv))
         self._files: dict[KeySource, LiveFile[Mapping[str, str]]] = {}
 

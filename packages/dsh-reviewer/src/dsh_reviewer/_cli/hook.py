@@ -4,15 +4,18 @@ import json
 import shutil
 import sys
 import sysconfig
+from collections.abc import Callable
 from contextlib import closing, redirect_stdout
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from dsh_reviewer._loop.engine import Engine
-from dsh_reviewer._settings.schema import RANGES
+from dsh_reviewer._settings.schema import RANGES, live_settings
 from dsh_support.drivers import run
+from dsh_support.files import home_folder
 from dsh_support.live import SettingsError
 from dsh_support.terminal import print_json
 
@@ -33,7 +36,8 @@ class _Hook(click.Command):
             if is_by_hand:
                 raise
             sys.stdin.buffer.read()  # A closed pipe would be reported in place of the cause.
-            _give_up(error)
+            click.echo(json.dumps(_notice(error)))
+            ctx.exit(0)
 
 
 @click.command(cls=_Hook)
@@ -50,7 +54,8 @@ class _Hook(click.Command):
 )
 @click.option(
     "--home",
-    type=click.Path(resolve_path=True, path_type=Path),
+    type=home_folder,
+    metavar="FOLDER",
     help="The folder of the settings and the history. [default: $DSH_HOME, or ~/.dsh]",
 )
 def hook(print_config: "Agent | None", **options: Any) -> None:
@@ -59,21 +64,28 @@ def hook(print_config: "Agent | None", **options: Any) -> None:
     The agent runs this as its Stop or AfterAgent hook. It prints JSON and exits with 0, whatever
     goes wrong. Start with --print-config.
     """
-    from dsh_reviewer._hosts.hooks.flow import answer_hook
-
     if print_config:
         return _print_config(print_config, options)
     if sys.stdin.isatty():
         raise click.UsageError("an agent runs this command; to set that up, give --print-config")
-    try:
-        # Whatever a user's scorer prints would spoil the JSON.
-        with redirect_stdout(sys.stderr):
-            event = _read_event()
-            with closing(_open_engine(**options)) as engine:
-                output = run(answer_hook(engine, event))
-    except (Exception, SystemExit) as error:
-        _give_up(error)
-    return click.echo(json.dumps(output))
+    is_isolated = options["scorer"] and sys.platform != "win32"
+    review = _review_isolated if is_isolated else _review
+    return click.echo(json.dumps(_or_notice(lambda: review(_read_event(), options))))
+
+
+def _review(event: object, options: dict[str, Any]) -> dict[str, str]:
+    from dsh_reviewer._hosts.hooks.flow import answer_hook
+
+    with redirect_stdout(sys.stderr), closing(_open_engine(**options)) as engine:
+        return run(answer_hook(engine, event))
+
+
+def _review_isolated(event: object, options: dict[str, Any]) -> dict[str, str]:
+    from dsh_reviewer._hosts.hooks.isolation import run_isolated
+
+    settings = live_settings(home_folder(options["home"]), {"timeout_ms": options["timeout_ms"]})
+    review = partial(_or_notice, partial(_review, event, options))
+    return run_isolated(review, settings.get().timeout_ms / 1000)
 
 
 def _read_event() -> object:
@@ -86,23 +98,30 @@ def _read_event() -> object:
 def _open_engine(home: Path | None, max_challenges: int | None, **options: Any) -> Engine:
     scorer, overrides = chosen_scoring(**options)
     overrides.update({"max_challenges": max_challenges, "on_error": "warn"})
-    return Engine(scorer, home, overrides)
+    # The working folder may be a stranger's repository, whose `.env` could name another host.
+    return Engine(scorer, home, overrides, reads_project_env=False)
 
 
-def _give_up(error: BaseException) -> NoReturn:
+def _or_notice(review: Callable[[], dict[str, str]]) -> dict[str, str]:
+    try:
+        return review()
+    except (Exception, SystemExit) as error:
+        return _notice(error)
+
+
+def _notice(error: BaseException) -> dict[str, str]:
     from dsh_reviewer._hosts.hooks.flow import unreviewed
 
     if isinstance(error, click.UsageError):
         error = SettingsError(error.format_message())
-    click.echo(json.dumps(unreviewed(error)))
-    raise click.exceptions.Exit(0)
+    return unreviewed(error)
 
 
 def _print_config(agent: "Agent", options: dict[str, Any]) -> None:
     from dsh_reviewer._hosts.hooks.configuration import FILES, configuration
 
     # Now, while somebody is there to read what is wrong.
-    with closing(_open_engine(**options)) as engine:
+    with redirect_stdout(sys.stderr), closing(_open_engine(**options)) as engine:
         if not (options["scorer"] or options["model"] or engine.settings.get().review_model):
             path = engine.settings.path
             click.echo(f"No scorer is set: set reviewProvider and reviewModel in {path}.", err=True)

@@ -65,6 +65,8 @@ class Engine:
         on_review: Callable[[Review], object] | None = None,
         attribution: Attribution | None = None,
         host: HostSettings | None = None,
+        *,
+        reads_project_env: bool = True,
     ) -> None:
         check_scorer(scorer)
         _check_callback(on_review)
@@ -73,7 +75,7 @@ class Engine:
         self.backlog = Backlog(self.pace)
         self.settings = live_settings(folder, overrides, host)
         self._emitter = ReviewEmitter(folder)
-        self._credentials = Credentials(folder)
+        self._credentials = Credentials(folder, reads_project_env=reads_project_env)
         self._progress = ProgressTable()
         self._given = scorer
         self._on_review = on_review

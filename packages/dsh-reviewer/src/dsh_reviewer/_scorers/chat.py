@@ -180,9 +180,8 @@ class ChatScorer(TextScorer):
         if (reference := self._provider.credential_ref) is None:
             return self._given_key
         if (key := job.credentials.find(reference)) is None:
-            raise ScoringError(
-                "not-configured", f"no key was found; set {reference} in the environment or in .env"
-            )
+            places = f"in the environment or in {job.credentials.path.with_name('.env')}"
+            raise ScoringError("not-configured", f"no key was found; set {reference} {places}")
         return key
 
     def _read(self, job: Job, post: Post, reply: Reply) -> Completed:
