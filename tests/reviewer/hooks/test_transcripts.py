@@ -21,9 +21,36 @@ def test_a_reply_is_never_scored_against_an_earlier_prompt(lagging, model, hook,
     assert model.graded == []
 
 
-def test_a_turn_that_no_person_opened_is_not_reviewed(lagging, model, hook):
-    lagging.ask("<task-notification>The build has ended.</task-notification>")
-    assert (hook(lagging.say("It is built.")), model.graded) == ({}, [])
+@pytest.mark.parametrize("opening", ["<task-notification>It has ended.</task-notification>", ""])
+def test_a_turn_that_no_person_opened_is_not_reviewed(session, model, hook, opening):
+    session.ask("And sound?")
+    session.say("Slow.")
+    session.ask(opening)
+    assert (hook(session.say("It is built.")), model.graded) == ({}, [])
+
+
+def test_feedback_that_gemini_gives_as_the_prompt_is_no_question(tmp_path, model, hook):
+    session = Gemini(tmp_path)
+    session.ask("How fast is light?")
+    session.prompt = hook(session.say("Quick."))["reason"]
+    session.block(session.prompt)
+    event = session.say("Very quick.")
+    assert (hook(event | {"transcript_path": ""}), len(model.graded)) == ({}, 1)
+    assert "revision 2" in hook(event)["reason"]
+    assert "How fast is light?" in model.shown()
+
+
+def test_the_output_of_a_users_own_command_is_no_prompt(session, model, hook):
+    if isinstance(session, Claude):
+        session.ask("<bash-input>cat key</bash-input><bash-stdout>secret</bash-stdout>")
+        session.row("user", "<bash-stdout>secret</bash-stdout><bash-stderr></bash-stderr>")
+    elif isinstance(session, Codex):
+        session.hear("<user_shell_command>secret</user_shell_command>", "shell.user_command")
+    else:
+        session.ask("I ran the following shell command:\n```sh\ncat key\n```\n\nsecret")
+    session.ask("How fast is light?")
+    assert hook(session.say("Quick."))["decision"] == "block"
+    assert "secret" not in model.shown()
 
 
 def test_rows_that_come_late_or_in_pieces_are_awaited(lagging, model, hook, monkeypatch):
@@ -52,7 +79,8 @@ def test_the_inputs_reply_is_scored_if_its_row_never_comes(session, model, hook)
 
 @pytest.mark.parametrize("path", [None, "", "missing.jsonl", "."])
 def test_without_a_transcript_the_answer_stands(lagging, model, hook, path):
-    assert set(hook(lagging.say("Quick.") | {"transcript_path": path})) == {"systemMessage"}
+    output = hook(lagging.say("Quick.") | {"transcript_path": path})
+    assert ("keeps no transcript" in output["systemMessage"], model.graded) == (True, [])
 
 
 def test_odd_rows_are_passed_over(session, model, hook):

@@ -74,6 +74,12 @@ def test_gemini_needs_no_transcript(tmp_path, model, blocks):
         assert "aft 4." not in model.shown()
 
 
+def test_geminis_cap_holds_with_only_the_prompt_to_go_by(tmp_path, model, blocks):
+    session = Gemini(tmp_path)
+    for _ in range(2):
+        assert blocks(session, before=lambda: session.ask("How?"), transcript_path="") == 5
+
+
 def test_a_new_prompt_after_an_abandoned_revision_starts_afresh(session, model, hook, blocks):
     session.ask("How fast is light?")
     session.block(hook(session.say("Draft 0."))["reason"])

@@ -10,6 +10,8 @@ from .transcript import Transcript
 
 _BLOCK_CAP = 8
 _NOT_TYPED = ("isMeta", "isCompactSummary")
+# A command that the user ran with `!` asks nothing, and its output may be private.
+_NOT_ASKED = ("[Request interrupted by user", "<bash-input", "<bash-stdout", "<bash-stderr")
 
 
 def block_cap() -> int:
@@ -43,7 +45,7 @@ class ClaudeTranscript(Transcript):
         if any(get(block, "type") == "tool_result" for block in blocks_of(message)):
             self.work.append(message | {"role": "user"})
             return
-        is_marker = text_of(message).startswith("[Request interrupted by user")
+        is_marker = text_of(message).startswith(_NOT_ASKED)
         if is_typed := not (is_marker or any(map(row.get, _NOT_TYPED))):
             kept = self._prompts_at.get(row.get("parentUuid", ""), len(self.prompts))
             del self.prompts[kept:]

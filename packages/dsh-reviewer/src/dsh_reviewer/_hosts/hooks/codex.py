@@ -10,7 +10,7 @@ from .transcript import Transcript
 # For builds that do not say who wrote a message.
 _INJECTED = (
     *("# AGENTS.md instructions", "<user_instructions>", "<environment_context>"),
-    *("<skill>", "<hook_prompt", "<turn_aborted>"),
+    *("<skill>", "<hook_prompt", "<turn_aborted>", "<user_shell_command>"),
 )
 
 

@@ -83,7 +83,7 @@ def _review(
     memo.challenges = max(memo.challenges, turn.challenges)
     blocks = max(memo.stops - is_counted, 1) if stop.stop_hook_active else 0
     memo.stops, memo.awaits_revision, memo.cut_cue = blocks + 1, False, None
-    memo.heard = len(stop.prompt_response)
+    memo.prompt_digest, memo.heard = heard_digest(stop, 0), len(stop.prompt_response)
     memo.heard_digest = heard_digest(stop, memo.heard)
     file.save(memo)  # If this fails, it is better that no review has been paid for.
 

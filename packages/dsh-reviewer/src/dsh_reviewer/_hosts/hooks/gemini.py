@@ -8,7 +8,10 @@ from dsh_reviewer._turns.turn import Turn
 from .stop import Stop
 from .transcript import Transcript, squeezed
 
-_INJECTED = ("<session_context>", "<state_snapshot>", "Please continue.")
+_INJECTED = (
+    *("<session_context>", "<state_snapshot>", "Please continue."),
+    "I ran the following shell command:\n```sh\n",
+)
 _COUNTS = {
     "input": "promptTokenCount",
     "output": "candidatesTokenCount",
@@ -42,7 +45,7 @@ class GeminiTranscript(Transcript):
 
     def as_turn(self) -> Turn:
         """The hook's input has the prompt, so a transcript without it adds only earlier ones."""
-        self.turn_id, self.prompts, self.work, self.responses = None, [], [], {}
+        self.prompts = []
         rows, asked = list(self._rows.values()), squeezed(self._stop.prompt)
         typed = {
             at: text_of(row)
@@ -55,9 +58,10 @@ class GeminiTranscript(Transcript):
         for at, text in typed.items():
             if at < opening and not text.lstrip().startswith(_INJECTED):
                 self._hear(text, is_typed=True)
-        self.work = []
-        self.prompts.append({"role": "user", "content": self._stop.prompt})
-        self._enter(rows[opening]["id"] if opening < len(rows) else None)
+        self.work, self.responses = [], {}
+        self._own_prompts = [{"role": "user", "content": self._stop.prompt}]
+        self.prompts += self._own_prompts
+        self.turn_id = rows[opening]["id"] if opening < len(rows) else None
         for row in rows[opening + 1 :]:
             if row["type"] == "gemini":
                 self._read_model(row)

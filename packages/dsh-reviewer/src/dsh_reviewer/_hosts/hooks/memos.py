@@ -32,6 +32,7 @@ class Memo(msgspec.Struct, kw_only=True, rename="camel"):
     rejected: tuple[int, ...] = ()
     first_score: int | None = None
     awaits_revision: bool = False
+    prompt_digest: int = 0
     heard: int = 0
     """How much of Gemini CLI's `prompt_response` has been reviewed."""
     heard_digest: int = 0

@@ -6,6 +6,7 @@ from typing import assert_never
 
 import msgspec
 
+from dsh_reviewer._turns.feedback import is_feedback
 from dsh_reviewer._turns.messages import fingerprint, role_of
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.drivers import Flow, Pause, Step
@@ -80,7 +81,9 @@ def _await_rows(
     is_answered = bool(turn.reply) and not (has_ids or has_reply or carries_on)
     if said is not None and (is_other_turn or is_answered or not turn.prompts):
         raise HookError(
-            "the turn's prompt is not in the agent's transcript; let the agent save its sessions"
+            "the turn's prompt is not in the agent's transcript"
+            if transcript.exists
+            else "the agent keeps no transcript to read the prompt from; let it save its sessions"
         )
     if has_ids and not (transcript.is_asked or (carries_on and memo.awaits_revision)):
         return None
@@ -93,15 +96,20 @@ def _await_rows(
     return Reading(turn, turn_id, carries_on)
 
 
-def _read_gemini(stop: Stop, memo: Memo) -> Flow[Reading]:
+def _read_gemini(stop: Stop, memo: Memo) -> Flow[Reading | None]:
     """The input has the prompt and no id, and runs the turn's drafts together."""
     transcript = GeminiTranscript(stop)
     turn = yield from Read(transcript)
+    if not (transcript.is_asked or (is_feedback(stop.prompt) and turn.prompts)):
+        return None
     said = stop.prompt_response
     has_grown = memo.heard_digest == heard_digest(stop, memo.heard) and (
         memo.awaits_revision or len(said) > memo.heard
     )
-    has_same_id = transcript.turn_id is not None and transcript.turn_id == memo.turn_id
+    if transcript.turn_id is None:
+        is_same_turn = memo.awaits_revision and memo.prompt_digest == heard_digest(stop, 0)
+    else:
+        is_same_turn = transcript.turn_id == memo.turn_id
     # The transcript has the reply as it was written, and apart from what announced a tool call.
     has_replied = bool(transcript.work) and role_of(transcript.work[-1]) != "user"
     is_current = has_replied and squeezed(said).endswith(squeezed(turn.reply))
@@ -110,7 +118,7 @@ def _read_gemini(stop: Stop, memo: Memo) -> Flow[Reading]:
         turn = msgspec.structs.replace(turn, reply=unseen.strip(), message_id=None, responses=())
     if memo.cut_cue == transcript.cue:
         turn = msgspec.structs.replace(turn, interrupted=True)
-    return Reading(turn, transcript.turn_id, stop.stop_hook_active or has_grown or has_same_id)
+    return Reading(turn, transcript.turn_id, stop.stop_hook_active or has_grown or is_same_turn)
 
 
 def heard_digest(stop: Stop, length: int) -> int:

@@ -25,6 +25,7 @@ class Transcript(ABC):
         self.work: list[object] = []
         self.responses: dict[object, object] = {}
         """The model's bills since the last steer, by id, since rows repeat them."""
+        self.exists = False
         self._stop = stop
         self._position = 0
         self._own_prompts: list[object] = []
@@ -40,6 +41,7 @@ class Transcript(ABC):
             return
         if not (path := Path(self._stop.transcript_path).expanduser()).is_file():
             return
+        self.exists = True
         with path.open("rb") as file:
             file.seek(self._position)
             for line in file:
