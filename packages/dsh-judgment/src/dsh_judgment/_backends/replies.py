@@ -1,17 +1,14 @@
-"""Reading what surrounds a reply's answers: its JSON, its usage and its request id."""
+"""Reading what surrounds a reply's answers: its JSON and its request id."""
 
 from typing import Any, TypedDict, assert_never
 
 import msgspec
 
 from dsh_judgment._answers.claims import ChoiceClaim, Claim, NoulClaim, ScoreClaim
-from dsh_judgment._answers.results import Usage
-from dsh_judgment._config.prices import cost_usd
-from dsh_judgment._config.schema import ProtocolName, Settings
+from dsh_judgment._config.schema import ProtocolName
 from dsh_judgment._errors import bad_reply, quoted
 from dsh_judgment._strict_json import colons_in, decode
 from dsh_support.http import Reply
-from dsh_support.vendors.usage import read_spent
 
 from .protocols.openai_decisions import WireAnswer
 
@@ -84,9 +81,3 @@ def read_request_id(reply: Reply, document: dict[str, Any]) -> object:
         or document.get("request_id")
         or document.get("id")
     )
-
-
-def read_usage(document: dict[str, Any], settings: Settings, latency_ms: float) -> Usage:
-    spent = read_spent(document)
-    cost = cost_usd(spent, settings, document.get("model"))
-    return Usage(spent.input_tokens, spent.output_tokens, latency_ms, cost)
