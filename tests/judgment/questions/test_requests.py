@@ -6,6 +6,7 @@ import sys
 from collections import OrderedDict
 from enum import StrEnum
 from itertools import product
+from random import Random
 from types import MappingProxyType
 
 import pytest
@@ -101,6 +102,48 @@ def test_records_that_are_too_large(refusal):
     wide = dict.fromkeys(map(str, range(10**5)))
     for record in ({"x": "x" * 2**20}, {"x" * 2**20: 1}, wide):
         assert refusal([record] * 10**5).code == "too-large"
+        assert refusal([{}, *[record] * 10**5]).code == "too-large"
+
+
+def mixed_messages(rng):
+    def part():
+        return rng.choice([{"type": "text", "text": "a"}, {"type": "use", "input": {"n": 1.5}}])
+
+    def message():
+        content = rng.choice(["a", None, [part()], [part(), part()]])
+        return {"role": "user", "content": content, **rng.choice([{}, {"id": 1}, {"name": "b"}])}
+
+    return [message() for _ in range(300)]
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (float("nan"), "NaN"),
+        (b"bytes", "bytes"),
+        ({"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}, "base64"),
+        (nested(60), "60 levels"),
+        (cyclic(), "contains itself"),
+    ],
+)
+def test_a_bad_value_anywhere_among_unlike_records(refusal, bad, cause):
+    for rng in map(Random, range(20)):
+        state = mixed_messages(rng)
+        assert Client(settings()).fingerprint(state, QUESTIONS)
+        held = rng.choice(state)
+        if isinstance(held["content"], list) and rng.random() < 0.8:
+            held["content"].append(bad)
+        else:
+            held[rng.choice(list(held))] = bad
+        assert cause in str(refusal(state))
+
+
+def test_unlike_records_and_their_lists_count_towards_the_depth(refusal):
+    state = [{"a": [[1]]}, {"a": "text"}, {"b": [[2]]}, {"a": [], "b": 1}] * 50
+    for _ in range(56):
+        state = [state]
+    assert Client(settings()).fingerprint(state, QUESTIONS)
+    assert "60 levels" in str(refusal([state]))
 
 
 def test_a_state_that_is_too_large(refusal):

@@ -4,10 +4,12 @@ The encoder alone would write NaN as null, bytes as base64, and a set in an orde
 between processes.
 """
 
-from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
+from itertools import chain
 from math import isfinite
+from operator import countOf
 from typing import Any
 
 import msgspec
@@ -25,6 +27,8 @@ MAX_DEPTH = 60
 _NEEDS_NO_CHECK = frozenset({int, bool, type(None)})
 _LONG = 16
 """A shorter list is checked faster one value at a time."""
+_MOST_JOINED = 2**16
+"""Lists are checked as one up to this length, which caps the copy if they are all the same list."""
 _SHORTEST_PART = 40
 """No smaller record holds an image, so most need not be searched for one."""
 _TOO_DEEP = f"contains itself or is nested more than {MAX_DEPTH} levels deep"
@@ -153,28 +157,53 @@ def _measure(container: Any, levels_left: int) -> int:
 
 
 def _measure_alike(values: Sequence[Any], levels_left: int) -> int | None:
-    """Check values of one type without a step of Python for each. None if they are not alike."""
-    kinds = set(map(type, values))
-    if kinds <= _NEEDS_NO_CHECK:
+    """Check like values together, without a call for each. None if they are not alike."""
+    kind = type(values[0])
+    if countOf(map(type, values), kind) < len(values):
+        kinds = set(map(type, values))
+        if dict in kinds or list in kinds:
+            return _measure_groups(values, type, levels_left)
+        return 0 if kinds <= _NEEDS_NO_CHECK else None
+    if kind in _NEEDS_NO_CHECK:
         return 0
-    if kinds == {str}:
+    if kind is str:
         return sum(map(len, values))
-    if kinds != {dict} or levels_left == 1 or len(set(map(len, values))) > 1:
-        return None
-    # Records with the same keys are a table, whose columns are mostly alike in turn.
-    keys = values[0]
+    if kind is list and sum(map(len, values)) <= _MOST_JOINED:
+        return _measure([*chain.from_iterable(values)], levels_left - 1)
+    return _measure_records(values, levels_left) if kind is dict and levels_left > 1 else None
+
+
+def _measure_records(values: Sequence[dict[Any, Any]], levels_left: int) -> int | None:
+    """Records with the same keys are a table, whose columns are mostly alike in turn."""
+    keys, cells = values[0], sum(map(len, values))
+    if 2 * cells > MAX_REQUEST_BYTES:
+        raise too_large()
+    if cells != len(keys) * len(values):
+        return _measure_groups(values, tuple, levels_left)
     if (size := (_measure(dict.fromkeys(keys), 1) - len(keys)) * len(values)) > MAX_REQUEST_BYTES:
         raise too_large()
     try:
         columns = {key: [record[key] for record in values] for key in keys}
     except KeyError:
-        return None
+        return _measure_groups(values, tuple, levels_left)
     for column in columns.values():
         if (size := size + _measure(column, levels_left - 1)) > MAX_REQUEST_BYTES:
             break
     if may_be_parts(columns) and any(map(is_image_as_text, values)):
         raise NotJsonError(_IMAGE_AS_TEXT)
     return size
+
+
+def _measure_groups(
+    values: Sequence[Any], likeness: Callable[[Any], object], levels_left: int
+) -> int | None:
+    """Check each group of like values as a list of its own. None if the groups are too small."""
+    groups = defaultdict(list)
+    for value in values:
+        groups[likeness(value)].append(value)
+    if len(groups) * _LONG > len(values):
+        return None
+    return _measure([*groups.values()], levels_left + 1) - 2 * (len(groups) + len(values))
 
 
 def _measure_other(value: object, levels_left: int) -> int:
