@@ -105,7 +105,27 @@ def test_numbers_can_be_written_back_as_they_came(layout):
 def test_a_fault_of_one_row_spares_the_others(layout):
     rows = read("in.json", layout.format(r'{"a": "cut \ud83d"}', '{"a": NaN}', '{"a": "b"}'))
     assert [row.exact() for row in rows] == [{"a": "cut \ufffd"}, {"a": None}, {"a": "b"}]
-    assert ("surrogate" in rows[0].fault, "NaN" in rows[1].fault, rows[2].fault) == (1, 1, None)
+    assert ["surrogate" in rows[0].fault(), "NaN" in rows[1].fault(["A"])] == [True, True]
+    assert [rows[0].fault(["b"]), rows[2].fault()] == [None, None]
+
+
+def test_a_spoiled_cell_changes_no_other():
+    text = r'{"a":[-Infinity,1e999,"\ud83d"],"b":"\"NaN\" \\","c":1.10,"d":true}'
+    (row,) = read("in.jsonl", text)
+    shown = '{"a":[null,null,"\ufffd"]' + text[text.index(',"b"') :]
+    assert (msgspec.json.encode(row.exact()).decode(), row.fault("bcd")) == (shown, None)
+
+
+def test_repeated_and_blank_names_do_not_matter_beside_the_named_columns():
+    export = "Tag,text,,Tag,\nx,Jam,7,y,\nz,Lift,,,see Ann\n"
+    assert values("in.csv", export, ["text"]) == [
+        {"Tag": "x", "text": "Jam", "Tag (2)": "y", "(column 3)": "7"},
+        {"Tag": "z", "text": "Lift", "Tag (2)": "", "(column 5)": "see Ann"},
+    ]
+    with pytest.raises(RowError, match="'Tag' twice"):
+        read("in.csv", named=["tag"])
+    with pytest.raises(RowError, match="under no name"):
+        read("in.csv")
 
 
 @pytest.mark.parametrize(

@@ -150,6 +150,17 @@ def test_review_reads_a_table_as_it_was_exported(command):
     assert found == [(4, "a", "pass"), (5, "b", "fail")]
 
 
+def test_a_line_of_totals_or_a_nan_beside_the_fields_refuses_no_file(command, model):
+    Path("rows.csv").write_text("id,prompt,reply,cost\n1,Hi,95,2\nTotal,,,2\n")
+    result = command("review", "rows.csv")
+    assert (result.exit_code, len(model.requests)) == (0, 1)
+    assert "left out: 1, from line 3" in result.stderr
+    Path("rows.csv").write_text("id,prompt,reply,cost\nTotal,,,2\n")
+    assert "line 2" in command("review", "rows.csv").stderr
+    row = {"id": 1.0, "prompt": "Hi", "reply": "95", "cost": float("nan")}
+    assert command("review", rows=[row]).exit_code == 0
+
+
 def test_eval_reads_a_json_array_and_a_workbook_alike(command):
     pytest.importorskip("python_calamine")
     Path("pairs.json").write_text('[\n{"prompt": "Hi", "good": "90", "bad": "10"}]')

@@ -27,7 +27,7 @@ _RESULTS = {"pass": "pass", "capped": "fail", "skipped": "fail", "unscored": "un
 class _Row(Asked):
     reply: str | None = None
     messages: list[dict[str, Any]] | None = None
-    id: str | int | None = None
+    id: str | int | float | None = None
 
 
 @click.command()

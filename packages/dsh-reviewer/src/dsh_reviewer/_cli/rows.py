@@ -16,6 +16,7 @@ Made = TypeVar("Made")
 
 _ANSWERS = ("reply", "good", "bad")
 _LISTS = ("prompts", "rubric", "messages")
+_TAGS = ("id", "source")
 
 
 class Asked(msgspec.Struct, kw_only=True):
@@ -74,8 +75,14 @@ def read_all(
     names = {field: field for field in fields if field not in columns.values()} | dict(columns)
     table = Table(source, list(names.values()), required=False)
     table.required = list(columns.values())
-    found = []
-    for row in list(table):
+    rows, found = list(table), []
+    texts = [name for field, name in names.items() if field not in _TAGS]
+    scored = [row for row in rows if _has_text(row, texts)] or rows
+    if passed_over := len(rows) - len(scored):
+        line = next(row.line for row in rows if not _has_text(row, texts))
+        note = f"Rows with no prompt and no answer are left out: {passed_over}, from line {line}."
+        click.echo(note, err=True)
+    for row in scored:
         try:
             given = msgspec.convert(_fields(row, names), row_type)
             found.append((row.line, given, make(row.line, given)))
@@ -90,9 +97,14 @@ def read_all(
     return found
 
 
+def _has_text(row: Row, columns: list[str]) -> bool:
+    """A table's line of totals or of units has none."""
+    return row.text is not None or any((row.cell(column) or "").strip() for column in columns)
+
+
 def _fields(row: Row, names: Mapping[str, str]) -> Any:
-    if row.fault:
-        raise ValueError(row.fault)
+    if fault := row.fault(names.values()):
+        raise ValueError(fault)
     if not isinstance(row.value, dict):
         return row.value
     cells = {field: row.cell(name) for field, name in names.items()}

@@ -25,7 +25,7 @@ def read_delimited(source: Source, named: Sequence[str], required: Sequence[str]
         records = _records(source, chain(sample, lines), delimiter or _delimiter_of(sample, named))
         head = list(islice(records, HEAD_RECORDS))
         start = header_place([cells for _, cells in head], named)
-        yield from name_cells(source.name, head[start:], records, required)
+        yield from name_cells(source.name, head[start:], records, named, required)
 
 
 def _delimiter_of(sample: list[str], named: Sequence[str]) -> str:

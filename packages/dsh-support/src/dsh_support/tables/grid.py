@@ -39,12 +39,16 @@ def header_place(head: Sequence[Sequence[str]], named: Sequence[str]) -> int:
 
 
 def name_cells(
-    file: str, head: Sequence[Record], rest: Iterable[Record], required: Sequence[str]
+    file: str,
+    head: Sequence[Record],
+    rest: Iterable[Record],
+    named: Sequence[str],
+    required: Sequence[str],
 ) -> Iterator[Row]:
     """`head` starts at the header, and `rest` follows it."""
     if not head:
         return
-    names = _column_names(file, head)
+    names = _column_names(file, head, named)
     for column in required:
         if find_name(column, names) is None:
             # The first line may be a title, so the names are taken from the widest.
@@ -52,20 +56,26 @@ def name_cells(
             likely = names if filled(names) > 1 else widest
             raise no_column(file, column, [name.strip() for name in likely if name.strip()])
     whole_width = len(names) if all(names) else None
+    # Unless a named column vouches for the header, a line with gaps may be a title.
+    spare_width = len(names) if named_in(names, named) else 0
     for records in (head[1:], rest):
         for line, cells in records:
             if len(cells) == whole_width:
                 yield Row(line, dict(zip(names, cells)))  # noqa: B905 - `strict` is slow
                 continue
             pairs = list(zip_longest(names, cells, fillvalue=""))
-            if any(cell.strip() for name, cell in pairs if not name):
+            strays = [
+                place for place, (name, cell) in enumerate(pairs) if cell.strip() and not name
+            ]
+            if strays and len(cells) > spare_width:
                 raise RowError(
                     f"{file}, line {line}: has a cell under no name in the header on line "
                     f"{head[0][0]}; if that is a title, remove it or name a column below it. "
                     "Otherwise name each column, and quote cells that hold the separator "
                     "(--delimiter sets it)"
                 )
-            yield Row(line, {name: cell for name, cell in pairs if name})
+            unnamed = {f"(column {place + 1})": cells[place] for place in strays}
+            yield Row(line, {name: cell for name, cell in pairs if name} | unnamed)
 
 
 def no_column(file: str, column: str, names: Sequence[str]) -> RowError:
@@ -74,12 +84,16 @@ def no_column(file: str, column: str, names: Sequence[str]) -> RowError:
     return RowError(f"{file}: has no column {column!r}; {suggestion(column, names)}")
 
 
-def _column_names(file: str, head: Sequence[Record]) -> list[str]:
+def _column_names(file: str, head: Sequence[Record], named: Sequence[str]) -> list[str]:
     line, header = head[0]
     names = [name.strip() for name in header]
     if not names[0] and any(cells[0].strip() for _, cells in head):
         names[0] = "(index)"  # pandas leaves this one unnamed
-    for name, count in Counter(names).items():
-        if name and count > 1:
-            raise RowError(f"{file}, line {line}: names the column {name!r} twice; rename one")
+    taken, counts = set(names), Counter[str]()
+    for place, name in enumerate(names):
+        counts[name] += 1
+        if name and counts[name] > 1:
+            names[place] = f"{name} ({counts[name]})"
+            if names[place] in taken or named_in([name], named):
+                raise RowError(f"{file}, line {line}: names the column {name!r} twice; rename one")
     return names

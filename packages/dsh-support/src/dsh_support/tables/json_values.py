@@ -1,7 +1,6 @@
 """Reading JSON Lines, or the items of one JSON array."""
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from contextlib import closing
@@ -15,6 +14,7 @@ from .source import LINES_SUFFIXES, Row, Source
 
 _SPACE = re.compile(r"\s*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\w.+-]+')
 _decode = msgspec.json.Decoder().decode
 _lenient = json.JSONDecoder()
 
@@ -74,22 +74,36 @@ def _items(source: Source, lines: Iterator[tuple[int, str]]) -> Iterator[tuple[i
 
 
 def _faulty_row(source: Source, line: int, text: str) -> Row:
-    """JSON that is whole, but that holds something no request can carry, spoils only its row."""
-    faults = []
-
-    def finite(number: str) -> float | None:
-        if math.isfinite(value := float(number)):
-            return value
-        faults.append("holds NaN or an infinite number, which JSON cannot carry; write null")
-        return None
-
+    """JSON that is whole, but that holds something no request can carry, spoils only that cell."""
     try:
-        value = json.loads(text, parse_float=finite, parse_constant=finite)
-        shown = _decode(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+        value = json.loads(text)
+        cells = value.items() if isinstance(value, dict) else [("", value)]
+        faults = {_mended(name): fault for name, cell in cells if (fault := _fault([name, cell]))}
+        shown = _TOKEN.sub(_shown, text)
+        return Row(line, _decode(shown), shown, faults)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise _not_json(source, line, error) from None
-    faults.append("holds half of a character (a lone surrogate), as when an emoji is cut in two")
-    return Row(line, shown, fault=faults[0])
+
+
+def _fault(value: object) -> str | None:
+    try:
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+    except UnicodeEncodeError:
+        return "holds half of a character (a lone surrogate), as when an emoji is cut in two"
+    except ValueError:
+        return "holds NaN or an infinite number, which JSON cannot carry; write null"
+    return None
+
+
+def _shown(token: re.Match[str]) -> str:
+    """Only what is spoiled is written anew, so that the row's numbers stay as they came."""
+    if _fault(value := json.loads(token[0])) is None:
+        return token[0]
+    return json.dumps(_mended(value) if isinstance(value, str) else None)
+
+
+def _mended(text: str) -> str:
+    return _SURROGATE.sub("\ufffd", text)
 
 
 def _not_json(source: Source, line: int, error: Exception) -> ValueError:

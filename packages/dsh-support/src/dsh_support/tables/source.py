@@ -42,8 +42,15 @@ class Row(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """Any JSON value. From a table it is a dict of texts."""
     text: str | None = None
     """The JSON that `value` was read from."""
-    fault: str | None = None
-    """Why this row cannot be used. `value` is then fit only to be shown."""
+    faults: dict[str, str] | None = None
+    """Why cells cannot be used, by column. `value` has them in a form fit only to be shown."""
+
+    def fault(self, columns: Iterable[str] = ()) -> str | None:
+        """Why these columns cannot be used, or with none the whole row."""
+        if not self.faults:
+            return None
+        used = [find_name(column, self.faults) for column in columns] or self.faults
+        return next((self.faults[name] for name in used if name is not None), None)
 
     def cell(self, column: str) -> Any:
         """None if the row has no such column."""

@@ -20,7 +20,7 @@ class Table:
     """A file's rows, read as they are iterated. `named` columns show which line is the header.
 
     A fault of the file raises `RowError`, perhaps only after the last row, so read it all before
-    paying for any. A fault of one row is that row's `fault`.
+    paying for any. A fault of one row is in that row's `faults`.
     """
 
     def __init__(self, source: Source, named: Sequence[str] = (), *, required: bool = True) -> None:

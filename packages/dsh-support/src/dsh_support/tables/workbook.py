@@ -37,7 +37,7 @@ def read_workbook(
     head = _from_header(sheet, records, named)
     merged = _MergedDown(sheet, below=head[0][0] if head else 0)
     name = f"{source.name}, sheet {sheet.name!r}"
-    return name, name_cells(name, list(merged.fill(head)), merged.fill(records), required)
+    return name, name_cells(name, list(merged.fill(head)), merged.fill(records), named, required)
 
 
 def _choose_sheet(

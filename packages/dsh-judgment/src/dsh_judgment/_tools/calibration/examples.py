@@ -61,8 +61,8 @@ def examples_with_own_questions(table: Table, by: str | None) -> list[Example]:
 
 
 def _example(row: Row, by: str | None) -> Example:
-    if row.fault:
-        raise ValueError(row.fault)
+    if fault := row.fault(["state", OWN_QUESTION, "label"]):
+        raise ValueError(fault)
     if row.text is None or not isinstance(row.value, dict) or OWN_QUESTION not in row.value:
         raise ValueError(
             "has no field 'question' of its own; give --questions FILE and --label QUESTION=COLUMN"

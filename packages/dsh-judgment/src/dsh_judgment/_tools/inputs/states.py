@@ -11,15 +11,16 @@ def state_of(
     row: Row, columns: Sequence[str], withheld: Sequence[str] = ()
 ) -> State | JudgmentError:
     """One column's cell, an object of several, or with none the whole row less `withheld`."""
-    if row.fault:
-        return _unusable(f"the row {row.fault}")
-    state, subject = row.value, "the row"
+    state, subject, sent = row.value, "the row", columns
     if len(columns) == 1:
         state, subject = row.cell(columns[0]), f"the row's {columns[0]!r}"
     elif columns:
         state = {column: row.cell(column) for column in columns}
     elif withheld and isinstance(state, dict):
-        state = {name: state[name] for name in _others(list(state), withheld)}
+        sent = _others(list(state), withheld)
+        state = {name: state[name] for name in sent}
+    if fault := row.fault(sent):
+        return _unusable(f"the row {fault}")
     if is_blank(state):
         return _unusable(f"{subject} is missing or empty")
     if not isinstance(state, str | dict | list):
