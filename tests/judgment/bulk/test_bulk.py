@@ -127,8 +127,8 @@ def test_concurrency_grows_to_its_bound_and_no_further():
     assert 8 < max(seen) <= 20
 
 
-@pytest.mark.parametrize("code", ["payment-required", "quota-exceeded"])
-def test_a_failure_for_all_stops_the_run_and_loses_nothing_paid_for(kit, collect, code):
+def test_a_spent_quota_stops_the_run_and_loses_nothing_paid_for(kit, collect):
+    code = "quota-exceeded"
     fake = kit.fake(
         lambda ask: Slow(Fails(code), delay_ms=100) if ask.state == "2" else Slow(echo, delay_ms=60)
     )
@@ -142,6 +142,7 @@ def test_a_failure_for_all_stops_the_run_and_loses_nothing_paid_for(kit, collect
 
 FAULTS = {
     "unauthorized": Fails("unauthorized"),
+    "payment-required": Fails("payment-required"),
     "unavailable": Fails("unavailable"),
     "invalid-request": Fails("invalid-request"),
     "invalid-response": RawReply({"model": "fake", "usage": {"input_tokens": 9}}),
@@ -178,7 +179,12 @@ def test_an_outage_under_full_load_wastes_little_more_than_what_was_in_flight(ki
     "bad", [range(1), range(100), range(120, 220), range(0, 300, 3), range(299, 300)], ids=str
 )
 def test_a_rows_own_fault_costs_that_row_wherever_it_stands(kit, collect, code, concurrency, bad):
-    fake = kit.fake(lambda ask: FAULTS[code] if int(ask.state) in bad else echo)
+    def script(ask):
+        if not ask.state.isdigit():
+            return {"q": 0.0}
+        return FAULTS[code] if int(ask.state) in bad else echo
+
+    fake = kit.fake(script)
     outcomes = collect(fake, texts(300), concurrency=concurrency)
     assert numbers(outcomes) == [code if number in bad else number for number in range(300)]
     asked = Counter(int(ask.state) for ask in fake.asks if ask.state.isdigit())
@@ -199,6 +205,22 @@ def test_rows_that_met_a_short_outage_are_answered_after_it(kit, collect, concur
     sent = itertools.count()
     fake = kit.fake(lambda _: Fails("invalid-request") if 50 <= next(sent) < 70 else echo)
     assert numbers(collect(fake, texts(400), concurrency=concurrency)) == list(range(400))
+
+
+def test_controls_are_bounded_while_no_state_is_answered(kit, collect):
+    fake = kit.fake(lambda ask: Fails("too-large") if ask.state.isdigit() else {"q": 0.0})
+    with pytest.raises(JudgmentError, match="too-large"):
+        collect(fake, map(str, itertools.count()))
+    assert sum(ask.attribution == {"via": "control"} for ask in fake.asks) == 64
+
+
+@pytest.mark.usefixtures("brisk")
+@pytest.mark.parametrize("fault", [FAULTS["invalid-response"], Fails("timeout")])
+def test_no_control_lets_a_run_pay_for_nothing_but_failures(kit, collect, fault):
+    fake = kit.fake(lambda ask: fault if ask.state.isdigit() else {"q": 0.0})
+    with pytest.raises(JudgmentError):
+        collect(fake, texts(3000))
+    assert len(fake.asks) <= 50
 
 
 def test_a_few_states_that_all_fail_get_their_errors_unless_the_key_is_blamed(kit, collect):

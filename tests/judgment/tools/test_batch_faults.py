@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from dsh_judgment import read_ledger
 from dsh_judgment._client.core import PROBE_STATE
 from tests.judgment.samples import answer_well, reply
 from tests.judgment.tools.batching import batch, output, server_fixture, start, states, write_rows  # noqa: F401
@@ -20,9 +21,12 @@ FAULTS = {
     "crash": ({}, 500),
     "refusal": ({"error": {"message": "not this one"}}, 400),
     "maintenance": (b"<html>Back soon</html>", 200),
+    "dear": ({"error": {"message": "this request needs more credits"}}, 402),
+    "rerouted": (reply(model="another"), 200),
     "billed": (reply(urgent={"noul": 7}), 200),
 }
 OUTAGES = FAULTS | {"credit": ({"error": {"message": "credit balance is too low"}}, 400)}
+BILLED = ("billed", "rerouted")
 
 
 def by_name(exchange):
@@ -39,7 +43,7 @@ def failed_rows():
     return [row["row"] - 1 for row in output() if "error" in row]
 
 
-@pytest.mark.parametrize("fault", ["firewall", "crash", "billed"])
+@pytest.mark.parametrize("fault", ["firewall", "crash", "dear", "billed"])
 @pytest.mark.parametrize(
     ("bad", "count"),
     [(range(100), 150), (range(50, 150), 150), (range(0, 200, 7), 200), ([4], 5), ([0, 2], 5)],
@@ -57,6 +61,36 @@ def test_bad_rows_cost_only_themselves_and_the_job_is_then_finished(server, faul
     assert (failed_rows(), len(server.requests)) == ([], sent + len(bad))
 
 
+def test_the_one_healthy_row_of_a_new_job_is_found_and_each_control_is_in_the_ledger(server):
+    server.handler = by_name
+    write_rows(rows_with("firewall", set(range(80)) - {29}, 80))
+    summary = json.loads(batch("--json").stdout)
+    assert (summary["answered"], summary["failed"], summary["remaining"]) == (1, 79, 0)
+    controls = sum(state.startswith(PROBE_STATE) for state in states(server))
+    assert 0 < controls == sum(row.attribution == {"via": "control"} for row in read_ledger()) < 5
+    assert summary["costUsd"] == pytest.approx(0.0004 * (1 + controls))
+
+
+@pytest.mark.parametrize("fault", ["crash", "rerouted"])
+def test_a_job_with_bad_rows_finishes_with_one_attempt(server, fault):
+    server.handler = by_name
+    write_rows(rows_with(fault, [0, 20, 39], 40))
+    assert (batch("--attempts=1").exit_code, failed_rows()) == (0, [0, 20, 39])
+
+
+@pytest.mark.parametrize("outage", ["maintenance", "crash"])
+@pytest.mark.parametrize(("up", "down"), [(15, 15), (3, 2), (40, 1)])
+def test_outages_that_come_and_go_fail_no_row_for_good(server, outage, up, down):
+    sent = itertools.count()
+    server.handler = lambda e: (
+        answer_well(e) if next(sent) % (up + down) < up else e.reply(*OUTAGES[outage])
+    )
+    write_rows(map(str, range(100)))
+    batch("--concurrency=1")
+    server.handler = answer_well
+    assert (batch().exit_code, failed_rows(), len(output())) == (0, [], 100)
+
+
 def test_a_control_tells_a_last_bad_row_from_an_outage(server):
     batch()
     write_rows(["a", "b", "c", "firewall 1"])
@@ -66,8 +100,8 @@ def test_a_control_tells_a_last_bad_row_from_an_outage(server):
     assert "1 of 4 rows remain" in ran.stderr
     server.handler = by_name
     assert (batch().exit_code, failed_rows()) == (0, [3])
-    row, control = states(server)[5:]
-    assert (row, control.startswith(PROBE_STATE)) == ("firewall 1", True)
+    first, control, again = states(server)[5:]
+    assert (first, control.startswith(PROBE_STATE), again) == ("firewall 1", True, "firewall 1")
 
 
 @pytest.mark.parametrize("outage", OUTAGES)
@@ -120,7 +154,7 @@ class Weather:
         self.event = dice.choice([*OUTAGES, "interrupt", "interrupt", "kill", "kill", None])
         self.start = dice.randrange(60)
         # An invalid reply that was paid for is never asked for again, so those last to the end.
-        self.length = 10**6 if self.event == "billed" else dice.choice([3, 12, 40, 10**6])
+        self.length = 10**6 if self.event in BILLED else dice.choice([3, 12, 40, 10**6])
         self.paid, self.sent, self.hit, self.lock = paid, itertools.count(), 0, threading.Lock()
         self.process = None
 

@@ -22,7 +22,7 @@ from dsh_judgment._wrappers.base import Arguments, Put
 from dsh_judgment._wrappers.retrying import is_passing
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError
 
-from .evidence import Evidence
+from .evidence import Evidence, may_be_paid
 from .pace import Pace
 from .rows import Finished, InOrder, Outcome, Queue, Row, backoff, next_pause_s
 
@@ -30,10 +30,14 @@ __all__ = ["CONTROL", "Finished", "Item", "Outcome", "Run"]
 
 Item = TypeVar("Item")
 
-_MOST_DOUBT = 16
-_SCOUTS_IN_A_WAVE = 4
+_MOST_DOUBT = 12
+_SCOUTS_IN_A_WAVE = 3
 _REACHES = (32, 128, 512, 2048)
 """Over how many rows each wave of scouts is spread."""
+_ASKS_FOR_A_VERDICT = 2
+"""Beyond its attempts, for a row whose verdict is stored."""
+_MOST_CONTROLS = 64
+"""While no row has been answered."""
 _ROWS_AHEAD_PER_SLOT = 16
 CONTROL = -1
 """The index under which the outcome of a control is handed over."""
@@ -42,11 +46,10 @@ _LONGEST_WAIT_S = 0.25
 _SLOW_SOURCE_S = 1.0
 
 
-def _is_no_rows_fault(error: JudgmentError) -> bool:
-    """Whether the error is about the settings, the account or the model, whatever was asked."""
+def _blames_the_run(error: JudgmentError) -> bool:
+    """It may still be one row's: a gateway can find a long one too dear, or route it elsewhere."""
     wrong_model = error.validation is not None and error.validation.rule == "model-name"
-    spent = error.code in ("payment-required", "quota-exceeded")
-    return wrong_model or spent or error.phase == "resolve"
+    return wrong_model or error.code == "payment-required"
 
 
 def _control(failed: Arguments) -> Arguments:
@@ -85,18 +88,18 @@ class Run(Generic[Item]):
         self._waiting, self._scouts = Queue(), Queue()
         self._suspects = deque[tuple[Row, JudgmentError]]()
         self._finished: Finished = []
-        self._in_flight = self._read = 0
+        self._in_flight = self._read = self._controls_passed = 0
         self._reading = self._sending = True
         self._in_doubt = self._stirred = self._answered_before = False
         self._waves = backoff(attempts)
         self._last_failed: Arguments | None = None
-        self._needs_verdicts = self._control_is_spent = self._abandoned = False
+        self._control_is_spent = self._after_control = self._abandoned = False
         self._last_error: JudgmentError | None = None
         self._last_reply_at = -inf
 
     def require_verdicts(self, *, answered_before: bool) -> None:
         """For a caller that stores failures: even a single last one is worth a control."""
-        self._needs_verdicts, self._answered_before = True, answered_before
+        self._evidence.strict, self._answered_before = True, answered_before
 
     @property
     def over(self) -> bool:
@@ -200,13 +203,14 @@ class Run(Generic[Item]):
         self._pace.note(outcome, now, row.took_s)
         if not isinstance(outcome, BaseException):
             self._evidence.answered(row.record)
-            self._control_is_spent = False
+            self._control_is_spent, self._after_control = False, row.index == CONTROL
+            self._controls_passed += self._after_control
             self._finished.append((row.index, outcome))
         elif not isinstance(outcome, JudgmentError):
             # A caller's own judge may know only the caller's states.
             if row.index != CONTROL or not isinstance(outcome, Exception):
                 self.stop(outcome)
-        elif _is_no_rows_fault(outcome):
+        elif outcome.phase == "resolve" or outcome.code == "quota-exceeded":  # Our own refusals.
             self.stop(outcome)
             self._finish(row, outcome, own=False)
         elif outcome.phase == "validate-request":
@@ -220,7 +224,7 @@ class Run(Generic[Item]):
         if row.is_limited and pause_s is not None:  # It says nothing of the row or of the server.
             self._queue().push(row, now + pause_s)
             return
-        self._evidence.failed(row.record)
+        self._evidence.failed(row.record, _MOST_DOUBT if _blames_the_run(error) else 1)
         self._last_error, self._last_failed = error, row.step.ask
         if row.index == CONTROL:
             self._finish(row, error, own=False)
@@ -236,15 +240,20 @@ class Run(Generic[Item]):
             row, error = self._suspects.popleft()
             if evidence.is_own(row.record, error):
                 self._finish(row, error, own=True)
-            elif self._attempts == 1:
-                self._finish(row, error, own=not is_passing(error))
-            else:
+            elif self._may_ask_again(row):
                 self._waiting.push(row, now + (error.retry_after_ms or 0) / 1000)
+            else:
+                self._finish(row, error, own=False)
         if self._in_doubt != (evidence.doubt >= _MOST_DOUBT):
             self._in_doubt = not self._in_doubt
             self._waves = backoff(max(self._attempts, len(_REACHES)) + 1, 1 / 2)
             for row, due_at in self._scouts.drain():
                 self._waiting.push(row, due_at)
+
+    def _may_ask_again(self, row: Row) -> bool:
+        """Attempts that all fell in one outage leave the row one more."""
+        most = self._attempts + _ASKS_FOR_A_VERDICT * self._evidence.strict
+        return row.record.failures < most or (most > 1 and not row.record.after_witness)
 
     def _when_idle(self, now: float) -> None:
         """Nothing is in flight, so no evidence is coming unless the run looks for it."""
@@ -270,7 +279,9 @@ class Run(Generic[Item]):
         is_first = not self._waves.failures
         if (pause_s := next_pause_s(self._waves, error)) is None:
             return False
-        start_at = now + pause_s if is_passing(error) and not is_first else now
+        # After a control has passed, these are more bad rows, and no outage to wait out.
+        waits = is_passing(error) and not (is_first or self._after_control)
+        start_at = now + pause_s if waits else now
         untried, rows = self._waiting.untried(), self._waiting.drain()
         pool = untried or [row.index for row, _ in rows]
         chosen = pool[:: -max(1, len(pool) // _SCOUTS_IN_A_WAVE)][:_SCOUTS_IN_A_WAVE]
@@ -286,21 +297,27 @@ class Run(Generic[Item]):
         evidence, error, failed = self._evidence, self._last_error, self._last_failed
         assert error is not None
         assert failed is not None
-        # Questions that no row ever passed may pass on a control, and every row would be paid for.
-        has_answers = evidence.answers or self._answered_before
-        wants_control = has_answers and (self._in_doubt or self._needs_verdicts)
         seem_own = all(evidence.seems_own(row.record, each) for row, each in self._suspects)
         if seem_own and not (self._waiting or self._control_is_spent):
             while self._suspects:
                 self._finish(*self._suspects.popleft(), own=True)
-        elif wants_control and not self._control_is_spent:
+        elif self._wants_control(error) and not self._control_is_spent:
             self._control_is_spent = True
             self._scouts.push(Row(CONTROL, Put(_control(failed), self._judge)), now)
         else:
             rows_remain = self._reading or self._waiting.untried()
-            if rows_remain or (fails_every_ask(error) and not evidence.answers):
+            never_worked = fails_every_ask(error) and not evidence.answers
+            if rows_remain or never_worked or _blames_the_run(error):
                 self.stop(error)
             self._give_up()
+
+    def _wants_control(self, error: JudgmentError) -> bool:
+        evidence, passed = self._evidence, self._controls_passed
+        if evidence.answers > passed or self._answered_before:
+            return self._in_doubt or evidence.strict
+        # Questions that no row can pass may pass on a control, and each row would be paid for.
+        is_cheap = passed < _MOST_CONTROLS and not may_be_paid(error)
+        return is_cheap and (self._in_doubt or (evidence.strict and passed > 0))
 
     def _give_up(self) -> None:
         """Hand over every row that has failed, with no verdict."""
