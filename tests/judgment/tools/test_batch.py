@@ -255,6 +255,12 @@ def test_half_an_emoji_costs_one_row_and_numbers_come_back_as_written(server):
     assert ',12345678901234567.89,"[1.10,-1e5]",' in Path("out.csv").read_text(encoding="utf-8")
 
 
+def test_nan_in_a_column_that_is_not_sent_spoils_nothing(server):
+    write_rows([{"text": "a", "sum": float("nan")}, {"text": float("nan"), "sum": 1}])
+    assert (batch("--column=Text").exit_code, states(server)) == (0, ["a"])
+    assert "NaN" in output()[1]["error"]["message"]
+
+
 @pytest.mark.parametrize("rows", [["a", "b", "c", "new"], ["new", "c", "b", "a"]])
 @pytest.mark.parametrize("same_url", [True, False])
 def test_a_progress_file_of_the_first_release_resumes(server, respx_mock, rows, same_url):
@@ -372,6 +378,57 @@ def test_after_kill_9_every_row_appears_once_and_no_finished_row_is_paid_again(s
         (str(number), True) for number in range(200)
     ]
     assert {state for state, times in Counter(states(server)).items() if times > 1} == stuck
+
+
+def test_kill_9_takes_no_earlier_answer_out_of_the_output(server):
+    batch()
+    before = Path("out.jsonl").read_bytes()
+    write_rows(["stuck", "a", "b", "c", "d", "e"])
+    server.handler = lambda e: e.pause(60) if e.json["state"] == "stuck" else answer_well(e)
+    with start("--concurrency=2", "--timeout-ms=99000") as process:
+        wait_for(lambda: "e" in states(server))
+        process.kill()
+    assert Path("out.jsonl").read_bytes() == before
+    server.handler = answer_well
+    assert (batch().exit_code, len(output()), states(server).count("d")) == (0, 6, 1)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="an open file cannot be removed")
+@pytest.mark.parametrize("resumed", [[], ["c"]])
+@pytest.mark.parametrize("edit", [None, "my notes"])
+def test_an_output_that_is_edited_or_removed_during_a_run_costs_no_answer(server, resumed, edit):
+    def meddle(exchange):
+        if exchange.json["state"] == "a":
+            Path("out.jsonl").write_text(edit) if edit else Path("out.jsonl").unlink()
+        answer_well(exchange)
+
+    write_rows(resumed)
+    batch()
+    write_rows("abc")
+    server.handler = meddle
+    ran = batch()
+    assert (ran.exit_code, "out.jsonl cannot be written" in ran.stderr) == (1, True)
+    if edit:
+        assert Path("out.jsonl").rename("mine").read_text() == edit
+    assert (batch().exit_code, len(output()), len(server.requests)) == (0, 3, 3)
+
+
+def test_a_full_disk_loses_no_answer_in_flight(server):
+    resource = pytest.importorskip("resource")
+    write_rows(f"{number} {'x' * 50_000}" for number in range(60))
+    roomy = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fill_up(exchange):
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1_000_000, roomy[1]))
+        answer_well(exchange)
+
+    if not hasattr(resource, "prlimit"):
+        pytest.skip("needs Linux")
+    server.handler = fill_up
+    with start(stderr=subprocess.PIPE) as process:
+        assert b"out.jsonl cannot be written: File too large" in process.stderr.read()
+    server.handler = answer_well
+    assert (batch().exit_code, len(output()), len(server.requests)) == (0, 60, 60)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")

@@ -31,10 +31,13 @@ class Backlog:
         """The first row with each state that must be asked about."""
         self.resumed = 0
         self.has_answers = False
+        self.gaps = 0
+        """How many of `due` stand before a row that the output may hold already."""
         for entry in rows:
             known = progress.find(entry.key) if entry.key and earlier else None
             if known and not known[0]:
                 self.resumed += 1
+                self.gaps = self.due.count if self.output_digest else 0
                 self.has_answers |= not is_failure(known[1])
             elif entry.key and not entry.repeats:
                 self.due.append(entry)

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, aclosing, closing, contextmanager
+from math import inf
 from pathlib import Path
 
 import click
@@ -88,9 +89,9 @@ class OpenJob(msgspec.Struct):
         if delimiter := SEPARATORS.get(output.suffix.lower()):
             layout = Csv(delimiter, self.table.columns, questions, digest)
         self._take_over(output)
-        with stopping_gently(run, then=run.abandon), output.open("wb", buffering=0) as file:
-            writer = Writer(self.asking, self.rows, self.progress, layout, file)
-            while writer.write():
+        writer = Writer(self.asking, self.rows, self.progress, layout, output)
+        with stopping_gently(run, then=run.abandon), closing(writer):
+            while not self.backlog.gaps and writer.write():
                 pass
             try:
                 await self._ask(run, writer, summary)
@@ -124,9 +125,14 @@ class OpenJob(msgspec.Struct):
                     if finished:
                         self._record(finished, run, keys, summary)
                         show(summary.asked)
-                    # A long stretch is written in parts, so that replies do not wait behind it.
-                    if (now := time.monotonic()) > write_at and not writer.write():
-                        write_at = now + _WRITE_EVERY_S
+                    # Written any sooner, the output would lose rows to a `kill -9`.
+                    has_caught_up = next(iter(keys), summary.asked) >= self.backlog.gaps
+                    if has_caught_up and (now := time.monotonic()) > write_at:
+                        try:  # A long stretch goes in parts, so that replies do not wait behind it.
+                            write_at = now if writer.write() else now + _WRITE_EVERY_S
+                        except click.ClickException as error:
+                            run.stop(error)  # The answers in flight are still saved.
+                            write_at = inf
 
     def _record(
         self, finished: Finished, run: Run[Row], keys: dict[int, bytes], summary: Summary

@@ -2,13 +2,18 @@
 
 Each run writes the whole output again. The digest that the file will have is saved before each
 write, so that a later run can tell somebody's edit from our own work, even after `kill -9`.
+An earlier run's output stands until the first write.
 """
 
 import hashlib
-import io
+import os
+import sqlite3
 from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+import click
 import msgspec
 
 from dsh_judgment._answers.documents import stored_error_document, usage_document
@@ -26,29 +31,32 @@ _NO_USAGE = usage_document(Usage(None, None, 0, None))
 
 class Writer:
     def __init__(
-        self,
-        asking: Asking,
-        rows: Spool,
-        progress: Progress,
-        layout: JsonLines | Csv,
-        file: io.FileIO,
+        self, asking: Asking, rows: Spool, progress: Progress, layout: JsonLines | Csv, path: Path
     ) -> None:
         self.answered = self.failed = self.unproven = 0
         """Rows in the output. The last are failed rows that the next run will ask again."""
         self._asking = asking
         self._progress = progress
         self._layout = layout
-        self._file = file
+        self._path = path
         self._unwritten: Iterator[tuple[int, Entry]] = enumerate(rows, 1)
         self._next = next(self._unwritten, None)
         self._digest = hashlib.sha256()
         self._size = 0
-        self._broken = False
-        self._append(layout.header)
+        self._begun = False
+        self._failure: click.ClickException | None = None
+        with self._explaining():
+            self._file = path.open("ab", buffering=0)
+        self._as_found = os.fstat(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
 
     def write(self, *, ending: bool = False) -> bool:
         """Add some rows, and say if more are ready. A row still due waits, unless `ending`."""
-        chunk = bytearray()
+        if self._failure:  # More rows would leave a gap.
+            raise self._failure
+        chunk = bytearray(b"" if self._begun else self._layout.header)
         while self._next is not None and len(chunk) < _CHUNK_BYTES:
             number, entry = self._next
             known = self._outcome(entry)
@@ -61,12 +69,14 @@ class Writer:
                 self.answered += not failed
                 self.unproven += again
             self._next = next(self._unwritten, None)
-        self._append(chunk)
+        with self._explaining():
+            self._check_untouched()
+            self._append(chunk)
         return len(chunk) >= _CHUNK_BYTES
 
     def finish(self) -> None:
-        """Add every row that has an outcome, unless a write has failed and would leave a gap."""
-        while not self._broken and self.write(ending=True):
+        """Add every row that has an outcome."""
+        while self.write(ending=True):
             pass
 
     def _outcome(self, entry: Entry) -> tuple[bool, bytes] | None:
@@ -77,10 +87,30 @@ class Writer:
         known = self._progress.find(entry.key)
         return (known[0], _unbilled(known[1])) if known and entry.repeats else known
 
-    def _append(self, chunk: bytes | bytearray) -> None:
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            self._failure = click.ClickException(
+                f"{self._path} cannot be written: {getattr(error, 'strerror', None) or error}. "
+                "Answers so far are saved; put that right, and run the same command again"
+            )
+            raise self._failure from None
+
+    def _check_untouched(self) -> None:
+        now, found = self._path.stat(), self._as_found
+        same_size = now.st_size == (self._size if self._begun else found.st_size)
+        same_time = self._begun or now.st_mtime_ns == found.st_mtime_ns
+        if not (same_size and same_time and os.path.samestat(now, found)):
+            raise OSError("it was edited during the run, and must be moved away")
+
+    def _append(self, chunk: bytearray) -> None:
+        if not self._begun:
+            self._file.truncate(0)
+            self._begun = True
         if not chunk:
             return
-        self._broken = True
         before = self._digest.hexdigest()
         self._digest.update(chunk)
         outputs = [before, self._digest.hexdigest()]
@@ -93,7 +123,6 @@ class Writer:
             self._file.truncate(self._size)
             raise
         self._size += len(chunk)
-        self._broken = False
 
 
 def _unbilled(outcome: bytes) -> bytes:
