@@ -607,3 +607,41 @@ def test_the_command_says_why_it_cannot_start(console, monkeypatch):
     assert "did you mean 'connections'" in complaint()
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     assert "pip install jinja2 starlette tomlkit uvicorn" in complaint()
+
+
+@pytest.fixture
+def gateway_key(console, monkeypatch):
+    """A stored key under the vendor's name, which a variable sends to a gateway."""
+    monkeypatch.setenv("TYPESAFE_BASE_URL", "https://gateway.test")
+    Credentials(console.home).store("TYPESAFE_API_KEY", KEY)
+    console.add("main", preset="typesafe")
+    assert console.shown("main")["endpoint"] == "https://gateway.test/v1/systemone"
+
+
+@pytest.mark.parametrize(
+    ("change", "sent"),
+    [
+        ({"timeoutMs": 5}, KEY),
+        ({"baseUrl": "https://gateway.test/v2"}, KEY),
+        ({"baseUrl": "https://api.typesafe.ai/v1/systemone"}, ""),
+        ({**CUSTOM, "preset": None, "baseUrl": "https://api.typesafe.ai/v1/systemone"}, ""),
+    ],
+)
+def test_a_key_stays_with_the_host_that_a_variable_names(console, gateway_key, change, sent):
+    console.edit("main", **change)
+    assert console.key_sent_by("main") == sent
+
+
+@pytest.mark.parametrize("change", [{"key": OTHER_KEY}, {"removeKey": True}])
+def test_a_new_key_does_not_take_a_gateways_traffic_to_the_vendor(console, gateway_key, change):
+    assert console.edit("main", **change, status=409)["field"] == "endpoint"
+    console.edit("main", **change, baseUrl="https://gateway.test/v1/systemone")
+    assert console.key_sent_by("main") == change.get("key", "")
+
+
+def test_clearing_the_endpoint_does_not_take_its_key_to_a_gateway(console, monkeypatch):
+    monkeypatch.setenv("TYPESAFE_BASE_URL", "https://gateway.test")
+    Credentials(console.home).store("TYPESAFE_API_KEY", KEY)
+    console.file.write_text(table("main", preset="typesafe", baseUrl="https://api.typesafe.ai/v1"))
+    console.edit("main", baseUrl=None)
+    assert console.key_sent_by("main") == ""

@@ -15,6 +15,7 @@ from dsh_judgment._config.schema import Connection, Settings
 from dsh_support.credentials import Credentials
 from dsh_support.files import decode_text
 from dsh_support.live import SettingsError
+from dsh_support.vendors.urls import url_beside_key
 
 from .forms import ConnectionForm, conflict
 
@@ -54,8 +55,12 @@ class References:
 
     def choose(self, form: ConnectionForm, new: Settings, preset: Connection) -> str | None:
         """The connection's reference after the edit."""
-        old = self._old
-        stays = old is not None and origin(old.base_url) == origin(new.base_url)
+        old, written = self._old, origin(new.base_url)
+        # Without an endpoint, a preset's own key goes where a variable beside it says.
+        with_own_key = written if form.base_url else self._home_of(preset.credential_ref, new)
+        keeps_own_key = old and old.credential_ref and old.credential_ref == preset.credential_ref
+        reached = with_own_key if keeps_own_key else written
+        stays = old is not None and self._reached_by(old) == reached
         if old and not stays and old.header_references:
             message = "its secret headers were given for the old address; change it in the file"
             raise conflict("baseUrl", message)
@@ -64,12 +69,15 @@ class References:
         if (form.key or form.remove_key) and source == "environment":
             message = f"the key comes from the environment variable {kept}; change it there"
             raise conflict("key", message)
+        if (form.key or form.remove_key) and stays and reached != written:
+            message = "a variable gives the endpoint only for the present key; type the endpoint"
+            raise conflict("endpoint", message)
         if form.key:
             replaceable = kept and _ALLOTTED.fullmatch(kept) and kept not in self._used_by_others
             return kept if replaceable and source in ("stored", "missing") else self._allot()
         if form.remove_key:
             return None
-        return kept if stays else self._of_vendor(new, preset)
+        return kept if stays else self._of_vendor(with_own_key, preset)
 
     def release(self, kept: str | None = None) -> None:
         """Clear the connection's stored key, unless it or anything else still uses it."""
@@ -89,11 +97,22 @@ class References:
             if name not in named and source_of(self.credentials, name) == "missing"
         )
 
-    def _of_vendor(self, new: Settings, preset: Connection) -> str | None:
-        """The preset's own reference, if this and every other use of it is at the vendor."""
-        uses = [new, *(each for each in self._all if each.credential_ref == preset.credential_ref)]
-        at_vendor = all(origin(each.base_url) == origin(preset.base_url) for each in uses)
-        return preset.credential_ref if at_vendor else None
+    def _of_vendor(self, reached: Origin, preset: Connection) -> str | None:
+        """The preset's own reference, if this and every other use of it is where it belongs."""
+        reference = preset.credential_ref
+        uses = {self._reached_by(each) for each in self._all if each.credential_ref == reference}
+        return reference if {reached, *uses} == {self._home_of(reference, preset)} else None
+
+    def _reached_by(self, settings: Settings) -> Origin:
+        return self._home_of(settings.credential_ref if settings.followed_path else None, settings)
+
+    def _home_of(self, reference: str | None, default: Settings | Connection) -> Origin:
+        """That of a variable such as `OPENAI_BASE_URL`, if one is set for this key."""
+        try:
+            url = url_beside_key(reference or "", None, self.credentials, allow_insecure_http=True)
+        except SettingsError:
+            return origin(None)
+        return origin(url or default.base_url)
 
 
 def _mentioned(home: Path, besides: tuple[Path, ...]) -> set[str]:

@@ -13,7 +13,9 @@ let insecureOrigin;
 
 /** What a form's values come to once the preset has filled the blanks. */
 function settled({ preset: name, protocol, baseUrl, model }) {
-  const preset = presets[name] ?? {};
+  const preset = { ...presets[name] };
+  // A variable such as OPENAI_BASE_URL may have moved the preset's endpoint.
+  if (name === saved?.form.preset && !saved.form.baseUrl) preset.baseUrl = saved.endpoint || preset.baseUrl;
   const isRemote = !["local", "fitted"].includes(protocol || preset.protocol);
   const url = isRemote && (baseUrl || preset.baseUrl);
   return { preset, isRemote, origin: URL.canParse(url) ? new URL(url).origin : "", model: model || preset.model };
