@@ -109,6 +109,7 @@ async def test_cancelling_leaves_nothing_behind(framework, mode, during, model):
     with pytest.raises(asyncio.CancelledError):
         await task
     assert host.decisions == ([] if during == "review" else ["steer"])
+    assert next(read_history()).error == "cancelled"
     # The next turn has all its challenges, and is shown nothing of the cancelled one.
     assert await host.ask(QUESTION) == GOOD
     assert WEAK not in json.dumps(scripted.asked[-1])

@@ -223,7 +223,7 @@ def test_closing_the_harness_cancels_its_review(harness, model):
         assert slow.started.wait(60)
         agent.close()
         assert slow.cancelled.wait(30)
-    assert not list(read_history())
+    assert [entry.error for entry in read_history()] == ["cancelled"]
 
 
 @pytest.mark.parametrize("in_profile", [False, True])

@@ -165,7 +165,7 @@ def test_hanging_up_cancels_the_review():
         with shim_of(reviewer).open("review", stop()):
             assert slow.started.wait(60)
         assert slow.cancelled.wait(60)
-    assert not list(read_history())
+    assert [entry.error for entry in read_history()] == ["cancelled"]
 
 
 def test_a_background_review_borrows_the_model_after_its_turn():

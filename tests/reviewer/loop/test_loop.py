@@ -236,7 +236,8 @@ async def test_cancellation_stops_the_scorer_and_leaves_the_turn_as_it_was():
         with pytest.raises(asyncio.CancelledError):
             await task
         await asyncio.wait_for(stopped.wait(), 10)
-        assert list(read_history()) == []
+        (row,) = read_history()
+        assert (row.error, row.usage.calls, row.usage.cost_usd) == ("cancelled", 1, None)
         review = await reviewer.review(turn())
     assert (review.decision, review.attempt) == ("steer", 1)
 

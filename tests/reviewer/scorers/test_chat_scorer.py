@@ -154,7 +154,7 @@ async def test_cancellation_ends_a_request_in_flight(chat):
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
             await task
-    assert (len(requests), list(read_history())) == (1, [])
+    assert (len(requests), [entry.error for entry in read_history()]) == (1, ["cancelled"])
 
 
 def test_the_key_is_looked_up_for_each_review_in_the_reviewers_home(make, chat, tmp_path):

@@ -117,8 +117,11 @@ class Revision(Generic[Message, Response]):
         while True:
             try:
                 response = yield from self._billed(partial(ask, self._with_rejections(history)))
-            except Exception as error:
-                if not self._survives(error, history):
+            except BaseException as error:
+                if not (isinstance(error, Exception) and self._survives(error, history)):
+                    # After a signal, the framework may take the turn up again.
+                    if self._asked and not isinstance(error, self._dialect.signals):
+                        self._engine.record_lost_revision(self._asked, self._progress, error)
                     raise
                 return (yield from self._give_up(error, history, own_model))
             if (reply := self._dialect.reply_in(response)) is None:

@@ -63,8 +63,11 @@ def _loop(
                 is_shown = is_live
                 returned = yield from read_stream(returned, is_live)
             attempt = handover.read(returned)
-        except Exception as error:
-            if not progress.survives(error, engine.settings.get()):
+        except BaseException as error:
+            if not (
+                isinstance(error, Exception) and progress.survives(error, engine.settings.get())
+            ):
+                engine.record_lost_revision(so_far, progress, error)
                 raise
             returned, attempt = None, Attempt(Reply("", None, failure=error), handover.work())
         attempts.append((attempt, returned))

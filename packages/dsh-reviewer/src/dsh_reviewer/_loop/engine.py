@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from copy import copy
 from functools import partial
 from inspect import iscoroutinefunction
 
@@ -50,7 +51,7 @@ class _Grade(msgspec.Struct, frozen=True):
     usage: Usage = Usage()
     shortened: bool = False
     failure: Failure | None = None
-    cause: Exception | None = None
+    cause: BaseException | None = None
     declines: bool = False
     model: str | None = None
 
@@ -120,6 +121,16 @@ class Engine:
         if progress.challenges:
             usage = timed(usage_of(responses, self.settings.get().prices), seconds)
             progress.rewrite = (progress.rewrite or Usage()) + usage
+
+    def record_lost_revision(self, so_far: Turn, progress: Progress, error: BaseException) -> None:
+        """For a turn that an exception ends after a steer, which would otherwise go uncounted."""
+        if progress.kept is not None and not isinstance(error, GeneratorExit):
+            turn = self._attributed(msgspec.structs.replace(so_far, reply="", message_id=None))
+            settings, grade = self.settings.get(), _lost_to(error)
+            review = self._decide(turn, "", grade, settings, copy(progress))
+            # Nothing was delivered, so nothing was gained.
+            review = msgspec.structs.replace(review, answer_score=None)
+            self._emitter.emit(review, self._emitter.begin(), settings.history)
 
     def review_reply(
         self, so_far: Turn, reply: Reply, fallback: Scorer | None, progress: Progress
@@ -191,45 +202,41 @@ class Engine:
         failure: Exception | None = None,
     ) -> Flow[Review]:
         settings = self.settings.get()
-        span = self._emitter.begin()
+        span, said = self._emitter.begin(), without_reasoning(turn.reply)
         try:
-            review, grade = yield from self._judge(
-                turn, dropped, settings, fallback, progress, acts, failure
-            )
+            if failure is not None:
+                grade = _lost_to(failure)
+            elif dropped:
+                grade = _Grade(dropped, failure="dropped")
+            elif skipped := _reason_to_skip(turn, said, settings):
+                grade = _Grade(skipped)
+            else:
+                shown = turn if said is turn.reply else msgspec.structs.replace(turn, reply=said)
+                grade = yield from self._score(shown, settings, fallback)
+            review = self._decide(turn, said, grade, settings, progress, acts)
         except BaseException:
             if span is not None:
                 span.abandon()
             raise
         self._emitter.emit(review, span, settings.history and not turn.subagent)
+        if grade.cause is not None and grade.failure == "cancelled":
+            raise grade.cause
         self._report(review, grade.cause, settings)
         return review
 
-    def _judge(
+    def _decide(
         self,
         turn: Turn,
-        dropped: str | None,
+        said: str,
+        grade: _Grade,
         settings: Settings,
-        fallback: Scorer | None,
         progress: Progress | None,
-        acts: bool,
-        failure: Exception | None,
-    ) -> Flow[tuple[Review, _Grade]]:
-        said = without_reasoning(turn.reply)
-        if failure is not None:
-            status = read_exception(failure).status
-            reason = f"the revision failed with {type(failure).__name__}"
-            reason += f" (HTTP {status})" if status else ""
-            grade = _Grade(reason, failure="revision-failed", cause=failure)
-        elif dropped:
-            grade = _Grade(dropped, failure="dropped")
-        elif skipped := _reason_to_skip(turn, said, settings):
-            grade = _Grade(skipped)
-        else:
-            shown = turn if said is turn.reply else msgspec.structs.replace(turn, reply=said)
-            grade = yield from self._score(shown, settings, fallback)
-        # Nothing has changed up to here, so a cancelled review leaves the turn as it was.
+        acts: bool = False,
+    ) -> Review:
         table = self._progress.editing(turn.session_id, turn.turn)
-        with table if progress is None else nullcontext(progress) as current:
+        with table if progress is None else nullcontext(progress) as shared:
+            # A cancelled review leaves the turn as it was, since its host may ask again.
+            current = copy(shared) if grade.failure == "cancelled" else shared
             passes = (grade.score or 0) >= settings.threshold
             # A first reply that passes leaves nothing to remember, so its history is not read.
             if progress is None and (current.challenges or turn.challenges or not passes):
@@ -243,9 +250,9 @@ class Engine:
                 declines=grade.declines,
                 acts=acts,
             )
-            return _decide(turn, draft, grade, current, settings), grade
+            return _review_of(turn, draft, grade, current, settings)
 
-    def _report(self, review: Review, cause: Exception | None, settings: Settings) -> None:
+    def _report(self, review: Review, cause: BaseException | None, settings: Settings) -> None:
         if review.error:
             if settings.on_error == "raise":
                 raise ReviewError(review) from cause
@@ -272,7 +279,9 @@ class Engine:
         try:
             with marked(job.attribution):
                 verdict = yield from despite_loop_ends(partial(scorer._score, job))
-        except Exception as error:
+        except GeneratorExit:
+            raise
+        except BaseException as error:
             failure, reason = _explain(error, job)
             grade = _Grade(brief(reason), failure=failure, cause=error)
         else:
@@ -329,7 +338,7 @@ def _reason_to_skip(turn: Turn, said: str, settings: Settings) -> str | None:
     return None if said.strip() else "the reply is empty"
 
 
-def _decide(
+def _review_of(
     turn: Turn, draft: Draft, grade: _Grade, progress: Progress, settings: Settings
 ) -> Review:
     unscored: Decision = "skipped" if grade.failure in (None, "revision-failed") else "unscored"
@@ -366,7 +375,18 @@ def _decide(
     )
 
 
-def _explain(error: Exception, job: Job) -> tuple[Failure, str]:
+def _lost_to(error: BaseException) -> _Grade:
+    if not isinstance(error, Exception):
+        return _Grade("the revision was cancelled", failure="cancelled", cause=error)
+    status = read_exception(error).status
+    reason = f"the revision failed with {type(error).__name__}"
+    reason += f" (HTTP {status})" if status else ""
+    return _Grade(reason, failure="revision-failed", cause=error)
+
+
+def _explain(error: BaseException, job: Job) -> tuple[Failure, str]:
+    if not isinstance(error, Exception):
+        return "cancelled", "the review was cancelled"
     if isinstance(error, ScoringError):
         return error.failure, str(error)
     if isinstance(error, TimeoutError):

@@ -14,6 +14,7 @@ Failure: TypeAlias = Literal[
     "not-configured",
     "revision-failed",
     "dropped",
+    "cancelled",
 ]
 CapCause: TypeAlias = Literal["max-challenges", "repeated", "declines", "acts"]
 

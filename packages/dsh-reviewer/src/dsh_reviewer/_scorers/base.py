@@ -91,6 +91,11 @@ class Job:
         """The last call cost nothing: it never left, or the server turned it away."""
         self._unpriced_calls -= 1
 
+    def take_back(self) -> None:
+        """The last call reached no model: a cache, or another caller's request, answered it."""
+        self._calls -= 1
+        self._unpriced_calls -= 1
+
     def bill(self, spent: Spent | JudgeUsage | None) -> None:
         if isinstance(spent, Spent):
             price = self._price or price_of(self.model or self.replied_model, self.settings.prices)

@@ -98,7 +98,10 @@ class JudgeScorer(Scorer):
         except JudgmentError as error:
             job.bill(error.usage)
             raise _failure(error) from error
-        job.bill(result.usage)
+        if getattr(result, "source", "live") == "live":
+            job.bill(result.usage)
+        else:
+            job.take_back()
         job.model = getattr(result, "model", None)
         return result
 

@@ -36,7 +36,9 @@ function facts(attempts) {
 
 export function drawTurn(attempts) {
   const last = attempts.at(-1);
-  const hadChoice = last.decision === "capped" || (last.attempt > 1 && last.decision !== "steer");
+  // A turn that ended in an exception delivered nothing.
+  const isLost = last.error === "cancelled" || (last.error === "revision-failed" && last.answerAttempt && !last.answerScore);
+  const hadChoice = !isLost && (last.decision === "capped" || (last.attempt > 1 && last.decision !== "steer"));
   // Older rows do not name the draft that was delivered.
   const delivered = last.answerAttempt ?? (last.decision === "pass" || last.attempt === 1 ? last.attempt : null);
   const title = element("h3", {}, t("turn", last));
