@@ -7,11 +7,14 @@ import tracemalloc
 from datetime import date, timedelta
 from math import ceil
 
+import click
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dsh_reviewer import Reviewer
 from dsh_support.accounts.totals import Durations
+from tests.reviewer.scripted import scoring
 
 from .reports import READERS, groups, invoke, report
 from .shop import Shop
@@ -106,3 +109,17 @@ def test_a_percentile_is_right_to_three_digits(times, percent):
         durations.add(milliseconds)
     exact = sorted(times)[ceil(len(times) * percent / 100) - 1]
     assert durations.percentile(percent) == pytest.approx(exact, rel=0.00501)
+
+
+def test_no_name_in_a_table_passes_for_another():
+    names = ["", "-", "total", "acme", " acme", "acme\n"]
+    for attribution in [None, *({"customer": name} for name in names)]:
+        Reviewer(scoring(90)).run(lambda _: "A draft.", "Hi", attribution=attribution)
+    lines = click.unstyle(invoke("reviewer", "--by", "attribution.customer").stdout).splitlines()
+    assert len({line.split("  ")[0] for line in lines[1:9]}) == len(names) + 2
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_days_in_the_wrong_order_are_refused(product, order):
+    result = invoke(product, *["--since=2027-02-01", "--until=2027-01-01"][::order])
+    assert (result.exit_code, "--since is after --until" in result.output) == (2, True)

@@ -9,6 +9,7 @@ import click
 import msgspec
 
 from dsh_support.terminal import print_json, print_table
+from dsh_support.text import brief
 
 from .entries import ATTRIBUTION
 from .totals import Spending, T, total_by
@@ -51,7 +52,7 @@ class Report(msgspec.Struct, Generic[T], frozen=True, kw_only=True):
         elif not groups:
             click.echo(f"No {self.events} are recorded for these days in {folder}")
         else:
-            named = [*groups.items(), ("total", total)]
+            named = [*((_label(name), each) for name, each in groups.items()), ("total", total)]
             for index, cells in enumerate(self.tables):
                 click.echo("\n" if index else "", nl=False)
                 print_table([by, *cells(total)], [[n, *cells(each).values()] for n, each in named])
@@ -67,13 +68,23 @@ class Report(msgspec.Struct, Generic[T], frozen=True, kw_only=True):
         raise click.BadParameter(f"{by!r} is not one of {self._choices()}")
 
 
+def _label(name: str | None) -> str | None:
+    """In quotes, if it could pass for the total, for no name, or for another name."""
+    if name is None or (name not in ("", "-", "total") and name == brief(name, len(name))):
+        return name
+    return msgspec.json.encode(name).decode()
+
+
 def _value_of(key: str) -> Callable[[Any], object]:
     return lambda entry: attribution.get(key) if (attribution := entry.attribution) else None
 
 
 def _day_option(name: str, help: str) -> Callable[[F], F]:
-    def as_day(_context: object, _option: object, given: datetime | None) -> date | None:
-        return given and given.date()
+    def as_day(context: click.Context, option: click.Parameter, given: datetime | None) -> object:
+        days = {**context.params, option.name: given and given.date()}
+        if (days.get("since") or date.min) > (days.get("until") or date.max):
+            raise click.UsageError("--since is after --until, so there is no day to read")
+        return days[option.name]
 
     kind = click.DateTime(["%Y-%m-%d"])
     return click.option(name, type=kind, metavar="YYYY-MM-DD", callback=as_day, help=help)
