@@ -199,3 +199,24 @@ def test_a_threshold_changed_with_curl_governs_the_next_review_in_another_proces
         finally:
             server.send_signal(signal.SIGINT)
     assert server.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "provider"),
+    [("PROVIDER", "ollama", "ollama"), ("BASE_URL", "https://model.test/v1", "environment")],
+)
+def test_edits_are_checked_with_the_variables(
+    running, monkeypatch, configure, name, text, provider
+):
+    for key, value in {name: text, "MODEL": "m", "THRESHOLD": "70"}.items():
+        monkeypatch.setenv(f"DSH_REVIEWER_{key}", value)
+    apps, api = running
+    apps.append(create_app(token="secret"))
+    assert api.post("/api/config", json={"reviewModel": "n"}).status_code == 401
+    reply = api.post("/api/config", json={"reviewModel": "n"}, headers=TOKEN).json()
+    assert reply["overrides"] == {"reviewProvider": provider, "reviewModel": "n"}
+    assert (reply["fromVariables"], Reviewer().settings.review_model) == (["threshold"], "n")
+
+    configure(reviewModel="o")
+    reply = api.post("/api/config", json={"threshold": 90}).json()
+    assert (reply["config"]["threshold"], reply["unusable"], reply["warnings"]) == (90, [], [])

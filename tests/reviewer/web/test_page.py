@@ -299,3 +299,20 @@ def test_chinese_dark_and_phone_width(open_page, server):
     server.close()
     poll_now(page)
     expect(page.locator("#trouble")).to_contain_text("not answering")
+
+
+def test_a_model_that_variables_set_can_be_changed_but_not_emptied(visit, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("DSH_REVIEWER_BASE_URL", "https://model.test/v1")
+    monkeypatch.setenv("DSH_REVIEWER_MODEL", "m")
+    with Server(create_app(token="secret")) as server:
+        page = visit(f"{server.url}/#token=secret")
+        expect(page.locator("#reviewModel-notice")).to_contain_text("Set by a variable")
+        page.fill("#reviewModel", "n")
+        page.keyboard.press("Enter")
+        expect(page.locator("#status")).to_have_text("Saved")
+        expect(page.locator("#reviewModel-notice")).to_be_empty()
+        page.fill("#reviewProvider", "")
+        page.fill("#reviewModel", "")
+        page.keyboard.press("Enter")
+        expect(page.locator("#status")).to_contain_text("still in force")
+        expect(page.locator("#reviewModel")).to_have_value("m")

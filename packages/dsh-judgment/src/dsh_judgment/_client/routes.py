@@ -18,7 +18,12 @@ from dsh_judgment._config.environment import Variables, with_environment
 from dsh_judgment._config.fitted import FittedFolders
 from dsh_judgment._config.formats import parse_document, parser_for
 from dsh_judgment._config.schema import Config, Quota, Settings
-from dsh_judgment._config.variables import config_from, settings_variables
+from dsh_judgment._config.variables import (
+    choose_a_connection,
+    config_from,
+    settings_variables,
+    warn_of_unused_variables,
+)
 from dsh_judgment._errors import failure
 from dsh_support.credentials import Credentials, DamagedKeyError, Key
 from dsh_support.extras import MissingExtraError
@@ -159,14 +164,13 @@ class Router:
         self._last: Routes | None = None
         self._without_file: Routes | None = None
         self._variables: dict[str, object] = {}
-        self._variables_choose = False
         try:
             if source is None or isinstance(source, str | os.PathLike):
                 self.path = home / "judgment.toml" if source is None else _settings_path(source)
                 self.source = None if source is None else self.path
                 self._file = LiveFile(self.path, self._parse, _log)
                 if source is None:
-                    self._read_variables()
+                    self._read_variables(self.path)
             else:
                 checked = source if isinstance(source, CheckedConfig) else check_config(source)
                 self._last = Routes(checked)
@@ -174,17 +178,19 @@ class Router:
         except (ValueError, OSError, MissingExtraError) as error:
             raise failure("not-configured", "resolve", str(error)) from None
 
-    def _read_variables(self) -> None:
-        self._variables = variables = settings_variables()
-        if variables and self._last:
-            _log.warning("The DSH_JUDGMENT_ variables are not used, because %s exists", self.path)
-        elif variables.keys() - {"ledger"}:
-            self._without_file, self._variables_choose = Routes(config_from(variables)), True
+    def _read_variables(self, path: Path) -> None:
+        if self._last:
+            # Not even checked, since a program with a file may have such names of its own.
+            warn_of_unused_variables(path)
+            return
+        self._variables = settings_variables()
+        if choose_a_connection(self._variables):
+            self._without_file = Routes(config_from(self._variables))
 
     def routes(self) -> Routes:
         if routes := self._last if self._file is None else self._file.get():
             return routes.followed(self.credentials)
-        if self._variables_choose or self.key_is_present(_STARTER_KEY):
+        if choose_a_connection(self._variables) or self.key_is_present(_STARTER_KEY):
             if self._without_file is None:
                 self._without_file = Routes(config_from({"preset": "typesafe", **self._variables}))
             return self._without_file.followed(self.credentials)

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dsh_reviewer._loop.engine import Engine
-from dsh_reviewer._settings.schema import RANGES, live_settings
+from dsh_reviewer._settings.schema import RANGES
+from dsh_reviewer._settings.sources import Sources
 from dsh_support.drivers import run
 from dsh_support.files import home_folder
 from dsh_support.live import SettingsError
@@ -83,7 +84,8 @@ def _review(event: object, options: dict[str, Any]) -> dict[str, str]:
 def _review_isolated(event: object, options: dict[str, Any]) -> dict[str, str]:
     from dsh_reviewer._hosts.hooks.isolation import run_isolated
 
-    settings = live_settings(home_folder(options["home"]), {"timeout_ms": options["timeout_ms"]})
+    home = home_folder(options["home"])
+    settings = Sources(home, {"timeout_ms": options["timeout_ms"]}, has_scorer=True).live()
     review = partial(_or_notice, partial(_review, event, options))
     return run_isolated(review, settings.get().timeout_ms / 1000)
 

@@ -19,10 +19,10 @@ from dsh_reviewer._settings.schema import (
     HostSettings,
     Overrides,
     Settings,
-    live_settings,
     log,
     provider_named,
 )
+from dsh_reviewer._settings.sources import Sources
 from dsh_reviewer._steps import despite_loop_ends
 from dsh_reviewer._turns.feedback import write_feedback
 from dsh_reviewer._turns.messages import fingerprint
@@ -74,7 +74,7 @@ class Engine:
         self.home = folder = home_folder(home)
         self.pace, overrides = split_options(overrides)
         self.backlog = Backlog(self.pace)
-        self.settings = live_settings(folder, overrides, host)
+        self.settings = Sources(folder, overrides, host, scorer is not None).live()
         self._emitter = ReviewEmitter(folder)
         self._credentials = Credentials(folder, reads_project_env=reads_project_env)
         self._progress = ProgressTable()

@@ -1,19 +1,17 @@
-"""The reviewer's settings: their defaults, their limits, and the file that holds them."""
+"""The reviewer's settings: their defaults, their limits, and how a file spells them."""
 
 import json
 import logging
-import os
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 import msgspec
 
-from dsh_support.live import LiveFile, SettingsError
+from dsh_support.live import SettingsError
 from dsh_support.spelling import suggestion, unknown_keys
-from dsh_support.variables import SWITCH_WORDS, beneath, read_variables, variable_for
+from dsh_support.variables import SWITCH_WORDS
 from dsh_support.vendors.prices import Price
 
 from .prices import GivenPrice, checked_prices
@@ -32,7 +30,7 @@ PAIR = ("reviewProvider", "reviewModel")
 # The TypeScript plugin stored any value under these keys and made the best of it when reading.
 _CLAMPED = ("maxChallenges", "maxReviewTokens", "timeoutMs")
 _FORGIVEN = ("enabled", "threshold", *_CLAMPED)
-_SWITCHES = ("enabled", "toolEvidence", "history", "structured", "allowInsecureHttp")
+SWITCHES = ("enabled", "toolEvidence", "history", "structured", "allowInsecureHttp")
 _WORDS = ("keep", "onError", "protocol")
 _NUMBER = re.compile(r"\s*([+-]?[0-9]{1,18}(?:\.[0-9]+)?)\s*")
 
@@ -98,13 +96,8 @@ _EXPECTED = {
     **dict.fromkeys(("enabled", "toolEvidence", "history"), "true or false"),
     **{key: f"a whole number from {low} to {high}" for key, (low, high) in RANGES.items()},
 }
-_VARIABLES: dict[str, type] = {
-    **dict.fromkeys(("provider", "model", "baseUrl", "protocol", "credentialRef"), str),
-    **dict.fromkeys(("keep", "onError", "rubric"), str),
-    **dict.fromkeys(_SWITCHES, bool),
-    **dict.fromkeys(RANGES, int),
-    "prices": dict,
-}
+KEYWORDS = {field.name: key for key, field in _FIELDS.items() if key in _EXPECTED}
+"""The key in the file for each keyword in code."""
 
 
 class BadSettingError(SettingsError):
@@ -176,7 +169,7 @@ def resolve(document: Mapping[str, Any]) -> tuple[Settings, list[str]]:
     warnings = unknown_keys(document, Settings)
     values: dict[str, Any] = {}
     for key in [key for key in document if key in _EXPECTED]:
-        meant = _as_meant(key, document[key])
+        meant = as_meant(key, document[key])
         try:
             value = checked(key, meant)
         except BadSettingError as error:
@@ -186,8 +179,8 @@ def resolve(document: Mapping[str, Any]) -> tuple[Settings, list[str]]:
             warnings.append(f"{error}; using {json.dumps(value)}")
         if value is not None:
             values[_FIELDS[key].name] = value
-    _check_pair(values)
-    return Settings(**values, providers=_providers(document.get("providers"))), warnings
+    check_pair(values)
+    return Settings(**values, providers=providers_from(document.get("providers"))), warnings
 
 
 def provider_named(name: str, settings: Settings) -> Provider:
@@ -203,12 +196,12 @@ def provider_named(name: str, settings: Settings) -> Provider:
 
 def is_users_provider(name: str, settings: Settings) -> bool:
     """Whether the settings define it, or change the built-in one."""
-    return settings.providers.get(name) != _providers(None).get(name)
+    return settings.providers.get(name) != providers_from(None).get(name)
 
 
-def _as_meant(key: str, value: object) -> object:
+def as_meant(key: str, value: object) -> object:
     """A number, a switch or a word as people and templates write it: quoted, or in capitals."""
-    if key in _SWITCHES and isinstance(value, str | int):
+    if key in SWITCHES and isinstance(value, str | int):
         return SWITCH_WORDS.get(str(value).strip().lower(), value)
     if not isinstance(value, str):
         return value
@@ -223,7 +216,7 @@ def _stand_in(key: str, value: object) -> object:
     return _FIELDS[key].default
 
 
-def _check_pair(values: Mapping[str, object]) -> None:
+def check_pair(values: Mapping[str, object]) -> None:
     if ("review_provider" in values) != ("review_model" in values):
         missing = "reviewModel" if "review_provider" in values else "reviewProvider"
         raise BadSettingError(
@@ -231,14 +224,14 @@ def _check_pair(values: Mapping[str, object]) -> None:
         )
 
 
-def _providers(table: object) -> dict[str, Provider]:
+def providers_from(table: object) -> dict[str, Provider]:
     where = "providers"
     try:
         defined = msgspec.convert(table or {}, dict[str, dict[str, Any]])
         providers = {}
         for name in {**BUILT_IN, **defined}:
             where = f"providers.{name}"
-            given = {key: _as_meant(key, value) for key, value in defined.get(name, {}).items()}
+            given = {key: as_meant(key, value) for key, value in defined.get(name, {}).items()}
             built_in = BUILT_IN.get(name, {})
             merged = built_in | given
             has_own_key = merged.get("credentialRef") != built_in.get("credentialRef")
@@ -247,53 +240,3 @@ def _providers(table: object) -> dict[str, Provider]:
     except msgspec.ValidationError as error:
         raise ValueError(f"{where}: {error}") from None
     return providers
-
-
-def _from_variables() -> dict[str, Any]:
-    """What the `DSH_REVIEWER_` variables set, spelled like the file. Raises `SettingsError`."""
-    given = read_variables(log, _VARIABLES)
-    entry = {key: given.pop(key) for key in Provider.__struct_encode_fields__ if key in given}
-    provider = given.pop("provider", "environment" if entry else None)
-    model = given.pop("model", None)
-    if (provider is None) != (model is None):
-        raise SettingsError(
-            "set DSH_REVIEWER_MODEL together with DSH_REVIEWER_PROVIDER or DSH_REVIEWER_BASE_URL"
-        )
-    for key, value in given.items():
-        checked(key, _as_meant(key, value), variable_for(log, key))
-    if provider is not None:
-        given |= {"reviewProvider": provider, "reviewModel": model}
-    if entry:
-        given["providers"] = {provider: entry}
-        try:
-            _providers(given["providers"])
-        except ValueError as error:
-            raise SettingsError(f"the DSH_REVIEWER_ variables: {error}") from None
-    return given
-
-
-def live_settings(
-    home: Path, overrides: Overrides, host: HostSettings | None = None
-) -> LiveFile[Settings]:
-    """Raises `SettingsError` for a bad override or file, and `TypeError` for an unknown name."""
-    keys = {field.name: key for key, field in _FIELDS.items() if key in _EXPECTED}
-    fixed = {}
-    for name, given in overrides.items():
-        if name not in keys:
-            raise TypeError(f"unknown setting {name!r}; {suggestion(name, keys)}")
-        if (value := checked(keys[name], given, name)) is not None:
-            fixed[name] = value
-    _check_pair(fixed)
-    chosen = os.environ.get("REVIEWER_CONFIG_PATH")
-    path = Path(chosen).expanduser().absolute() if chosen else home / "answer-reviewer.json"
-
-    variables = _from_variables()
-
-    def parse(text: str | None) -> Settings:
-        written = beneath(parse_document(text), variables)
-        settings, warnings = resolve({**(host.defaults if host else {}), **written})
-        for warning in warnings:
-            log.warning("%s: %s", path, warning)
-        return msgspec.structs.replace(settings, **fixed)
-
-    return LiveFile(path, parse, log, must_have_text=True)

@@ -18,8 +18,8 @@ from dsh_reviewer._settings.schema import (
     RANGES,
     BadSettingError,
     HostSettings,
-    live_settings,
 )
+from dsh_reviewer._settings.sources import Sources
 from dsh_support.files import decode_text
 from dsh_support.live import SettingsError
 from dsh_support.loopback import App, Token
@@ -45,7 +45,8 @@ _MAX_SCANNED = 50_000
 
 
 def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
-    settings = live_settings(home, {}, host)
+    sources = Sources(home, {}, host)
+    settings = sources.live()
     find_turns = TURNS.over(history_folder(home))
 
     def get_config(_: Request) -> Response:
@@ -53,7 +54,7 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
             document, unreadable = read_document(settings.path), []
         except ValueError as error:
             document, unreadable = {}, [f"{error}; {LAST_GOOD}"]
-        unusable = unusable_keys(document)
+        unusable = unusable_keys(document, sources)
         others = {key: value for key, value in document.items() if key not in unusable}
         config = msgspec.to_builtins(settings.get())
         # A provider's entry, or a key that we do not know, might hold a secret.
@@ -66,9 +67,14 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
                 "source": "file" if document else "defaults",
                 "path": str(settings.path),
                 "providers": providers,
-                "warnings": unreadable + warnings_about(document),
+                "warnings": unreadable + warnings_about(document, sources),
                 "unusable": unusable,
-                "otherWarnings": unreadable + warnings_about(others),
+                "fromVariables": [
+                    key
+                    for key in EDITABLE
+                    if key in sources.variables and document.get(key) in (None, "")
+                ],
+                "otherWarnings": unreadable + warnings_about(others, sources),
             }
         )
 
@@ -82,7 +88,7 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
 
     def change(request: Request, changes: Mapping[str, object]) -> Response:
         try:
-            edit(settings.path, changes, host, has_token=token.admits(request.scope))
+            edit(sources, changes, has_token=token.admits(request.scope))
         except BadSettingError as error:
             return json_response({"error": str(error), "field": error.key}, 400)
         except NeedsTokenError:

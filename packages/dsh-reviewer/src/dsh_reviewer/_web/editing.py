@@ -11,13 +11,13 @@ from dsh_reviewer._settings.schema import (
     KEYS,
     PAIR,
     BadSettingError,
-    HostSettings,
     checked,
     log,
     parse_document,
     provider_named,
     resolve,
 )
+from dsh_reviewer._settings.sources import Sources
 from dsh_support.files import make_private_folder, write_atomically
 from dsh_support.live import LiveFile, SettingsError
 from dsh_support.spelling import suggestion
@@ -37,42 +37,44 @@ def read_document(path: Path) -> dict[str, Any]:
     return LiveFile(path, parse_document, log).get()
 
 
-def unusable_keys(document: Mapping[str, Any]) -> list[str]:
+def unusable_keys(document: Mapping[str, Any], sources: Sources) -> list[str]:
     """The keys that the API can set, and whose values in the file are not in force."""
     unusable: list[str] = []
     for keys in (PAIR, *((key,) for key in EDITABLE if key not in PAIR)):
-        if warnings_about({key: document[key] for key in keys if key in document}):
+        if warnings_about({key: document[key] for key in keys if key in document}, sources):
             unusable += keys
     return unusable
 
 
-def warnings_about(document: Mapping[str, Any]) -> list[str]:
+def warnings_about(document: Mapping[str, Any], sources: Sources) -> list[str]:
     try:
-        return resolve(document)[1]
+        return resolve(sources.completed(document))[1]
     except ValueError as error:
         return [f"{error}; {LAST_GOOD}"]
 
 
-def edit(path: Path, changes: Mapping[str, object], host: HostSettings, *, has_token: bool) -> None:
+def edit(sources: Sources, changes: Mapping[str, object], *, has_token: bool) -> None:
     """Apply all the changes or none. A value of None removes its key.
 
     Raises `BadSettingError` for a bad change, `NeedsTokenError`, `SettingsError` if the file is
     broken in another way, and `OSError`.
     """
     values = {key: _checked_change(key, value) for key, value in changes.items()}
+    path = sources.path
     make_private_folder(path.parent)
     with FileLock(f"{path}.lock", timeout=_LOCK_WAIT_S, mode=0o600):
         before = read_document(path)
-        if any(map(values.get, PAIR)) and not before.keys() & PAIR:
-            # The file holds both or neither, and the patch row may have given the other.
-            values = {key: host.defaults[key] for key in PAIR if key in host.defaults} | values
+        if any(map(values.get, PAIR)):
+            # The file holds both or neither, and a variable or a patch row may give the other.
+            shown = sources.completed(before)
+            values = {key: shown[key] for key in PAIR if key in shown} | values
         after = {
             key: value
             for key, value in (before | values).items()
             if value is not None or key not in values
         }
         try:
-            settings, _ = resolve(after)
+            settings, _ = resolve(sources.completed(after))
         except ValueError as error:
             if isinstance(error, BadSettingError) and error.key in EDITABLE:
                 raise
@@ -82,7 +84,7 @@ def edit(path: Path, changes: Mapping[str, object], host: HostSettings, *, has_t
                 raise NeedsTokenError
             if (
                 settings.review_provider is not None
-                and settings.review_provider not in host.providers
+                and settings.review_provider not in sources.host.providers
             ):
                 provider_named(settings.review_provider, settings)
         # A link is kept, and its target emptied, so that a dotfiles folder stays in step.

@@ -6,7 +6,7 @@ from typing import Any
 from dsh_judgment._config.environment import with_environment
 from dsh_judgment._config.presets import PRESETS
 from dsh_judgment._config.schema import Connection, Quota, Settings
-from dsh_judgment._config.variables import settings_variables
+from dsh_judgment._config.variables import choose_a_connection, settings_variables
 from dsh_support.credentials import Credentials
 
 from .file import SettingsFile
@@ -26,7 +26,8 @@ def settings_view(path: Path, home: Path) -> dict[str, Any]:
     return {
         "path": str(path),
         "revision": file.revision,
-        "usesFallback": not file.exists and (fallback != "missing" or _variables_choose()),
+        "usesFallback": not file.exists
+        and (fallback != "missing" or choose_a_connection(settings_variables())),
         "ledgerEnabled": config.ledger.enabled,
         "connections": [
             {
@@ -47,10 +48,6 @@ def settings_view(path: Path, home: Path) -> dict[str, Any]:
             for name, purpose in config.purposes.items()
         ],
     }
-
-
-def _variables_choose() -> bool:
-    return bool(settings_variables().keys() - {"ledger"})
 
 
 def _form(given: Connection, settings: Settings) -> dict[str, Any]:

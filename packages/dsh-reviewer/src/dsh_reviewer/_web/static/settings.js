@@ -30,7 +30,8 @@ function fill(reply, old, status) {
   fillUnedited(controls, old, reply.config);
   for (const { name } of controls) {
     const value = JSON.stringify(reply.overrides[name] ?? "");
-    say(byId(`${name}-notice`), reply.unusable.includes(name) && "unusable", { value });
+    const notice = ["unusable", "fromVariables"].find((key) => reply[key].includes(name));
+    say(byId(`${name}-notice`), notice, { value });
   }
   say(byId("warnings"), reply.otherWarnings.length && "fileWarnings", { detail: reply.otherWarnings.join("\n") });
   byId("path").textContent = reply.path;
@@ -64,7 +65,10 @@ function write(method, body, done) {
     byId("form-error").replaceChildren();
     say(byId("status"), "saving");
     try {
-      fill(await request(method, "api/config", body()), sent, done);
+      const reply = await request(method, "api/config", body());
+      // Neither emptying a field nor resetting it takes a variable's value away.
+      const stays = reply.fromVariables.some((name) => method === "DELETE" || sent[name] === "");
+      fill(reply, sent, stays ? "variablesStay" : done);
     } catch (error) {
       const control = controls.find(({ name }) => name === error.field);
       showStatus();
@@ -77,11 +81,7 @@ function write(method, body, done) {
 }
 
 /** What was edited, and what stands in for a value in the file that cannot be used. */
-function changes() {
-  const due = controls.filter((each) => edited().includes(each) || saved.unusable.includes(each.name));
-  // The file holds both or neither, and the other may have come from a variable.
-  return valuesOf(pair.some((each) => due.includes(each)) ? [...due, ...pair] : due);
-}
+const changes = () => valuesOf(controls.filter((each) => edited().includes(each) || saved.unusable.includes(each.name)));
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
