@@ -18,8 +18,13 @@ from dsh_support.drivers import Flow
 from .rows import Row
 from .run import Finished, Item, Run
 
-_STARTS_IN_A_TURN = 4
-"""Replies are read between so many starts, so that a busy process does not send into an outage."""
+# Tasks start in waves, since the same step for many rows in a row takes less CPU. Replies are read
+# between waves, so that a busy process does not send into an outage.
+_WAVE = 16
+_LONGEST_WAVE_S = 0.005
+"""For a source that blocks, which must not hold up the requests in flight."""
+_TURNS_TO_A_REPLY = 4
+"""Of the event loop, for a task to send, its socket to be read, and the task to wake and report."""
 
 
 def _attempt(row: Row, report: Callable[[Row], None]) -> Flow[None]:
@@ -85,13 +90,14 @@ async def afinish_rows(
     wanted, woken = asyncio.Event(), asyncio.Event()
     ended: list[Row] = []
     running: set[asyncio.Task[None]] = set()
-    source, started = None, 0
+    source, started, wave_ends_at = None, 0, 0.0
     if isinstance(items, AsyncIterable):
         running.add(asyncio.create_task(_aread(run, items, wanted, woken)))
     else:
         source = enumerate(items)
 
     def report(row: Row) -> None:
+        running.discard(asyncio.current_task())
         ended.append(row)
         woken.set()
 
@@ -104,17 +110,16 @@ async def afinish_rows(
                     run.awaiting_item = True
                     wanted.set()
             for row in run.due():
-                task = asyncio.create_task(drivers.arun(_attempt(row, report)))
-                running.add(task)
-                task.add_done_callback(running.discard)
+                running.add(asyncio.create_task(drivers.arun(_attempt(row, report))))
                 started += 1
             if not ended and (wait_s := run.wait_s()):
                 woken.clear()
                 await WaitFor(woken, wait_s).arun()
-                started = 0
-            elif started >= _STARTS_IN_A_TURN:
-                await asyncio.sleep(0)
-                started = 0
+                started, wave_ends_at = 0, time.monotonic() + _LONGEST_WAVE_S
+            elif started >= _WAVE or time.monotonic() > wave_ends_at:
+                for _ in range(_TURNS_TO_A_REPLY):
+                    await asyncio.sleep(0)
+                started, wave_ends_at = 0, time.monotonic() + _LONGEST_WAVE_S
             rows, ended = ended, []
             yield run.settle(rows)
     finally:
