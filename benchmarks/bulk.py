@@ -25,7 +25,14 @@ import dsh_judgment as dsh
 from dsh_judgment.testing import AsyncFakeJudge, FakeJudge
 
 FIRST_RELEASE = "03779db"
-QUESTIONS = {"urgent": dsh.noul("Must somebody act today?")}
+SHAPES = [
+    # Rows, tens of bytes in each, questions, the output and the server's latency in seconds.
+    (6000, 100, 1, "out.jsonl", 0.02),
+    (6000, 10, 1, "out.csv", 0.02),
+    (3000, 2000, 1, "out.jsonl", 0.02),
+    (3000, 100, 30, "out.csv", 0.02),
+    (2000, 100, 1, "out.jsonl", 0.3),
+]
 # Linux only. A child's `ru_maxrss` would start from its parent's.
 MEASURED = """
 import re, time
@@ -57,6 +64,7 @@ def run_batch(
     rows: int,
     *,
     jams: int = 100,
+    questions: int = 1,
     output: str = "out.jsonl",
     source: str = "",
     **fields: str,
@@ -68,7 +76,8 @@ def run_batch(
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "judgment.json").write_text(json.dumps(settings(url, **fields)))
-        (folder / "questions.json").write_text(json.dumps(QUESTIONS))
+        asked = {f"q{n}": dsh.noul(f"Does it break rule {n}?") for n in range(questions)}
+        (folder / "questions.json").write_text(json.dumps(asked))
         with (folder / "in.csv").open("w") as file:
             file.write("id,text\n")
             file.writelines(f"{n},{'paper jam ' * jams}{n}\n" for n in range(rows))
@@ -102,16 +111,23 @@ def rate(rows: int = 6000) -> None:
         )
 
 
-def speed(rows: int = 6000, rounds: int = 3) -> None:
+def speed(rounds: int = 3) -> None:
     """With no rate limit, in turn with the first release, which is taken from git."""
-    with tempfile.TemporaryDirectory() as folder, server("none", 0, 0.02, "") as url:
+    with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "packages"])
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         earlier = os.pathsep.join(map(str, Path(folder).glob("packages/*/src")))
-        for jams, output in ((100, "out.jsonl"), (10, "out.csv")):
-            run = partial(run_batch, url, rows, jams=jams, output=output)
-            pairs = [(run(source=earlier), run()) for _ in range(rounds)]
-            print(f"{rows} rows of {jams * 10} bytes into {output}, medians of {rounds} rounds")
+        print(f"Medians of {rounds} rounds, start-up included")
+        for rows, jams, questions, output, latency_s in SHAPES:
+            with server("none", 0, latency_s, "") as url:
+                run = partial(run_batch, url, jams=jams, questions=questions, output=output)
+                for source in (earlier, ""):  # This writes their bytecode.
+                    run(1, source=source)
+                pairs = [(run(rows, source=earlier), run(rows)) for _ in range(rounds)]
+            print(
+                f"{rows} rows of {jams * 10} bytes into {output}, questions: {questions}, "
+                f"{latency_s * 1000:.0f} ms"
+            )
             for name, runs in zip((FIRST_RELEASE, "now"), zip(*pairs, strict=True), strict=True):
                 took_s, cpu_s, _ = map(median, zip(*runs, strict=True))
                 print(f"  {name}: {rows / took_s:.0f} rows/s, {cpu_s / rows * 1e6:.0f} µs of CPU")
@@ -194,6 +210,9 @@ def coalescing() -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
         os.environ["DSH_HOME"] = home
+        # Commands start as installed ones do, from bytecode.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = f"{home}/bytecode"
         parts = {part.__name__: part for part in (rate, speed, memory, wrappers, coalescing)}
         for part in sys.argv[1:] or parts:
             parts[part]()
