@@ -1,8 +1,9 @@
 """The reviewer as a Stop callback of the Claude Agent SDK."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
+from dsh_support.closing import AsyncClosing
 from dsh_support.drivers import arun
 
 from ._hosts.adapter import Adapter
@@ -11,7 +12,7 @@ from ._hosts.hooks.flow import TIMEOUT_S, answer_hook
 __all__ = ["ReviewHook"]
 
 
-class ReviewHook(Adapter):
+class ReviewHook(Adapter, AsyncClosing):
     """Pass it as `hooks={"Stop": [HookMatcher(hooks=[review], timeout=review.timeout_s)]}`.
 
     One instance serves any number of sessions. It cannot borrow the agent's model, so it raises
@@ -32,9 +33,3 @@ class ReviewHook(Adapter):
     async def aclose(self) -> None:
         """Finish the background reviews, and release the history file and idle connections."""
         await self._engine.aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()

@@ -8,6 +8,7 @@ from dsh_judgment._backends.seam import AsyncBackend, Backend, Request
 from dsh_judgment._backends.table import kept_backend, open_async_backend, open_backend
 from dsh_judgment._config.schema import ImageSpelling, PresetName, Quota, SecretHeader, Transport
 from dsh_judgment_contract import Health, JudgmentError, Questions, Result, State
+from dsh_support.closing import AsyncClosing, Closing
 from dsh_support.files import StrPath
 from dsh_support.vendors.prices import Price
 
@@ -38,7 +39,7 @@ class Overrides(TypedDict, total=False):
     extra_body: Mapping[str, object]
 
 
-class SyncCore(Core):
+class SyncCore(Core, Closing):
     """A `Judge`, given a backend for each request."""
 
     _backends: dict[str, Backend]
@@ -80,14 +81,8 @@ class SyncCore(Core):
             self._backends.popitem()[1].close()
         self._release()
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class AsyncCore(Core):
+class AsyncCore(Core, AsyncClosing):
     """An `AsyncJudge`, given a backend for each request."""
 
     _backends: dict[str, AsyncBackend]
@@ -125,12 +120,6 @@ class AsyncCore(Core):
         while self._backends:
             await self._backends.popitem()[1].aclose()
         self._release()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
 
 
 class _Configured(Core, Generic[HttpClient]):

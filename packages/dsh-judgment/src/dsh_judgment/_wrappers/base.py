@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Mapping
 from math import inf
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
@@ -21,6 +21,7 @@ from dsh_judgment_contract import (
     Status,
 )
 from dsh_support.accounts.attribution import in_force
+from dsh_support.closing import AsyncClosing, Closing
 from dsh_support.drivers import Flow, Invoke, Step, arun, run
 
 from .flights import Event
@@ -137,7 +138,7 @@ class Wrapper(Generic[J]):
         """Close what the wrapper itself has opened."""
 
 
-class SyncWrapper(Wrapper[Judge]):
+class SyncWrapper(Wrapper[Judge], Closing):
     _is_async = False
 
     def ask(
@@ -164,14 +165,8 @@ class SyncWrapper(Wrapper[Judge]):
         if close := getattr(self.judge, "close", None):
             close()
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class AsyncWrapper(Wrapper[AsyncJudge]):
+class AsyncWrapper(Wrapper[AsyncJudge], AsyncClosing):
     _is_async = True
 
     async def ask(
@@ -197,9 +192,3 @@ class AsyncWrapper(Wrapper[AsyncJudge]):
         self._release()
         if aclose := getattr(self.judge, "aclose", None):
             await aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()

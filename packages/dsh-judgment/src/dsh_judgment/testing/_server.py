@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 
@@ -15,6 +15,7 @@ from dsh_judgment._client.core import PROBE, PROBE_STATE
 from dsh_judgment._questions.checks import check_questions
 from dsh_judgment._questions.content import MAX_REQUEST_BYTES
 from dsh_judgment_contract import ErrorCode, JudgmentError
+from dsh_support.closing import Closing
 
 from ._script import Ask, Breaks, Fails, RawReply, Script, ScriptError, Step
 from ._wire import (
@@ -44,7 +45,7 @@ _STATUSES: dict[ErrorCode, int] = {
 _TICK_S = 0.01
 
 
-class FakeServer:
+class FakeServer(Closing):
     """Serves `system-one` and `openai-decisions` on 127.0.0.1 until it is closed.
 
     It takes the same steps as `FakeJudge`. With `api_key`, any other key gets a 401. If a step
@@ -76,12 +77,6 @@ class FakeServer:
         if mistakes := self._listener.mistakes:
             self._listener.mistakes = []
             raise mistakes[0]
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 class _Listener(ThreadingTCPServer):

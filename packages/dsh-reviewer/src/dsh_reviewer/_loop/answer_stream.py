@@ -7,6 +7,7 @@ from types import coroutine
 from typing import Any, Self, TypeVar
 
 from dsh_reviewer._reviews.results import Outcome
+from dsh_support.closing import AsyncClosing, Closing
 from dsh_support.drivers import Flow
 
 from .streams import Show
@@ -82,7 +83,7 @@ class _Stream:
         return self._ended[0]
 
 
-class AnswerStream(_Stream):
+class AnswerStream(_Stream, Closing):
     """The answer's text, piece by piece. Closing it early stops the agent, and reviews nothing."""
 
     def __init__(self, flow: Flow[Outcome]) -> None:
@@ -98,14 +99,8 @@ class AnswerStream(_Stream):
     def close(self) -> None:
         self._context.run(self._pieces.close)
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class AsyncAnswerStream(_Stream):
+class AsyncAnswerStream(_Stream, AsyncClosing):
     """`AnswerStream` for asyncio."""
 
     def __init__(self, flow: Flow[Outcome]) -> None:
@@ -120,9 +115,3 @@ class AsyncAnswerStream(_Stream):
 
     async def aclose(self) -> None:
         await _in_context(self._context, self._pieces.aclose())
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()

@@ -1,12 +1,13 @@
 """The two reviewers, which differ only in how they wait."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
 from dsh_reviewer._reviews.results import Outcome, Review
 from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._settings.schema import Settings
 from dsh_reviewer._turns.turn import Turn
+from dsh_support.closing import AsyncClosing, Closing
 from dsh_support.drivers import arun, run
 from dsh_support.files import StrPath
 
@@ -46,7 +47,7 @@ class _Base:
         return self._engine.backlog.counts()
 
 
-class Reviewer(_Base):
+class Reviewer(_Base, Closing):
     """Scores replies and sends weak ones back. One instance serves any number of threads."""
 
     def review(self, turn: Turn, *, fallback: Scorer | None = None) -> Review:
@@ -94,14 +95,8 @@ class Reviewer(_Base):
         """Finish the background reviews, and release the history file and idle connections."""
         self._engine.close()
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class AsyncReviewer(_Base):
+class AsyncReviewer(_Base, AsyncClosing):
     """`Reviewer` for asyncio. Cancelling a call stops its review, and counts no challenge."""
 
     async def review(self, turn: Turn, *, fallback: Scorer | None = None) -> Review:
@@ -136,9 +131,3 @@ class AsyncReviewer(_Base):
     async def aclose(self) -> None:
         """As `Reviewer.close`."""
         await self._engine.aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from msgspec.structs import fields
 
@@ -16,6 +16,7 @@ from dsh_reviewer._loop.pace import Pace
 from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._settings.schema import HostSettings, log, resolve, spelled_right
 from dsh_reviewer._web import DEFAULT_PORT, hosted_app
+from dsh_support.closing import Closing
 from dsh_support.extras import MissingExtraError
 from dsh_support.files import write_atomically
 from dsh_support.live import SettingsError
@@ -40,7 +41,7 @@ class ShimError(RuntimeError):
     """The harness started without the reviewer's plugin, so its turns would go unreviewed."""
 
 
-class HarnessReviewer(Adapter):
+class HarnessReviewer(Adapter, Closing):
     """Reviews the turns of any number of harnesses, from a thread of its own, until it is closed.
 
     It also serves the page and the JSON API on `REVIEWER_HTTP_PORT`, unless `REVIEWER_HTTP` is 0.
@@ -122,12 +123,6 @@ class HarnessReviewer(Adapter):
     def close(self) -> None:
         """Stop serving. A harness that is still running then warns that each turn is unreviewed."""
         self._drain_before(self._resources.close)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 class PluginServer(HarnessReviewer):
