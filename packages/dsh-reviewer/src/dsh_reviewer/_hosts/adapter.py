@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Unpack
 
-from dsh_reviewer._loop.backlog import QueueCounts
 from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._loop.pace import Options
+from dsh_reviewer._loop.reviewer import Reviewing
 from dsh_reviewer._reviews.results import Review
 from dsh_reviewer._scorers.base import Scorer
-from dsh_reviewer._settings.schema import HostSettings, Settings
+from dsh_reviewer._settings.schema import HostSettings
 from dsh_support.files import StrPath
 
 
@@ -21,7 +21,7 @@ class AdapterOptions(Options, total=False):
     """For every review. An `attributed` block round a run adds to it."""
 
 
-class Adapter:
+class Adapter(Reviewing):
     _host: HostSettings | None = None
     _needs_scorer = False
 
@@ -36,13 +36,3 @@ class Adapter:
         self._engine = Engine(
             scorer, home, options, self._needs_scorer, callback, attribution, self._host
         )
-
-    @property
-    def settings(self) -> Settings:
-        """The settings that the next review would use."""
-        return self._engine.settings.get()
-
-    @property
-    def queue(self) -> QueueCounts:
-        """How many background reviews are pending, have finished and were dropped."""
-        return self._engine.backlog.counts()

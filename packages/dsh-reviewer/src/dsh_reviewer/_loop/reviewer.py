@@ -18,7 +18,23 @@ from .engine import Engine
 from .pace import Options
 
 
-class _Base:
+class Reviewing:
+    """What the reviewers and every host's adapter show of their engine."""
+
+    _engine: Engine
+
+    @property
+    def settings(self) -> Settings:
+        """The settings that the next review would use."""
+        return self._engine.settings.get()
+
+    @property
+    def queue(self) -> QueueCounts:
+        """How many background reviews are pending, have finished and were dropped."""
+        return self._engine.backlog.counts()
+
+
+class _Base(Reviewing):
     def __init__(
         self,
         scorer: Scorer | None = None,
@@ -35,16 +51,6 @@ class _Base:
         `SettingsError` for bad settings, or if there is nothing to score with.
         """
         self._engine = Engine(scorer, home, options, require_scorer, on_review)
-
-    @property
-    def settings(self) -> Settings:
-        """The settings that the next review would use."""
-        return self._engine.settings.get()
-
-    @property
-    def queue(self) -> QueueCounts:
-        """How many background reviews are pending, have finished and were dropped."""
-        return self._engine.backlog.counts()
 
 
 class Reviewer(_Base, Closing):
