@@ -71,32 +71,20 @@ if TYPE_CHECKING:
     from ._bulk import aask_many, ask_many
     from ._client.host_judge import AsyncHostModelJudge, HostModelJudge
     from ._tools.fitting import FitReport, fit
-    from ._wrappers import (
-        AsyncCached,
-        AsyncCoalescing,
-        AsyncEscalating,
-        AsyncRetrying,
-        Cached,
-        Coalescing,
-        Escalating,
-        Retrying,
-    )
+    from ._wrappers.cached import AsyncCached, Cached
+    from ._wrappers.coalescing import AsyncCoalescing, Coalescing
+    from ._wrappers.escalating import AsyncEscalating, Escalating
+    from ._wrappers.retrying import AsyncRetrying, Retrying
 else:
     # These need asyncio or tenacity, which would double the time that importing takes.
     _ON_FIRST_USE = {
         "._bulk": ("aask_many", "ask_many"),
         "._client.host_judge": ("AsyncHostModelJudge", "HostModelJudge"),
         "._tools.fitting": ("FitReport", "fit"),
-        "._wrappers": (
-            "AsyncCached",
-            "AsyncCoalescing",
-            "AsyncEscalating",
-            "AsyncRetrying",
-            "Cached",
-            "Coalescing",
-            "Escalating",
-            "Retrying",
-        ),
+        "._wrappers.cached": ("AsyncCached", "Cached"),
+        "._wrappers.coalescing": ("AsyncCoalescing", "Coalescing"),
+        "._wrappers.escalating": ("AsyncEscalating", "Escalating"),
+        "._wrappers.retrying": ("AsyncRetrying", "Retrying"),
     }
 
     def __getattr__(name: str) -> object:

@@ -26,7 +26,7 @@ from dsh_judgment._tools.calibration.paid import read_paid
 from dsh_judgment._tools.calibration.tables import Table as ReportTable
 from dsh_judgment._tools.calibration.tables import notices, tables
 from dsh_judgment._tools.inputs.states import what_is_sent
-from dsh_judgment._wrappers import Cached
+from dsh_judgment._wrappers.cached import Cached
 from dsh_judgment_contract import Judge, Questions
 from dsh_support.extras import needs
 from dsh_support.tables import Source, Table, source_options
