@@ -6,33 +6,19 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import click
 
-from dsh_judgment._bulk.drivers import finish_rows
-from dsh_judgment._bulk.run import Finished, Item, Run
+from dsh_judgment._bulk.run import Run
 
 _REDRAW_S = 0.1
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def work_through(
-    run: Run[Item],
-    items: Iterator[tuple[int, Item]],
-    total: int,
-    record: Callable[[Finished], int],
-    caption: Callable[[], str] = str,
-) -> None:
-    """Give rows to `record` as they finish. It returns how many of `total` are done."""
-    with progress_bar(total, caption) as show, closing(finish_rows(items, run)) as batches:
-        for finished in batches:
-            show(record(finished))
-
-
 @contextmanager
-def progress_bar(total: int, caption: Callable[[], str]) -> Iterator[Callable[[int], None]]:
+def progress_bar(total: int, caption: Callable[[], str] = str) -> Iterator[Callable[[int], None]]:
     """Gives a function to call with the number that are done."""
     bar = click.progressbar(
         range(total),

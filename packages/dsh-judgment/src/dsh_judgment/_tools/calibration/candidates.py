@@ -1,13 +1,16 @@
 """The judges that are being measured, and what each said about each row."""
 
 from collections.abc import Sequence
+from contextlib import closing
+from itertools import chain
 
 import msgspec
 
 from dsh_judgment._bulk import DEFAULT_ATTEMPTS
-from dsh_judgment._bulk.run import CONTROL, Finished, Outcome, Run
+from dsh_judgment._bulk.drivers import finish_rows
+from dsh_judgment._bulk.run import CONTROL, Outcome, Run
 from dsh_judgment._errors import own_words
-from dsh_judgment._tools.attended import stopping_gently, work_through
+from dsh_judgment._tools.attended import progress_bar, stopping_gently
 from dsh_judgment._wrappers.base import Arguments
 from dsh_judgment_contract import Judge, JudgmentError
 
@@ -56,18 +59,18 @@ def _ask(
     judge: Judge, examples: Sequence[Example], candidate: Candidate, concurrency: int
 ) -> BaseException | None:
     """Returns what ended the run early."""
-
-    def record(finished: Finished) -> int:
-        for index, outcome in finished:
+    run = Run[Example](judge, candidate.ask_about, concurrency, DEFAULT_ATTEMPTS)
+    with (
+        stopping_gently(run),
+        progress_bar(len(examples)) as show,
+        closing(finish_rows(enumerate(examples), run)) as batches,
+    ):
+        for index, outcome in chain.from_iterable(batches):
             refused_here = run.cause and index in run.unproven and outcome.usage is None
             if index == CONTROL or refused_here:
                 continue
             if isinstance(outcome, JudgmentError):
                 outcome.with_traceback(None)  # It would keep the whole request alive.
             candidate.outcomes[examples[index]] = outcome
-        return len(candidate.outcomes)
-
-    run = Run[Example](judge, candidate.ask_about, concurrency, DEFAULT_ATTEMPTS)
-    with stopping_gently(run):
-        work_through(run, enumerate(examples), len(examples), record)
+            show(len(candidate.outcomes))
     return run.cause
