@@ -40,13 +40,17 @@ def failure(
     return error
 
 
+def not_configured(message: str) -> JudgmentError:
+    return failure("not-configured", "resolve", message)
+
+
 @contextmanager
 def extras_installed() -> Iterator[None]:
     """A missing extra is a fault in the set-up."""
     try:
         yield
     except MissingExtraError as error:
-        raise failure("not-configured", "resolve", str(error)) from error
+        raise not_configured(str(error)) from error
 
 
 def bad_request(
@@ -54,6 +58,10 @@ def bad_request(
 ) -> JudgmentError:
     validation = Validation(rule, question_id, detail, option_count)
     return _broken("invalid-request", "validate-request", validation)
+
+
+def bad_state(detail: str) -> JudgmentError:
+    return bad_request("state-serializable", None, detail)
 
 
 def bad_reply(

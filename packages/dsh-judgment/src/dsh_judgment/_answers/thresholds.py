@@ -8,7 +8,7 @@ import msgspec
 
 from dsh_judgment._config.fitted import THRESHOLDS
 from dsh_judgment._config.formats import parse_json
-from dsh_judgment._errors import failure
+from dsh_judgment._errors import not_configured
 from dsh_judgment._questions.checks import DETAIL_KEY, Checked, check_questions
 from dsh_judgment._questions.content import encode
 from dsh_judgment_contract import FLOAT_SLACK, Answer, JudgmentError, NoulAnswer, Questions, Result
@@ -159,4 +159,4 @@ def _change(old: dict[str, Any], new: dict[str, Any]) -> str | None:
 
 def _stale(problem: str) -> JudgmentError:
     remedy = "make them again with `dsh-judgment calibrate --save` or `fit`"
-    return failure("not-configured", "resolve", f"{problem}; {remedy}")
+    return not_configured(f"{problem}; {remedy}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from dsh_judgment._config.schema import ProtocolName, Settings
-from dsh_judgment._errors import extras_installed, failure
+from dsh_judgment._errors import extras_installed, not_configured
 from dsh_support.extras import needs
 
 from .fitted import open_fitted
@@ -77,7 +77,7 @@ def _refuse_other_kind(injected: object, other_kind: str) -> None:
 
     if isinstance(injected, getattr(httpx, other_kind)):
         message = f"http_client is an httpx.{other_kind}, which only our {other_kind} can use"
-        raise failure("not-configured", "resolve", message)
+        raise not_configured(message)
 
 
 class _InThread:

@@ -9,7 +9,7 @@ from dsh_judgment._backends.host import AsyncHostBackend, HostBackend
 from dsh_judgment._backends.seam import AsyncBackend, Backend, Request
 from dsh_judgment._config.checks import CheckedConfig, check_config
 from dsh_judgment._config.schema import Config, Connection, Ledger, Purpose, Quota
-from dsh_judgment._errors import failure
+from dsh_judgment._errors import not_configured
 from dsh_support.files import StrPath
 from dsh_support.vendors.completions import SdkResponse
 
@@ -97,4 +97,4 @@ def _settings(options: HostOptions) -> CheckedConfig:
     try:
         return check_config(config, served=False)
     except ValueError as error:
-        raise failure("not-configured", "resolve", str(error)) from None
+        raise not_configured(str(error)) from None

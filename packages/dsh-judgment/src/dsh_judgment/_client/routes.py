@@ -24,7 +24,7 @@ from dsh_judgment._config.variables import (
     settings_variables,
     warn_of_unused_variables,
 )
-from dsh_judgment._errors import failure
+from dsh_judgment._errors import failure, not_configured
 from dsh_support.credentials import Credentials, DamagedKeyError, Key
 from dsh_support.extras import MissingExtraError
 from dsh_support.files import StrPath
@@ -134,7 +134,7 @@ class Routes:
             f"the settings have several connections ({', '.join(self.targets)}); name one in the "
             "call, or set defaultConnection"
         )
-        raise failure("not-configured", "resolve", message)
+        raise not_configured(message)
 
 
 def limits_of(kind: str, name: str, quota: Quota) -> tuple[Limit, ...]:
@@ -176,7 +176,7 @@ class Router:
                 self._last = Routes(checked)
                 self.source = self._last.config
         except (ValueError, OSError, MissingExtraError) as error:
-            raise failure("not-configured", "resolve", str(error)) from None
+            raise not_configured(str(error)) from None
 
     def _read_variables(self, path: Path) -> None:
         if self._last:
@@ -201,14 +201,14 @@ class Router:
             raise failure("invalid-request", "resolve", "give a purpose or a connection, not both")
         routes = self.routes()
         if not routes.targets:
-            raise failure("not-configured", "resolve", self._ways_to_start())
+            raise not_configured(self._ways_to_start())
         return routes.resolve(purpose, connection)
 
     def key(self, settings: Settings) -> Key | None:
         if (reference := settings.credential_ref) is None:
             return None
         if settings.problem is not None:
-            raise failure("not-configured", "resolve", settings.problem)
+            raise not_configured(settings.problem)
         return self._find(reference, settings)
 
     def header_keys(self, settings: Settings) -> dict[str, Key]:
@@ -219,9 +219,9 @@ class Router:
             if key := self.credentials.find(reference):
                 return key
         except SettingsError as error:
-            raise failure("not-configured", "resolve", str(error)) from None
+            raise not_configured(str(error)) from None
         message = f"{settings} has no key; set {reference} in the environment or in a .env file"
-        raise failure("not-configured", "resolve", message)
+        raise not_configured(message)
 
     def has_keys(self, settings: Settings) -> bool:
         return bool(settings.references) and all(map(self.key_is_present, settings.references))

@@ -17,7 +17,7 @@ from uuid import UUID
 
 import msgspec
 
-from dsh_judgment._errors import bad_request
+from dsh_judgment._errors import bad_state
 from dsh_judgment_contract import Image
 
 from .images import checked_image, is_image
@@ -99,13 +99,13 @@ class Conversion:
                 f"the state holds a {type(model).__name__} that Pydantic cannot write as JSON; "
                 "its model_dump_json() says why"
             )
-            raise bad_request("state-serializable", None, detail) from None
+            raise bad_state(detail) from None
         converted = self.convert(dumped, levels_left)
         if self._awaited:
             detail = (
                 f"a {type(model).__name__} computes or hides an image; keep it in a plain field"
             )
-            raise bad_request("state-serializable", None, detail)
+            raise bad_state(detail)
         return converted
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, assert_never
 from urllib.parse import unquote
 
-from dsh_judgment._errors import bad_request, failure
-from dsh_judgment_contract import Image, JudgmentError, MediaType
+from dsh_judgment._errors import bad_state, failure
+from dsh_judgment_contract import Image, MediaType
 
 MAX_IMAGE_BYTES = 24 * 2**20
 """As base64, this fills a request."""
@@ -53,7 +53,7 @@ def image(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Im
     if isinstance(source, bytes | bytearray | memoryview):
         return _identified(bytes(source), "the data")
     if not isinstance(source, str | os.PathLike):
-        raise _refused(f"image() takes a path, bytes or a data URL, not {type(source).__name__}")
+        raise bad_state(f"image() takes a path, bytes or a data URL, not {type(source).__name__}")
     name = os.fspath(source)
     if prefix := _DATA_URL.match(name):
         try:
@@ -61,9 +61,9 @@ def image(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Im
             text = unquote(name[prefix.end() :]).translate(_FROM_URL_SAFE)
             return _identified(binascii.a2b_base64(text, strict_mode=True), "the data URL")
         except ValueError:
-            raise _refused("the data URL is not valid base64; it may be cut off") from None
+            raise bad_state("the data URL is not valid base64; it may be cut off") from None
     if name.startswith(("http://", "https://")):
-        raise _refused("image() fetches nothing; download the image, and give its bytes")
+        raise bad_state("image() fetches nothing; download the image, and give its bytes")
     is_content = len(name) > _LONGEST_SHOWN_PATH or AS_BASE64.match(name)
     shown = "the text, which is taken for a path," if is_content else repr(name)
     try:
@@ -71,7 +71,7 @@ def image(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Im
             data = file.read(MAX_IMAGE_BYTES + 1)
     except (OSError, ValueError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or "it is no path"
-        raise _refused(f"{shown} cannot be read: {cause}; give an image's path or bytes") from None
+        raise bad_state(f"{shown} cannot be read: {cause}; give an image's path or bytes") from None
     return _identified(data, shown)
 
 
@@ -84,7 +84,7 @@ def checked_image(given: Mapping[str, Any]) -> Image:
     """A copy of an `Image`, which may have been written by hand."""
     found = _identified(given["data"], "an image in the state")
     if given != found:
-        raise _refused(
+        raise bad_state(
             f"an image in the state must have the media_type {found['media_type']!r}, as its data "
             "has, and no other key; make it with image()"
         )
@@ -158,14 +158,10 @@ def _identified(data: bytes, name: str) -> Image:
     media_type = next((kind for kind, start in _SIGNATURES.items() if start.match(data)), None)
     if media_type is None:
         problem = "is not a PNG, JPEG, WebP or GIF image; convert it" if data else "is empty"
-        raise _refused(f"{name} {problem}")
+        raise bad_state(f"{name} {problem}")
     if len(data) > MAX_IMAGE_BYTES:
         message = f"{name} is larger than {MAX_IMAGE_BYTES >> 20} MiB; send a smaller image"
         raise failure("too-large", "validate-request", message)
     if not _is_whole(data, media_type):
-        raise _refused(f"{name} ends before its picture does; save or download it again")
+        raise bad_state(f"{name} ends before its picture does; save or download it again")
     return {"kind": "image", "media_type": media_type, "data": data}
-
-
-def _refused(detail: str) -> JudgmentError:
-    return bad_request("state-serializable", None, detail)

@@ -14,7 +14,7 @@ from dsh_judgment._answers.thresholds import (
     check_thresholds,
     is_undecided,
 )
-from dsh_judgment._errors import fails_every_ask, failure
+from dsh_judgment._errors import fails_every_ask, failure, not_configured
 from dsh_judgment._questions.content import encode
 from dsh_judgment_contract import (
     AsyncJudge,
@@ -147,7 +147,7 @@ class _Escalating(Wrapper[J]):
         unmeasured = [name for name in questions if name not in self._thresholds.questions]
         if unmeasured and self._at_least is None:
             message = f"no threshold is saved for {unmeasured}; calibrate those, or give at_least"
-            raise failure("not-configured", "resolve", message)
+            raise not_configured(message)
 
     def _is_sure(self, result: Result) -> bool:
         if self._thresholds is not None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from filelock import FileLock
 from huggingface_hub import constants
 
-from dsh_judgment._errors import failure
+from dsh_judgment._errors import not_configured
 from dsh_support.text import one_line
 
 from . import conversion
@@ -61,11 +61,9 @@ def converted_model(model: str, family: Family = FLAN_T5) -> Path:
                 if not target.is_dir():
                     _build(model, family, folder, target)
     except OSError as error:
-        raise failure(
-            "not-configured",
-            "resolve",
+        raise not_configured(
             f"{family.role} {model!r} cannot be converted into {target.parent}: {error}; "
-            "set HF_ASSETS_CACHE to a writable folder with room for it",
+            "set HF_ASSETS_CACHE to a writable folder with room for it"
         ) from error
     return target
 
@@ -76,11 +74,9 @@ def _checkpoint_folder(model: str, family: Family) -> Path | None:
     if folder.is_dir():
         return folder.resolve()
     if not _HUB_ID.fullmatch(model):
-        raise failure(
-            "not-configured",
-            "resolve",
+        raise not_configured(
             f"{family.role} {model!r} is neither a folder nor a Hugging Face id "
-            f"such as {family.example!r}",
+            f"such as {family.example!r}"
         )
     return None
 
@@ -112,11 +108,9 @@ def _build(model: str, family: Family, folder: Path | None, target: Path) -> Non
                 os.fsync(file)
         draft.rename(target)
     except conversion.UnsupportedModelError as error:
-        raise failure(
-            "not-configured",
-            "resolve",
+        raise not_configured(
             f"{family.role} {model!r} is not a {family.name} with config.json, "
-            f"tokenizer.json and model.safetensors: {error}",
+            f"tokenizer.json and model.safetensors: {error}"
         ) from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -128,11 +122,9 @@ def _download(model: str, family: Family, files: Sequence[str]) -> Path:
     try:
         return Path(snapshot_download(model, allow_patterns=list(files)))
     except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
-        raise failure(
-            "not-configured",
-            "resolve",
+        raise not_configured(
             f"{family.role} {model!r} is not a folder and cannot be downloaded from Hugging "
-            f"Face; check its name and the network, or name a folder: {one_line(str(error))}",
+            f"Face; check its name and the network, or name a folder: {one_line(str(error))}"
         ) from error
 
 

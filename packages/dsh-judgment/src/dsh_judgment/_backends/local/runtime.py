@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from dsh_judgment._errors import failure
+from dsh_judgment._errors import not_configured
 from dsh_support.forks import reset_after_fork
 
 from .labels import END
@@ -127,9 +127,7 @@ def _batches(prompts: Sequence[Prompt]) -> Iterator[list[int]]:
 
 
 def damaged(folder: Path, cause: Exception) -> Exception:
-    return failure(
-        "not-configured",
-        "resolve",
+    return not_configured(
         f"the converted model in {folder} cannot be loaded ({cause}); "
-        "delete that folder to have it converted again",
+        "delete that folder to have it converted again"
     )

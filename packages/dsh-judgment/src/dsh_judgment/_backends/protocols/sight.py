@@ -7,7 +7,7 @@ import msgspec
 
 from dsh_judgment._config.presets import PRESETS
 from dsh_judgment._config.schema import Settings
-from dsh_judgment._errors import bad_request, failure
+from dsh_judgment._errors import bad_state, failure
 from dsh_judgment._questions.content import MAX_REQUEST_BYTES, CheckedState, as_text, too_large
 from dsh_judgment._questions.images import pixels
 from dsh_judgment_contract import Image, JudgmentError
@@ -39,7 +39,7 @@ def format_of(image: Image) -> str:
 def check_images(settings: Settings, images: Collection[Image]) -> None:
     """Refuse what the server would refuse, or worse, would ignore or read as text."""
     if remedy := _why_blind(settings):
-        raise _refused(f"{settings} cannot see images; {remedy}")
+        raise bad_state(f"{settings} cannot see images; {remedy}")
     is_chosen = settings.protocol == "system-one"
     limits = _LIMITS.get(settings.images if is_chosen else settings.protocol, _Limits())
     if limits.count and len(images) > limits.count:
@@ -47,13 +47,15 @@ def check_images(settings: Settings, images: Collection[Image]) -> None:
     for number, image in enumerate(images, 1):
         takes, which = f"{settings} takes images", f"and image {number} of the state is"
         if (found := format_of(image).upper()) not in limits.formats:
-            raise _refused(f"{takes} in {' or '.join(limits.formats)}, {which} {found}; convert it")
+            raise bad_state(
+                f"{takes} in {' or '.join(limits.formats)}, {which} {found}; convert it"
+            )
         if limits.mebibytes and len(image["data"]) > limits.mebibytes * 2**20:
             raise _too_much(f"{takes} of up to {limits.mebibytes} MiB, {which} larger; shrink it")
         if sides := limits.side_pixels:
             width, height = pixels(image)
             if width not in sides or height not in sides:
-                raise (_too_much if max(width, height) > sides[-1] else _refused)(
+                raise (_too_much if max(width, height) > sides[-1] else bad_state)(
                     f"{takes} of {sides[0]} to {sides[-1]} pixels a side, {which} {width} by "
                     f"{height}; resize it"
                 )
@@ -103,10 +105,6 @@ def data_url(image: Image) -> msgspec.Raw:
 
 def chat_part(image: Image) -> dict[str, object]:
     return {"type": "image_url", "image_url": {"url": data_url(image)}}
-
-
-def _refused(detail: str) -> JudgmentError:
-    return bad_request("state-serializable", None, detail)
 
 
 def _too_much(message: str) -> JudgmentError:
