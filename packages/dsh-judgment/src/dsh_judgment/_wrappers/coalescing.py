@@ -18,7 +18,7 @@ from dsh_support.drivers import Flow
 
 from .base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
 from .flights import Event, Flight, Flights, Follow, Lead, WaitFor
-from .sharing import own_error, own_result
+from .sharing import elapsed_ms, own_error, own_result
 
 
 class _Member:
@@ -37,8 +37,7 @@ class _Member:
         """The ask, less the time that it has waited."""
         if (timeout_ms := self.ask.timeout_ms) is None:
             return self.ask
-        waited_ms = (time.perf_counter() - self.started) * 1000
-        return replace(self.ask, timeout_ms=max(1, ceil(timeout_ms - waited_ms)))
+        return replace(self.ask, timeout_ms=max(1, ceil(timeout_ms - elapsed_ms(self.started))))
 
 
 class _Group(Flight):

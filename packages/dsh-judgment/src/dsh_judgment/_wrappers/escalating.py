@@ -30,6 +30,7 @@ from dsh_judgment_contract import (
 from dsh_support.drivers import Flow, Invoke
 
 from .base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper
+from .sharing import elapsed_ms
 
 N = TypeVar("N", int, float)
 
@@ -133,7 +134,7 @@ class _Escalating(Wrapper[J]):
             if fails_every_ask(error):
                 raise
         if ask.timeout_ms is not None:
-            left_ms = ceil(ask.timeout_ms - _elapsed_ms(started))
+            left_ms = ceil(ask.timeout_ms - elapsed_ms(started))
             if left_ms <= 0:
                 message = f"the first judge left none of the {ask.timeout_ms} ms for the second"
                 raise failure("timeout", "dispatch", message)
@@ -177,7 +178,7 @@ def _total(bills: list[Usage], started: float) -> results.Usage:
     return results.Usage(
         _sum([bill.input_tokens for bill in bills]),
         _sum([bill.output_tokens for bill in bills]),
-        _elapsed_ms(started),
+        elapsed_ms(started),
         _sum([bill.cost_usd for bill in bills]),
     )
 
@@ -185,10 +186,6 @@ def _total(bills: list[Usage], started: float) -> results.Usage:
 def _sum(amounts: list[N | None]) -> N | None:
     known = [amount for amount in amounts if amount is not None]
     return sum(known) if known and len(known) == len(amounts) else None
-
-
-def _elapsed_ms(started: float) -> float:
-    return round((time.perf_counter() - started) * 1000, 3)
 
 
 class Escalating(_Escalating[Judge], SyncWrapper):

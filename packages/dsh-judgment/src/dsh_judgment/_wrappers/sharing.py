@@ -9,8 +9,12 @@ from dsh_judgment._answers.results import Usage
 from dsh_judgment_contract import JudgmentError, Questions, Result
 
 
+def elapsed_ms(started: float) -> float:
+    return round((time.perf_counter() - started) * 1000, 3)
+
+
 def no_usage(started: float) -> Usage:
-    return Usage(None, None, round((time.perf_counter() - started) * 1000, 3), None)
+    return Usage(None, None, elapsed_ms(started), None)
 
 
 def own_result(
