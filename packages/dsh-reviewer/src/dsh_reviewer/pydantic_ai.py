@@ -103,7 +103,7 @@ class _ReviewedRun(AbstractCapability[Any]):
         raise error
 
     def get_wrapper_model(self, model: Model) -> Model:
-        return _ReviewedModel(model, self)
+        return _RevisingModel(model, self)
 
     def _as_chat(self, _: Sequence[ai.ModelMessage]) -> Iterator[dict[str, Any]]:
         # Not the messages being sent, in which retries and notices look like the user's prompts.
@@ -138,7 +138,7 @@ class _ReviewedRun(AbstractCapability[Any]):
             limits.check_before_request(self.ctx.usage)
 
 
-class _ReviewedModel(WrapperModel):
+class _RevisingModel(WrapperModel):
     def __init__(self, wrapped: Model, run: _ReviewedRun) -> None:
         super().__init__(wrapped)
         self._run = run

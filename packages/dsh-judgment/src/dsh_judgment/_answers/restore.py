@@ -15,24 +15,24 @@ from .validator import check_answers
 # Each field has a claim's name, and the document's where that differs.
 
 
-class _Noul(msgspec.Struct, tag_field="kind", tag="noul", rename={"noul": "probability"}):
+class _StoredNoul(msgspec.Struct, tag_field="kind", tag="noul", rename={"noul": "probability"}):
     noul: Any
     confidence: Any = None
 
 
-class _Choice(msgspec.Struct, tag_field="kind", tag="choice", rename={"choice": "optionId"}):
+class _StoredChoice(msgspec.Struct, tag_field="kind", tag="choice", rename={"choice": "optionId"}):
     choice: Any
     probabilities: Any
     confidence: Any = None
 
 
-class _Score(msgspec.Struct, tag_field="kind", tag="score", rename={"score": "value"}):
+class _StoredScore(msgspec.Struct, tag_field="kind", tag="score", rename={"score": "value"}):
     score: Any
     probabilities: list[Any]
     confidence: Any = None
 
 
-class _Abstain(msgspec.Struct, tag_field="kind", tag="abstain"):
+class _StoredAbstain(msgspec.Struct, tag_field="kind", tag="abstain"):
     reason: AbstainReason
 
 
@@ -47,7 +47,7 @@ class StoredUsage(msgspec.Struct, rename="camel"):
 
 
 class _Document(msgspec.Struct, rename="camel"):
-    answers: dict[str, _Noul | _Choice | _Score | _Abstain]
+    answers: dict[str, _StoredNoul | _StoredChoice | _StoredScore | _StoredAbstain]
     source: Source
     fingerprint: str
     usage: StoredUsage
@@ -83,12 +83,14 @@ def restore_result(document: object, questions: Questions) -> Result:
     )
 
 
-def _claim(answer: _Noul | _Choice | _Score | _Abstain) -> dict[str, Any] | Abstain:
-    if isinstance(answer, _Abstain):
+def _claim(
+    answer: _StoredNoul | _StoredChoice | _StoredScore | _StoredAbstain,
+) -> dict[str, Any] | Abstain:
+    if isinstance(answer, _StoredAbstain):
         return Abstain(answer.reason)
     claim = msgspec.structs.asdict(answer) | {"type": answer.__struct_config__.tag}
-    if isinstance(answer, _Score):
+    if isinstance(answer, _StoredScore):
         claim["probabilities"] = {str(level): p for level, p in enumerate(answer.probabilities)}
-    elif not isinstance(answer, _Noul | _Choice):
+    elif not isinstance(answer, _StoredNoul | _StoredChoice):
         assert_never(answer)
     return claim

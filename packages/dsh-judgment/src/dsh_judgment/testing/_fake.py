@@ -22,7 +22,7 @@ _PROBE = Ask(PROBE_STATE, PROBE)
 _HANGS = (Breaks("hang"), Breaks("drip"))
 
 
-class _Turn:
+class _Played:
     """One step of the script, as the backend of one call.
 
     It is made before the call, which would turn the script's mistakes into a `JudgmentError`.
@@ -47,14 +47,14 @@ class _Turn:
         return Claimed(self._claims, request.settings.model, Spent(len(request.outline) // 4, 0))
 
 
-class _SyncTurn(_Turn, Backend):
+class _FakeBackend(_Played, Backend):
     def answer(self, request: Request) -> Claimed:
         if self._wait_s > 0:
             time.sleep(self._wait_s)
         return self._claimed(request)
 
 
-class _AsyncTurn(_Turn, AsyncBackend):
+class _AsyncFakeBackend(_Played, AsyncBackend):
     async def answer(self, request: Request) -> Claimed:
         await asyncio.sleep(self._wait_s)
         return self._claimed(request)
@@ -123,10 +123,10 @@ class FakeJudge(_Fake, SyncCore):
         route = self._router.resolve(purpose, connection)
         call = self._prepare(route, state, questions, timeout_ms, attribution)
         ask = Ask(state, questions, purpose, timeout_ms, attribution)
-        return call.run(_SyncTurn(self._script, ask, call.request, probe=False))
+        return call.run(_FakeBackend(self._script, ask, call.request, probe=False))
 
     def _backend(self, request: Request) -> Backend:
-        return _SyncTurn(self._script, _PROBE, request, probe=True)
+        return _FakeBackend(self._script, _PROBE, request, probe=True)
 
 
 class AsyncFakeJudge(_Fake, AsyncCore):
@@ -146,7 +146,7 @@ class AsyncFakeJudge(_Fake, AsyncCore):
         route = self._router.resolve(purpose, connection)
         call = self._prepare(route, state, questions, timeout_ms, attribution)
         ask = Ask(state, questions, purpose, timeout_ms, attribution)
-        return await call.arun(_AsyncTurn(self._script, ask, call.request, probe=False))
+        return await call.arun(_AsyncFakeBackend(self._script, ask, call.request, probe=False))
 
     def _backend(self, request: Request) -> AsyncBackend:
-        return _AsyncTurn(self._script, _PROBE, request, probe=True)
+        return _AsyncFakeBackend(self._script, _PROBE, request, probe=True)

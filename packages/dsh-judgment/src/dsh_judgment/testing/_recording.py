@@ -19,7 +19,7 @@ from dsh_support.rows import RowError, read_rows
 from ._script import ScriptError
 
 
-class _Error(msgspec.Struct, rename="camel"):
+class _StoredError(msgspec.Struct, rename="camel"):
     code: ErrorCode
     message: str
     phase: Phase
@@ -41,12 +41,12 @@ class _Error(msgspec.Struct, rename="camel"):
         return error
 
 
-class _Health(msgspec.Struct, rename="camel"):
+class _StoredHealth(msgspec.Struct, rename="camel"):
     ok: bool
     connection: str | None
     model: str | None
     latency_ms: float | None
-    error: _Error | None
+    error: _StoredError | None
 
 
 class _Recorded(msgspec.Struct):
@@ -54,8 +54,8 @@ class _Recorded(msgspec.Struct):
     take: str
     fingerprint: str
     result: dict[str, Any] | None = None
-    error: _Error | None = None
-    health: _Health | None = None
+    error: _StoredError | None = None
+    health: _StoredHealth | None = None
 
 
 def was_sent(error: JudgmentError) -> bool:

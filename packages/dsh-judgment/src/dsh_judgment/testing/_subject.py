@@ -22,13 +22,13 @@ class Subject:
 
     def ask(self, state: State, questions: Questions, **options: Any) -> Flow[Result]:
         route = self._route | options
-        return (yield from _Checked(lambda: self.judge.ask(state, questions, **route)))
+        return (yield from _JudgeCall(lambda: self.judge.ask(state, questions, **route)))
 
     def health(self, **route: str | None) -> Flow[Health]:
-        return (yield from _Checked(lambda: self.judge.health(**self._route | route)))
+        return (yield from _JudgeCall(lambda: self.judge.health(**self._route | route)))
 
 
-class _Checked(Invoke[T]):
+class _JudgeCall(Invoke[T]):
     """A call to a judge that may have been given to the wrong suite."""
 
     def run(self) -> T:

@@ -37,7 +37,7 @@ class InvalidVerdictError(ValueError):
 def read_verdict(answer: str, reviewed: str) -> Verdict:
     """The one verdict that closes `answer` and is not copied from the `reviewed` text."""
     answer = _after_thinking(answer)
-    fields = _closing_object(answer, _Source(reviewed))
+    fields = _closing_object(answer, _ReviewedText(reviewed))
     score, reason, declines = fields["score"], fields.get("reason"), fields.get("declines", False)
     if type(score) is not int or not 1 <= score <= 100:
         raise InvalidVerdictError('its "score" was not one whole number from 1 to 100')
@@ -49,7 +49,7 @@ def read_verdict(answer: str, reviewed: str) -> Verdict:
     return Verdict(score, brief(as_written), declines)
 
 
-def _closing_object(answer: str, source: "_Source") -> dict[str, Any]:
+def _closing_object(answer: str, source: "_ReviewedText") -> dict[str, Any]:
     objects = list(_objects(answer))
     found = [(each, end) for each, _, end in objects if isinstance(each, dict) and "score" in each]
     own = [(fields, end) for fields, end in found if not source.holds(fields)]
@@ -123,7 +123,7 @@ def _objects(text: str) -> Iterator[tuple[dict[str, Any] | json.JSONDecodeError,
     raise InvalidVerdictError("it held too much JSON to be a verdict")
 
 
-class _Source:
+class _ReviewedText:
     """The reviewed text, as a place from which a verdict may have been copied."""
 
     def __init__(self, text: str) -> None:

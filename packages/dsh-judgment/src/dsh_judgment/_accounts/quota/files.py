@@ -36,44 +36,44 @@ class FileCounts(Counts):
     def admit(self, limits: Sequence[Limit]) -> Sequence[int]:
         with ExitStack() as locks:
             # A connection always comes before a purpose, so two callers cannot deadlock.
-            windows = [locks.enter_context(self._window(limit)) for limit in limits]
+            hours = [locks.enter_context(self._hour(limit)) for limit in limits]
             waits = [
                 (wait_s, limit, MEASURES[measure])
-                for limit, window in zip(limits, windows, strict=True)
+                for limit, hour in zip(limits, hours, strict=True)
                 for measure, allowed in enumerate((limit.calls, limit.tokens))
-                if allowed and (wait_s := window.wait_s(measure, allowed))
+                if allowed and (wait_s := hour.wait_s(measure, allowed))
             ]
             if waits:
                 wait_s, limit, name = max(waits, key=lambda wait: wait[0])
                 raise exceeded(limit, name, wait_s)
-            for window in windows:
-                window.add(1, 0)
-            return [window.second for window in windows]
+            for hour in hours:
+                hour.add(1, 0)
+            return [hour.second for hour in hours]
 
     def wait_s(self, limit: Limit) -> float:
         # The agents may run as another user, who could not open a file that was made here.
         if not Path(self._path(limit)).exists():
             return 0
-        with self._window(limit) as window:
+        with self._hour(limit) as hour:
             allowances = enumerate((limit.calls, limit.tokens))
-            return max((window.wait_s(*each) for each in allowances if each[1]), default=0)
+            return max((hour.wait_s(*each) for each in allowances if each[1]), default=0)
 
     def refund(self, limits: Sequence[Limit], seconds: Sequence[int]) -> None:
         for limit, second in zip(limits, seconds, strict=True):
-            with self._window(limit) as window:
-                window.take_back(second)
+            with self._hour(limit) as hour:
+                hour.take_back(second)
 
     def spend(self, limits: Sequence[Limit], tokens: int) -> None:
         for limit in limits:
-            with self._window(limit) as window:
-                window.add(0, tokens)
+            with self._hour(limit) as hour:
+                hour.add(0, tokens)
 
     def _path(self, limit: Limit) -> str:
         digest = hashlib.sha256(limit.name.encode()).hexdigest()[:24]
         return f"{self._folder}{os.sep}{limit.kind}-{digest}"
 
     @contextmanager
-    def _window(self, limit: Limit) -> Iterator["_Window"]:
+    def _hour(self, limit: Limit) -> Iterator["_Hour"]:
         path = self._path(limit)
         try:
             file = open_private(path, "r+")
@@ -87,13 +87,13 @@ class FileCounts(Counts):
                     raise TimeoutError(f"another process holds the lock on {path}")
                 time.sleep(0.0001)
             try:
-                yield _Window(file)
+                yield _Hour(file)
             finally:
                 # Closing would not do, if a fork has copied the descriptor meanwhile.
                 unlock_descriptor(file.fileno())
 
 
-class _Window:
+class _Hour:
     """A locked file, brought up to the present second."""
 
     def __init__(self, file: FileIO) -> None:

@@ -21,14 +21,14 @@ _UP_TO_A_LABEL = re.compile(r'"\s*:\s*" ?(\w+)(?:"[\s,}"]*)?')
 _SPELLINGS = {"Yes": "yes", "YES": "yes", "No": "no", "NO": "no"}
 
 
-class _Candidate(msgspec.Struct, gc=False):
+class _Alternative(msgspec.Struct, gc=False):
     token: str
     logprob: float | None
     """llama.cpp and others write minus infinity as null."""
 
 
-class _Token(_Candidate, gc=False):
-    top_logprobs: list[_Candidate] | None = None
+class _Token(_Alternative, gc=False):
+    top_logprobs: list[_Alternative] | None = None
 
 
 class _Logprobs(msgspec.Struct):
@@ -66,15 +66,15 @@ class Tokens:
         for position in range(self._position(key_end), self._position(label_start) + 1):
             start, decided = self._starts[position], 0.0
             before = self._text[min(start, key_end) : max(start, key_end)]
-            for candidate in _candidates(self._tokens[position]):
+            for alternative in _alternatives(self._tokens[position]):
                 if start >= key_end:
-                    spelled = _UP_TO_A_LABEL.fullmatch(before + candidate.token)
-                elif candidate.token.startswith(before):
-                    spelled = _UP_TO_A_LABEL.fullmatch(candidate.token, len(before))
+                    spelled = _UP_TO_A_LABEL.fullmatch(before + alternative.token)
+                elif alternative.token.startswith(before):
+                    spelled = _UP_TO_A_LABEL.fullmatch(alternative.token, len(before))
                 else:
                     continue
                 if spelled and (label := _SPELLINGS.get(spelled[1], spelled[1])) in found:
-                    probability = _probability(candidate)
+                    probability = _probability(alternative)
                     found[label] += undecided * probability
                     decided += probability
             undecided *= max(0.0, 1 - decided)
@@ -84,17 +84,17 @@ class Tokens:
         return bisect_right(self._starts, offset) - 1
 
 
-def _candidates(written: _Token) -> list[_Candidate]:
+def _alternatives(written: _Token) -> list[_Alternative]:
     listed = written.top_logprobs or []
     return listed if any(rival.token == written.token for rival in listed) else [*listed, written]
 
 
-def _probability(candidate: _Candidate) -> float:
-    if candidate.logprob is None:
+def _probability(alternative: _Alternative) -> float:
+    if alternative.logprob is None:
         return 0.0
-    if not candidate.logprob <= _FLOAT32_NOISE:
+    if not alternative.logprob <= _FLOAT32_NOISE:
         raise _unusable("a logprob is above 0 or not a number")
-    return exp(candidate.logprob)
+    return exp(alternative.logprob)
 
 
 def _unusable(cause: str) -> JudgmentError:

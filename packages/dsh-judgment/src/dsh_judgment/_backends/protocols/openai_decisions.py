@@ -19,7 +19,7 @@ _REFUSAL = Abstain("refusal")
 _SIDES = {"true": "Yes", "false": "No"}
 
 
-class _Share(msgspec.Struct, omit_defaults=True, gc=False):
+class _WireProbability(msgspec.Struct, omit_defaults=True, gc=False):
     value: Any
     probability: Any = None
     label: Any = None
@@ -33,7 +33,7 @@ class WireAnswer(msgspec.Struct, omit_defaults=True, gc=False):
     probability: Any = None
     choice: Any = None
     score: Any = None
-    probabilities: list[_Share] | None = None
+    probabilities: list[_WireProbability] | None = None
     confidence: Any = None
 
 
