@@ -88,7 +88,7 @@ def status_document(status: Status) -> dict[str, Any]:
             name: {
                 "protocol": connection.protocol,
                 "model": connection.model,
-                # The contract does not ask another's judge for it.
+                # It is not in the contract, so a third party's judge may lack it.
                 "endpoint": getattr(connection, "endpoint", None),
                 "credentialPresent": connection.credential_present,
                 "verifiedAt": connection.verified_at,

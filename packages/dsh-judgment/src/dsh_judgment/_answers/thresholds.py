@@ -33,7 +33,7 @@ class Threshold(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
 def is_undecided(answer: Answer, at_least: float | None, saved: Threshold | None) -> bool:
     """Whether the judge abstained, or its answer's probability is below either threshold."""
     likeliest = certainty(answer)
-    # Put this way round, a NaN from another's judge is undecided too.
+    # `not >=` and not `<`, so that a NaN from a third party's judge is undecided too.
     if likeliest is None or not likeliest + FLOAT_SLACK >= (at_least or 0):
         return True
     if saved is None:

@@ -117,7 +117,7 @@ def _choice(
 
 def check_distribution(name: str, sent: object, keys: Collection[str]) -> dict[str, float]:
     """For a protocol that gets only a distribution, and derives the rest of its claim from it."""
-    # Any option may stand as the choice, since no gap to the likeliest is too wide.
+    # There is no chosen option to check, so the first stands in, with an unlimited tolerance.
     plain = {"type": "choice", "choice": next(iter(keys)), "probabilities": sent}
     claim = as_claim(name, plain, ChoiceClaim, len(keys))
     return dict(_choice(name, claim, dict.fromkeys(keys), None, inf).probabilities)

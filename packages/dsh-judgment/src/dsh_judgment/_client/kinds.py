@@ -5,7 +5,7 @@ from functools import lru_cache
 
 
 def check_kind(judge: object, is_async: bool, remedy: str) -> None:
-    """Refuse our own judges of the wrong kind. Another's may be async without showing it."""
+    """Refuse our own judges of the wrong kind. A third party's may be async unseen."""
     cls: type = type(judge)
     if _is_other_kind(cls, is_async):
         raise TypeError(f"{cls.__name__} is {'not ' * is_async}async; use {remedy}")

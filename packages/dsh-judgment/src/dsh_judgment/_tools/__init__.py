@@ -1,1 +1,1 @@
-"""The engines behind the commands: batches, calibration, the console and the MCP server."""
+"""The engines behind the commands: batches, calibration, fitting, the console, MCP and dsh."""

@@ -1,1 +1,1 @@
-"""The three ways in: a transport, a guard round a stream, and a proxy."""
+"""The ways in: a transport, a guard round a stream, a proxy and the harness's plugin."""

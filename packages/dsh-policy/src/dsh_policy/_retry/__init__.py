@@ -1,1 +1,1 @@
-"""The attempts at one request, and the record of what was decided."""
+"""The attempts at one request, and what all the requests of one policy share."""

@@ -24,7 +24,7 @@ def read_ending(reason: str | None, gate: Gate) -> None:
     match ending_of(reason):
         case "ordinary":
             gate.complete()
-        # Only a limit on tokens says nothing against sending the same request again.
+        # A reply that ran out of tokens may be retried. One cut off for another cause may not.
         case "cut-off" if reason.lower().endswith(("length", "tokens")):
             gate.complete()
         case "safety":

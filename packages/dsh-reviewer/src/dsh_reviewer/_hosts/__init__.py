@@ -1,1 +1,1 @@
-"""What the adapters for frameworks and harnesses share."""
+"""What the adapters share, and the hook for coding agents."""

@@ -23,6 +23,7 @@ class AdapterOptions(Options, total=False):
 
 class Adapter(Reviewing):
     _host: HostSettings | None = None
+    """What DeepSeek Harness adds to the settings. Its adapter sets this before `__init__`."""
     _needs_scorer = False
 
     def __init__(self, scorer: Scorer | None = None, **options: Unpack[AdapterOptions]) -> None:

@@ -1,4 +1,4 @@
-"""The plugin for DeepSeek Harness, named here so that a command can without loading it."""
+"""The plugin for DeepSeek Harness, kept here so that a command need not load the adapter."""
 
 from pathlib import Path
 

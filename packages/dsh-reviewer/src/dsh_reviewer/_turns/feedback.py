@@ -61,7 +61,7 @@ class Feedback(msgspec.Struct, frozen=True):
 
 
 def find_feedback(text: str) -> Feedback | None:
-    # Every message comes here. Digits have no case, and one character is found fastest.
+    # Every message comes here, so the cheapest tests rule out most before any is put in lower case.
     if "0" not in text or "100" not in text or "automated" not in text.lower():
         return None
     if not (headings := list(_HEADING.finditer(text))):

@@ -89,7 +89,7 @@ class FileCounts(Counts):
             try:
                 yield _Hour(file)
             finally:
-                # Closing would not do, if a fork has copied the descriptor meanwhile.
+                # Closing alone would keep the lock, if a fork has copied the descriptor.
                 unlock_descriptor(file.fileno())
 
 

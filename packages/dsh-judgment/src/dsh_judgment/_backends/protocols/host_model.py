@@ -36,7 +36,7 @@ def body(settings: Settings, state: CheckedState, batch: Batch) -> object:
     mode = settings.probabilities or "json"
     questions = numbered(list(batch.checked.values()))
     schema = {"name": "answers", "strict": True, "schema": reply_schema(questions, mode)}
-    # No temperature and no token limit: reasoning models refuse the one and outrun the other.
+    # No temperature, which reasoning models refuse, and no token limit, which they would exceed.
     chat: dict[str, object] = {"response_format": {"type": "json_schema", "json_schema": schema}}
     if mode == "logprobs":
         _check_label_counts(batch)

@@ -58,7 +58,7 @@ class MemoFile:
 
     def __exit__(self, *_: object) -> None:
         with self._file:
-            if self._is_locked:  # Closing would not do, if a fork has copied the descriptor.
+            if self._is_locked:  # Closing alone keeps the lock if a fork has the descriptor.
                 unlock_descriptor(self._file.fileno())
 
     def lock(self, patience_s: float) -> Flow[bool]:
