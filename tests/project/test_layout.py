@@ -64,6 +64,12 @@ print(threading.active_count())
 
 
 ARCHITECTURE = "docs/internals/architecture.md"
+PRODUCTS = ["dsh_judgment", "dsh_reviewer", "dsh_policy"]
+
+
+def source_of(package):
+    (source,) = ROOT.glob(f"packages/*/src/{package}")
+    return source
 
 
 def drawn_tree():
@@ -91,9 +97,14 @@ def test_the_architecture_page_names_every_package():
     }
 
 
-@pytest.mark.parametrize("product", ["dsh_judgment", "dsh_reviewer", "dsh_policy"])
+def test_the_architecture_page_names_each_folder_of_the_plumbing():
+    folders = {path.parent.name for path in source_of("dsh_support").glob("*/__init__.py")}
+    assert set().union(*drawn_tree()["dsh_support"]) == folders
+
+
+@pytest.mark.parametrize("product", PRODUCTS)
 def test_the_architecture_page_draws_each_stage_in_its_enforced_order(product):
-    (source,) = ROOT.glob(f"packages/*/src/{product}")
+    source = source_of(product)
     modules = {path.stem for path in source.glob("[!.]*.py")} - {"__init__", "__main__"}
     folders = {path.parent.name for path in source.glob("*/__init__.py")}
     drawn = drawn_tree()[product]
@@ -106,3 +117,30 @@ def test_the_architecture_page_draws_each_stage_in_its_enforced_order(product):
         if contract.get("containers") == [product]
     ]
     assert drawn == [set(layer.split(" | ")) for layer in layers if layer != "__main__"]
+
+
+@pytest.mark.parametrize("product", PRODUCTS)
+def test_a_product_has_at_most_four_loose_private_modules(product):
+    loose = [path.name for path in source_of(product).glob("_[!_]*.py")]
+    assert len(loose) <= 4, loose
+
+
+@pytest.mark.parametrize("product", PRODUCTS)
+def test_each_folder_of_tests_is_named_for_one_of_the_source(product):
+    def folders(root):
+        return {path.parent.name.lstrip("_") for path in root.glob("*/**/__init__.py")}
+
+    tested = folders(ROOT / "tests" / product.removeprefix("dsh_"))
+    assert tested
+    assert tested <= folders(source_of(product))
+
+
+def test_no_source_file_is_over_500_lines():
+    sources = ROOT.glob("packages/*/src/**/*.py")
+    assert not [path for path in sources if path.read_bytes().count(b"\n") > 500]
+
+
+def test_only_the_client_knows_its_router():
+    source = source_of("dsh_judgment")
+    outside = (path for path in source.rglob("*.py") if path.parent.name != "_client")
+    assert not [path for path in outside if re.search(rb"(?<!self)\._router\b", path.read_bytes())]
