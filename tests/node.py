@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -22,12 +23,18 @@ ctx.dispose()
 """
 
 
+@cache
+def _has_node():
+    probe = ["node", "--eval", "AbortSignal.any([])"]
+    return shutil.which("node") and subprocess.run(probe, capture_output=True).returncode == 0
+
+
 class Installed:
     """`run` loads the plugin as `ctx`, and gives what its script returns."""
 
     def __init__(self, main, home):
-        if not shutil.which("node"):
-            (pytest.fail if os.environ.get("CI") else pytest.skip)("node is not on PATH")
+        if not _has_node():
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("no Node 20.3 or later on PATH")
         self._pid = home / "python.pid"
         command = install(main, home)
         (self.package,) = (home / "profiles/web/node_modules").iterdir()
