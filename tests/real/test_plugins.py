@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 
 import httpx
@@ -15,11 +16,13 @@ from dsh_policy._cli import main as policy
 from dsh_reviewer import read_history
 from dsh_reviewer._cli import main as reviewer
 from dsh_reviewer.dsh import HarnessReviewer
+from tests.browser import MARKUP
 from tests.hosts.model import FINDING, HANG, Call, CutOff
 from tests.manual import blocks
 from tests.real.page import Conversation
 from tests.real.programs import environment, npm_program
 from tests.relay import install
+from tests.reviewer.scripted import verdict
 
 QUESTION = "How fast is light?"
 WEAK, GOOD = "Quite fast.", "About 300,000 km a second in a vacuum."
@@ -130,6 +133,23 @@ def test_the_older_builds_tool_results_reach_the_scorer(dsh, host_model, home, v
     with harness.web() as web:
         Conversation(visit(web.link)).send(QUESTION)
     assert "299792" in host_model.shown()
+
+
+@pytest.mark.dsh_web
+def test_a_plugin_outlasts_the_profiles_node_modules_and_shows_text_as_text(
+    dsh, host_model, home, visit
+):
+    from playwright.sync_api import expect
+
+    install(reviewer, home)
+    shutil.rmtree(home / "profiles/web/node_modules")
+    host_model.scores = [verdict(90, reason := f"{MARKUP} {{score}}")]
+    with dsh("npm").web() as web:
+        conversation = Conversation(visit(web.link))
+        badge = conversation.send(QUESTION).locator("[data-review]")
+        expect(badge).to_have_attribute("title", f"Passed · threshold 80 · turn 1\n{reason}")
+        conversation.open_tab("Reviews")
+        expect(conversation.page.frame_locator("iframe").locator("#turns")).to_contain_text(reason)
 
 
 @pytest.mark.dsh_web

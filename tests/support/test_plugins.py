@@ -85,6 +85,16 @@ def test_what_stands_in_the_way_is_named_and_nothing_changes(
     assert [path.read_text() for path in web.iterdir()] == [text]
 
 
+def test_the_spare_copy_stays_while_any_profile_lists_the_plugin(main, product, home):
+    spare = home / f"profiles/node_modules/dsh-{product}-py"
+    for profile in ("web", "sdk"):
+        install(main, home, profile)
+    dsh(main, "uninstall", "--profile", "sdk")
+    assert (spare / "index.mjs").is_file()
+    dsh(main, "uninstall")
+    assert not spare.exists()
+
+
 def test_uninstalling_from_an_empty_home_writes_nothing(main, home):
     assert dsh(main, "uninstall").exit_code == 0
     assert not list(home.iterdir())

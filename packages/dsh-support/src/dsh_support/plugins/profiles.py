@@ -3,6 +3,9 @@
 Only the list of bundles in the profile's `package.json` is edited, so the user's YAML is never
 rewritten. A bundle that is listed without its files stops some builds from starting. So the files
 are copied, never linked, and they are written before the listing and removed after it.
+
+pnpm empties a profile's `node_modules` when its store or version changes. So a spare copy lies in
+the `node_modules` above all profiles, where Node looks next.
 """
 
 import json
@@ -62,7 +65,8 @@ class Profile:
                     if not (self.folder / name).exists():
                         write_atomically(self.folder / name, text.encode())
             for name, text in plugin.files().items():
-                write_atomically(self._package(plugin) / name, text.encode())
+                for folder in (self.folder, self.folder.parent):
+                    write_atomically(_package(plugin, folder) / name, text.encode())
             if plugin.name not in bundles:
                 bundles.append(plugin.name)
                 self._write(manifest)
@@ -76,12 +80,13 @@ class Profile:
             if was_listed := plugin.name in bundles:
                 bundles[:] = [name for name in bundles if name != plugin.name]
                 self._write(manifest)
-            if was_copied := self._package(plugin).exists():
-                shutil.rmtree(self._package(plugin))
+            if was_copied := (own := _package(plugin, self.folder)).exists():
+                shutil.rmtree(own)
+            manifests = (path.read_bytes() for path in self.folder.parent.glob("*/package.json"))
+            is_needed = any(f'"{plugin.name}"'.encode() in each for each in manifests)
+            if not is_needed and (spare := _package(plugin, self.folder.parent)).exists():
+                shutil.rmtree(spare)
         return was_listed or was_copied
-
-    def _package(self, plugin: Plugin) -> Path:
-        return self.folder / "node_modules" / plugin.name
 
     def _read(self) -> tuple[dict[str, Any], list[object]]:
         """The manifest, and the list of bundles within it."""
@@ -102,3 +107,7 @@ class Profile:
     def _write(self, manifest: dict[str, Any]) -> None:
         text = json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"
         write_atomically(self._manifest, text.encode(errors="backslashreplace"))
+
+
+def _package(plugin: Plugin, folder: Path) -> Path:
+    return folder / "node_modules" / plugin.name
