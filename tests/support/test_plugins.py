@@ -1,12 +1,15 @@
 """Installing each product's plugin in a profile, without the harness."""
 
 import json
+import threading
+from concurrent.futures import Future
 from importlib import import_module
 
 import pytest
 from click.testing import CliRunner
 
-from tests.relay import install, python_side
+from dsh_support.plugins.bridge import Bridge
+from tests.relay import Relay, install, python_side
 
 ORIGINALS = {"reviewer": "dsh-answer-reviewer", "judgment": "dsh-judgment", "policy": "dsh-policy"}
 OWN = {"name": "我的", "dsh": {"profile": {"bundles": ["base", "theirs"]}, "more": 1}}
@@ -104,3 +107,17 @@ def test_a_copy_from_another_version_is_told_so(main, home):
     with python_side(install(main, home), edition="older") as relay:
         assert "dsh install` again" in relay.process.stderr.readline()
         assert "install the plugin again" in relay.call("forgotten", {})["fault"]
+
+
+def test_a_handler_that_blocks_does_not_keep_the_bridge_from_closing(monkeypatch):
+    monkeypatch.setattr("dsh_support.plugins.bridge._CLOSING_S", 0.05)
+    entered, closed, saw_it_close = threading.Event(), threading.Event(), Future()
+
+    async def block(_):
+        entered.set()
+        saw_it_close.set_result(closed.wait(30))
+
+    with Bridge({"block": block}) as bridge, Relay(bridge.address).open("block", {}):
+        assert entered.wait(30)
+    closed.set()
+    assert saw_it_close.result(30)

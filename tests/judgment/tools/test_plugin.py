@@ -236,3 +236,13 @@ def test_the_javascript_and_its_types_agree_with_the_contract(plugin):
             "scoreLevels": {"min": contract.MIN_SCORE_LEVELS, "max": contract.MAX_SCORE_LEVELS},
         },
     ]
+
+
+def test_a_frozen_python_blocks_the_harness_once_and_is_replaced(home):
+    frozen = """
+    signalPython('SIGSTOP')
+    const { message } = ctx.judgment.status().failure
+    await until(() => ctx.judgment.status().failure.code !== 'unavailable')
+    return message
+    """
+    assert Installed(main, home).run(frozen) == "Python has stopped answering"

@@ -204,6 +204,39 @@ def test_a_frozen_python_is_given_up_and_replaced(plugin):
     assert delivered == [reply(REFUSAL), reply(ANSWER)]
 
 
+def test_a_frozen_python_ends_with_the_harness(plugin):
+    """Node cannot end before its child has."""
+    assert plugin.run("signalPython('SIGSTOP'); return 'frozen'") == "frozen"
+
+
+def test_a_python_that_hangs_as_it_starts_neither_holds_up_the_harness_nor_outlives_it(plugin):
+    plugin.start_with("sleep", "600")
+    assert plugin.run("return performance.now()") < 30_000
+    assert "slow to start" in plugin.warnings
+
+
+def test_concurrent_sessions_each_get_their_own_reply(plugin):
+    together = """
+    const asked = []
+    ctx.llm.adapter = async function* ({ sessionId }) {
+      const script = given.scripts[sessionId][asked.includes(sessionId) ? 1 : 0]
+      asked.push(sessionId)
+      for (const chunk of script) yield (await sleep(0), chunk)
+    }
+    return Promise.all(Object.keys(given.scripts).map(async (sessionId) => {
+      const chunks = []
+      for await (const chunk of ctx.llm.stream({ ...given.request, sessionId })) chunks.push(chunk)
+      return chunks
+    }))
+    """
+    scripts = {f"s{n}": [reply(REFUSAL)] * (n % 2) + [reply(f"{n}. {ANSWER}")] for n in range(30)}
+    scripts["tool"] = [[*reply(REFUSAL)[:-2], CALL, finish("tool-calls")]]
+    delivered = plugin.run(together, scripts=scripts, request=REQUEST)
+    assert delivered == [each[-1] for each in scripts.values()]
+    attempts = {entry.attribution["sessionId"]: entry.attempts for entry in read_decisions()}
+    assert attempts == {session: len(each) for session, each in scripts.items()}
+
+
 def test_a_python_that_cannot_start_warns_and_the_reply_passes(plugin, home):
     (home / "policy/config.json").write_text("{mode")
     assert stream(plugin, reply(REFUSAL)) == [reply(REFUSAL), [REQUEST]]

@@ -4,8 +4,8 @@
 import { randomUUID } from 'node:crypto'
 
 const SOURCE = 'dsh-reviewer'
-// Beyond the longest review that the settings allow.
-const SILENCE_MS = 660_000
+// In a user's own program, a scorer may keep Python silent for the longest review allowed.
+const SCORER_SILENCE_MS = 660_000
 // Reviewers that a patch has loaded. An installed one leaves the turns to them.
 const patched = (globalThis[Symbol.for('dsh-reviewer.patched')] ??= new Set())
 
@@ -48,7 +48,7 @@ function review(llm, python, ending, cancelled, queued) {
   if (cancelled.aborted) finish()
   cancelled.addEventListener('abort', finish, { signal })
   async function serve() {
-    const channel = await python.open('review', ending, { signal, silenceMs: SILENCE_MS })
+    const channel = await python.open('review', ending, { signal, silenceMs: python.plugin.address && SCORER_SILENCE_MS })
     while (true) {
       const order = await channel.receive()
       // Not awaited, so that Python can give up on a slow model.

@@ -19,6 +19,7 @@ import msgspec
 from dsh_support.loopback import Token
 
 MAX_LINE_BYTES = 256 * 2**20
+_CLOSING_S = 10
 _PULSE_S = 2
 _TOKEN_WAIT_S = 60
 
@@ -79,7 +80,8 @@ class Bridge:
 
     def __exit__(self, *_: object) -> None:
         self._loop.call_soon_threadsafe(self._stopping.set)
-        self._thread.join()
+        # A handler that blocks the loop must not keep this process alive after the harness.
+        self._thread.join(_CLOSING_S)
 
     def _run(self, listener: socket.socket) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:

@@ -38,7 +38,7 @@ export default async function host(ctx, python) {
 
   python.servePage(ctx)
   // First, so that a plugin which waits for the service can call `status` at once.
-  await python.locate().catch((error) => python.warn(error.message))
+  await python.ready()
   ctx.provide('judgment', {
     apiVersion: API_VERSION,
     limits: LIMITS,

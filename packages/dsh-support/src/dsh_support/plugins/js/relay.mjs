@@ -9,6 +9,7 @@ import { createInterface } from 'node:readline'
 import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_threads'
 
 const SILENCE_MS = 60_000
+// The longest that the whole harness waits for Python. Its SDK gives it 30 s to start.
 const BLOCKING_MS = 10_000
 const MAX_BODY_BYTES = 2 ** 20
 
@@ -18,7 +19,7 @@ export async function attach(ctx, host, plugin) {
   try {
     ctx.effect(() => () => python.stop())
     await host(ctx, python)
-    await python.locate()
+    await python.ready()
   } catch (error) {
     python.warn(error.message)
   }
@@ -27,6 +28,7 @@ export async function attach(ctx, host, plugin) {
 export class Python {
   #address
   #starting
+  #ready
   #child
   #worker
   #lastWarning
@@ -44,8 +46,18 @@ export class Python {
 
   stop() {
     this.#isStopped = true
-    this.#child?.stdin.end()
     this.#worker?.terminate()
+    this.#child?.stdin.end()
+    // Only a Python that is running sees its input end.
+    if (!this.#address) this.#child?.kill('SIGKILL')
+    else if (process.platform !== 'win32') this.#child?.kill('SIGCONT')
+  }
+
+  /** Waits for the first start, unless it is slow. A failure is a warning. */
+  ready() {
+    return (this.#ready ??= unless(AbortSignal.timeout(BLOCKING_MS), this.locate()).catch((error) =>
+      this.warn(error.name === 'TimeoutError' ? 'Python is slow to start, and dsh goes on meanwhile' : error.message),
+    ))
   }
 
   /** Where Python listens. It is started if it is not running, and ends when its input does. */
@@ -133,7 +145,7 @@ export class Python {
     const done = new Int32Array(new SharedArrayBuffer(4))
     const { port1, port2 } = new MessageChannel()
     this.#worker.postMessage({ address: this.#address, name, json: line(message), done, port: port2 }, [port2])
-    Atomics.wait(done, 0, 0, BLOCKING_MS)
+    if (Atomics.wait(done, 0, 0, BLOCKING_MS) === 'timed-out') this.#child?.kill('SIGKILL')
     const { answer, fault } = receiveMessageOnPort(port1)?.message ?? { fault: 'Python has stopped answering' }
     port1.close()
     if (fault) throw new Error(fault)
