@@ -15,6 +15,7 @@ from starlette.routing import Mount
 
 from dsh_reviewer import Reviewer, create_app
 from dsh_reviewer._cli import main
+from dsh_support.journal import decode_rows
 from dsh_support.loopback import Server
 from tests.reviewer.scripted import scoring, turn
 
@@ -148,6 +149,41 @@ def test_recent_and_reviews(api):
     assert fields <= set(reply["entries"][0])
     assert api.get("/api/reviews?messageId=m3").json()["entries"][0]["turn"] == 3
     assert api.get("/api/recent?limit=999").status_code == 400
+
+
+def test_a_messages_score_follows_the_history_as_it_changes(api, home):
+    def scores(query=""):
+        entries = api.get(f"/api/reviews?messageId=m{query}").json()["entries"]
+        return [entry["score"] for entry in entries]
+
+    assert scores() == []
+    with Reviewer(scoring(85, 95)) as reviewer:
+        reviewer.review(turn(session_id="a", message_id="m"))
+        assert scores() == [85]
+        reviewer.review(turn(session_id="b", message_id="m"))
+        reviewer.review(turn("", session_id="c", message_id="m"))
+    assert (scores(), scores("&sessionId=a"), scores("&until=2001-01-01")) == ([95], [85], [])
+    (today,) = (home / "answer-reviewer-history").iterdir()
+    today.write_bytes(today.read_bytes().splitlines(keepends=True)[0])
+    assert scores() == [85]
+    today.rename(today.with_stem("2020-01-01"))
+    assert scores() == [85]
+
+
+def test_looking_for_unscored_messages_reads_each_row_once(api, monkeypatch):
+    with Reviewer(scoring(90)) as reviewer:
+        for number in range(50):
+            reviewer.review(turn(turn=number, message_id=f"m{number}"))
+    decoded = []
+
+    def counting(lines, kind):
+        return decode_rows((decoded.append(line) or line for line in lines), kind)
+
+    for reader in ("dsh_support.pages.search", "dsh_reviewer._reviews.history"):
+        monkeypatch.setattr(f"{reader}.decode_rows", counting)
+    for number in range(20):
+        assert api.get(f"/api/reviews?messageId=unscored{number}").json()["entries"] == []
+    assert len(decoded) == 50
 
 
 def test_filters_apply_to_each_list_and_the_figures_are_the_reports(api):

@@ -20,6 +20,7 @@ from dsh_reviewer._settings.schema import (
     HostSettings,
 )
 from dsh_reviewer._settings.sources import Sources
+from dsh_support.accounts.entries import is_within
 from dsh_support.files import decode_text
 from dsh_support.live import SettingsError
 from dsh_support.loopback import App, Token
@@ -35,6 +36,7 @@ from .editing import (
     unusable_keys,
     warnings_about,
 )
+from .messages import ScoredMessages
 from .turns import TURNS, ReviewQuery
 
 _FILTERS = ("sessionId", "decision", "attribution", "text", "since", "until")
@@ -48,6 +50,7 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
     sources = Sources(home, {}, host)
     settings = sources.live()
     find_turns = TURNS.over(history_folder(home))
+    messages = ScoredMessages(history_folder(home))
 
     def get_config(_: Request) -> Response:
         try:
@@ -103,10 +106,14 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
     def turns(request: Request) -> Response:
         return json_response(find_turns(read_query(request.query_params, ReviewQuery)))
 
-    def newest_first(request: Request) -> Iterator[HistoryEntry]:
+    def newest_first(request: Request, message_id: str | None = None) -> Iterator[HistoryEntry]:
         filters = {key: request.query_params.get(key, "") for key in _FILTERS}
         query = read_query(filters, ReviewQuery)
-        entries = read_history(home, since=query.since, until=query.until)
+        if message_id is None:
+            entries = read_history(home, since=query.since, until=query.until)
+        else:
+            scored = messages.entries_of(message_id)
+            entries = (each for each in scored if is_within(each.at, query.since, query.until))
         return (entry for entry in entries if query.finds([entry]))
 
     def recent(request: Request) -> Response:
@@ -116,10 +123,9 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
         return _entries(newest_first(request), int(limit))
 
     def reviews(request: Request) -> Response:
-        entries = _latest_scores(islice(newest_first(request), _MAX_SCANNED))
         if (wanted := request.query_params.get("messageId")) is not None:
-            return _entries((entry for entry in entries if entry.message_id == wanted), 1)
-        return _entries(entries, _MAX_ENTRIES)
+            return _entries(newest_first(request, wanted), 1)
+        return _entries(_latest_scores(islice(newest_first(request), _MAX_SCANNED)), _MAX_ENTRIES)
 
     routes = [
         Route("/api/health", lambda _: json_response({"ok": True, "at": datetime.now(UTC)})),

@@ -34,11 +34,8 @@ function show({ React, plugin, words, place, optional, useLanguage, Frame }) {
       const gone = new AbortController()
       async function look(tries) {
         if (gone.signal.aborted) return
-        // Only the first look searches the whole history. A late score is among the newest.
-        const query = tries ? '' : `?${new URLSearchParams({ messageId })}`
-        const entry = await fetch(`${plugin.route}/reviews${query}`, { signal: gone.signal })
-          .then((response) => response.json())
-          .then(({ entries }) => entries.find((each) => each.messageId === messageId))
+        const entry = await fetch(`${plugin.route}/reviews?${new URLSearchParams({ messageId })}`, { signal: gone.signal })
+          .then(async (response) => (await response.json()).entries[0])
           .catch(() => {})
         if (entry) setFound(entry)
         else if (WAITS_MS[tries]) setTimeout(look, WAITS_MS[tries], tries + 1)

@@ -113,7 +113,7 @@ class Finder(msgspec.Struct, Generic[R], frozen=True, kw_only=True):
         return find
 
 
-class _DayFile:
+class DayFile:
     """One file of the journal, and how far it has been read."""
 
     def __init__(self, path: Path) -> None:
@@ -195,7 +195,7 @@ class _Search(Generic[R]):
         }
 
     def _start_again(self) -> None:
-        self._files: dict[int, _DayFile] = {}
+        self._files: dict[int, DayFile] = {}
         self._summary = self._finder.summary()
         self._found: list[tuple[int, ...]] = []
         """The places of each item that has ended and matches, in the order in which they began."""
@@ -207,7 +207,7 @@ class _Search(Generic[R]):
         if any(day not in paths or file.was_rewritten() for day, file in self._files.items()):
             self._start_again()
         for day, path in paths.items():
-            file = self._files.setdefault(day, _DayFile(path))
+            file = self._files.setdefault(day, DayFile(path))
             for offset, row in file.new_rows(self._finder.row_type):
                 self._take(day * _DAY + offset, row)
 
