@@ -284,6 +284,11 @@ def test_the_patch_row_applies_until_the_page_saves_over_it(home):
     assert [each.decision for each in read_history()] == ["pass", "capped"]
 
 
+def test_a_slip_in_the_patch_row_is_not_blamed_on_the_file(home):
+    with python_side(install(main, home), row={"treshold": 95}) as relay:
+        assert "the patch row: unknown key 'treshold'" in relay.process.stderr.readline()
+
+
 def test_a_bad_patch_row_is_named(home):
     with (
         pytest.raises(ChildProcessError, match="patch row: keep must be"),

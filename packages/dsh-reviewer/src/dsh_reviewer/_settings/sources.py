@@ -66,7 +66,8 @@ class Sources:
     def _parse(self, text: str | None) -> Settings:
         settings, warnings = resolve(self.completed(parse_document(text)))
         for warning in warnings:
-            log.warning("%s: %s", self.path, warning)
+            is_rows = warning in resolve(self.host.defaults)[1]
+            log.warning("%s: %s", "the patch row" if is_rows else self.path, warning)
         return msgspec.structs.replace(settings, **self._fixed)
 
 
