@@ -227,7 +227,15 @@ def test_several_columns_are_an_object_and_are_named_before_they_leave(server, h
     assert [row["attribution"] for row in ledger if row.get("attribution")] == [
         {"customer": "acme"}
     ]
-    assert "--column changed" in batch("--column=body", source="in.csv").stderr
+    for others in (["--column=body"], ["--column=Subject", "--column=Body"]):
+        assert "--column changed" in batch(*others, source="in.csv").stderr
+
+
+def test_a_whole_row_is_sent_without_its_attribution(server):
+    write_rows([{"text": "Jam", "Customer": "acme"}])
+    assert batch("--attribute=customer").stderr.startswith("Sending the column 'text' of")
+    assert "--attribute changed" in batch().stderr
+    assert states(server) == [{"text": "Jam"}]
 
 
 def test_a_dry_run_counts_what_is_left_and_touches_nothing(server):

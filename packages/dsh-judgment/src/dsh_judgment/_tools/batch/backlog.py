@@ -73,8 +73,11 @@ def _claim(output: Path, progress: Progress, earlier: Job | None, job: Job) -> s
 
 def _changes(earlier: Job, job: Job) -> list[str]:
     columns = [earlier.column] if earlier.column else earlier.columns
+    # The names of several columns are part of the state, as they were typed.
+    typed = job.columns if len(job.columns) != 1 else [find_name(job.columns[0], columns)]
     same = {
-        "--column": [find_name(column, columns) for column in job.columns] == columns,
+        "--column": typed == columns,
+        "--attribute": earlier.withheld == job.withheld,
         "questions": earlier.questions == job.questions,
         "model": earlier.model == job.model,
     }

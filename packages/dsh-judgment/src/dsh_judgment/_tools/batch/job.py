@@ -69,7 +69,7 @@ class OpenJob(msgspec.Struct):
     """The last failure that may not be its row's own."""
 
     def notice(self) -> str:
-        return what_is_sent(self.table, self.asking.columns)
+        return what_is_sent(self.table, self.asking.columns, self.asking.withheld)
 
     def rehearse(self) -> Rehearsal:
         due, total_usd = self.backlog.due, 0.0

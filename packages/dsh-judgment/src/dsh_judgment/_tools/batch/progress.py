@@ -31,9 +31,10 @@ class Job(msgspec.Struct, rename="camel", omit_defaults=True):
     server: str | None = None
     """Of the settings that decide whether a request or a reply is valid."""
     columns: list[str] = []
+    withheld: list[str] = []
     outputs: list[str] = []
     """Digests of the output before and after the last write to it."""
-    # Version 1 has these in place of the two above.
+    # Version 1 has these in place of the three above.
     input: str | None = None
     column: str | None = None
     output: str | None = None

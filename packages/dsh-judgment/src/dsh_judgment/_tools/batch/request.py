@@ -42,7 +42,13 @@ class Asking(msgspec.Struct, dict=True):
     def job(self) -> Job:
         settings = settings_of(self.judge, self.purpose, self.connection)
         server = _digest([settings.protocol, settings.base_url, settings.argmax_tolerance])
-        return Job(2, questions_digest(self.questions), settings.model, server, self.columns)
+        questions = questions_digest(self.questions)
+        return Job(2, questions, settings.model, server, self.columns, self.withheld)
+
+    @cached_property
+    def withheld(self) -> list[str]:
+        """A whole row is sent without the columns that are meant for the ledger."""
+        return [] if self.columns else sorted({name.strip().casefold() for name in self.attributes})
 
     @cached_property
     def _subject(self) -> bytes:
@@ -56,7 +62,7 @@ class Asking(msgspec.Struct, dict=True):
             return False
 
     def state(self, row: Row) -> State | JudgmentError:
-        return state_of(row, self.columns)
+        return state_of(row, self.columns, self.withheld)
 
     def key(self, row: Row) -> bytes | None:
         """Of the questions, the model and the state, so that nothing else can reuse its answer."""
