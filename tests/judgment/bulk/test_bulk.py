@@ -396,3 +396,17 @@ async def test_a_fault_in_an_async_source_is_raised_after_the_rows_before_it():
     assert numbers([await anext(outcomes)]) == [1]
     with pytest.raises(OSError, match="queue"):
         await anext(outcomes)
+
+
+@pytest.mark.anyio
+async def test_a_source_that_blocks_does_not_hold_back_the_rows_that_it_gave():
+    fake, behind = AsyncFakeJudge(echo), []
+
+    def states():
+        for number in range(30):
+            behind.append(number - len(fake.asks))
+            time.sleep(0.01)
+            yield str(number)
+
+    assert numbers([each async for each in aask_many(fake, states(), QUESTIONS)]) == [*range(30)]
+    assert max(behind) <= 1
