@@ -11,7 +11,7 @@ import msgspec
 from dsh_judgment._accounts.ledger.reader import Entry, read_entries
 from dsh_judgment._accounts.ledger.totals import Totals, rejections_by_option_count
 from dsh_judgment._accounts.ledger.writer import ledger_folder
-from dsh_support.accounts.reports import Report, listed, spending_cells, unknown
+from dsh_support.accounts.reports import Report, listed, spending_cells, spending_gaps
 from dsh_support.files import home_folder
 from dsh_support.terminal import inert_json, print_json, print_table
 
@@ -38,7 +38,7 @@ _REPORT = Report(
     },
     tally=Totals,
     tables=[_cells],
-    gaps=lambda total: unknown("cost", total.spending.unknown_cost, total.spending.count, "calls"),
+    gaps=lambda total: spending_gaps(total.spending, "calls"),
 )
 
 

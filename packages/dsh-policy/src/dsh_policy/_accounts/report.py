@@ -1,10 +1,9 @@
 """How often the policy retried, with what result and what waste."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
-from dsh_support.accounts.reports import Report, listed, spending_cells, unknown
+from dsh_support.accounts.reports import Report, listed, spending_cells, spending_gaps
 from dsh_support.accounts.totals import Durations, Spending, Tally
 
 from .journal import DecisionEntry
@@ -62,12 +61,6 @@ def _waste(group: Totals) -> dict[str, object]:
     }
 
 
-def _gaps(total: Totals) -> Iterator[str]:
-    wasted, items = total.wasted, "requests with a discarded attempt"
-    yield from unknown("usage", wasted.unknown_usage, wasted.count, items)
-    yield from unknown("cost", wasted.unknown_cost, wasted.count, items)
-
-
 REPORT = Report(
     events="decisions",
     groupings={
@@ -77,5 +70,5 @@ REPORT = Report(
     },
     tally=Totals,
     tables=[_results, _waste],
-    gaps=_gaps,
+    gaps=lambda total: spending_gaps(total.wasted, "requests with a discarded attempt"),
 )

@@ -7,7 +7,7 @@ import click
 
 from dsh_reviewer._reviews.history import history_folder, oldest_first
 from dsh_reviewer._reviews.totals import Totals
-from dsh_support.accounts.reports import Report, listed, spending_cells, unknown
+from dsh_support.accounts.reports import Report, listed, spending_cells, spending_gaps, unknown
 
 
 def _results(group: Totals) -> dict[str, object]:
@@ -27,9 +27,8 @@ def _results(group: Totals) -> dict[str, object]:
 
 def _gaps(total: Totals) -> Iterator[str]:
     yield from unknown("gain", total.turns - total.compared, total.turns, "turns")
-    for items, spending in (("reviews", total.reviews), ("rewrites", total.rewrites)):
-        yield from unknown("usage", spending.unknown_usage, spending.count, items)
-        yield from unknown("cost", spending.unknown_cost, spending.count, items)
+    yield from spending_gaps(total.reviews, "reviews")
+    yield from spending_gaps(total.rewrites, "rewrites")
 
 
 _REPORT = Report(

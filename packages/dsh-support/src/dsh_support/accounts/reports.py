@@ -102,3 +102,8 @@ def listed(counts: Mapping[str, int]) -> str | None:
 
 def unknown(what: str, count: int, of: int, items: str) -> list[str]:
     return [f"The {what} of {count} of {of} {items} is unknown."] if count else []
+
+
+def spending_gaps(spending: Spending, items: str) -> list[str]:
+    usage = unknown("usage", spending.unknown_usage, spending.count, items)
+    return usage + unknown("cost", spending.unknown_cost, spending.count, items)
