@@ -1,4 +1,4 @@
-"""What a page's filter costs the first time, on each refresh, and on turning a page.
+"""What a page's filter costs the first time, on each refresh, on turning a page, and in memory.
 
 python -m benchmarks.pages [ROWS]
 """
@@ -9,6 +9,8 @@ import re
 import sys
 import tempfile
 import time
+import tracemalloc
+from datetime import UTC, datetime
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -40,6 +42,15 @@ async def measure(http, path):
     return reply, (time.process_time() - started) * 1000, (bytes_read() - read) / 1024
 
 
+async def memory_kept(http, path):
+    """MiB, for a twin of the filter, since tracing would slow the one that is timed."""
+    tracemalloc.start()
+    await measure(http, f"{path}&until={datetime.now(UTC).date()}")
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return kept / 2**20
+
+
 async def try_filter(http, path, day, lines):
     reply, *first = await measure(http, path)
     refreshes = []
@@ -49,7 +60,8 @@ async def try_filter(http, path, day, lines):
         refreshes.append((await measure(http, path))[1:])
     _, *oldest = await measure(http, f"{path}&before={reply['pages']['oldest'] or ''}")
     costs = (first, sorted(refreshes)[REFRESHES // 2], oldest)
-    return [path, f"{reply['found']:,}", *(f"{ms:,.0f} ms, {kib:,.0f} KiB" for ms, kib in costs)]
+    cells = (f"{ms:,.0f} ms, {kib:,.0f} KiB" for ms, kib in costs)
+    return [path, f"{reply['found']:,}", *cells, f"{await memory_kept(http, path):.1f} MiB"]
 
 
 async def try_pages(home, rows, lots):
@@ -73,7 +85,7 @@ def main(rows=100_000):
     with tempfile.TemporaryDirectory() as home:
         os.environ["DSH_HOME"] = home
         table = asyncio.run(try_pages(Path(home), rows, record_turns()))
-    print_table(["filter", "found", "first time", "refresh", "oldest page"], table)
+    print_table(["filter", "found", "first time", "refresh", "oldest page", "memory"], table)
 
 
 if __name__ == "__main__":
