@@ -316,3 +316,11 @@ def test_a_model_that_variables_set_can_be_changed_but_not_emptied(visit, monkey
         page.keyboard.press("Enter")
         expect(page.locator("#status")).to_contain_text("still in force")
         expect(page.locator("#reviewModel")).to_have_value("m")
+
+
+def test_a_long_value_of_several_lines_is_cut_and_still_filters(open_page):
+    record(90, attribution={"customer": "acme\n" + "x" * 5000})
+    record(90, turn=2)
+    page = open_page()
+    page.get_by_role("button", name="x…").click()
+    expect(page.locator(".turn")).to_have_count(1)

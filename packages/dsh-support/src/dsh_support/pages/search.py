@@ -56,13 +56,19 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_un
 
     def admits(self, attribution: Mapping[str, str], texts: Iterable[str | None]) -> bool:
         if self.attribution and not any(
-            self.attribution in (value, f"{key}={value}") for key, value in attribution.items()
+            self.attribution in (value, f"{key}={value}", _as_typed(f"{key}={value}"))
+            for key, value in attribution.items()
         ):
             return False
         return not self.text or (
             self.text.casefold()
             in "\n".join(filter(None, (*texts, *attribution.values()))).casefold()
         )
+
+
+def _as_typed(text: str) -> str:
+    """A form's field drops line breaks."""
+    return text.replace("\r", "").replace("\n", "")
 
 
 def read_query(parameters: Mapping[str, str], kind: type[Q]) -> Q:

@@ -2,6 +2,7 @@
 
 import { byId, count, element, onLanguage, poll, request, t } from "./shared.js";
 
+const MAX_CHIP = 120;
 const form = byId("filters");
 const controls = [...form.querySelectorAll("[name]")];
 const pagers = [...document.querySelectorAll(".pager")];
@@ -18,7 +19,8 @@ export function offerChoices(select, names) {
 
 /** A button that shows a value, and filters by it. */
 export function chip(name, value) {
-  const button = element("button", { type: "button", class: "chip", title: t("filterBy", { value }) }, value);
+  const shown = value.length > MAX_CHIP ? `${value.slice(0, MAX_CHIP)}…` : value;
+  const button = element("button", { type: "button", class: "chip", title: t("filterBy", { value }) }, shown);
   button.addEventListener("click", () => {
     form.elements[name].value = value;
     form.elements[name].focus();
