@@ -105,6 +105,10 @@ def test_variables_as_people_write_them(export, monkeypatch):
     monkeypatch.setenv("dsh_judgment_base_url", "http://127.0.0.1:9/v1\r")
     (connection,) = Client().status().connections.values()
     assert (connection.model, connection.endpoint) == ("nimble", "http://127.0.0.1:9/v1")
+    export(REVIEWER_PROVIDER="ollama", REVIEWER_MODEL='"m"  # cheap', REVIEWER_KEEP=" # later")
+    export(REVIEWER_THRESHOLD="85 # strict", REVIEWER_RUBRIC="Use # for headings.")
+    found = Reviewer().settings
+    assert (found.review_model, found.threshold, found.rubric) == ("m", 85, "Use # for headings.")
 
 
 def test_a_key_may_be_in_a_variable_with_our_prefix(export, caplog):

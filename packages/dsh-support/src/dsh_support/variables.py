@@ -19,15 +19,19 @@ _KUBERNETES = re.compile("_(PORT|SERVICE)(_|$)")
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", dict: "a JSON object"}
 
 
+class Prose(str):
+    """The kind of a variable that holds sentences, in which `#` begins no comment."""
+
+
 def variables_set(log: logging.Logger) -> dict[str, str]:
-    """Those with the package's prefix, in capitals. A blank one is unset."""
+    """Those with the package's prefix that are not blank, in capitals."""
     prefix = variable_for(log, "")
     # Capitals come last, and so win.
     names = sorted((name for name in os.environ if name.upper().startswith(prefix)), reverse=True)
     return {
         name.upper(): text
         for name in names
-        if not _KUBERNETES.search(name) and (text := _unquoted(os.environ[name].strip()))
+        if not _KUBERNETES.search(name) and (text := os.environ[name].strip())
     }
 
 
@@ -41,9 +45,9 @@ def read_variables(
     """
     keys, given = {variable_for(log, key): key for key in kinds}, variables_set(log)
     values = {
-        key: _converted(name, given[name], kinds[key])
+        key: _converted(name, text, kinds[key])
         for name, key in keys.items()
-        if name in given
+        if (text := _meant(given.get(name, ""), kinds[key]))
     }
     # One that holds a key is known by being referred to.
     referred = set(
@@ -73,8 +77,10 @@ def variable_for(log: logging.Logger, key: str) -> str:
     return f"{log.name}_{re.sub('(?=[A-Z])', '_', key)}".upper()
 
 
-def _unquoted(text: str) -> str:
-    """Docker's --env-file keeps the quotes that a shell would remove."""
+def _meant(text: str, kind: type) -> str:
+    """Docker's --env-file keeps the comment and the quotes that a shell would remove."""
+    if kind not in (Prose, dict):
+        text = re.split(r"(?:^|\s)#", text)[0].strip()
     is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'"
     return text[1:-1].strip() if is_quoted else text
 
@@ -83,6 +89,6 @@ def _converted(name: str, text: str, kind: type) -> object:
     try:
         if kind is bool:
             return SWITCH_WORDS[text.lower()]
-        return text if kind is str else msgspec.json.decode(text, type=kind)
+        return text if issubclass(kind, str) else msgspec.json.decode(text, type=kind)
     except (KeyError, ValueError, RecursionError, msgspec.DecodeError):
         raise SettingsError(f"{name} must be {_EXPECTED[kind]}") from None

@@ -9,7 +9,7 @@ import msgspec
 
 from dsh_support.live import LiveFile, SettingsError
 from dsh_support.spelling import suggestion
-from dsh_support.variables import beneath, read_variables, variable_for
+from dsh_support.variables import Prose, beneath, read_variables, variable_for
 
 from .providers import BUILT_IN, Provider
 from .schema import (
@@ -30,7 +30,8 @@ from .schema import (
 
 _VARIABLES: dict[str, type] = {
     **dict.fromkeys(("provider", "model", "baseUrl", "protocol", "credentialRef"), str),
-    **dict.fromkeys(("keep", "onError", "rubric"), str),
+    **dict.fromkeys(("keep", "onError"), str),
+    "rubric": Prose,
     **dict.fromkeys(SWITCHES, bool),
     **dict.fromkeys(RANGES, int),
     "prices": dict,
