@@ -1,7 +1,7 @@
 """Reading answers back from a batch's output, in either of its layouts."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, assert_never, cast
 
 from dsh_judgment._answers.restore import restore_result
 from dsh_judgment._answers.results import Result
@@ -86,6 +86,8 @@ def _answer(row: Mapping[str, str], name: str, question: Question) -> dict[str, 
     if question["kind"] == "score":
         levels = [number(f"probabilities.{level}") for level in range(len(question["levels"]))]
         return {"kind": "score", "value": number("value"), "probabilities": levels}
-    options = {cell_of(text): text for text in map(option_text, question["options"])}
-    by_option = {text: number(f"probabilities.{text}") for text in options.values()}
-    return {"kind": "choice", "optionId": options[cell("optionId")], "probabilities": by_option}
+    if question["kind"] == "choice":
+        options = {cell_of(text): text for text in map(option_text, question["options"])}
+        by_option = {text: number(f"probabilities.{text}") for text in options.values()}
+        return {"kind": "choice", "optionId": options[cell("optionId")], "probabilities": by_option}
+    assert_never(question)

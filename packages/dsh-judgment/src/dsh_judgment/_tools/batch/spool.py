@@ -10,7 +10,7 @@ import msgspec
 from dsh_support.tables import Row
 
 
-class Entry(msgspec.Struct, array_like=True, gc=False):
+class Spooled(msgspec.Struct, array_like=True, gc=False):
     row: Row
     key: bytes | None
     """Names the row's outcome. None if the row has no state to judge."""
@@ -18,7 +18,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     """Whether an earlier row has the same state."""
 
 
-_decode = msgspec.json.Decoder(Entry).decode
+_decode = msgspec.json.Decoder(Spooled).decode
 
 
 class Spool:
@@ -28,7 +28,7 @@ class Spool:
         self.count = 0
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `close`
 
-    def append(self, entry: Entry) -> None:
+    def append(self, entry: Spooled) -> None:
         self._file.write(msgspec.json.encode(entry) + b"\n")
         self.count += 1
 
@@ -39,9 +39,11 @@ class Spool:
             note = "INSERT OR IGNORE INTO keys VALUES (?)"
             for row in rows:
                 key = key_of(row)
-                self.append(Entry(row, key, bool(key and not seen.execute(note, (key,)).rowcount)))
+                self.append(
+                    Spooled(row, key, bool(key and not seen.execute(note, (key,)).rowcount))
+                )
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[Spooled]:
         """From the start. Only one of these can be read at a time."""
         self._file.seek(0)
         return map(_decode, self._file)

@@ -23,7 +23,7 @@ from dsh_judgment_contract import JudgmentError
 from .output import Csv, JsonLines
 from .progress import Progress, is_failure
 from .request import Asking
-from .spool import Entry, Spool
+from .spool import Spool, Spooled
 
 _CHUNK_BYTES = 2**19
 _NO_USAGE = usage_document(Usage(None, None, 0, None))
@@ -39,7 +39,7 @@ class Writer:
         self._progress = progress
         self._layout = layout
         self._path = path
-        self._unwritten: Iterator[tuple[int, Entry]] = enumerate(rows, 1)
+        self._unwritten: Iterator[tuple[int, Spooled]] = enumerate(rows, 1)
         self._next = next(self._unwritten, None)
         self._digest = hashlib.sha256()
         self._size = 0
@@ -79,7 +79,7 @@ class Writer:
         while self.write(ending=True):
             pass
 
-    def _outcome(self, entry: Entry) -> tuple[bool, bytes] | None:
+    def _outcome(self, entry: Spooled) -> tuple[bool, bytes] | None:
         if entry.key is None:
             error = self._asking.state(entry.row)
             assert isinstance(error, JudgmentError)
