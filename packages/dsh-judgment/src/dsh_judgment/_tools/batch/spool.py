@@ -26,7 +26,7 @@ class Spool:
 
     def __init__(self) -> None:
         self.count = 0
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `close`
+        self._file = tempfile.TemporaryFile(buffering=2**17)  # noqa: SIM115 - see `close`
 
     def append(self, entry: Spooled) -> None:
         self._file.write(msgspec.json.encode(entry) + b"\n")
