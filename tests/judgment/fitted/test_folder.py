@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from dsh_judgment import Client, JudgmentError
+from dsh_judgment import Client, JudgmentError, Thresholds
 
 from .tiny import FURIOUS_ABOUT_BILLING, QUESTIONS, TEAM, contents, tickets, write_encoder
 
@@ -56,6 +56,27 @@ def test_an_interrupted_save_leaves_the_earlier_folder(learn, saved, folder, mon
     with pytest.raises(KeyboardInterrupt):
         learn(tickets(20), questions={"team": TEAM})
     assert contents(folder) == contents(saved)
+
+
+def test_a_kill_at_any_step_leaves_one_judge_with_its_thresholds(learn, saved, folder, monkeypatch):
+    moments = []
+
+    def copying_first(step):
+        def copy_and_step(*arguments, **options):
+            moments.append(shutil.copytree(folder, f"killed-{len(moments)}"))
+            return step(*arguments, **options)
+
+        return copy_and_step
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", copying_first(Path.replace))
+        patch.setattr(Path, "unlink", copying_first(Path.unlink))
+        earlier, later = Thresholds.load(saved).model, learn(tickets(20)).model
+    names = [ask(moment).model for moment in moments]
+    assert names == [Thresholds.load(moment).model for moment in moments]
+    assert set(names) == {earlier, later}
+    for moment in moments[: names.count(earlier)]:
+        assert contents(saved).items() <= contents(moment).items()
 
 
 def test_nothing_is_written_before_the_fit_is_done(learn, saved, folder):

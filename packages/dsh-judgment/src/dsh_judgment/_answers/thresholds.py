@@ -6,7 +6,7 @@ from typing import Annotated, Any, Final, Literal, Self, assert_never
 
 import msgspec
 
-from dsh_judgment._config.fitted import THRESHOLDS
+from dsh_judgment._config.fitted import read_thresholds
 from dsh_judgment._config.formats import parse_json
 from dsh_judgment._errors import not_configured
 from dsh_judgment._questions.checks import DETAIL_KEY, Checked, check_questions
@@ -89,10 +89,10 @@ class Thresholds(msgspec.Struct, frozen=True):
     @classmethod
     def load(cls, path: StrPath) -> Self:
         """Read what `calibrate --save` wrote, or `fit`'s folder. Raises `JudgmentError`."""
-        if Path(path).is_dir():
-            path = Path(path, THRESHOLDS)
+        path = Path(path).expanduser()
         try:
-            document = parse_json(decode_text(Path(path).read_bytes()))
+            data = read_thresholds(path) if path.is_dir() else path.read_bytes()
+            document = parse_json(decode_text(data))
             if isinstance(document, dict) and document.get("version", _VERSION) != _VERSION:
                 raise ValueError(f"this release reads only version {_VERSION}")
             stored = msgspec.convert(document, _File)
@@ -105,7 +105,7 @@ class Thresholds(msgspec.Struct, frozen=True):
     def save(self, path: StrPath) -> None:
         """Replace the file in one step."""
         stored = _File(_VERSION, self.model, self.precision, dict(self.questions))
-        write_atomically(Path(path), msgspec.json.format(encode(stored)) + b"\n")
+        write_atomically(Path(path).expanduser(), msgspec.json.format(encode(stored)) + b"\n")
 
     def check_questions(self, questions: Questions) -> None:
         """Raise `JudgmentError` if a question was changed or renamed since it was measured."""

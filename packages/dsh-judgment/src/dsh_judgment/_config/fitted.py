@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
+from dsh_support.files import decode_text
 from dsh_support.live import LiveFile, SettingsError
 
 from .schema import Settings
@@ -27,6 +29,19 @@ def _name_in(manifest: str | None) -> str | None:
         return msgspec.json.decode(manifest or "", type=_Named).name
     except msgspec.DecodeError:
         return None  # Asking will say what is wrong with the folder.
+
+
+def staged_thresholds(folder: Path, name: str) -> Path:
+    """Where a fit keeps a model's thresholds until the folder names that model."""
+    return folder / f"thresholds-{name}.json"
+
+
+def read_thresholds(folder: Path) -> bytes:
+    """Those of the model that the folder names, even if its fit was killed before tidying up."""
+    with suppress(FileNotFoundError, ValueError):
+        if name := _name_in(decode_text((folder / MANIFEST).read_bytes())):
+            return staged_thresholds(folder, name).read_bytes()
+    return (folder / THRESHOLDS).read_bytes()
 
 
 class FittedFolders:

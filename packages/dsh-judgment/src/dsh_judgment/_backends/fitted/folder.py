@@ -1,7 +1,7 @@
 """A model as a folder: `judge.json`, the one safetensors file that it names, and the thresholds.
 
-The weights are written first, under a name of their own, and `judge.json` is replaced last, in one
-step. So a fit that is interrupted leaves the earlier model whole.
+The weights and thresholds are written under names of their own, and then `judge.json` is replaced
+in one step. No earlier file is touched before that, so even a kill leaves one model whole.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ import numpy as np
 import safetensors.numpy
 
 from dsh_judgment._answers.thresholds import Thresholds
-from dsh_judgment._config.fitted import MANIFEST, NAME_PREFIX, THRESHOLDS
+from dsh_judgment._config.fitted import MANIFEST, NAME_PREFIX, THRESHOLDS, staged_thresholds
 from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import Checked
 from dsh_support.files import decode_text, write_atomically
@@ -91,24 +91,23 @@ class Packed(NamedTuple):
 
     def save(self, folder: Path, thresholds: Thresholds) -> None:
         """Other files in the folder are left alone. Raises `OSError`."""
-        earlier, saved = _manifest_if_whole(folder), folder / THRESHOLDS
-        earlier_thresholds = saved.read_bytes() if saved.exists() else None
+        earlier, staged = _manifest_if_whole(folder), staged_thresholds(folder, self.name)
         try:
             write_atomically(folder / self.manifest.weights_file(), self.weights)
-            thresholds.save(saved)
+            thresholds.save(staged)
             document = msgspec.json.format(msgspec.json.encode(self.manifest)) + b"\n"
             write_atomically(folder / MANIFEST, document)
         finally:
             # Whichever model the folder now names keeps its files, and the other loses its own.
             now = _manifest_if_whole(folder)
             for manifest in filter(None, (earlier, self.manifest)):
+                staged = staged_thresholds(folder, manifest.name)
+                if now and manifest.name == now.name:
+                    with suppress(FileNotFoundError):
+                        staged.replace(folder / THRESHOLDS)
+                staged.unlink(missing_ok=True)
                 if now and manifest.weights_file() != now.weights_file():
                     (folder / manifest.weights_file()).unlink(missing_ok=True)
-            if not now or now.name != self.name:
-                if earlier_thresholds is None:
-                    saved.unlink(missing_ok=True)
-                else:
-                    write_atomically(saved, earlier_thresholds)
 
 
 def check_destination(folder: Path) -> None:
