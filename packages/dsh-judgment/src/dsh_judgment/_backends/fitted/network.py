@@ -6,7 +6,7 @@ on its own size alone, and its vector is the same, bit for bit, alone or beside 
 
 import ctypes
 import threading
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
@@ -24,7 +24,6 @@ from .windows import Ids
 
 _BATCH_TOKENS = 512
 _LONG_TOKENS = 1024
-_WIDTH_STEP = 8
 
 
 class _Job(NamedTuple):
@@ -50,8 +49,11 @@ class Network:
         self._encoder = None
         self._lock = threading.Lock()
         self._waiting: dict[int, deque[_Job]] = {}
-        """By their width. The widths take turns."""
+        """By their width."""
+        self._passed_over = Counter[int]()
+        """For each width, the batches that have started since its last."""
         self._workers = 0
+        self._unqueued = threading.Lock()
         self._long_turns = threading.Semaphore(WORKERS)
 
     def embed(
@@ -59,6 +61,15 @@ class Network:
     ) -> Iterator[Iterable[tuple[Ids, Floats]]]:
         """Each window with its unit vector, a batch at a time. Raises `TimeoutError`."""
         self._load()
+        # With nothing to share a batch with, starting a worker would only add to the wait.
+        if len(windows) == 1 and not self._workers and self._unqueued.acquire(blocking=False):
+            try:
+                [job] = self._jobs(windows)
+                vectors = self._run(job.width, job.windows)
+            finally:
+                self._unqueued.release()
+            yield zip(job.windows, vectors, strict=True)
+            return
         if sum(map(len, windows)) <= _LONG_TOKENS:
             yield from self._embed(windows, deadline)
             return
@@ -93,12 +104,16 @@ class Network:
     def _jobs(self, windows: Iterable[Ids]) -> Iterator[_Job]:
         by_width: dict[int, list[Ids]] = defaultdict(list)
         for ids in windows:
-            room = max(0, self._usage.max_tokens - len(ids))
-            by_width[len(ids) + min(-len(ids) % _WIDTH_STEP, room)].append(ids)
+            by_width[self._width(len(ids))].append(ids)
         for width, alike in by_width.items():
             step = max(1, _BATCH_TOKENS // width)
             for start in range(0, len(alike), step):
                 yield _Job(width, alike[start : start + step], Future())
+
+    def _width(self, size: int) -> int:
+        """8, 16, 24, 32, 48, 64, 96 and so on: long windows are rarer, so more share a width."""
+        step = max(8, 2 ** (size - 1).bit_length() // 4)
+        return max(size, min(size + -size % step, self._usage.max_tokens))
 
     def _start(self, job: _Job) -> None:
         with self._lock:
@@ -125,8 +140,11 @@ class Network:
             if not self._waiting:
                 self._workers -= 1
                 return []
-            width = next(iter(self._waiting))
+            # A batch has a fixed cost, so the longest queue goes first. Waiting counts as much.
+            width = max(self._waiting, key=lambda w: len(self._waiting[w]) + self._passed_over[w])
             queue, jobs, tokens = self._waiting.pop(width), [], 0
+            self._passed_over.update(self._waiting.keys())
+            del self._passed_over[width]
             while queue and tokens < _BATCH_TOKENS:
                 jobs.append(queue.popleft())
                 tokens += width * len(jobs[-1].windows)
