@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from dsh_judgment import JudgmentError, choice, image, noul, score
+from dsh_judgment import Client, JudgmentError, choice, image, noul, score
 from dsh_judgment._backends.fitted.familiarity import Familiarity
+from dsh_judgment._backends.fitted.folder import load
 from tests.judgment.pictures import png
 
 from .tiny import FURIOUS_ABOUT_BILLING, QUESTIONS, STRANGE, TEAM, tickets
@@ -47,6 +48,23 @@ def test_one_sentence_is_not_drowned_by_familiar_ones(judge):
     states = ["\n".join(calm[:12]), "\n".join([*calm[:12], angry[0]])]
     without, within = (judge.ask(state, QUESTIONS).answers["angry"].probability for state in states)
     assert without < 0.1 < 0.5 < within
+
+
+@pytest.mark.parametrize("chances", [[0.001] * 8 + [0.4], [0.02] * 300])
+def test_doubtful_sentences_make_a_long_state_sure_of_neither_side(saved, chances):
+    head = load(saved)[1].heads["angry"]._replace(frequencies=np.array([0.95, 0.05]))
+    by_window = np.array([[1 - chance, chance] for chance in chances])
+    shares = head.heeding(np.array([0.99, 0.01]), by_window)
+    assert shares.sum() == pytest.approx(1)
+    assert shares.max() < 0.9
+
+
+def test_a_row_of_empty_cells_gets_no_answer(learn):
+    learn([row | {"about": ""} for row in tickets(12)], columns=["about", "body"])
+    with Client.preset("fitted", model="model") as judge:
+        for empty in ("", " ", None, []):
+            result = judge.ask({"about": "", "body": empty}, QUESTIONS)
+            assert (result.answer(TEAM).kind, result.usage.input_tokens) == ("abstain", 2)
 
 
 def test_an_answer_does_not_depend_on_other_states_or_questions(judge):

@@ -12,6 +12,7 @@ import pytest
 import xlsxwriter
 
 from dsh_judgment import Client, JudgmentError, Thresholds, image, likeliest_level, noul, score
+from dsh_judgment._backends.fitted.folder import load
 from tests.judgment.pictures import png
 
 from .tiny import FILLER, QUESTIONS, TEAM, contents, tickets, write_csv
@@ -105,6 +106,24 @@ def test_duplicates_do_not_leak_into_held_out_predictions(learn):
     assert (accuracy.rows, accuracy.value < 0.7) == (80, True)
     saved = Thresholds.load("model").questions["q"]
     assert (saved.yes, saved.no) == (None, None)
+
+
+def test_a_state_may_have_a_row_for_each_question(learn):
+    def neighbours(rows):
+        learn(rows)
+        return [head.neighbours.examples.tolist() for head in load(Path("model"))[1].heads.values()]
+
+    apart = [{"body": row["body"], name: row[name]} for row in tickets(20) for name in QUESTIONS]
+    assert neighbours(apart) == neighbours(tickets(20))
+
+
+def test_a_repeated_row_does_not_narrow_what_is_familiar(learn):
+    def floors(rows):
+        learn(rows, questions=ONLY_TEAM)
+        manifest = json.loads(Path("model/judge.json").read_text())
+        return [manifest[key] for key in ("windowFloor", "stateFloor", "loneFloor")]
+
+    assert floors(tickets(30) + tickets(1) * 200) == pytest.approx(floors(tickets(30)), abs=1e-5)
 
 
 def test_one_sentence_anywhere_in_a_long_text_decides(learn):

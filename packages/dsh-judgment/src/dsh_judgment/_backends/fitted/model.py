@@ -92,12 +92,19 @@ class Head(NamedTuple):
     def heeding(self, whole: Floats, by_window: Floats) -> Floats:
         """Mixes in the view that one window decides, as far as the background is common.
 
-        If any one may, the odds against the background are the mean of the windows' odds.
+        Short rows do not say how likely a long text is to hold such a window. If it is as likely as
+        a row, the odds against the background are the mean of the windows' odds. If each window is,
+        the background needs them all. Either view alone is often sure and wrong, so each has half.
         """
         background = self.background() or 0
-        odds = (by_window / np.maximum(by_window[:, [background]], 1e-12)).mean(axis=0)
+        calm = np.maximum(by_window[:, background], 1e-12)
+        odds = (by_window / calm[:, None]).mean(axis=0)
+        each = np.maximum(by_window.sum(axis=0), 1e-12)
+        each[background] = 0
+        each *= (1 - calm.prod()) / each.sum()
+        each[background] = calm.prod()
         weight = float(self.frequencies[background])
-        mixed: Floats = weight * odds / odds.sum() + (1 - weight) * whole
+        mixed: Floats = weight * (odds / odds.sum() + each) / 2 + (1 - weight) * whole
         return mixed
 
 

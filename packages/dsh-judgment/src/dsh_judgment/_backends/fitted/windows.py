@@ -26,6 +26,8 @@ class Window(NamedTuple):
 
 def state_text(plain: object) -> str:
     """Decoded JSON in words, whatever the order of its keys. Raises `JudgmentError`."""
+    if _is_blank(plain):  # Its keys alone would look like any row's.
+        return ""
     # A row with one column reads as that cell, so a judge fitted on either can be asked the other.
     match list(plain.values()) if isinstance(plain, dict) else None:
         case [str(cell)]:
@@ -39,6 +41,12 @@ def state_text(plain: object) -> str:
             f"{MAX_CHARACTERS:,}; judge it in parts",
         )
     return text
+
+
+def _is_blank(plain: object) -> bool:
+    if isinstance(plain, dict | list):
+        return all(map(_is_blank, plain.values() if isinstance(plain, dict) else plain))
+    return plain is None or (isinstance(plain, str) and not plain.strip())
 
 
 def split(text: str, tokenize: Callable[[str], Ids], max_tokens: int) -> list[Window]:

@@ -52,10 +52,12 @@ def fit_head(
         importance[chosen.sum() :] = _NAME_IMPORTANCE
         lesson = Lesson(features.take(rows), targets, importance, label_count)
         learners = learn(lesson, ordered=isinstance(question, CheckedScore), long=long)
-        by_row = np.full(len(features.windows), -1)
-        by_row[rows] = targets
+        # An example may have come from a duplicate that is labelled for other questions only.
+        groups, firsts = np.unique(known.groups[rows], return_index=True)
+        by_group = np.full(len(known.groups), -1)
+        by_group[groups] = targets[firsts]
         advance()
-        return learners, Neighbours.of(by_row[known.sources])
+        return learners, Neighbours.of(by_group[known.sources])
 
     all_learners, all_neighbours = learn_from(np.ones(len(plan.rows), dtype=np.bool_))
     logits = np.empty((len(all_learners) + 1, len(plan.rows), label_count), dtype=np.float32)

@@ -32,8 +32,10 @@ def sample(count: int, most: int) -> Integers:
 
 class Survey(NamedTuple):
     familiarity: Familiarity
+    groups: Integers
+    """A number for each reading, which its duplicates share."""
     sources: Integers
-    """The reading that each example came from."""
+    """The group that each example came from."""
     familiar: Flags
     """For each row: whether it would be familiar if it and its duplicates had been left out."""
 
@@ -43,8 +45,8 @@ def survey(rows: Sequence[Reading], groups: Integers, names: Sequence[Reading]) 
     readings = [*rows, *names]
     sizes = [len(reading.windows) for reading in readings]
     vectors = np.concatenate([reading.vectors for reading in readings])
-    sources = np.repeat(np.arange(len(readings)), sizes)
-    owners = np.append(groups, np.full(len(names), -1))[sources]
+    all_groups = np.append(groups, np.arange(len(rows), len(readings)))
+    owners = np.repeat(all_groups, sizes)
     count = sum(sizes[: len(rows)])
     # Each distinct window once, so that a common one does not crowd out the rest.
     firsts: dict[tuple[int, ...], int] = {}
@@ -62,19 +64,23 @@ def survey(rows: Sequence[Reading], groups: Integers, names: Sequence[Reading]) 
         nearest[step] = likeness.max(axis=1)
     by_row = np.split(nearest, np.cumsum(sizes[: len(rows) - 1]))
 
+    # A row that is repeated would otherwise set the floors all by itself.
+    distinct = [by_row[row] for row in np.unique(groups, return_index=True)[1]]
+    nearest = np.concatenate(distinct)
     # Rows from a template are all but equal, and must not make every paraphrase a stranger.
     typical = float(np.square(examples.mean(axis=0)).sum())  # the mean likeness of any two
     highest = (1 + typical) / 2
     # Long rows teach the heads which windows to pass over, and the least usual often decides.
     long = are_long(sizes[: len(rows)])
-    window_floor = -1.0 if long else _floor(np.array([row.min() for row in by_row]))
-    state_floor = _floor(np.array([row.mean() for row in by_row]))
+    window_floor = -1.0 if long else _floor(np.array([row.min() for row in distinct]))
+    state_floor = _floor(np.array([row.mean() for row in distinct]))
     # Means of many windows lie so close together that a slight drift would pass their floor.
     state_floor = min(state_floor, float(np.quantile(nearest, _ORDINARY)))
     floors = window_floor, state_floor, float(np.quantile(nearest, _GIVEN_UP_ALONE))
     familiarity = Familiarity(examples, *(min(floor, highest) for floor in floors))
     familiar = np.array([familiarity.known(row) is not None for row in by_row])
-    return Survey(familiarity, sources[chosen], familiar & [bool(row.text()) for row in rows])
+    familiar &= [bool(row.text()) for row in rows]
+    return Survey(familiarity, all_groups, owners[chosen], familiar)
 
 
 def _floor(likeness: Floats) -> float:
