@@ -90,6 +90,10 @@ def as_noul(task: Task, name: str, is_yes: Callable[[str], bool]) -> Task:
     return Task(name, learning, test)
 
 
+def is_top_up(intent: str) -> bool:
+    return "top" in intent
+
+
 def padded(examples: Sequence[Example], filler: Sequence[Example], count: int) -> list[Example]:
     """Each text at a random place among `count` texts on other subjects."""
     chance = random.Random(0)
@@ -122,7 +126,7 @@ def quality_tasks() -> list[Task]:
             for n, d in enumerate(draws)
         ),
         as_noul(reviews, "eprstmt as a noul", lambda label: label == "Positive"),
-        as_noul(banking._replace(learning=draws[0]), "top-ups, a noul", lambda x: "top" in x),
+        as_noul(banking._replace(learning=draws[0]), "top-ups, a noul", is_top_up),
     ]
 
 
@@ -132,7 +136,14 @@ def long_tasks() -> list[Task]:
     asked = few([e for e in banking.learning if e.label in intents], 30, 0)
     asked_later = padded([e for e in banking.test if e.label in intents], clinc.test, 14)
     reviews_later = padded(reviews.test[:300], news.test, 10)
+    top_ups = as_noul(banking._replace(learning=few(banking.learning, 10, 0)), "", is_top_up)
+    others, wanted = ([e for e in top_ups.test if e.label == side] for side in (False, True))
     return [
+        Task(
+            "top-ups, learned short, in 7 others",
+            top_ups.learning,
+            padded(wanted[::4] + others[::27], others, 7),
+        ),
         Task("tnews, 6 joined", joined(news.learning, 6), joined(news.test, 6)),
         Task("eprstmt, 4 joined", joined(reviews.learning, 4), joined(reviews.test, 4)),
         Task("eprstmt, learned short, 4 joined", reviews.learning, joined(reviews.test, 4)),
@@ -185,11 +196,13 @@ def measure(task: Task, judge: Client) -> float:
     print_cost(task.learning, spent := time.process_time() - start)
     answers = answers_to(judge, task.test, question)
     marks = [(a, is_right(a, label)) for a, (_, label) in zip(answers, task.test, strict=True)]
-    error = calibration_error([(certainty(a), right) for a, right in marks if a.kind != "abstain"])
+    answered = [(certainty(a), right) for a, right in marks if a.kind != "abstain"]
+    misled = statistics.fmean(sure > 0.9 and not right for sure, right in answered)
     print(
         f"{task.name}: accuracy {statistics.fmean(right for _, right in marks):.4f} "
         f"(target {task.target}, cross-validated {report.accuracy.value:.3f}), "
-        f"calibration error {error:.3f}, abstains on {abstained(answers)}"
+        f"calibration error {calibration_error(answered):.3f}, "
+        f"sure and wrong on {misled:.1%}, abstains on {abstained(answers)}"
     )
     if task.name.startswith("banking77"):
         saved = Thresholds.load(MODEL / "thresholds.json").questions["q"]
@@ -259,6 +272,8 @@ def race(judge: Client, question: Question, texts: Sequence[str], python: str) -
             f"batch: {rate:.0f} rows a second against {rival_rate:.0f}: {rate / rival_rate:.1f}x, "
             f"after {loading_s:.1f} s to load"
         )
+        rate = len(texts) / cpu_s(Encoder(DEFAULT_ENCODER).read, texts)
+        print(f"only encoding: {rate:.0f} rows a second: {rate / rival_rate:.1f}x")
 
 
 def speed(judge: Client, rival: str | None) -> None:
