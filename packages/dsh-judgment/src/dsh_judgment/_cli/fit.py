@@ -133,7 +133,10 @@ def _thresholds(report: FitReport) -> Table:
             for basis, *cells in advice_cells(advice)
             if basis == "assured"
         ],
-        ["At 95% confidence, each reaches the wanted precision on new rows like these."],
+        [
+            "At 95% confidence, each reaches the wanted precision on new rows like these.",
+            "Where rules for yes and no overlap, the likelier side stands.",
+        ],
     )
 
 
