@@ -151,7 +151,6 @@ class Harness(Review):
         return self.reviews[-1]
 
     async def close(self):
-        self.shim.close()
         self.adapter.close()
 
 
