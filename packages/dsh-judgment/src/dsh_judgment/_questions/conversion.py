@@ -92,7 +92,7 @@ class Conversion:
                 return _dumped(model, "json")
             self._awaited.update(stand_ins.values())
             # Pydantic would decode an image's bytes as text, so a copy has placeholders for them.
-            dumped = _dumped(copy.deepcopy(model, stand_ins), "json")
+            dumped = _dumped(_with_stand_ins(model, stand_ins), "json")
         except (ValueError, TypeError):
             # The cause is dropped because it may quote the state.
             detail = (
@@ -107,6 +107,16 @@ class Conversion:
             )
             raise bad_state(detail)
         return converted
+
+
+def _with_stand_ins(model: object, stand_ins: dict[int, Any]) -> object:
+    """A copy in which each image's data is the stand-in for its `id`."""
+    copies: dict[int, Any] = {}
+    copied = copy.deepcopy(model, copies)
+    for each in copies.values():
+        if isinstance(each, dict) and id(each.get("data")) in stand_ins:
+            each["data"] = stand_ins[id(each["data"])]
+    return copied
 
 
 def _dumped(model: Any, mode: str) -> object:
