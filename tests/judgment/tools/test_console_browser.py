@@ -13,7 +13,7 @@ from dsh_support.loopback import Server, Token
 from tests.accounts.test_released import RELEASED
 from tests.browser import MARKUP, chromium, poll_now, press, slow_reply, visit  # noqa: F401
 from tests.judgment.samples import KEY
-from tests.judgment.tools.test_console import answer, table
+from tests.judgment.tools.consoles import answer, table
 
 pytestmark = pytest.mark.browser
 expect = pytest.importorskip("playwright.sync_api").expect
