@@ -8,7 +8,8 @@ may be a maintenance page. So other rows decide:
 2. A short outage has witnesses too. So a failure is the row's own once the row fails again after
    its witness. Where no verdict is stored, it is enough that no other request failed near it.
 3. A row that fails and is then answered has *recovered*, which shows that the server comes and
-   goes. Failures on both sides of a recovery prove nothing.
+   goes. Failures on both sides of a recovery prove nothing, and the more rows have recovered, the
+   more often a row must fail.
 4. A reply that was paid for is not asked for again, which would favour lucky samples.
 """
 
@@ -19,6 +20,9 @@ import msgspec
 
 from dsh_judgment._wrappers.retrying import is_passing
 from dsh_judgment_contract import JudgmentError
+
+_BAD_LUCK = 1e-5
+"""A healthy row is at most this likely to fail as often as one that is blamed."""
 
 
 class Record(msgspec.Struct, gc=False):
@@ -31,6 +35,8 @@ class Record(msgspec.Struct, gc=False):
     """Whether its last request followed a witness to an earlier failure of its own."""
     explained_before: int = 0
     failures: int = 0
+    spells: int = 0
+    """Its failures, counting as one those that no witness came between."""
     recoveries: tuple[int, int] = (0, 0)
     """How many rows had recovered at each of its last two failures."""
 
@@ -66,6 +72,7 @@ class Evidence:
         record.sent_at = self._now
         record.after_witness = record.first_failed_at < self._witness
         record.explained_before = self._explained
+        record.spells += not record.failures or self.has_witness(record)
 
     def answered(self, record: Record) -> None:
         self.answers += 1
@@ -98,7 +105,9 @@ class Evidence:
         return surrounded or self._failed_again(record)
 
     def _failed_again(self, record: Record) -> bool:
-        return record.after_witness and record.recoveries[0] == self._recoveries
+        if not record.after_witness or record.recoveries[0] != self._recoveries:
+            return False
+        return bool((self._recoveries / self.answers) ** record.spells < _BAD_LUCK)
 
     def _is_alone(self, record: Record, error: JudgmentError) -> bool:
         failures_near = self._explained + self.doubt - record.explained_before

@@ -247,8 +247,9 @@ class Run(Generic[Item]):
         if self._in_doubt != (evidence.doubt >= _MOST_DOUBT):
             self._in_doubt = not self._in_doubt
             self._waves = backoff(max(self._attempts, len(_REACHES)) + 1, 1 / 2)
-            for row, due_at in self._scouts.drain():
-                self._waiting.push(row, due_at)
+            # Rows that have failed go first, since their recovery is what shows an outage.
+            for row, due_at in self._scouts.drain() + self._waiting.drain():
+                self._waiting.push(row, due_at if row.outcome else now)
 
     def _may_ask_again(self, row: Row) -> bool:
         """Attempts that all fell in one outage leave the row one more."""
