@@ -32,16 +32,16 @@ class Columns(msgspec.Struct, frozen=True, gc=False):
         return flattened(self).values()
 
     def get(self, column: str, default: Any = None) -> Any:
-        try:
-            return self[column]
-        except KeyError:
-            return default
-
-    def __getitem__(self, column: str) -> Any:
         name, dot, part = column.partition(".")
         if name not in self.__struct_fields__:
+            return default
+        return (_parts(self, name) or {}).get(part, default) if dot else getattr(self, name)
+
+    def __getitem__(self, column: str) -> Any:
+        """A key that only other rows have is None, since Polars 1 asks each row for all of them."""
+        if column.partition(".")[0] not in self.__struct_fields__:
             raise KeyError(column)
-        return (_parts(self, name) or {})[part] if dot else getattr(self, name)
+        return self.get(column)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.keys())
