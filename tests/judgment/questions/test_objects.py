@@ -79,7 +79,7 @@ def sent(state):
         {"at": [WHEN, WHEN.astimezone(timezone(timedelta(hours=8))), WHEN.replace(tzinfo=None)]},
         [time(9, 30), timedelta(days=1, seconds=5), (ID, None)],
         [{"id": ID, "n": n} for n in range(50)],
-        Order(extra=[{ID: 1, date(2027, 1, 2): 2, Team.IT: 3}] * 20),
+        Order(extra=[{ID: 1, date(2027, 1, 2): 2}] * 20),
         date(2027, 1, 2),
         ID,
         Decimal("0.10"),
@@ -90,6 +90,10 @@ def test_an_object_is_sent_as_msgspec_writes_it(state):
     assert json.dumps(sent(state)) == json.dumps(usual)
     judge = Client(settings())
     assert judge.fingerprint(state, QUESTIONS) == judge.fingerprint(usual, QUESTIONS)
+
+
+def test_an_enum_as_a_key_is_sent_as_its_value():
+    assert sent([{Team.IT: 3}] * 20) == [{"it": 3}] * 20
 
 
 def test_a_model_is_sent_as_pydantic_writes_it():
