@@ -38,10 +38,10 @@ class AsyncioBackend(httpcore.AsyncNetworkBackend):
             )
         except OSError as error:
             raise httpcore.ConnectError(str(error)) from error
-        return _Stream(*opened, self)
+        return _AsyncStream(*opened, self)
 
 
-class _Stream(httpcore.AsyncNetworkStream):
+class _AsyncStream(httpcore.AsyncNetworkStream):
     """Holds writes until the next read, so that a request's head and body leave together."""
 
     def __init__(

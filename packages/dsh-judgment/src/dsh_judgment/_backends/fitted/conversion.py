@@ -9,7 +9,7 @@ import numpy as np
 from ctranslate2 import specs  # type: ignore[import-untyped]
 
 from dsh_judgment._backends.local.cache import Family
-from dsh_judgment._backends.local.conversion import UnsupportedModelError, Weights
+from dsh_judgment._backends.local.conversion import Tensors, UnsupportedModelError
 
 from . import DEFAULT_ENCODER
 from .arrays import Floats
@@ -19,7 +19,7 @@ USAGE_FILE, WORDS_FILE = "usage.json", "words.npy"
 T = TypeVar("T")
 
 
-class Usage(msgspec.Struct, frozen=True, rename="camel"):
+class Directions(msgspec.Struct, frozen=True, rename="camel"):
     """How the encoder's authors say that it is to be run."""
 
     pooling: Literal["mean", "cls"]
@@ -75,7 +75,7 @@ def _read_architecture(checkpoint: Path) -> _Architecture:
 
 def _convert(checkpoint: Path, target: Path) -> None:
     architecture = _read_architecture(checkpoint)
-    weights = Weights(checkpoint)
+    weights = Tensors(checkpoint)
     encoder = specs.TransformerEncoderSpec(
         architecture.num_hidden_layers,
         architecture.num_attention_heads,
@@ -95,7 +95,7 @@ def _convert(checkpoint: Path, target: Path) -> None:
         _fill_layer(layer, weights, f"encoder.layer.{number}")
 
     _save_words(words, target / WORDS_FILE)
-    usage = _read_usage(checkpoint, architecture.hidden_size, len(positions))
+    usage = _read_directions(checkpoint, architecture.hidden_size, len(positions))
     (target / USAGE_FILE).write_bytes(msgspec.json.encode(usage))
     (target / "tokenizer.json").write_bytes(_read_tokenizer(checkpoint))
     spec = specs.TransformerEncoderModelSpec(encoder)
@@ -112,7 +112,7 @@ def _save_words(words: Floats, path: Path) -> None:
     np.save(path, np.rint(scaled, out=scaled).astype(np.int8))
 
 
-def _fill_layer(layer: Any, weights: Weights, name: str) -> None:
+def _fill_layer(layer: Any, weights: Tensors, name: str) -> None:
     for linear, parts in (
         (
             layer.self_attention.linear[0],
@@ -128,11 +128,11 @@ def _fill_layer(layer: Any, weights: Weights, name: str) -> None:
     _fill_norm(layer.ffn.layer_norm, weights, f"{name}.output.LayerNorm")
 
 
-def _fill_norm(norm: Any, weights: Weights, name: str) -> None:
+def _fill_norm(norm: Any, weights: Tensors, name: str) -> None:
     norm.gamma, norm.beta = weights.take(name), weights.take(name, part="bias")
 
 
-def _read_usage(checkpoint: Path, width: int, positions: int) -> Usage:
+def _read_directions(checkpoint: Path, width: int, positions: int) -> Directions:
     for module in _read(checkpoint, "modules.json", list[_Module]):
         if module.type.rpartition(".")[2] not in ("Transformer", "Pooling", "Normalize"):
             raise UnsupportedModelError(f"modules.json: {module.type} is not supported")
@@ -141,7 +141,7 @@ def _read_usage(checkpoint: Path, width: int, positions: int) -> Usage:
     prompts = _read(checkpoint, "config_sentence_transformers.json", _Prompts, _Prompts())
     # Encoders made for search ask that a text to classify be marked as a query.
     prefix = prompts.prompts.get(prompts.default_prompt_name or "query", "")
-    return Usage(
+    return Directions(
         pooling=_read_pooling(checkpoint, prefix),
         prefix=prefix,
         lower_case=given.do_lower_case,

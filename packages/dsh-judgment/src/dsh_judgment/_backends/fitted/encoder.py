@@ -13,7 +13,7 @@ from dsh_judgment._backends.local.reader import load_tokenizer
 from dsh_judgment._backends.local.runtime import Deadline, damaged
 
 from .arrays import Flags, Floats, Integers, unit
-from .conversion import SENTENCE_ENCODER, USAGE_FILE, WORDS_FILE, Usage
+from .conversion import SENTENCE_ENCODER, USAGE_FILE, WORDS_FILE, Directions
 from .network import Network
 from .windows import Ids, Window, split
 
@@ -63,7 +63,7 @@ class Encoder:
         local = Path(model).expanduser()
         self.source = str(local.resolve()) if local.is_dir() else model
         try:
-            self.usage = msgspec.json.decode((folder / USAGE_FILE).read_bytes(), type=Usage)
+            self.usage = msgspec.json.decode((folder / USAGE_FILE).read_bytes(), type=Directions)
             self._table = np.asarray(np.load(folder / WORDS_FILE, mmap_mode="r"))
         except (OSError, ValueError, EOFError, msgspec.DecodeError) as error:
             raise damaged(folder, error) from error

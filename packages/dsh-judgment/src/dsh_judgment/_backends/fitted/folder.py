@@ -20,7 +20,7 @@ from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import Checked
 from dsh_support.files import decode_text, write_atomically
 
-from .conversion import Usage
+from .conversion import Directions
 from .familiarity import Familiarity
 from .model import Head, Model, Neighbours, Weights
 from .ngrams import Ngrams
@@ -35,7 +35,7 @@ class _Versioned(msgspec.Struct):
 class _Manifest(_Versioned, rename="camel"):
     name: str
     encoder: str
-    encoder_usage: Usage
+    encoder_usage: Directions
     questions: dict[str, Checked]
     window_floor: float
     state_floor: float

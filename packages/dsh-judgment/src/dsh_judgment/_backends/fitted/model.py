@@ -1,18 +1,18 @@
 """What a fit learns, and the probabilities that follow from it. No I/O."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import msgspec
 import numpy as np
 
 from dsh_judgment._answers.claims import ChoiceClaim, Claim, NoulClaim, ScoreClaim
 from dsh_judgment._errors import excerpt, failure
-from dsh_judgment._questions.checks import Checked, CheckedChoice, CheckedNoul
+from dsh_judgment._questions.checks import Checked, CheckedChoice, CheckedNoul, CheckedScore
 from dsh_judgment._questions.content import as_text, encode
 
 from .arrays import Floats, Integers, softmax
-from .conversion import Usage
+from .conversion import Directions
 from .encoder import Reading
 from .familiarity import Familiarity
 from .ngrams import Ngrams
@@ -35,8 +35,10 @@ def claim_of(question: Checked, shares: Floats) -> Claim:
     if isinstance(question, CheckedChoice):
         options = list(question.criteria)
         return ChoiceClaim(options[shares.argmax()], dict(zip(options, probabilities, strict=True)))
-    mean = sum(level * share for level, share in enumerate(probabilities))
-    return ScoreClaim(mean, {str(level): share for level, share in enumerate(probabilities)})
+    if isinstance(question, CheckedScore):
+        mean = sum(level * share for level, share in enumerate(probabilities))
+        return ScoreClaim(mean, {str(level): share for level, share in enumerate(probabilities)})
+    assert_never(question)
 
 
 class Weights(NamedTuple):
@@ -111,7 +113,7 @@ class Head(NamedTuple):
 class Model(NamedTuple):
     encoder: str
     """A Hugging Face id or a folder."""
-    usage: Usage
+    usage: Directions
     ngrams: Ngrams
     familiarity: Familiarity
     heads: Mapping[str, Head]
@@ -181,7 +183,8 @@ def _change(fitted: Checked, asked: Checked) -> str:
         return f"it was a {fitted.__struct_config__.tag}"
     if fitted.instructions != asked.instructions:
         return "its prompt differs"
-    if isinstance(fitted, CheckedChoice) and isinstance(asked, CheckedChoice):
+    if isinstance(fitted, CheckedChoice):
+        assert isinstance(asked, CheckedChoice)
         before, now = fitted.criteria, asked.criteria
         return ", ".join(
             f"option {key!r} is "
@@ -189,4 +192,8 @@ def _change(fitted: Checked, asked: Checked) -> str:
             for key in before | now
             if key not in before or key not in now or before[key] != now[key]
         )
-    return "its criteria differ" if isinstance(fitted, CheckedNoul) else "its levels differ"
+    if isinstance(fitted, CheckedNoul):
+        return "its criteria differ"
+    if isinstance(fitted, CheckedScore):
+        return "its levels differ"
+    assert_never(fitted)

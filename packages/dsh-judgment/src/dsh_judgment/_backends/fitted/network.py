@@ -19,7 +19,7 @@ from dsh_judgment._backends.local.runtime import WORKERS, Deadline, damaged
 from dsh_support.forks import reset_after_fork
 
 from .arrays import Floats, unit
-from .conversion import Usage
+from .conversion import Directions
 from .windows import Ids
 
 _BATCH_TOKENS = 512
@@ -35,7 +35,7 @@ class _Job(NamedTuple):
 class Network:
     """Safe across threads and forks. Its own threads live only while there is work."""
 
-    def __init__(self, folder: Path, usage: Usage) -> None:
+    def __init__(self, folder: Path, usage: Directions) -> None:
         self._folder = folder
         self._usage = usage
         self._encoder: Any = None

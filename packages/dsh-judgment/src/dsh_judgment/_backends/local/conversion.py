@@ -40,7 +40,7 @@ def read_architecture(checkpoint: Path) -> Architecture:
 def convert(checkpoint: Path, target: Path) -> None:
     architecture = read_architecture(checkpoint)
     tokenizer, pieces = _read_tokenizer(checkpoint)
-    weights = Weights(checkpoint)
+    weights = Tensors(checkpoint)
     spec = TransformerSpec.from_config(
         (architecture.num_layers, architecture.num_decoder_layers),
         architecture.num_heads,
@@ -94,7 +94,7 @@ def _read_tokenizer(checkpoint: Path) -> tuple[bytes, list[str]]:
     return msgspec.json.encode(tokenizer), pieces
 
 
-class Weights:
+class Tensors:
     def __init__(self, checkpoint: Path) -> None:
         self._tensors: dict[str, NDArray[Any]] = {}
         for file in sorted(checkpoint.glob("model*.safetensors")):
@@ -127,7 +127,7 @@ def _read_tensors(file: Path) -> dict[str, NDArray[Any]]:
         return tensors
 
 
-def _fill_stack(stack: Any, side: str, weights: Weights, architecture: Architecture) -> None:
+def _fill_stack(stack: Any, side: str, weights: Tensors, architecture: Architecture) -> None:
     stack.scale_embeddings = False
     stack.layer_norm.gamma = weights.take(f"{side}.final_layer_norm")
     position_bias = weights.take(f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias")

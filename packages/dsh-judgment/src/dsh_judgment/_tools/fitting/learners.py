@@ -10,7 +10,7 @@ import numpy as np
 from dsh_judgment._backends.fitted.arrays import Floats, Integers
 from dsh_judgment._backends.fitted.ngrams import Sparse
 
-from .libraries import LinearSVC, LogisticRegression, Ridge, csr_matrix
+from .libraries import LinearSVC, Ridge, csr_matrix, logistic_regression
 
 _SHRINKAGE = 0.7
 _WINDOW_ROUNDS = 3
@@ -66,7 +66,7 @@ def learn(lesson: Lesson, *, ordered: bool, long: bool) -> list[Linear]:
     space = _Space.of(lesson.features.meaning, lesson)
     meaning = space.enter(lesson.features.meaning)
     words = _Space.of(lesson.features.wording, lesson)
-    regression = LogisticRegression(C=20, max_iter=300)
+    regression = logistic_regression(20)
     margins = LinearSVC(C=1, dual=True, tol=0.05, random_state=0)
     learners = [
         space.leave(Linear("meaning", *_nearest_mean(meaning, lesson))),
@@ -107,7 +107,8 @@ class _Space(NamedTuple):
         return cls._scaled(vectors, np.eye(vectors.shape[1], dtype=np.float32))
 
     def enter(self, vectors: Floats) -> Floats:
-        return (vectors - self.centre) @ self.axes
+        entered: Floats = (vectors - self.centre) @ self.axes
+        return entered
 
     def leave(self, learner: Linear) -> Linear:
         weights = self.axes @ learner.weights
@@ -177,7 +178,7 @@ def _telling_window(lesson: Lesson) -> Linear:
     inherited = targets = np.repeat(lesson.targets, sizes)
     background = lesson.label_count
     for strength in (0.3, *[2] * _WINDOW_ROUNDS):
-        regression = LogisticRegression(C=strength, class_weight="balanced", max_iter=300)
+        regression = logistic_regression(strength, class_weight="balanced")
         weights, bias = _solve(regression, vectors, targets, background + 1)
         weights, bias = weights[:, :-1] - weights[:, -1:], bias[:-1] - bias[-1]
         support = np.einsum("ij,ij->i", vectors, weights.T[inherited])

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -103,4 +103,8 @@ def _pick(answer: Answer) -> Label | None:
         return answer.probability >= 0.5
     if answer.kind == "choice":
         return str(answer.option_id)
-    return likeliest_level(answer) if answer.kind == "score" else None
+    if answer.kind == "score":
+        return likeliest_level(answer)
+    if answer.kind == "abstain":
+        return None
+    assert_never(answer)

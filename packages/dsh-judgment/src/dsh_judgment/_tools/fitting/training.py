@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from dsh_judgment._backends.fitted.encoder import Encoder, Reading
 from dsh_judgment._backends.fitted.model import Model, as_stored, claim_of
 from dsh_judgment._backends.fitted.ngrams import Ngrams, plain
 from dsh_judgment._backends.fitted.windows import state_text
-from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, CheckedNoul
+from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, CheckedNoul, CheckedScore
 from dsh_judgment._questions.content import check_state
 from dsh_judgment._tools.calibration.examples import Example
 from dsh_judgment._tools.inputs.labels import Label
@@ -102,7 +102,9 @@ def _labels(question: Checked) -> Sequence[Label]:
         return (False, True)
     if isinstance(question, CheckedChoice):
         return list(question.criteria)
-    return range(len(question.criteria))
+    if isinstance(question, CheckedScore):
+        return range(len(question.criteria))
+    assert_never(question)
 
 
 def _group_duplicates(texts: Sequence[str]) -> Integers:
@@ -127,8 +129,9 @@ def _plan(name: str, question: Checked, rows: Sequence[Example], groups: Integer
         )
     counts = np.bincount(targets[firsts])
     if len(set(targets.tolist())) == 1:
+        only = labels[int(targets[0])]
         raise RowError(
-            f"question {name!r} has only one class: every row is labelled {labels[targets[0]]!r}; "
+            f"question {name!r} has only one class: every row is labelled {only!r}; "
             "add rows with another answer"
         )
     if np.count_nonzero(counts >= 2) < 2:
@@ -154,7 +157,9 @@ def _label_texts(question: Checked) -> dict[int, str]:
             column: key.replace("_", " ") + (f": {state_text(meaning)}" if meaning else "")
             for column, (key, meaning) in enumerate(question.criteria.items())
         }
-    return dict(enumerate(map(state_text, question.criteria)))
+    if isinstance(question, CheckedScore):
+        return dict(enumerate(map(state_text, question.criteria)))
+    assert_never(question)
 
 
 def _features(readings: Sequence[Reading], ngrams: Ngrams) -> Features:
