@@ -100,6 +100,7 @@ def test_ask_batch_and_calibrate(run, saved):
     rows = [write_csv(tickets(10)), "--column", "body", *preset]
     measured = json.loads(run("calibrate", *rows, "--label", "team", "--json").stdout)
     assert measured["results"][0]["accuracy"]["hits"] == 10
+    assert "Cost: about $0.000000" in run("batch", *rows, "--dry-run").stdout
     assert run("batch", *rows, "--output", "out.csv").exit_code == 0
     judged = list(csv.DictReader(Path("out.csv").read_text("utf-8-sig").splitlines()))
     assert [row["answers.team.optionId"] for row in judged] == [row["team"] for row in tickets(10)]

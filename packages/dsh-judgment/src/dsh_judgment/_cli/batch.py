@@ -124,7 +124,7 @@ def _report_rehearsal(rehearsal: Rehearsal, as_json: bool) -> None:
     cost_usd = rehearsal.estimated_cost_usd
     cost = "unknown; give the connection a price" if cost_usd is None else f"about ${cost_usd:.6f}"
     click.echo(f"First state: {msgspec.json.encode(rehearsal.first_state).decode()}")
-    click.echo(f"Requests still to send: {rehearsal.requests}, for {rehearsal.rows} rows")
+    click.echo(f"Requests still to send: {rehearsal.requests}. Rows: {rehearsal.rows}")
     click.echo(f"Cost: {cost}")
 
 
@@ -135,7 +135,7 @@ def _report(summary: Summary, output: Path, as_json: bool) -> None:
     advice = " --retry-failed asks failed rows again." if summary.failed else ""
     click.echo(
         f"{output}: {summary.answered} of {summary.rows} rows answered, {summary.failed} "
-        f"failed. This run: {summary.asked} rows, {summary.cost()}."
+        f"failed. Asked in this run: {summary.asked}, {summary.cost()}."
         + ("" if summary.remaining else advice),
         err=True,
     )

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import msgspec
 
+from dsh_judgment._backends.table import IN_PROCESS
 from dsh_judgment._client.core import Core, settings_of
 from dsh_judgment._config.prices import cost_usd
 from dsh_judgment._questions.checks import check_questions
@@ -92,6 +93,8 @@ class Asking(msgspec.Struct, dict=True):
     def estimate_usd(self, row: Row) -> float | None:
         """None if the price is not known."""
         settings = settings_of(self.judge, self.purpose, self.connection)
+        if settings.protocol in IN_PROCESS:
+            return 0.0
         size = len(encode([self.state(row), check_questions(self.questions).checked]))
         spent = Spent(size // _BYTES_IN_A_TOKEN, _TOKENS_IN_AN_ANSWER * len(self.questions))
         return cost_usd(spent, settings, None)
