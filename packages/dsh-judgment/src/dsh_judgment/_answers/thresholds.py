@@ -53,7 +53,7 @@ def certainty(answer: Answer) -> float | None:
     """The probability of the likelier side, the chosen option or the likeliest level, if any."""
     match answer.kind:
         case "noul":
-            return answer.probability if answer.probability > 0.5 else 1 - answer.probability
+            return answer.probability if is_yes(answer) else 1 - answer.probability
         case "choice":
             return answer.probabilities[answer.option_id]
         case "score":

@@ -9,10 +9,8 @@ from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import option_text
 from dsh_judgment_contract import ErrorCode, JudgmentError, Question, Questions
 
-from .output import DIGEST_CHARS, cell_of
-from .request import questions_digest
+from .output import DIGEST_CHARS, NO_USAGE, cell_of
 
-_UNKNOWN_USAGE = {"inputTokens": None, "outputTokens": None, "latencyMs": 0, "costUsd": None}
 _NOT_IN_A_TABLE = {"source": "live", "fingerprint": "", "provider": "", "connection": ""}
 _OURS = {"row", "input", "answers", "error", "model", "usage", *_NOT_IN_A_TABLE}
 
@@ -35,17 +33,17 @@ def _unescaped(cell: Any) -> Any:
     return cell[1:] if isinstance(cell, str) and cell and cell_of(cell[1:]) == cell else cell
 
 
-def outcome_of(row: Mapping[str, Any], questions: Questions) -> Result | JudgmentError:
-    """Raises `ValueError` unless the row's answers are valid ones to these very questions."""
+def outcome_of(row: Mapping[str, Any], questions: Questions, digest: str) -> Result | JudgmentError:
+    """Raises `ValueError` unless the row's answers are valid ones to the questions of `digest`."""
     try:
         if error := _error_in(row):
             return error
-        if not (digest := row.get("questionsDigest")):
+        if not (written := row.get("questionsDigest")):
             raise ValueError(
                 "does not say which questions it answers; run its batch again, which writes that "
                 "without asking twice"
             )
-        if digest != questions_digest(questions)[:DIGEST_CHARS]:
+        if written != digest[:DIGEST_CHARS]:
             raise ValueError("answers other questions; give the --questions that its batch had")
         return restore_result(_document(row, questions) if "error.code" in row else row, questions)
     except (JudgmentError, LookupError, TypeError) as error:
@@ -66,7 +64,7 @@ def _error_in(row: Mapping[str, Any]) -> JudgmentError | None:
 def _document(row: Mapping[str, str], questions: Questions) -> dict[str, Any]:
     answers = {name: _answer(row, name, question) for name, question in questions.items()}
     known = {"answers": answers, "model": row["model"], "requestId": None}
-    return known | _NOT_IN_A_TABLE | {"usage": _UNKNOWN_USAGE}
+    return known | _NOT_IN_A_TABLE | {"usage": NO_USAGE}
 
 
 def _answer(row: Mapping[str, str], name: str, question: Question) -> dict[str, Any]:

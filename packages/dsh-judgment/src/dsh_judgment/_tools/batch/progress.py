@@ -19,7 +19,7 @@ CREATE TABLE IF NOT EXISTS job (id INTEGER PRIMARY KEY, job TEXT);
 CREATE TABLE IF NOT EXISTS states (key BLOB UNIQUE, again INTEGER, outcome BLOB);
 COMMIT;
 """
-_FAILED = """CAST(outcome AS TEXT) LIKE '{"error":%'"""
+FAILED = """CAST(outcome AS TEXT) LIKE '{"error":%'"""
 
 
 class Job(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -74,12 +74,12 @@ class Progress:
             database.execute("REPLACE INTO job VALUES (0, ?)", (msgspec.json.encode(job).decode(),))
 
     def has_answers(self, table: str = "states") -> bool:
-        query = f"SELECT 1 FROM {table} WHERE NOT {_FAILED} LIMIT 1"
+        query = f"SELECT 1 FROM {table} WHERE NOT {FAILED} LIMIT 1"
         return bool(self.database.execute(query).fetchall())
 
     def reopen_failures(self) -> None:
         with self.database as database:
-            database.execute(f"UPDATE states SET again = 1 WHERE {_FAILED}")
+            database.execute(f"UPDATE states SET again = 1 WHERE {FAILED}")
 
     def save(self, outcomes: Iterable[tuple[bytes, bool, bytes]]) -> None:
         """Each is a key, whether a later run should ask again, and the outcome's document."""

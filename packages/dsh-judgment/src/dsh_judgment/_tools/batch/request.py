@@ -43,13 +43,17 @@ class Asking(msgspec.Struct, dict=True):
     def job(self) -> Job:
         settings = settings_of(self.judge, self.purpose, self.connection)
         server = _digest([settings.protocol, settings.base_url, settings.argmax_tolerance])
-        questions = questions_digest(self.questions)
+        questions = _digest(self._checked)
         return Job(2, questions, settings.model, server, self.columns, self.withheld)
 
     @cached_property
     def withheld(self) -> list[str]:
         """A whole row is sent without the columns that are meant for the ledger."""
         return [] if self.columns else sorted({name.strip().casefold() for name in self.attributes})
+
+    @cached_property
+    def _checked(self) -> object:
+        return check_questions(self.questions).checked
 
     @cached_property
     def _subject(self) -> bytes:
@@ -95,7 +99,7 @@ class Asking(msgspec.Struct, dict=True):
         settings = settings_of(self.judge, self.purpose, self.connection)
         if settings.protocol in IN_PROCESS:
             return 0.0
-        size = len(encode([self.state(row), check_questions(self.questions).checked]))
+        size = len(encode([self.state(row), self._checked]))
         spent = Spent(size // _BYTES_IN_A_TOKEN, _TOKENS_IN_AN_ANSWER * len(self.questions))
         return cost_usd(spent, settings, None)
 

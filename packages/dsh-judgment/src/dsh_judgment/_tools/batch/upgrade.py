@@ -12,7 +12,7 @@ import msgspec
 
 from dsh_support.tables import Row
 
-from .progress import Progress
+from .progress import FAILED, Progress
 from .spool import Spool
 
 _FINGERPRINT = (
@@ -44,7 +44,7 @@ def adopt(
             database.execute(
                 f"INSERT INTO states SELECT ?, again, outcome FROM outcomes WHERE {where} AND ? "
                 "ON CONFLICT (key) DO UPDATE SET again = excluded.again, outcome = excluded.outcome"
-                """ WHERE CAST(states.outcome AS TEXT) LIKE '{"error":%'""",
+                f" WHERE {FAILED}",
                 [entry.key, *value, bool(entry.key)],
             )
             database.execute(f"DELETE FROM outcomes WHERE {where}", value)

@@ -16,17 +16,15 @@ from typing import Any
 import click
 import msgspec
 
-from dsh_judgment._answers.documents import stored_error_document, usage_document
-from dsh_judgment._answers.results import Usage
+from dsh_judgment._answers.documents import stored_error_document
 from dsh_judgment_contract import JudgmentError
 
-from .output import Csv, JsonLines
+from .output import NO_USAGE, Csv, JsonLines
 from .progress import Progress, is_failure
 from .request import Asking
 from .spool import Spool, Spooled
 
 _CHUNK_BYTES = 2**19
-_NO_USAGE = usage_document(Usage(None, None, 0, None))
 
 
 class Writer:
@@ -131,5 +129,5 @@ def _unbilled(outcome: bytes) -> bytes:
     if "error" in document:
         document["error"]["usage"] = None
     else:
-        document |= {"source": "shared", "usage": _NO_USAGE}
+        document |= {"source": "shared", "usage": NO_USAGE}
     return msgspec.json.encode(document)

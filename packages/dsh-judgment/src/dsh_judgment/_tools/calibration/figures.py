@@ -9,11 +9,11 @@ from .binomial import interval
 Side: TypeAlias = Literal["yes", "no", "top"]
 
 
-class _Figure(Struct, frozen=True, rename="camel"):
+class Figure(Struct, frozen=True, rename="camel"):
     pass
 
 
-class Share(_Figure, frozen=True):
+class Share(Figure, frozen=True):
     """A proportion, with its 95% interval."""
 
     value: float
@@ -27,13 +27,13 @@ class Share(_Figure, frozen=True):
         return cls(hits / rows, *interval(hits, rows), hits, rows)
 
 
-class Bin(_Figure, frozen=True):
+class Bin(Figure, frozen=True):
     predicted: float
     """The mean probability of the rows in this bin."""
     observed: Share
 
 
-class Cut(_Figure, frozen=True):
+class Cut(Figure, frozen=True):
     threshold: float
     precision: Share
     coverage: Share
@@ -41,7 +41,7 @@ class Cut(_Figure, frozen=True):
     """For a noul: the share of the rows with this label that the threshold keeps."""
 
 
-class Advice(_Figure, frozen=True):
+class Advice(Figure, frozen=True):
     side: Side
     """`yes` and `top` keep probabilities from the threshold up, and `no` those up to it."""
     wanted_precision: float
@@ -53,7 +53,7 @@ class Advice(_Figure, frozen=True):
     """If none is assured: about how many more rows like these would assure one, if any would."""
 
 
-class Contest(_Figure, frozen=True):
+class Contest(Figure, frozen=True):
     """Over the rows that both judges answered: those that only one of them got right."""
 
     against: str
@@ -62,7 +62,7 @@ class Contest(_Figure, frozen=True):
     p_value: float
 
 
-class Measures(_Figure, frozen=True):
+class Measures(Figure, frozen=True):
     judge: str
     kind: str
     question: str | None
@@ -81,7 +81,7 @@ class Measures(_Figure, frozen=True):
     contest: Contest | None
 
 
-class Effort(_Figure, frozen=True):
+class Effort(Figure, frozen=True):
     judge: str
     models: list[str]
     asked: int
@@ -96,6 +96,6 @@ class Effort(_Figure, frozen=True):
     median_latency_ms: float | None
 
 
-class Report(_Figure, frozen=True):
+class Report(Figure, frozen=True):
     judges: list[Effort]
     results: list[Measures]

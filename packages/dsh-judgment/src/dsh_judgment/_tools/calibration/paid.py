@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from dsh_judgment._tools.batch.answers import columns_of, is_output, outcome_of
+from dsh_judgment._tools.batch.request import questions_digest
 from dsh_judgment._tools.inputs.labels import labels_by_row
 from dsh_judgment_contract import Questions
 from dsh_support.tables import Row, Table, find_name, no_column
@@ -31,10 +32,10 @@ def read_paid(
     for column in [*labels.values(), *filter(None, [by])]:
         if find_name(column, names) is None:
             raise no_column(table.name, column, list(names))
-    candidate = Candidate(table.name, paid_before=True)
+    candidate, digest = Candidate(table.name, paid_before=True), questions_digest(questions)
     for row, found in labels_by_row(table, opened, questions, labels):
         try:
-            outcome = outcome_of(written[id(row)], questions)
+            outcome = outcome_of(written[id(row)], questions, digest)
         except ValueError as error:
             raise table.error(row, str(error)) from None
         candidate.outcomes[Example(row.line, "", questions, found, group_of(row, by))] = outcome

@@ -10,7 +10,7 @@ import msgspec
 
 from dsh_judgment._client.clients import AsyncClient
 from dsh_judgment._client.core import missing_setup, settings_of
-from dsh_judgment._errors import bad_request, failure
+from dsh_judgment._errors import bad_state, failure
 from dsh_judgment_contract import JudgmentError
 from dsh_support.extras import needs
 from dsh_support.loopback import App, Token
@@ -119,7 +119,7 @@ def _read(text: str) -> _Given:
     try:
         document = json.loads(text)
     except RecursionError:
-        raise bad_request("state-serializable", None, "the state is nested too deeply") from None
+        raise bad_state("the state is nested too deeply") from None
     try:
         return msgspec.convert(document, _Given)
     except msgspec.ValidationError as error:

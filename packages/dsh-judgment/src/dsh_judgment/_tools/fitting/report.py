@@ -5,14 +5,13 @@ from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import NamedTuple, assert_never
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from dsh_judgment._answers.results import Result, Usage
 from dsh_judgment._questions.builders import likeliest_level
 from dsh_judgment._tools.calibration.candidates import Candidate
 from dsh_judgment._tools.calibration.examples import Example
-from dsh_judgment._tools.calibration.figures import Measures, Share
+from dsh_judgment._tools.calibration.figures import Figure, Measures, Share
 from dsh_judgment._tools.calibration.measures import measure
 from dsh_judgment._tools.inputs.labels import Label
 from dsh_judgment_contract import Answer, Question
@@ -30,17 +29,13 @@ class HeldOut(NamedTuple):
     answered: Iterable[tuple[Example, Answer]]
 
 
-class _Finding(Struct, frozen=True, rename="camel"):
-    pass
-
-
-class Confusion(_Finding, frozen=True):
+class Confusion(Figure, frozen=True):
     label: Label
     taken_for: Label
     rows: int
 
 
-class LabelReport(_Finding, frozen=True):
+class LabelReport(Figure, frozen=True):
     label: Label
     rows: int
     right: int
@@ -48,7 +43,7 @@ class LabelReport(_Finding, frozen=True):
     """It has under ten rows, or has fewer than most and is missed one time in five."""
 
 
-class QuestionReport(_Finding, frozen=True):
+class QuestionReport(Figure, frozen=True):
     accuracy: Share
     """An abstention counts as wrong."""
     held_out: Measures
@@ -58,7 +53,7 @@ class QuestionReport(_Finding, frozen=True):
     labels: list[LabelReport]
 
 
-class FitReport(_Finding, frozen=True):
+class FitReport(Figure, frozen=True):
     """How well a fitted judge does on rows that it did not learn from."""
 
     model: str
