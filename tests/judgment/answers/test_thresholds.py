@@ -3,8 +3,8 @@ import json
 import pytest
 
 from dsh_judgment import JudgmentError, Thresholds, choice, noul, score
-from dsh_judgment._tools.calibration.assured import assured_thresholds
-from dsh_judgment._tools.calibration.thresholds import Ranking
+from dsh_judgment._tools.learning.calibration.assured import assured_thresholds
+from dsh_judgment._tools.learning.calibration.thresholds import Ranking
 from dsh_judgment.testing import FakeJudge
 
 QUESTIONS = {

@@ -161,7 +161,7 @@ def test_bad_rows_are_refused_before_the_encoder_is_loaded(learn, rows, cause):
 
 
 def test_a_missing_extra_names_its_packages(learn, monkeypatch):
-    for name in [name for name in sys.modules if "._tools.fitting." in name]:
+    for name in [name for name in sys.modules if "._tools.learning.fitting." in name]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "threadpoolctl", None)
     with pytest.raises(ImportError, match=r"pip install .*scikit-learn"):

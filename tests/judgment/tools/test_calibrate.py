@@ -231,7 +231,7 @@ def test_a_bad_option_costs_nothing(calibrate, arguments, cause):
 
 def test_an_empty_file_and_a_missing_extra_are_named(calibrate, monkeypatch):
     assert "has no rows" in calibrate("\n").stderr
-    monkeypatch.delitem(sys.modules, "dsh_judgment._tools.calibration.page", raising=False)
+    monkeypatch.delitem(sys.modules, "dsh_judgment._tools.learning.calibration.page", raising=False)
     monkeypatch.setitem(sys.modules, "jinja2", None)
     assert "pip install jinja2" in calibrate([row(0.5, True)], "--html", "r.html").stderr
     assert calibrate.vendor.requests == []

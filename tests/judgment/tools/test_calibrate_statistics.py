@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import beta, binom
 
-from dsh_judgment._tools.calibration.binomial import interval, upper_tail
-from dsh_judgment._tools.calibration.thresholds import Ranking
+from dsh_judgment._tools.learning.calibration.binomial import interval, upper_tail
+from dsh_judgment._tools.learning.calibration.thresholds import Ranking
 
 counts = st.integers(1, 200_000).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
 

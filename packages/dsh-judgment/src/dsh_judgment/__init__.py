@@ -70,7 +70,7 @@ from ._questions.images import image
 if TYPE_CHECKING:
     from ._bulk import aask_many, ask_many
     from ._client.host_judge import AsyncHostModelJudge, HostModelJudge
-    from ._tools.fitting import FitReport, fit
+    from ._tools.learning.fitting import FitReport, fit
     from ._wrappers.cached import AsyncCached, Cached
     from ._wrappers.coalescing import AsyncCoalescing, Coalescing
     from ._wrappers.escalating import AsyncEscalating, Escalating
@@ -80,7 +80,7 @@ else:
     _ON_FIRST_USE = {
         "._bulk": ("aask_many", "ask_many"),
         "._client.host_judge": ("AsyncHostModelJudge", "HostModelJudge"),
-        "._tools.fitting": ("FitReport", "fit"),
+        "._tools.learning.fitting": ("FitReport", "fit"),
         "._wrappers.cached": ("AsyncCached", "Cached"),
         "._wrappers.coalescing": ("AsyncCoalescing", "Coalescing"),
         "._wrappers.escalating": ("AsyncEscalating", "Escalating"),

@@ -12,20 +12,20 @@ import click
 from dsh_judgment._client.clients import Client
 from dsh_judgment._client.routes import ConfigSource
 from dsh_judgment._tools.batch.answers import is_output
-from dsh_judgment._tools.calibration.assured import assured_thresholds
-from dsh_judgment._tools.calibration.candidates import Candidate, ask_all
-from dsh_judgment._tools.calibration.examples import (
+from dsh_judgment._tools.inputs.states import what_is_sent
+from dsh_judgment._tools.learning.calibration.assured import assured_thresholds
+from dsh_judgment._tools.learning.calibration.candidates import Candidate, ask_all
+from dsh_judgment._tools.learning.calibration.figures import Advice, Report
+from dsh_judgment._tools.learning.calibration.measures import measure
+from dsh_judgment._tools.learning.calibration.paid import read_paid
+from dsh_judgment._tools.learning.calibration.tables import Table as ReportTable
+from dsh_judgment._tools.learning.calibration.tables import notices, tables
+from dsh_judgment._tools.learning.examples import (
     OWN_QUESTION,
     Example,
     examples_in_columns,
     examples_with_own_questions,
 )
-from dsh_judgment._tools.calibration.figures import Advice, Report
-from dsh_judgment._tools.calibration.measures import measure
-from dsh_judgment._tools.calibration.paid import read_paid
-from dsh_judgment._tools.calibration.tables import Table as ReportTable
-from dsh_judgment._tools.calibration.tables import notices, tables
-from dsh_judgment._tools.inputs.states import what_is_sent
 from dsh_judgment._wrappers.cached import Cached
 from dsh_judgment_contract import Judge, Questions
 from dsh_support.extras import needs
@@ -124,7 +124,7 @@ def calibrate(
         raise click.UsageError("--save takes one judge and one --precision, and no --by")
     if html:
         with needs("An HTML report", "jinja2"):
-            from dsh_judgment._tools.calibration.page import render
+            from dsh_judgment._tools.learning.calibration.page import render
     _check_destinations(source, {"--html": html, "--save": save})
     if cache:
         _check_cache(cache)

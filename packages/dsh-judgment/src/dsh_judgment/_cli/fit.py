@@ -10,9 +10,9 @@ import click
 
 from dsh_judgment._backends.fitted import DEFAULT_ENCODER
 from dsh_judgment._tools import fitting
-from dsh_judgment._tools.calibration.tables import Table, advice_cells, decimal, share
-from dsh_judgment._tools.fitting.report import ENOUGH_ROWS, WEAK_RECALL, FitReport
-from dsh_judgment._tools.inputs.labels import Label
+from dsh_judgment._tools.learning.calibration.tables import Table, advice_cells, decimal, share
+from dsh_judgment._tools.learning.fitting.report import ENOUGH_ROWS, WEAK_RECALL, FitReport
+from dsh_judgment._tools.learning.labels import Label
 from dsh_judgment_contract import Questions
 from dsh_support.tables import Source, source_options
 from dsh_support.terminal import print_json

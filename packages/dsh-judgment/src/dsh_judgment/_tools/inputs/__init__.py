@@ -1,1 +1,1 @@
-"""What `batch`, `calibrate` and `fit` make of a row: its state and its labels."""
+"""The state that `batch`, `calibrate` and `fit` make of a row."""

@@ -11,10 +11,9 @@ from dsh_judgment._bulk.drivers import finish_rows
 from dsh_judgment._bulk.run import CONTROL, Outcome, Run
 from dsh_judgment._errors import own_words
 from dsh_judgment._tools.attended import progress_bar, stopping_gently
+from dsh_judgment._tools.learning.examples import Example
 from dsh_judgment._wrappers.base import Arguments
 from dsh_judgment_contract import Judge, JudgmentError
-
-from .examples import Example
 
 
 class Candidate(msgspec.Struct):

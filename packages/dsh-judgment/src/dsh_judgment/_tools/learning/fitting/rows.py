@@ -10,7 +10,7 @@ import numpy as np
 from dsh_judgment._questions.checks import check_questions, option_text
 from dsh_judgment._questions.content import as_text
 from dsh_judgment._tools.batch.answers import columns_of, is_output
-from dsh_judgment._tools.calibration.examples import (
+from dsh_judgment._tools.learning.examples import (
     OWN_QUESTION,
     Example,
     examples_in_columns,

@@ -8,7 +8,7 @@ import numpy as np
 from dsh_judgment._backends.fitted.arrays import Flags, Floats, Integers, steps
 from dsh_judgment._backends.fitted.model import Head, Neighbours
 from dsh_judgment._questions.checks import Checked, CheckedScore
-from dsh_judgment._tools.inputs.labels import Label
+from dsh_judgment._tools.learning.labels import Label
 
 from .blending import Blend
 from .learners import Features, Lesson, Linear, learn

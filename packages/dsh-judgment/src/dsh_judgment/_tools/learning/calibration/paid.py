@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 
 from dsh_judgment._tools.batch.answers import columns_of, is_output, outcome_of
 from dsh_judgment._tools.batch.request import questions_digest
-from dsh_judgment._tools.inputs.labels import labels_by_row
+from dsh_judgment._tools.learning.examples import Example, group_of
+from dsh_judgment._tools.learning.labels import labels_by_row
 from dsh_judgment_contract import Questions
 from dsh_support.tables import Row, Table, find_name, no_column
 
 from .candidates import Candidate
-from .examples import Example, group_of
 
 
 def read_paid(

@@ -17,8 +17,8 @@ from dsh_judgment._backends.fitted.ngrams import Ngrams, plain
 from dsh_judgment._backends.fitted.windows import state_text
 from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, CheckedNoul, CheckedScore
 from dsh_judgment._questions.content import check_state
-from dsh_judgment._tools.calibration.examples import Example
-from dsh_judgment._tools.inputs.labels import Label
+from dsh_judgment._tools.learning.examples import Example
+from dsh_judgment._tools.learning.labels import Label
 from dsh_judgment_contract import Answer, JudgmentError
 from dsh_support.rows import RowError
 

@@ -13,12 +13,12 @@ from dsh_judgment._errors import own_words
 from dsh_judgment._questions.builders import likeliest_level
 from dsh_judgment._questions.checks import option_text
 from dsh_judgment._questions.content import as_text
-from dsh_judgment._tools.inputs.labels import Label
+from dsh_judgment._tools.learning.examples import OWN_QUESTION, Example
+from dsh_judgment._tools.learning.labels import Label
 from dsh_judgment_contract import Answer, JudgmentError, Question
 
 from .binomial import sign_test
 from .candidates import Candidate
-from .examples import OWN_QUESTION, Example
 from .figures import Advice, Bin, Contest, Effort, Measures, Report, Share
 from .thresholds import Ranking
 

@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 from dsh_judgment._backends.fitted import DEFAULT_ENCODER
 from dsh_judgment._backends.local import LOCAL_PACKAGES
 from dsh_judgment._questions.checks import check_questions
-from dsh_judgment._tools.calibration.assured import assured_thresholds
+from dsh_judgment._tools.learning.calibration.assured import assured_thresholds
 from dsh_judgment_contract import Questions
 from dsh_support.extras import needs
 from dsh_support.files import StrPath

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from dsh_judgment._answers.results import Result, Usage
 from dsh_judgment._questions.builders import likeliest_level
-from dsh_judgment._tools.calibration.candidates import Candidate
-from dsh_judgment._tools.calibration.examples import Example
-from dsh_judgment._tools.calibration.figures import Figure, Measures, Share
-from dsh_judgment._tools.calibration.measures import measure
-from dsh_judgment._tools.inputs.labels import Label
+from dsh_judgment._tools.learning.calibration.candidates import Candidate
+from dsh_judgment._tools.learning.calibration.figures import Figure, Measures, Share
+from dsh_judgment._tools.learning.calibration.measures import measure
+from dsh_judgment._tools.learning.examples import Example
+from dsh_judgment._tools.learning.labels import Label
 from dsh_judgment_contract import Answer, Question
 
 ENOUGH_ROWS = 10

@@ -8,12 +8,11 @@ from dsh_judgment._errors import excerpt
 from dsh_judgment._questions.builders import EnumLevels
 from dsh_judgment._questions.checks import option_text
 from dsh_judgment._questions.content import as_text
+from dsh_judgment._tools.inputs.states import is_blank
 from dsh_judgment_contract import Question, Questions
 from dsh_support.rows import RowError
 from dsh_support.spelling import suggestion
 from dsh_support.tables import Row, Table, find_name
-
-from .states import is_blank
 
 Label: TypeAlias = bool | str | int
 """A yes or no, the text of an option's id, or a level counted from 0."""
