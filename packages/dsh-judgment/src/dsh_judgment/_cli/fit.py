@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from dsh_judgment._backends.fitted import DEFAULT_ENCODER
-from dsh_judgment._tools import fitting
+from dsh_judgment._tools.learning import fitting
 from dsh_judgment._tools.learning.calibration.tables import Table, advice_cells, decimal, share
 from dsh_judgment._tools.learning.fitting.report import ENOUGH_ROWS, WEAK_RECALL, FitReport
 from dsh_judgment._tools.learning.labels import Label
