@@ -47,7 +47,7 @@ def openai(message, code=None):
             "No model",
         ),
         (400, typesafe("max_tokens_exceeded"), "too-large", False, "max_tokens_exceeded"),
-        (400, openai("Too long", "array_above_max_length"), "invalid-request", False, "Too long"),
+        (400, openai("Too long", "array_above_max_length"), "too-large", False, "Too long"),
         (401, typesafe("authentication_error", message="Who?"), "unauthorized", False, "Who?"),
         (402, typesafe("billing_error", message="Top up"), "payment-required", False, "Top up"),
         (403, typesafe("authentication_error", message="No key"), "unauthorized", False, "No key"),

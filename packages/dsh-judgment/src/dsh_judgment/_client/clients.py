@@ -28,6 +28,8 @@ class Overrides(TypedDict, total=False):
     model: StrPath
     credential_ref: str
     timeout_ms: int
+    max_questions: int
+    max_options: int
     argmax_tolerance: float
     expect_model: str
     allow_insecure_http: bool

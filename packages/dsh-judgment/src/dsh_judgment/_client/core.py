@@ -12,7 +12,7 @@ from dsh_judgment._backends.seam import Request
 from dsh_judgment._config.checks import CheckedConfig
 from dsh_judgment._config.schema import MAX_TIMEOUT_MS, QuotaStore, Settings
 from dsh_judgment._errors import extras_installed, failure
-from dsh_judgment._questions.checks import Batch, check_questions
+from dsh_judgment._questions.checks import Batch, CheckedChoice, check_questions
 from dsh_judgment._questions.content import (
     MAX_REQUEST_BYTES,
     CheckedState,
@@ -81,6 +81,7 @@ class Core:
     ) -> Call:
         settings = route.target.settings
         checked, batch, outline = self._outline(route, state, questions)
+        _check_limits(settings, batch)
         body = _body(route, checked, batch) if checked.images else outline
         timeout_s = (settings.timeout_ms if timeout_ms is None else _checked_ms(timeout_ms)) / 1000
         if attribution is not None:
@@ -111,6 +112,24 @@ class Core:
         self._emitter.close()
         while self._counts:
             self._counts.popitem()[1].close()
+
+
+def _check_limits(settings: Settings, batch: Batch) -> None:
+    """Refuse a request that the connection's server is known to refuse."""
+    if (limit := settings.max_questions) and (count := len(batch.checked)) > limit:
+        message = (
+            f"{settings} takes {limit} questions in a request, not {count}; ask fewer, use "
+            "ask_each, or raise maxQuestions if the server takes more"
+        )
+        raise failure("too-large", "validate-request", message)
+    if limit := settings.max_options:
+        for name, question in batch.checked.items():
+            if isinstance(question, CheckedChoice) and (count := len(question.criteria)) > limit:
+                message = (
+                    f"question {name!r} has {count} options, and {settings} takes {limit}; offer "
+                    "fewer, use choose, or raise maxOptions if the server takes more"
+                )
+                raise failure("too-large", "validate-request", message)
 
 
 def _body(route: Route, state: CheckedState, batch: Batch) -> bytes:

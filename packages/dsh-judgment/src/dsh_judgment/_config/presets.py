@@ -1,4 +1,4 @@
-"""Ready-made connections."""
+"""Ready-made connections, with the limits that their vendors publish."""
 
 from .schema import Connection, PresetName
 
@@ -22,6 +22,7 @@ PRESETS: dict[PresetName, Connection] = {
         base_url="https://api.openai.com/v1/decisions",
         model="gpt-6-luna",
         credential_ref="OPENAI_API_KEY",
+        max_questions=400,
     ),
     "openrouter": Connection(
         protocol="system-one",
@@ -36,6 +37,8 @@ PRESETS: dict[PresetName, Connection] = {
         base_url="http://127.0.0.1:11434/v1/systemone",
         model="nimble",
         images="ollama",
+        max_questions=64,
+        max_options=26,
         timeout_ms=_SLOW_START_MS,
     ),
     # The server answers with whichever model it loaded, named by its alias or its file.

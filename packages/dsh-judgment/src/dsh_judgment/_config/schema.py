@@ -4,6 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
+from dsh_judgment_contract import MAX_CHOICE_OPTIONS, MIN_CHOICE_OPTIONS
 from dsh_support.vendors.prices import Price
 
 ProtocolName: TypeAlias = Literal["system-one", "openai-decisions", "host-model", "local", "fitted"]
@@ -59,6 +60,8 @@ class Connection(_Section, frozen=True, kw_only=True):
     credential_ref: str | None = None
     """The name of a key, never the key. An empty name drops the preset's."""
     timeout_ms: Annotated[int, Meta(gt=0, le=MAX_TIMEOUT_MS)] | None = None
+    max_questions: Annotated[int, Meta(ge=1, le=2**53)] | None = None
+    max_options: Annotated[int, Meta(ge=MIN_CHOICE_OPTIONS, le=MAX_CHOICE_OPTIONS)] | None = None
     argmax_tolerance: Annotated[float, Meta(ge=0, le=MAX_ARGMAX_TOLERANCE)] | None = None
     expect_model: str | None = None
     """A glob for the model's name in replies."""

@@ -14,7 +14,7 @@ _KINDS: dict[str, type] = {
     **dict.fromkeys((*_WORDS, "baseUrl", "model", "credentialRef", "expectModel"), str),
     **dict.fromkeys(("price", "headers", "extraBody"), dict),
     **dict.fromkeys(("allowInsecureHttp", "ledger"), bool),
-    "timeoutMs": int,
+    **dict.fromkeys(("timeoutMs", "maxQuestions", "maxOptions"), int),
 }
 _log = logging.getLogger("dsh_judgment")
 

@@ -38,9 +38,9 @@ _EXACT_CODES: dict[Cause, str] = {
         project_spend_limit_exceeded session_budget_exceeded usage_limit_exceeded
     """,
     "too-large": """
-        context_length_exceeded exceed_context_size_error image_file_too_large image_too_large
-        max_tokens_exceeded request_body_too_large_after_decoding request_too_large
-        request_json_values_limit_exceeded
+        array_above_max_length context_length_exceeded exceed_context_size_error
+        image_file_too_large image_too_large max_tokens_exceeded request_too_large
+        request_body_too_large_after_decoding request_json_values_limit_exceeded
     """,
     "unauthorized": "api_key_invalid authentication_error invalid_api_key unauthenticated",
 }
