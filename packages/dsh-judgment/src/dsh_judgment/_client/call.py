@@ -18,7 +18,7 @@ from dsh_judgment._backends.server_errors import transport_failure
 from dsh_judgment._config.prices import cost_usd
 from dsh_judgment._errors import failure
 from dsh_judgment_contract import JudgmentError
-from dsh_support.accounts.events import Emitter
+from dsh_support.accounts.emitter import Emitter
 from dsh_support.extras import MissingExtraError
 from dsh_support.http import TransportError
 from dsh_support.text import one_line

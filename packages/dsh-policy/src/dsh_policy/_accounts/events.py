@@ -9,7 +9,8 @@ import msgspec
 
 from dsh_policy._decision import Decision
 from dsh_policy._settings import logger
-from dsh_support.accounts.events import Emitter, Event, Measure, usage_measures
+from dsh_support.accounts.emitter import Emitter
+from dsh_support.accounts.events import Event, Measure, usage_measures
 
 from .journal import DecisionEntry, entry_of, journal_folder, unjournalled
 from .log import Log, log_path

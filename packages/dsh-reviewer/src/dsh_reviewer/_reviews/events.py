@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dsh_reviewer._settings.schema import log
-from dsh_support.accounts.events import Emitter, Event, Measure, usage_measures
+from dsh_support.accounts.emitter import Emitter
+from dsh_support.accounts.events import Event, Measure, usage_measures
 
 from .history import HistoryEntry, entry_of, history_folder
 from .results import Review

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry import context, metrics, trace
 
 from .entries import ATTRIBUTION
-
-if TYPE_CHECKING:
-    from .events import Event
+from .events import Event
 
 # Those for seconds and tokens are the GenAI conventions'.
 _BUCKETS: dict[str, list[float]] = {
@@ -49,7 +47,7 @@ class Span:
             and type(metrics.get_meter_provider()).__module__.startswith(metrics.__name__)
         )
 
-    def end(self, event: "Event", fields: Mapping[str, Any]) -> None:
+    def end(self, event: Event, fields: Mapping[str, Any]) -> None:
         labels = _known(event.labels)
         for each in event.measures:
             if each.value is not None:

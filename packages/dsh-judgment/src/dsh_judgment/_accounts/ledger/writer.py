@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from dsh_support.accounts.events import Emitter
+from dsh_support.accounts.emitter import Emitter
 
 
 def ledger_folder(home: Path) -> Path:
