@@ -4,7 +4,8 @@ These types are the rules `answer-shape` and `probability-range`. msgspec enforc
 decodes or on plain values afterwards; the rest of this module only words its refusals.
 """
 
-from typing import Annotated, Any, TypeAlias, TypeVar, final
+from collections.abc import Iterable
+from typing import Annotated, Any, TypeAlias, TypeVar, assert_never, final
 
 import msgspec
 
@@ -40,6 +41,22 @@ class ScoreClaim(msgspec.Struct, tag="score", omit_defaults=True, gc=False):
 Claim: TypeAlias = NoulClaim | ChoiceClaim | ScoreClaim
 C = TypeVar("C", NoulClaim, ChoiceClaim, ScoreClaim)
 _TAGS: dict[type, str] = {NoulClaim: "noul", ChoiceClaim: "choice", ScoreClaim: "score"}
+
+
+def count_keys(claims: Iterable[Claim]) -> int:
+    """How many keys the claims had in their JSON, with their names and any colon in a legend."""
+    keys = 0
+    for claim in claims:
+        # Its name, `type` and the key that the type names; then `confidence`.
+        keys += 3 if claim.confidence is None else 4
+        if type(claim) is ChoiceClaim:
+            keys += 1 + len(claim.probabilities)
+        elif type(claim) is ScoreClaim:
+            keys += 1 + len(claim.probabilities)
+            keys += 1 + bytes(claim.legend).count(b":") if claim.legend else 0
+        elif type(claim) is not NoulClaim:
+            assert_never(claim)
+    return keys
 
 
 def as_claim(name: str, sent: object, shape: type[C], option_count: int | None = None) -> C:

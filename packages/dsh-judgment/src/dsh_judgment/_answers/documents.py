@@ -1,26 +1,11 @@
 """Any judge's results and errors as camelCase JSON documents."""
 
-from typing import Any, assert_never
+from typing import Any
 
 from dsh_judgment._errors import own_words
-from dsh_judgment._questions.checks import option_text
-from dsh_judgment_contract import Answer, Health, JudgmentError, Result, Status, Usage
+from dsh_judgment_contract import Health, JudgmentError, Result, Status, Usage
 
-
-def answer_document(answer: Answer) -> dict[str, Any]:
-    fields: dict[str, Any]
-    if answer.kind == "abstain":
-        return {"kind": "abstain", "reason": answer.reason}
-    if answer.kind == "noul":
-        fields = {"probability": answer.probability}
-    elif answer.kind == "choice":
-        by_id = {option_text(option): p for option, p in answer.probabilities.items()}
-        fields = {"optionId": option_text(answer.option_id), "probabilities": by_id}
-    elif answer.kind == "score":
-        fields = {"value": answer.value, "probabilities": list(answer.probabilities)}
-    else:
-        assert_never(answer)
-    return {"kind": answer.kind, **fields, "confidence": answer.confidence}
+from .kinds import answer_document
 
 
 def usage_document(usage: Usage) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Turning a stored `result_document` back into a `Result`."""
 
-from typing import Any, assert_never
+from typing import Any, Literal
 
 import msgspec
 
@@ -9,30 +9,13 @@ from dsh_judgment._errors import bad_reply
 from dsh_judgment._questions.checks import check_questions
 from dsh_judgment_contract import AbstainReason, Questions, Source
 
+from .kinds import PlainClaim, stored_claim
 from .results import Abstain, Result, Usage
 from .validator import check_answers
 
-# Each field has a claim's name, and the document's where that differs.
 
-
-class _StoredNoul(msgspec.Struct, tag_field="kind", tag="noul", rename={"noul": "probability"}):
-    noul: Any
-    confidence: Any = None
-
-
-class _StoredChoice(msgspec.Struct, tag_field="kind", tag="choice", rename={"choice": "optionId"}):
-    choice: Any
-    probabilities: Any
-    confidence: Any = None
-
-
-class _StoredScore(msgspec.Struct, tag_field="kind", tag="score", rename={"score": "value"}):
-    score: Any
-    probabilities: list[Any]
-    confidence: Any = None
-
-
-class _StoredAbstain(msgspec.Struct, tag_field="kind", tag="abstain"):
+class _StoredAbstain(msgspec.Struct):
+    kind: Literal["abstain"]
     reason: AbstainReason
 
 
@@ -47,7 +30,7 @@ class StoredUsage(msgspec.Struct, rename="camel"):
 
 
 class _Document(msgspec.Struct, rename="camel"):
-    answers: dict[str, _StoredNoul | _StoredChoice | _StoredScore | _StoredAbstain]
+    answers: dict[str, Any]
     source: Source
     fingerprint: str
     usage: StoredUsage
@@ -66,9 +49,9 @@ def restore_result(document: object, questions: Questions) -> Result:
     batch = check_questions(questions)
     try:
         stored = msgspec.convert(document, _Document)
+        claims = {name: _claim(answer) for name, answer in stored.answers.items()}
     except msgspec.ValidationError as error:
         raise bad_reply("answer-shape", None, f"the stored result is damaged: {error}") from None
-    claims = {name: _claim(answer) for name, answer in stored.answers.items()}
     return Result(
         # A document does not say which tolerance its connection declared, so it gets the widest.
         check_answers(claims, batch, MAX_ARGMAX_TOLERANCE),
@@ -83,14 +66,5 @@ def restore_result(document: object, questions: Questions) -> Result:
     )
 
 
-def _claim(
-    answer: _StoredNoul | _StoredChoice | _StoredScore | _StoredAbstain,
-) -> dict[str, Any] | Abstain:
-    if isinstance(answer, _StoredAbstain):
-        return Abstain(answer.reason)
-    claim = msgspec.structs.asdict(answer) | {"type": answer.__struct_config__.tag}
-    if isinstance(answer, _StoredScore):
-        claim["probabilities"] = {str(level): p for level, p in enumerate(answer.probabilities)}
-    elif not isinstance(answer, _StoredNoul | _StoredChoice):
-        assert_never(answer)
-    return claim
+def _claim(answer: object) -> PlainClaim | Abstain:
+    return stored_claim(answer) or Abstain(msgspec.convert(answer, _StoredAbstain).reason)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Final, Literal, Self, assert_never
+from typing import Annotated, Any, Final, Literal, Self
 
 import msgspec
 
@@ -11,8 +11,10 @@ from dsh_judgment._config.formats import parse_json
 from dsh_judgment._errors import not_configured
 from dsh_judgment._questions.checks import DETAIL_KEY, Checked, check_questions
 from dsh_judgment._questions.content import encode
-from dsh_judgment_contract import FLOAT_SLACK, Answer, JudgmentError, NoulAnswer, Questions, Result
+from dsh_judgment_contract import FLOAT_SLACK, Answer, JudgmentError, Questions, Result
 from dsh_support.files import StrPath, decode_text, write_atomically
+
+from .kinds import is_yes, picked_label, probabilities_of
 
 _VERSION: Final = 1
 _Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -45,23 +47,10 @@ def is_undecided(answer: Answer, at_least: float | None, saved: Threshold | None
     return saved.no is None or answer.probability > saved.no
 
 
-def is_yes(answer: NoulAnswer) -> bool:
-    return answer.probability > 0.5
-
-
 def certainty(answer: Answer) -> float | None:
     """The probability of the likelier side, the chosen option or the likeliest level, if any."""
-    match answer.kind:
-        case "noul":
-            return answer.probability if is_yes(answer) else 1 - answer.probability
-        case "choice":
-            return answer.probabilities[answer.option_id]
-        case "score":
-            return max(answer.probabilities)
-        case "abstain":
-            return None
-        case _:
-            assert_never(answer)
+    picked = picked_label(answer)
+    return None if picked is None else probabilities_of(answer)[picked]
 
 
 def check_at_least(at_least: float | None) -> None:

@@ -1,10 +1,10 @@
 """Reading what surrounds a reply's answers: its JSON and its request id."""
 
-from typing import Any, TypedDict, assert_never
+from typing import Any, TypedDict
 
 import msgspec
 
-from dsh_judgment._answers.claims import ChoiceClaim, Claim, NoulClaim, ScoreClaim
+from dsh_judgment._answers.claims import Claim, count_keys
 from dsh_judgment._config.schema import ProtocolName
 from dsh_judgment._errors import bad_reply, quoted
 from dsh_judgment._strict_json import colons_in, decode
@@ -36,18 +36,7 @@ class _Decisions(_Envelope):
 def _fewest_colons(document: dict[str, Any]) -> int:
     """One for each key of an answer, which saves encoding thousands of numbers to count them."""
     answers: dict[str, Claim] = document["answers"]
-    colons = colons_in(document | {"answers": None})
-    for claim in answers.values():
-        # Its name, `type` and the key that the type names; then `confidence`.
-        colons += 3 if claim.confidence is None else 4
-        if type(claim) is ChoiceClaim:
-            colons += 1 + len(claim.probabilities)
-        elif type(claim) is ScoreClaim:
-            colons += 1 + len(claim.probabilities)
-            colons += 1 + bytes(claim.legend).count(b":") if claim.legend else 0
-        elif type(claim) is not NoulClaim:
-            assert_never(claim)
-    return colons
+    return colons_in(document | {"answers": None}) + count_keys(answers.values())
 
 
 _SYSTEM_ONE, _DECISIONS = msgspec.json.Decoder(_SystemOne), msgspec.json.Decoder(_Decisions)

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Sequence
-from typing import assert_never
 
 import click
 
+from dsh_judgment._answers.kinds import expected_level, labels_of, picked_label, probabilities_of
 from dsh_judgment._errors import excerpt
+from dsh_judgment._questions.checks import Checked, check_questions
 from dsh_judgment._questions.content import as_text
-from dsh_judgment_contract import Answer, Question, Questions, Result
+from dsh_judgment_contract import Answer, Questions, Result
 from dsh_support.text import one_line
 
 _BAR_WIDTH = 24
@@ -16,8 +17,9 @@ _MAX_BARS = 10
 
 
 def print_result(result: Result, questions: Questions) -> None:
+    checked = check_questions(questions).checked
     for name, answer in result.answers.items():
-        verdict, bars = _read(answer, questions[name])
+        verdict, bars = _read(answer, checked[name])
         prompt = excerpt(as_text(questions[name]["prompt"]))
         click.echo(f"{click.style(one_line(name), bold=True)}: {one_line(verdict)}  ({prompt})")
         _print_bars(bars[:_MAX_BARS])
@@ -33,19 +35,18 @@ def print_result(result: Result, questions: Questions) -> None:
     click.secho(", ".join(facts), dim=True)
 
 
-def _read(answer: Answer, question: Question) -> tuple[str, list[tuple[str, float]]]:
+def _read(answer: Answer, question: Checked) -> tuple[str, list[tuple[str, float]]]:
     if answer.kind == "abstain":
         return f"abstained, {answer.reason}", []
     if answer.kind == "noul":
         return f"{answer.probability:.0%} yes", [("yes", answer.probability)]
-    if answer.kind == "choice":
-        return answer.option_id, sorted(answer.probabilities.items(), key=lambda bar: -bar[1])
-    if answer.kind == "score":
-        assert question["kind"] == "score"
-        labels = [f"{level} {as_text(text)}" for level, text in enumerate(question["levels"])]
-        bars = list(zip(labels, answer.probabilities, strict=True))
-        return f"{answer.value:.2f} on a scale of 0 to {len(labels) - 1}", bars
-    assert_never(answer)
+    probabilities = probabilities_of(answer)
+    if (value := expected_level(answer)) is None:
+        bars = [(str(option), p) for option, p in probabilities.items()]
+        return str(picked_label(answer)), sorted(bars, key=lambda bar: -bar[1])
+    levels = labels_of(question)
+    bars = [(f"{level} {as_text(levels[level])}", p) for level, p in probabilities.items()]
+    return f"{value:.2f} on a scale of 0 to {len(bars) - 1}", bars
 
 
 def _print_bars(bars: Sequence[tuple[str, float]]) -> None:

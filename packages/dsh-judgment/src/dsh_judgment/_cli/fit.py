@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
+from dsh_judgment._answers.kinds import Label
 from dsh_judgment._backends.fitted import DEFAULT_ENCODER
 from dsh_judgment._tools.learning import fitting
 from dsh_judgment._tools.learning.calibration.tables import Table, advice_cells, decimal, share
 from dsh_judgment._tools.learning.fitting.report import ENOUGH_ROWS, WEAK_RECALL, FitReport
-from dsh_judgment._tools.learning.labels import Label
 from dsh_judgment_contract import Questions
 from dsh_support.tables import Source, source_options
 from dsh_support.terminal import print_json
@@ -84,7 +84,7 @@ def fit(source: Source, questions: Questions, output: Path, as_json: bool, **opt
 
 
 @contextmanager
-def _progress_bars() -> Iterator[fitting.Progress]:
+def _progress_bars() -> Iterator[fitting.ProgressCallback]:
     """A bar for each stage. Where there is no terminal, only the stage's name is printed."""
     bars: dict[str, Any] = {}
     with ExitStack() as open_bar:

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args, get_origin
 
 import msgspec
 
-from dsh_judgment._answers.thresholds import is_yes
+from dsh_judgment._answers.kinds import is_yes
 from dsh_judgment._questions.builders import choice, enum_levels, likeliest_level, noul, score
 from dsh_judgment._questions.checks import check_questions, option_text
 from dsh_judgment_contract import MAX_CHOICE_OPTIONS, Content, JudgmentError, Question

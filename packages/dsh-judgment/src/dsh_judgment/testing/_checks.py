@@ -11,7 +11,7 @@ from enum import Enum
 from functools import partial
 from typing import Any, TypeAlias
 
-from dsh_judgment._answers.documents import answer_document
+from dsh_judgment._answers.kinds import answer_document
 from dsh_judgment._questions.builders import choice, noul, score
 from dsh_judgment_contract import (
     API_VERSION,

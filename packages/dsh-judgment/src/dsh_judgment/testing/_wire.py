@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, IntEnum
 from typing import Any, Literal, TypeAlias, assert_never
 
+from dsh_judgment._answers.kinds import claim_of
 from dsh_judgment._answers.results import Abstain
 from dsh_judgment._backends.protocols.system_one import listed_image
 from dsh_judgment._questions.checks import (
@@ -99,7 +100,7 @@ def _claim(name: str, question: Checked, answer: Scripted) -> _Spelled | Abstain
         return Abstain(answer.reason)
     if isinstance(question, CheckedNoul):
         if isinstance(answer, int | float):
-            return {"type": "noul", "noul": float(answer)}
+            return claim_of(question, [1 - answer, float(answer)])
         wanted = "a probability, True or False"
     elif isinstance(question, CheckedChoice):
         if isinstance(answer, str | Enum):
@@ -107,7 +108,7 @@ def _claim(name: str, question: Checked, answer: Scripted) -> _Spelled | Abstain
         if isinstance(answer, Mapping):
             given = {_id_text(option): _plain(p) for option, p in answer.items()}
             if given.keys() <= question.criteria.keys() and _are_numbers(list(given.values())):
-                return _choice(dict.fromkeys(question.criteria, 0.0) | given)
+                return _choice(question, [given.get(option, 0.0) for option in question.criteria])
         wanted = f"one of {list(question.criteria)}, or a mapping from those to probabilities"
     elif isinstance(question, CheckedScore):
         levels = range(len(question.criteria))
@@ -116,7 +117,7 @@ def _claim(name: str, question: Checked, answer: Scripted) -> _Spelled | Abstain
         if type(answer) is int and answer in levels:
             answer = [float(level == answer) for level in levels]
         if isinstance(answer, Sequence) and len(answer) == len(levels) and _are_numbers(answer):
-            return _score([float(p) for p in answer], question.criteria)
+            return _score(question, [float(p) for p in answer])
         wanted = f"a level from 0 to {levels[-1]}, or a list of {len(levels)} probabilities"
     else:
         assert_never(question)
@@ -139,23 +140,19 @@ def _are_numbers(values: Sequence[object]) -> bool:
 # Both vendors send a confidence, by these two formulas.
 
 
-def _choice(probabilities: dict[Any, float]) -> _Spelled:
-    chosen, chance = max(probabilities, key=probabilities.__getitem__), 1 / len(probabilities)
-    confidence = min(1.0, max(0.0, (probabilities[chosen] - chance) / (1 - chance)))
-    claim = {"type": "choice", "choice": chosen, "confidence": confidence}
-    return claim | {"probabilities": probabilities}
+def _choice(question: CheckedChoice, probabilities: list[float]) -> _Spelled:
+    chance = 1 / len(probabilities)
+    confidence = min(1.0, max(0.0, (max(probabilities) - chance) / (1 - chance)))
+    return claim_of(question, probabilities) | {"confidence": confidence}
 
 
-def _score(probabilities: list[float], legend: Sequence[object]) -> _Spelled:
+def _score(question: CheckedScore, probabilities: list[float]) -> _Spelled:
     count, mode = len(probabilities), probabilities.index(max(probabilities))
     spread = sum(p * abs(level - mode) for level, p in enumerate(probabilities))
     even_spread = sum(abs(level - (count - 1) / 2) for level in range(count)) / count
-    return {
-        "type": "score",
-        "score": min(sum(level * p for level, p in enumerate(probabilities)), count - 1),
+    return claim_of(question, probabilities) | {
         "confidence": min(1.0, max(0.0, 1 - spread / even_spread)),
-        "legend": {str(level): as_text(meaning) for level, meaning in enumerate(legend)},
-        "probabilities": {str(level): p for level, p in enumerate(probabilities)},
+        "legend": {str(level): as_text(meaning) for level, meaning in enumerate(question.criteria)},
     }
 
 

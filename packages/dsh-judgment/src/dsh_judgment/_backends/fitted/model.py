@@ -1,14 +1,14 @@
 """What a fit learns, and the probabilities that follow from it. No I/O."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, assert_never
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from dsh_judgment._answers.claims import ChoiceClaim, Claim, NoulClaim, ScoreClaim
+from dsh_judgment._answers.kinds import PlainClaim, claim_of, is_ordered
 from dsh_judgment._errors import excerpt, failure
-from dsh_judgment._questions.checks import Checked, CheckedChoice, CheckedNoul, CheckedScore
+from dsh_judgment._questions.checks import Checked, CheckedChoice, CheckedNoul
 from dsh_judgment._questions.content import as_text, encode
 
 from .arrays import Floats, Integers, softmax
@@ -25,20 +25,6 @@ _decode_question = msgspec.json.Decoder[Checked](Checked).decode
 def as_stored(question: Checked) -> Checked:
     """The question in JSON's own types, in which equal questions compare equal."""
     return _decode_question(encode(question))
-
-
-def claim_of(question: Checked, shares: Floats) -> Claim:
-    """A head's columns are no and yes, the options as they were fitted, or the levels."""
-    probabilities = shares.tolist()
-    if isinstance(question, CheckedNoul):
-        return NoulClaim(probabilities[1])
-    if isinstance(question, CheckedChoice):
-        options = list(question.criteria)
-        return ChoiceClaim(options[shares.argmax()], dict(zip(options, probabilities, strict=True)))
-    if isinstance(question, CheckedScore):
-        mean = sum(level * share for level, share in enumerate(probabilities))
-        return ScoreClaim(mean, {str(level): share for level, share in enumerate(probabilities)})
-    assert_never(question)
 
 
 class Weights(NamedTuple):
@@ -107,7 +93,7 @@ class Head(NamedTuple):
         each[background] = calm.prod()
         weight = float(self.frequencies[background])
         mixed: Floats = weight * (odds / odds.sum() + each) / 2 + (1 - weight) * whole
-        return mixed
+        return mixed.clip(max=1)  # Rounding can leave a share just above 1.
 
 
 class Model(NamedTuple):
@@ -124,7 +110,7 @@ class Model(NamedTuple):
         """Raises `JudgmentError` for a question that is new or has changed."""
         return {name: self._head(name, as_stored(asked)) for name, asked in questions.items()}
 
-    def predict(self, reading: Reading, heads: Mapping[str, Head]) -> dict[str, Claim] | None:
+    def predict(self, reading: Reading, heads: Mapping[str, Head]) -> dict[str, PlainClaim] | None:
         """None for a state that is blank or unfamiliar."""
         nearest, likeness = self.familiarity.compare(reading.vectors)
         kept = self.familiarity.known(nearest)
@@ -141,7 +127,9 @@ class Model(NamedTuple):
             ]
             for name, head in heeding.items():
                 shares[name] = head.heeding(shares[name], np.array([each[name] for each in alone]))
-        return {name: claim_of(head.question, shares[name]) for name, head in heads.items()}
+        return {
+            name: claim_of(head.question, shares[name].tolist()) for name, head in heads.items()
+        }
 
     def _shares(
         self, reading: Reading, likeness: Floats, heads: Mapping[str, Head]
@@ -192,8 +180,4 @@ def _change(fitted: Checked, asked: Checked) -> str:
             for key in before | now
             if key not in before or key not in now or before[key] != now[key]
         )
-    if isinstance(fitted, CheckedNoul):
-        return "its criteria differ"
-    if isinstance(fitted, CheckedScore):
-        return "its levels differ"
-    assert_never(fitted)
+    return "its levels differ" if is_ordered(fitted) else "its criteria differ"

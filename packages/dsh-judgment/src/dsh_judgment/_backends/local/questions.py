@@ -8,6 +8,7 @@ from typing import TypeAlias, assert_never
 import msgspec
 import numpy as np
 
+from dsh_judgment._answers.kinds import PlainClaim, claim_of
 from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, CheckedNoul, CheckedScore
 from dsh_judgment._questions.content import encode
 
@@ -34,7 +35,6 @@ _QUESTION = re.compile(
 _WORD = re.compile(r"[^\W\d]{3}")
 
 
-PlainClaim: TypeAlias = dict[str, object]
 Inquiry: TypeAlias = Generator[list[Prompt], list[Logits], PlainClaim]
 """Yields rounds of prompts, is sent their logits, and returns the answer."""
 
@@ -98,7 +98,7 @@ class _Asker:
             lead = f"is this statement true? {prompt.removesuffix('.')}."
         listing = f"- no{no and f' ({no})'} - yes{yes and f' ({yes})'}"
         [logits] = yield [self._prompt(f"Based on the text, {lead} OPTIONS: {listing}", labels)]
-        return {"type": "noul", "noul": _softmax(logits / NOUL_TEMPERATURE)[1]}
+        return claim_of(question, _softmax(logits / NOUL_TEMPERATURE))
 
     def _score(self, question: CheckedScore) -> Inquiry:
         prompt, *levels = map(self._read, (question.instructions, *question.criteria))
@@ -107,12 +107,7 @@ class _Asker:
         texts = [level.text for level in levels]
         # Asking in both directions cancels the model's liking for certain positions.
         rising, falling = yield [self._lettered(lead, texts), self._lettered(lead, texts[::-1])]
-        probabilities = _softmax((rising + falling[::-1]) / 2 / SCORE_TEMPERATURE)
-        return {
-            "type": "score",
-            "score": math.fsum(level * p for level, p in enumerate(probabilities)),
-            "probabilities": {str(level): p for level, p in enumerate(probabilities)},
-        }
+        return claim_of(question, _softmax((rising + falling[::-1]) / 2 / SCORE_TEMPERATURE))
 
     def _choice(self, question: CheckedChoice) -> Inquiry:
         """Options that are too many for one prompt run in heats, whose winners meet again."""
@@ -143,8 +138,8 @@ class _Asker:
             standing[key] = standing[winner] + gap
         logits = np.array([standing[key] for key in options])
         temperature = HEATS_TEMPERATURE if len(options) > _HEAT_OPTIONS else CHOICE_TEMPERATURE
-        probabilities = dict(zip(options, _softmax(logits / temperature), strict=True))
-        return {"type": "choice", "choice": field[0], "probabilities": probabilities}
+        # The winner also takes a tie, which would otherwise go by the caller's order.
+        return claim_of(question, _softmax(logits / temperature)) | {"choice": field[0]}
 
     def _option(self, key: str, description: object) -> Passage:
         name = key.replace("_", " ")

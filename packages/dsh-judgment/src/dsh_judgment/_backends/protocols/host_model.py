@@ -1,18 +1,18 @@
 """Judgments from an OpenAI-compatible chat endpoint: written as JSON, or read from logprobs."""
 
 import re
-from operator import mul
-from typing import Any, assert_never
+from typing import Any
 
 import msgspec
 
 from dsh_judgment import _strict_json
+from dsh_judgment._answers.kinds import PlainClaim, claim_of
 from dsh_judgment._answers.results import Abstain
 from dsh_judgment._answers.validator import check_distribution, wrong_set
 from dsh_judgment._backends.seam import Request
 from dsh_judgment._config.schema import Settings
 from dsh_judgment._errors import bad_reply, bad_request, failure
-from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, CheckedNoul, CheckedScore
+from dsh_judgment._questions.checks import Batch, Checked, CheckedNoul
 from dsh_judgment._questions.content import CheckedState
 from dsh_judgment_contract import NORMALIZATION_TOLERANCE, JudgmentError
 from dsh_support.vendors.completions import read_completed
@@ -146,7 +146,7 @@ def _answers(written: str, questions: Numbered, batch: Batch) -> dict[str, Any]:
 
 def _from_logprobs(
     name: str, question: Checked, label: object, tokens: Tokens, key: str
-) -> dict[str, object]:
+) -> PlainClaim:
     offered = labels(question)
     if label not in offered:
         raise bad_reply("answer-shape", name, "the model wrote none of its labels", len(offered))
@@ -166,24 +166,9 @@ def _from_logprobs(
     )
 
 
-def _claim(name: str, question: Checked, by_label: object) -> dict[str, object]:
+def _claim(name: str, question: Checked, by_label: object) -> PlainClaim:
     """The model gives only a distribution. The chosen option and the score follow from it."""
     probabilities = list(check_distribution(name, by_label, labels(question)).values())
     if isinstance(question, CheckedNoul):
-        return {"type": "noul", "noul": probabilities[0]}
-    if isinstance(question, CheckedChoice):
-        options = list(question.criteria)
-        return {
-            "type": "choice",
-            "choice": options[probabilities.index(max(probabilities))],
-            "probabilities": dict(zip(options, probabilities, strict=True)),
-        }
-    if isinstance(question, CheckedScore):
-        levels = range(len(probabilities))
-        return {
-            "type": "score",
-            # A sum a little above 1 is allowed, and could carry the mean off the scale.
-            "score": min(sum(map(mul, probabilities, levels)), levels[-1]),
-            "probabilities": dict(zip(map(str, levels), probabilities, strict=True)),
-        }
-    assert_never(question)
+        probabilities.reverse()  # The model is offered yes before no.
+    return claim_of(question, probabilities)

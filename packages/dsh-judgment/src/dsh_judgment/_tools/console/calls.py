@@ -14,7 +14,7 @@ from dsh_judgment._accounts.ledger.rows import Dispatch, Settled
 from dsh_judgment._accounts.ledger.totals import Totals
 from dsh_support.pages.search import Finder, Query, Role, Summary, day_files
 
-Row: TypeAlias = Dispatch | Settled
+_LedgerRow: TypeAlias = Dispatch | Settled
 Period: TypeAlias = Literal["day", "week", "month", "all"]
 Wanted: TypeAlias = Literal["ok", "not-ok", "rejected", "error", "cancelled", "unsettled"]
 
@@ -88,19 +88,19 @@ def _texts(call: Entry) -> tuple[str | None, ...]:
     return *names, settled.request_id, settled.error_code, rule
 
 
-def _call(rows: Sequence[Row]) -> Entry:
+def _call(rows: Sequence[_LedgerRow]) -> Entry:
     first, last = rows[0], rows[-1]
     dispatch = first if isinstance(first, Dispatch) else None
     return Entry(dispatch, last if isinstance(last, Settled) else None, last)
 
 
-class _Figures(Summary[Row]):
+class _Figures(Summary[_LedgerRow]):
     def __init__(self) -> None:
         self.steps: defaultdict[int, Totals] = defaultdict(Totals)
         self.routes: Counter[tuple[str, str | None]] = Counter()
         """The connections and purposes to choose from, whatever the other filters are."""
 
-    def add(self, query: _TimedQuery, rows: Sequence[Row]) -> bool:
+    def add(self, query: _TimedQuery, rows: Sequence[_LedgerRow]) -> bool:
         call = _call(rows)
         step = (call.began.astimezone(UTC) - query.start) // query.width
         if step < 0 and query.period != "all":
@@ -131,11 +131,11 @@ class _Figures(Summary[Row]):
         }
 
 
-def _role(row: Row) -> Role:
+def _role(row: _LedgerRow) -> Role:
     is_dispatch = isinstance(row, Dispatch)
     return row.id, is_dispatch, not is_dispatch
 
 
 CALLS = Finder(
-    row_type=Row, role_of=_role, summary=_Figures, shown=lambda rows: _call(rows).joined()
+    row_type=_LedgerRow, role_of=_role, summary=_Figures, shown=lambda rows: _call(rows).joined()
 )

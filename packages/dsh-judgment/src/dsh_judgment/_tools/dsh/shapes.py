@@ -18,7 +18,7 @@ def _usage(usage: dict[str, Any]) -> dict[str, Any]:
 
 
 def _answer(answer: dict[str, Any]) -> dict[str, Any]:
-    if answer["kind"] == "score":
+    if isinstance(answer.get("probabilities"), list):
         answer["probabilities"] = dict(enumerate(answer["probabilities"]))
     return _known(**answer)
 

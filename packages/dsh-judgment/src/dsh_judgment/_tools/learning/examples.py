@@ -5,11 +5,12 @@ from typing import Any
 
 import msgspec
 
+from dsh_judgment._answers.kinds import Label
 from dsh_judgment._errors import excerpt
 from dsh_judgment._questions.checks import check_questions
 from dsh_judgment._questions.content import as_text, check_state
 from dsh_judgment._tools.inputs.states import is_blank, state_of
-from dsh_judgment._tools.learning.labels import Label, check_apart, labels_by_row, parse_label
+from dsh_judgment._tools.learning.labels import check_apart, labels_by_row, parse_label
 from dsh_judgment_contract import JudgmentError, Questions, State
 from dsh_support.tables import Row, Table
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
-from typing import TypeAlias, assert_never
+from typing import assert_never
 
+from dsh_judgment._answers.kinds import Label
 from dsh_judgment._errors import excerpt
 from dsh_judgment._questions.builders import EnumLevels
 from dsh_judgment._questions.checks import option_text
@@ -13,9 +14,6 @@ from dsh_judgment_contract import Question, Questions
 from dsh_support.rows import RowError
 from dsh_support.spelling import suggestion
 from dsh_support.tables import Row, Table, find_name
-
-Label: TypeAlias = bool | str | int
-"""A yes or no, the text of an option's id, or a level counted from 0."""
 
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "1", "是"), True)
 _TRUTHS |= dict.fromkeys(("false", "no", "n", "0", "否"), False)

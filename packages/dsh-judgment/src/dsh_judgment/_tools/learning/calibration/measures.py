@@ -5,16 +5,19 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import fsum
 from statistics import fmean, median
-from typing import assert_never
 
 import msgspec
 
+from dsh_judgment._answers.kinds import (
+    Label,
+    expected_level,
+    picked_label,
+    probabilities_of,
+)
 from dsh_judgment._errors import own_words
-from dsh_judgment._questions.builders import likeliest_level
-from dsh_judgment._questions.checks import option_text
+from dsh_judgment._questions.checks import DETAIL_KEY
 from dsh_judgment._questions.content import as_text
 from dsh_judgment._tools.learning.examples import OWN_QUESTION, Example
-from dsh_judgment._tools.learning.labels import Label
 from dsh_judgment_contract import Answer, JudgmentError, Question
 
 from .binomial import sign_test
@@ -23,7 +26,7 @@ from .figures import Advice, Bin, Contest, Effort, Measures, Report, Share
 from .thresholds import Ranking
 
 _BIN_EDGES = [tenths / 10 for tenths in range(1, 10)]
-_KINDS = ("noul", "choice", "score")
+_KINDS = list(DETAIL_KEY)
 
 
 class _Mark(msgspec.Struct, gc=False):
@@ -67,21 +70,13 @@ def _marks(examples: Sequence[Example], name: str, candidate: Candidate) -> dict
 
 
 def _mark(answer: Answer, label: Label) -> _Mark | None:
-    if answer.kind == "abstain":
+    if (pick := picked_label(answer)) is None:
         return None
     if answer.kind == "noul":
         yes = answer.probability
         return _Mark(yes, bool(label), (yes >= 0.5) == label, (yes - bool(label)) ** 2)
-    pick: Label
-    probabilities: dict[Label, float]
-    if answer.kind == "choice":
-        pick, distance = option_text(answer.option_id), None
-        probabilities = {option_text(option): p for option, p in answer.probabilities.items()}
-    elif answer.kind == "score":
-        pick, probabilities = likeliest_level(answer), dict(enumerate(answer.probabilities))
-        distance = abs(answer.value - int(label))
-    else:
-        assert_never(answer)
+    probabilities, level = probabilities_of(answer), expected_level(answer)
+    distance = None if level is None else abs(level - int(label))
     squared_error = fsum((p - (option == label)) ** 2 for option, p in probabilities.items())
     return _Mark(probabilities[pick], pick == label, pick == label, squared_error, distance)
 
@@ -143,10 +138,8 @@ def _advice(
         # Apart, because where yes is rare the many right noes would hide the wrong yeses.
         noes = ((probability, not yes) for probability, yes in answers)
         rankings = [Ranking("yes", answers, rows), Ranking("no", noes, rows)]
-    elif question["kind"] == "choice" or question["kind"] == "score":
-        rankings = [Ranking("top", answers, rows)]
     else:
-        assert_never(question)
+        rankings = [Ranking("top", answers, rows)]
     return [ranking.advise(precision) for ranking in rankings for precision in wanted]
 
 

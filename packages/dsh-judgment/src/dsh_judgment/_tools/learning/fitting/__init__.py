@@ -19,12 +19,12 @@ from dsh_support.tables import Source
 
 from .report import FitReport, report_on
 
-__all__ = ["DEFAULT_PRECISION", "FitReport", "Progress", "fit"]
+__all__ = ["DEFAULT_PRECISION", "FitReport", "ProgressCallback", "fit"]
 
 DEFAULT_PRECISION = 0.95
 _PACKAGES = (*LOCAL_PACKAGES, "scikit-learn>=1.7", "scipy>=1.14", "threadpoolctl>=3.1")
 
-Progress: TypeAlias = Callable[[Literal["reading", "fitting"], int, int], None]
+ProgressCallback: TypeAlias = Callable[[Literal["reading", "fitting"], int, int], None]
 
 
 def fit(
@@ -39,7 +39,7 @@ def fit(
     sheet: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
-    progress: Progress | None = None,
+    progress: ProgressCallback | None = None,
 ) -> FitReport:
     """Learn the labelled questions, and write a judge and its thresholds into `output`.
 

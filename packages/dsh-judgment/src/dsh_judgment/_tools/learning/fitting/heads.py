@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dsh_judgment._answers.kinds import Label, is_ordered
 from dsh_judgment._backends.fitted.arrays import Flags, Floats, Integers, steps
 from dsh_judgment._backends.fitted.model import Head, Neighbours
-from dsh_judgment._questions.checks import Checked, CheckedScore
-from dsh_judgment._tools.learning.labels import Label
+from dsh_judgment._questions.checks import Checked
 
 from .blending import Blend
 from .learners import Features, Lesson, Linear, learn
@@ -51,7 +51,7 @@ def fit_head(
         importance = np.ones(len(rows), dtype=np.float32)
         importance[chosen.sum() :] = _NAME_IMPORTANCE
         lesson = Lesson(features.take(rows), targets, importance, label_count)
-        learners = learn(lesson, ordered=isinstance(question, CheckedScore), long=long)
+        learners = learn(lesson, ordered=is_ordered(question), long=long)
         # An example may have come from a duplicate that is labelled for other questions only.
         groups, firsts = np.unique(known.groups[rows], return_index=True)
         by_group = np.full(len(known.groups), -1)

@@ -3,17 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import median
-from typing import NamedTuple, assert_never
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from dsh_judgment._answers.kinds import Label, picked_label
 from dsh_judgment._answers.results import Result, Usage
-from dsh_judgment._questions.builders import likeliest_level
 from dsh_judgment._tools.learning.calibration.candidates import Candidate
 from dsh_judgment._tools.learning.calibration.figures import Figure, Measures, Share
 from dsh_judgment._tools.learning.calibration.measures import measure
 from dsh_judgment._tools.learning.examples import Example
-from dsh_judgment._tools.learning.labels import Label
 from dsh_judgment_contract import Answer, Question
 
 ENOUGH_ROWS = 10
@@ -70,7 +69,7 @@ def report_on(name: str, question: Question, held: HeldOut, precision: float) ->
     for example, answer in held.answered:
         result = Result({name: answer}, questions, "live", "", _NO_USAGE, "fitted", "", "", None)
         judge.outcomes[replace(example, questions=questions)] = result
-        pairs[example.labels[name], _pick(answer)] += 1
+        pairs[example.labels[name], picked_label(answer)] += 1
     [measures] = measure(list(judge.outcomes), [judge], [precision]).results
     rows = Counter(label for label, _ in pairs.elements())
     usual = median(rows.values())
@@ -91,15 +90,3 @@ def report_on(name: str, question: Question, held: HeldOut, precision: float) ->
         ],
         labels,
     )
-
-
-def _pick(answer: Answer) -> Label | None:
-    if answer.kind == "noul":
-        return answer.probability >= 0.5
-    if answer.kind == "choice":
-        return str(answer.option_id)
-    if answer.kind == "score":
-        return likeliest_level(answer)
-    if answer.kind == "abstain":
-        return None
-    assert_never(answer)

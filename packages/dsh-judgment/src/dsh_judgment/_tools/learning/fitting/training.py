@@ -4,21 +4,21 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
-from typing import Any, assert_never
+from typing import Any
 
 import numpy as np
 
+from dsh_judgment._answers.kinds import claim_of, is_ordered, labels_of
 from dsh_judgment._answers.results import Abstain
 from dsh_judgment._answers.validator import check_answers
 from dsh_judgment._backends.fitted.arrays import Flags, Floats, Integers
 from dsh_judgment._backends.fitted.encoder import Encoder, Reading
-from dsh_judgment._backends.fitted.model import Model, as_stored, claim_of
+from dsh_judgment._backends.fitted.model import Model, as_stored
 from dsh_judgment._backends.fitted.ngrams import Ngrams, plain
 from dsh_judgment._backends.fitted.windows import state_text
-from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, CheckedNoul, CheckedScore
+from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice
 from dsh_judgment._questions.content import check_state
 from dsh_judgment._tools.learning.examples import Example
-from dsh_judgment._tools.learning.labels import Label
 from dsh_judgment_contract import Answer, JudgmentError
 from dsh_support.rows import RowError
 
@@ -83,7 +83,9 @@ def _answers(
     """As a client would return them."""
     batch = Batch({"": question}, {}, {}, set())
     for row, probabilities in zip(plan.rows[plan.distinct], shares[plan.distinct], strict=True):
-        claim = claim_of(question, probabilities) if familiar[row] else Abstain("no-answer")
+        claim = (
+            claim_of(question, probabilities.tolist()) if familiar[row] else Abstain("no-answer")
+        )
         yield rows[row], check_answers({"": claim}, batch, 0)[""]
 
 
@@ -97,16 +99,6 @@ def _text(row: Example) -> str:
     raise RowError(f"line {row.line}: a fitted judge cannot see images; judge only the text")
 
 
-def _labels(question: Checked) -> Sequence[Label]:
-    if isinstance(question, CheckedNoul):
-        return (False, True)
-    if isinstance(question, CheckedChoice):
-        return list(question.criteria)
-    if isinstance(question, CheckedScore):
-        return range(len(question.criteria))
-    assert_never(question)
-
-
 def _group_duplicates(texts: Sequence[str]) -> Integers:
     """A number for each text, shared by those that differ only in case, spacing or punctuation."""
     numbers: dict[str, int] = {}
@@ -115,7 +107,7 @@ def _group_duplicates(texts: Sequence[str]) -> Integers:
 
 
 def _plan(name: str, question: Checked, rows: Sequence[Example], groups: Integers) -> Plan:
-    labels = _labels(question)
+    labels = list(labels_of(question))
     columns = {label: column for column, label in enumerate(labels)}
     labelled = np.flatnonzero([name in row.labels for row in rows])
     targets = np.array(
@@ -150,16 +142,13 @@ def _plan(name: str, question: Checked, rows: Sequence[Example], groups: Integer
 
 def _label_texts(question: Checked) -> dict[int, str]:
     """What the question itself says of each label: all that is known of one without rows."""
-    if isinstance(question, CheckedNoul):
-        return {}
     if isinstance(question, CheckedChoice):
         return {
             column: key.replace("_", " ") + (f": {state_text(meaning)}" if meaning else "")
             for column, (key, meaning) in enumerate(question.criteria.items())
         }
-    if isinstance(question, CheckedScore):
-        return dict(enumerate(map(state_text, question.criteria)))
-    assert_never(question)
+    levels = labels_of(question).values() if is_ordered(question) else ()
+    return dict(enumerate(map(state_text, levels)))
 
 
 def _features(readings: Sequence[Reading], ngrams: Ngrams) -> Features:

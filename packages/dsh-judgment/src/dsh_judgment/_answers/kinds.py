@@ -1,0 +1,130 @@
+"""What differs between a noul, a choice and a score, so that other modules can treat them alike.
+
+Every question has labels, which are the answers that it allows, and every answer gives each label
+a probability. A module should name a kind only to check it, or to spell it for a model or a file.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias, assert_never
+
+from dsh_judgment._questions.builders import likeliest_level
+from dsh_judgment._questions.checks import (
+    Checked,
+    CheckedChoice,
+    CheckedNoul,
+    CheckedScore,
+    option_text,
+)
+from dsh_judgment_contract import Answer, Content, NoulAnswer
+
+Label: TypeAlias = bool | str | int
+"""A yes or no, the text of an option's id, or a level counted from 0."""
+PlainClaim: TypeAlias = dict[str, Any]
+"""An answer as `system-one` spells it, which the validator has yet to check."""
+
+
+def labels_of(question: Checked) -> dict[Label, Content | None]:
+    """No and yes, the options or the levels, in order, each with its description if it has one."""
+    if isinstance(question, CheckedNoul):
+        criteria = question.criteria or {}
+        return {False: criteria.get("false"), True: criteria.get("true")}
+    if isinstance(question, CheckedChoice):
+        return dict(question.criteria.items())
+    if isinstance(question, CheckedScore):
+        return dict(enumerate(question.criteria))
+    assert_never(question)
+
+
+def is_ordered(question: Checked) -> bool:
+    """Whether the labels form a scale, on which a near miss is better than a far one."""
+    return isinstance(question, CheckedScore)
+
+
+def claim_of(question: Checked, probabilities: Sequence[float]) -> PlainClaim:
+    """The answer that follows from a probability for each label, in the order of `labels_of`."""
+    if isinstance(question, CheckedNoul):
+        return {"type": "noul", "noul": probabilities[1]}
+    if isinstance(question, CheckedChoice):
+        by_option = dict(zip(question.criteria, probabilities, strict=True))
+        chosen = max(by_option, key=by_option.__getitem__)
+        return {"type": "choice", "choice": chosen, "probabilities": by_option}
+    if isinstance(question, CheckedScore):
+        mean = sum(level * p for level, p in enumerate(probabilities))
+        return {
+            "type": "score",
+            # A sum a little above 1 is allowed, and could carry the mean off the scale.
+            "score": min(mean, len(probabilities) - 1),
+            "probabilities": _by_level(probabilities),
+        }
+    assert_never(question)
+
+
+def probabilities_of(answer: Answer) -> dict[Label, float]:
+    """Each label's probability. An abstention has none."""
+    match answer.kind:
+        case "noul":
+            return {False: 1 - answer.probability, True: answer.probability}
+        case "choice":
+            return {option_text(option): p for option, p in answer.probabilities.items()}
+        case "score":
+            return dict(enumerate(answer.probabilities))
+        case "abstain":
+            return {}
+    assert_never(answer)
+
+
+def is_yes(answer: NoulAnswer) -> bool:
+    return answer.probability > 0.5
+
+
+def picked_label(answer: Answer) -> Label | None:
+    """The likelier of yes and no, the chosen option or the likeliest level. None if abstained."""
+    match answer.kind:
+        case "noul":
+            return is_yes(answer)
+        case "choice":
+            return option_text(answer.option_id)
+        case "score":
+            return likeliest_level(answer)
+        case "abstain":
+            return None
+    assert_never(answer)
+
+
+def expected_level(answer: Answer) -> float | None:
+    """Where the answer lies on its scale. None unless its question `is_ordered`."""
+    return answer.value if answer.kind == "score" else None
+
+
+def answer_document(answer: Answer) -> dict[str, Any]:
+    """The answer as camelCase JSON, which `stored_claim` reads back."""
+    fields: dict[str, Any]
+    if answer.kind == "abstain":
+        return {"kind": "abstain", "reason": answer.reason}
+    if answer.kind == "noul":
+        fields = {"probability": answer.probability}
+    elif answer.kind == "choice":
+        fields = {"optionId": picked_label(answer), "probabilities": probabilities_of(answer)}
+    elif answer.kind == "score":
+        fields = {"value": answer.value, "probabilities": list(answer.probabilities)}
+    else:
+        assert_never(answer)
+    return {"kind": answer.kind, **fields, "confidence": answer.confidence}
+
+
+def stored_claim(document: object) -> PlainClaim | None:
+    """What an `answer_document` claims. None for an abstention, or for anything else."""
+    match document:
+        case {"kind": "noul", "probability": probability, **rest}:
+            claim = {"type": "noul", "noul": probability}
+        case {"kind": "choice", "optionId": chosen, "probabilities": by_option, **rest}:
+            claim = {"type": "choice", "choice": chosen, "probabilities": by_option}
+        case {"kind": "score", "value": value, "probabilities": [*levels], **rest}:
+            claim = {"type": "score", "score": value, "probabilities": _by_level(levels)}
+        case _:
+            return None
+    return claim | {"confidence": rest.get("confidence")}
+
+
+def _by_level(probabilities: Sequence[float]) -> dict[str, float]:
+    return {str(level): p for level, p in enumerate(probabilities)}
