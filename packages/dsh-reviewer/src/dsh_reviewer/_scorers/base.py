@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import msgspec
 
@@ -9,6 +10,7 @@ from dsh_judgment_contract import Usage as JudgeUsage
 from dsh_reviewer._reviews.results import Failure, Usage
 from dsh_reviewer._settings.schema import Settings
 from dsh_support.accounts.attribution import Attribution
+from dsh_support.backoff import Backoff, retry
 from dsh_support.credentials import Credentials
 from dsh_support.drivers import Flow
 from dsh_support.vendors.completions import Completed
@@ -23,7 +25,11 @@ from .verdict import InvalidVerdictError, Verdict, read_verdict
 
 # Thinking models spend a few thousand tokens before their first word.
 _ROOMY_TOKENS = 4_096
+_ATTEMPTS = 3
+_FIRST_PAUSE_S = 0.25
 
+# The model behind a gateway that answers so may still finish, and be paid for.
+GAVE_UP_WAITING = (408, 504, 524)
 SEE_THE_CAUSE = 'set onError to "raise" to see its own message'
 _REMEDIES: dict[Cause | None, str] = {
     "unauthorized": "check the key, and that credentialRef names it",
@@ -41,13 +47,38 @@ class ScoringError(Exception):
         self.failure = failure
 
 
-def refused(error: ServerError, model: str) -> ScoringError:
+class TransientError(ScoringError):
+    """The same request may succeed in a moment."""
+
+    def __init__(self, failure: Failure, message: str, retry_after_ms: int | None = None) -> None:
+        super().__init__(failure, message)
+        self.retry_after_ms = retry_after_ms
+
+
+def refused(error: ServerError, model: str, retry_after_ms: int | None = None) -> ScoringError:
     """A server's error, told by its status and its kind."""
     what = f"HTTP {error.status}" if error.status else "an error"
     told = f"{what} from {model} ({error.cause or 'cause unknown'})"
     if error.cause == "safety":
         return ScoringError("abstained", f"{told}; its provider declined to grade")
-    return ScoringError("model-error", f"{told}; {_REMEDIES.get(error.cause, SEE_THE_CAUSE)}")
+    message = f"{told}; {_REMEDIES.get(error.cause, SEE_THE_CAUSE)}"
+    if error.passes:
+        return TransientError("model-error", message, retry_after_ms)
+    return ScoringError("model-error", message)
+
+
+def with_retries(job: "Job", call: Callable[[], Flow[Completed]]) -> Flow[Completed]:
+    """Call a model, and call it again after a `TransientError` while the review has time left."""
+    deadline = time.monotonic() + job.remaining_s()
+    backoff = Backoff(_ATTEMPTS, _FIRST_PAUSE_S, deadline, as_asked=True)
+
+    def backoff_for(error: BaseException) -> Backoff | None:
+        return backoff if isinstance(error, TransientError) else None
+
+    try:
+        return (yield from call())
+    except TransientError as error:
+        return (yield from retry(error, call, backoff_for))
 
 
 class Job:

@@ -1,7 +1,6 @@
 """Scoring with a chat model over HTTP."""
 
 import re
-import time
 from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -9,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from dsh_reviewer._settings.prices import GivenPrice, checked_price
 from dsh_reviewer._settings.providers import ChatProtocol, Provider
 from dsh_reviewer._steps import HOST_LOOP, await_from_thread
-from dsh_support.backoff import Backoff, retry
 from dsh_support.credentials import Key
 from dsh_support.drivers import Flow, Step
 from dsh_support.http import AsyncSender, Fault, Post, Reply, Sender, TransportError
@@ -20,15 +18,20 @@ from dsh_support.vendors.errors import read_error
 from dsh_support.vendors.usage import read_spent
 
 from . import chat_wire as wire
-from .base import SEE_THE_CAUSE, Job, ScoringError, TextScorer, refused
+from .base import (
+    GAVE_UP_WAITING,
+    SEE_THE_CAUSE,
+    Job,
+    ScoringError,
+    TextScorer,
+    TransientError,
+    refused,
+    with_retries,
+)
 
 if TYPE_CHECKING:
     import httpx
 
-_ATTEMPTS = 3
-_FIRST_PAUSE_S = 0.25
-# The model behind a gateway that answers so may still finish, and be paid for.
-_GAVE_UP_WAITING = (408, 504, 524)
 _FAULTS: dict[Fault, str] = {
     "unreachable": "it cannot be reached; check the base URL, and that the server is up",
     "bad-proxy": "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used",
@@ -37,12 +40,6 @@ _FAULTS: dict[Fault, str] = {
     "oversized": "it sent too much",
     "garbled": "its compression is unreadable",
 }
-
-
-class _TransientError(ScoringError):
-    """The same request may succeed in a moment."""
-
-    retry_after_ms: int | None = None
 
 
 class ServerMessage(Exception):
@@ -131,17 +128,7 @@ class ChatScorer(TextScorer):
     def _complete(
         self, job: Job, messages: list[dict[str, str]], max_tokens: int
     ) -> Flow[Completed]:
-        exchange = partial(self._exchange, job, messages, max_tokens)
-        deadline = time.monotonic() + job.remaining_s()
-        backoff = Backoff(_ATTEMPTS, _FIRST_PAUSE_S, deadline, as_asked=True)
-
-        def backoff_for(error: BaseException) -> Backoff | None:
-            return backoff if isinstance(error, _TransientError) else None
-
-        try:
-            return (yield from exchange())
-        except _TransientError as error:
-            return (yield from retry(error, exchange, backoff_for))
+        return (yield from with_retries(job, partial(self._exchange, job, messages, max_tokens)))
 
     def _exchange(
         self, job: Job, messages: list[dict[str, str]], max_tokens: int
@@ -163,12 +150,12 @@ class ChatScorer(TextScorer):
                 job.waive()
             if error.fault == "timeout":
                 raise TimeoutError from error
-            kind = _TransientError if error.fault in ("unreachable", "broken") else ScoringError
+            kind = TransientError if error.fault in ("unreachable", "broken") else ScoringError
             failure = kind("model-error", f"no reply from {self.model}: {_FAULTS[error.fault]}")
             raise failure from _hidden(str(error), job, post)
         if reply.status == 200:
             return self._read(job, post, reply)
-        if reply.status not in _GAVE_UP_WAITING:
+        if reply.status not in GAVE_UP_WAITING:
             job.waive()
         wants_newer_limit = reply.status == 400 and b"max_completion_tokens" in reply.body
         if wants_newer_limit and limit_name == "max_tokens" and not is_anthropic:
@@ -194,17 +181,14 @@ class ChatScorer(TextScorer):
         if error:
             self._fail(job, post, reply, error)
         if answer:
-            raise _TransientError("model-error", f"{self.model} failed before it had finished")
+            raise TransientError("model-error", f"{self.model} failed before it had finished")
         message = f"the reply is not in the {self._provider.protocol} format; {SEE_THE_CAUSE}"
         said = reply.body.decode(errors="replace")
         raise ScoringError("model-error", message) from _hidden(said, job, post)
 
     def _fail(self, job: Job, post: Post, reply: Reply, body: object) -> NoReturn:
         error = read_error(body, reply.status, reply.headers)
-        failure = refused(error, self.model)
-        if error.passes:
-            failure = _TransientError(failure.failure, str(failure))
-            failure.retry_after_ms = reply.retry_after_ms()
+        failure = refused(error, self.model, reply.retry_after_ms())
         raise failure from _hidden(error.said, job, post)
 
 
