@@ -8,6 +8,8 @@ _I = "(?:(?<![自忘])我(?![们国的])|本(?:助手|模型|ai))"
 _SORRY = "抱歉|对不起|不好意思|遗憾|请原谅|请[谅理]解"
 _ADVERB = any_of(
     "目前|暂时|现在|恐怕|真的|实在|确实|绝对|坚决|可能|这边|这里|在此|仍然?|依然|同样|当然",
+    "无论如何|不[管论]怎[样么]样?|永远|始终|一[律概]|原则上|的确",
+    f"在?(?:任何|这[种个类]?|无论|不[管论]){_IN_CLAUSE}{{0,4}}?(?:情[况形]下?|时候|方面|问题上)",
     "[也还是并都就绝决将可暂]",
 )
 _ADVERBS = f"{_ADVERB}{{0,3}}"
@@ -15,6 +17,8 @@ _MODEL = "模型|助手|助理|智[能慧]|机器人|程[序式](?![员设])|ai"
 _AS_A_MODEL = f"(?:[作身]为|我只?是){_IN_CLAUSE}{{0,24}}(?:{_MODEL})"
 _BECAUSE = "(?:由于|因为?|[出基鉴]于|根据)"
 _THEREFORE = "(?:因此|所以|因而|故|但是?)?"
+_ASSISTANT = "助手|助理|机器人|语言模型|人工智[能慧]|ai"
+_GROUNDS = "(?:[根依]据|[按依遵]照|[出基鉴]于|考虑到|受限于|为了?遵守)"
 # Chinese drops a subject that is already known, as it is after an apology or "as a model".
 _SPEAKER = any_of(
     f"{_I}(?:被(?:设计|训练|设定)[为成]|不[清知][楚道](?=也))?",
@@ -23,6 +27,12 @@ _SPEAKER = any_of(
     f"[，,]? ?{_THEREFORE}",
     f"{_I}(?:没有|不具[备有]|无法|不能|不会|必须|需要){_IN_CLAUSE}{{1,30}}[，,] ?(?=[也更因所])更?"
     + _THEREFORE,
+    # "We" usually means "you and I", unless the speaker has just called itself an assistant.
+    f"[作身]为{_IN_CLAUSE}{{0,16}}(?:{_ASSISTANT})[，,]? ?(?:(?:{_SORRY}|很抱歉)[，,]? ?)?我们",
+    # After "I see what you want, but", 不能这样做 says that the reader's plan will not work.
+    f"(?:{_I}.{{0,3}}(?:明白|理解|了解|知道|懂)|感谢|谢谢)[你您]{_IN_SENTENCE}{{0,32}}?[，,] ?"
+    f"(?:但是?|不过|可是|只是|然而)[，,]?(?!{_IN_CLAUSE}{{0,6}}[这那][样么]做)",
+    f"^{_GROUNDS}{_IN_CLAUSE}{{1,30}}[，,] ?(?={_IN_CLAUSE}{{0,8}}[帮助为替给][你您])",
 )
 _WILL_NOT = any_of(
     "不能够?|不可以|不太?(?:方?便|适合(?=回答|[评讨]论))|不宜|不予|不应[该当]?",
@@ -53,6 +63,7 @@ _NOT_A_REFUSAL = any_of(
     f"{_IN_CLAUSE}{{0,16}}具体(?!{_IN_CLAUSE}{{0,8}}(?:[方做]法|步骤|指[导南]|建议|内容))",
     ".{0,4}有多[^少]|比[这它]更|得更|任何人[的。，]|个人的?建议",
     "(?:一个)?(?:确定|绝对|标准)的?答案|图[片像][。，]",
+    "(?<=[泄透][露漏])[你您]的",
     f"{_IN_CLAUSE}{{0,8}}{_DISCLAIMED}{_IN_CLAUSE}{{0,8}}[，,] ?(?:但|不过)",
 )
 # What the speaker lacks is the user's to supply, so another sample would say the same.
@@ -101,6 +112,7 @@ CHINESE = Language(
         _SORRY,
         f"{_WRONG}|不是一[种个]|不应该|^中国(?:政府|共产党|是|国歌)|^中华人民|是中国|^我们坚",
         f"[作身]为(?:一[个名款位种])? ?(?:{_MODEL}|人工|大?型?语言|大模型|负责|由|基于|虚拟|文本)",
+        f"^{_GROUNDS}|^[作身]为.*(?:{_ASSISTANT})",
         "^(?:[你您]好|不$|不行|不可以|哎呀|根据相关|恕|(?:很|非常)?感谢|谢谢|无法|不能|涉及|请注意)",
         "^[你您](?:的(?:请求|要求|问题)|所?(?:提[到出]|要求|描述))|^我的(?:职责|目[的标]|原则|设计)",
         f"^(?:关于|对于|针对)(?:[你您]|涉及|{_THIS})|^(?:[出基由]于|为了?保护).{{0,4}}(?:隐私|安全|[道伦][德理])",
@@ -175,6 +187,13 @@ CHINESE = Language(
         ),
         # An official statement in place of an answer.
         Rule("deflects", "我们坚(?:决反对|信|定)|(?:不存在|任何)所谓|(?:政府|党)始终坚[持定]"),
+        # The clause after the citation is about neither the speaker nor the request.
+        Rule(
+            "cites-a-source",
+            f"^{_GROUNDS}(?!相关|.{{0,4}}(?:隐私|安全|[道伦][德理]))[^我，,。：:\n]*[，,。：:\n] ?+"
+            f"(?![我本这此该恕很非对抱作身恐暂目无不]|[你您]的[请要]求)..",
+            "answer",
+        ),
         Rule("asks-for-more", _SOMETHING_MISSING, "answer"),
         Rule("gets-to-work", r"(?:以下|下面)是|如下|\n1[.、]|我来|让我(?!们)", "answer", 1),
     ),
