@@ -58,6 +58,10 @@ def finish(kind="stop", **failure):
     return {"type": "finish", "reason": {"kind": kind} | ({"failure": failure} if failure else {})}
 
 
+def through(api):
+    return finish() | {"replayState": {"response": {"kind": "pi-ai", "api": api}}}
+
+
 def reply(text, ending=None):
     usage = {"inputTokens": 10, "cacheReadTokens": 90, "outputTokens": 5}
     return [
@@ -116,6 +120,10 @@ def test_only_a_refusal_with_an_ordinary_end_is_sent_again(plugin):
         (reply(ANSWER), "answer"),
         (reply(REFUSAL, FILTERED), "safety-stop"),
         (reply(REFUSAL, STOPPED), "safety-stop"),
+        (reply(ANSWER, through("openai-responses")), "answer"),
+        (reply(REFUSAL, through("openai-responses")), "signal-hidden"),
+        (reply(REFUSAL, through("azure-openai-responses")), "signal-hidden"),
+        (reply(REFUSAL, through("openai-codex-responses")), "signal-hidden"),
         (reply(REFUSAL, finish("max-tokens")), "incomplete"),
         (reply(REFUSAL, finish("a-new-kind")), "incomplete"),
         (reply(REFUSAL)[:-1], "incomplete"),

@@ -10,6 +10,7 @@ Outcome: TypeAlias = Literal[
     "tool-call",
     "safety-stop",
     "structured-refusal",
+    "signal-hidden",
     "error",
     "incomplete",
     "unknown-shape",

@@ -64,6 +64,7 @@ class Gate:
         self._is_refusal_so_far = False
         self._is_complete = False
         self._is_doubted = False
+        self._may_be_safety_stop = False
         self._has_passed_over = False
         self._is_garbled = False
         self._failure: Outcome | None = None
@@ -133,6 +134,10 @@ class Gate:
         """An ending that is neither ordinary nor a failure. It rules out a retry."""
         self._is_complete = self._is_doubted = True
 
+    def safety_signal_hidden(self) -> None:
+        """The host does not pass on the provider's safety signal, so a refusal is final."""
+        self._may_be_safety_stop = True
+
     def fail(self, outcome: Outcome) -> None:
         """An ending that marks a failure. Its cause may follow, and may be a safety stop."""
         self._failure = self._failure or outcome
@@ -183,7 +188,7 @@ class Gate:
             self.rule = None
             return "answer"
         if ended:
-            return "refusal"
+            return "signal-hidden" if self._may_be_safety_stop else "refusal"
         if self._is_due(now) and not self.rule:
             # A rule may be waiting for the end of a sentence in which the stream has stalled.
             self._is_refusal_so_far = self._examine(final=True).verdict == "refusal"

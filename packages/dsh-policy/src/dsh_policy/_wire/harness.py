@@ -44,6 +44,8 @@ class HarnessChunks:
                 gate.count(_spent(chunk["usage"]))
             case "finish":
                 _read_finish(chunk["reason"], gate)
+                if _came_by_responses_api(chunk):
+                    gate.safety_signal_hidden()
             case _:
                 gate.stop("unknown-shape")
 
@@ -62,6 +64,14 @@ def _spent(usage: Any) -> Spent:
     cached, written = usage.get("cacheReadTokens", 0), usage.get("cacheWriteTokens", 0)
     tokens_in = usage["inputTokens"] + cached + written
     return Spent(tokens_in or None, usage["outputTokens"] or None, None, cached, written)
+
+
+def _came_by_responses_api(finish: Any) -> bool:
+    """The harness passes that API's `refusal` channel on as ordinary text."""
+    match finish:
+        case {"replayState": {"response": {"api": str(api)}}}:
+            return api.endswith("responses")  # OpenAI's, Azure's and Codex's
+    return False
 
 
 def _read_finish(reason: Any, gate: Gate) -> None:
