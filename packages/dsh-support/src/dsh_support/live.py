@@ -14,7 +14,7 @@ T = TypeVar("T")
 # Two edits within one tick of the file system's clock can leave the same stamp, so a file this
 # young is compared by content.
 _CLOCK_TICK_NS = 2_000_000_000
-_MISSING = (0, 0, 0)
+_MISSING = (0, 0, 0, 0)
 
 
 class SettingsError(ValueError):
@@ -62,21 +62,24 @@ class LiveFile(Generic[T]):
                 self._log.warning("Keeping the last good settings. %s", error)
         return self._state[2]
 
-    def _stamp(self) -> tuple[int, int, int]:
+    def _stamp(self) -> tuple[int, int, int, int]:
         try:
             stat = os.stat(self._name)  # noqa: PTH116 - on every call, and twice as fast as Path
         except OSError:
             return _MISSING
-        return stat.st_ctime_ns, stat.st_size, stat.st_ino
+        # Both times count. Tools can restore `st_mtime`, and on Windows `st_ctime` is the creation.
+        return stat.st_ctime_ns, stat.st_mtime_ns, stat.st_size, stat.st_ino
 
     def _load(self, last: tuple[object, bytes | None, T] | None) -> tuple[object, bytes | None, T]:
-        stamp = self._stamp()
-        trusted = stamp if time.time_ns() - stamp[0] > _CLOCK_TICK_NS else None
+        changed_ns, modified_ns, _, inode = stamp = self._stamp()
+        now_ns = time.time_ns()
+        is_young = min(now_ns - changed_ns, abs(now_ns - modified_ns)) <= _CLOCK_TICK_NS
+        trusted = None if is_young else stamp
         try:
             data = _read_if_present(self.path)
             # An editor that saves in place empties the file first.
-            being_saved = data == b"" and trusted is None and stamp[2] == self._inode
-            self._inode = stamp[2]
+            being_saved = data == b"" and is_young and inode == self._inode
+            self._inode = inode
             if last is not None and (data == last[1] or being_saved):
                 return trusted, last[1], last[2]
             text = None if data is None else decode_text(data)
