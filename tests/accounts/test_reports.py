@@ -6,6 +6,7 @@ import re
 import tracemalloc
 from datetime import date, timedelta
 from math import ceil
+from pathlib import Path
 
 import click
 import pytest
@@ -34,6 +35,28 @@ def answer(vendor):
         yield lambda customer, *script: shop.answer(
             prompt("acme", len(vendor.server.requests), *script), {"customer": customer}
         )
+
+
+@pytest.mark.parametrize("way", ["reader", "report"])
+def test_a_day_that_is_deleted_after_it_was_listed_is_skipped(
+    answer, product, home, monkeypatch, way
+):
+    answer("acme", [90])
+    read = {"reader": lambda: list(READERS[product]()), "report": lambda: report(product)}[way]
+    expected = read()
+    (today,) = (home / FOLDERS[product]).glob("*.jsonl")
+    old = today.with_name("2020-01-01.jsonl")
+    old.write_bytes(today.read_bytes())
+    glob = Path.glob
+
+    def list_then_delete(folder, pattern):
+        listed = list(glob(folder, pattern))
+        old.unlink()
+        return listed
+
+    monkeypatch.setattr(Path, "glob", list_then_delete)
+    assert read() == expected
+    assert not old.exists()
 
 
 def test_attribution_stays_text(answer, product, caplog):

@@ -5,10 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
-from io import FileIO
+from io import BytesIO, FileIO
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
@@ -143,15 +143,39 @@ def decode_rows(lines: Iterable[bytes], row_type: type[T]) -> Iterator[T]:
 
 
 def read_journal(path: Path, row_type: type[T]) -> Iterator[T]:
-    """As `decode_rows`, for a whole file."""
+    """As `decode_rows`, for a whole file. A missing file has no rows."""
     return chain.from_iterable(_read_blocks(path, row_type))
+
+
+def read_journal_backwards(path: Path, row_type: type[T]) -> Iterator[T]:
+    """As `read_journal`, newest row first."""
+    return decode_rows(_lines_backwards(path), row_type)
+
+
+def open_or_empty(path: Path) -> BinaryIO:
+    """A job that removes old days may delete one after a reader has listed it."""
+    try:
+        return path.open("rb")
+    except (FileNotFoundError, NotADirectoryError):
+        return BytesIO()
 
 
 def _read_blocks(path: Path, row_type: type[T]) -> Iterator[Iterable[T]]:
     decode_lines = msgspec.json.Decoder(row_type).decode_lines
-    with path.open("rb") as file:
+    with open_or_empty(path) as file:
         while block := file.read(_BLOCK_BYTES) + file.readline():
             try:
                 yield decode_lines(block)
             except (msgspec.DecodeError, UnicodeDecodeError):
                 yield decode_rows(block.split(b"\n"), row_type)
+
+
+def _lines_backwards(path: Path) -> Iterator[bytes]:
+    with open_or_empty(path) as file:
+        end, head = file.seek(0, os.SEEK_END), b""
+        while end:
+            start = file.seek(max(0, end - _BLOCK_BYTES))
+            head, *lines = (file.read(end - start) + head).split(b"\n")
+            yield from reversed(lines)
+            end = start
+        yield head

@@ -1,7 +1,6 @@
 """The journal of decisions: a file for each day (UTC), which is never erased."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
 
@@ -96,8 +95,7 @@ def read_decisions(
 
 
 def unjournalled(log: Path) -> Iterator[DecisionEntry]:
-    with suppress(FileNotFoundError, NotADirectoryError):
-        for row in read_journal(log, _Logged):
-            if row.model is msgspec.UNSET:
-                fields = row.outcome, row.attempts, row.discarded, row.rule, row.held_ms
-                yield entry_of(Decision(*fields), row.at)
+    for row in read_journal(log, _Logged):
+        if row.model is msgspec.UNSET:
+            fields = row.outcome, row.attempts, row.discarded, row.rule, row.held_ms
+            yield entry_of(Decision(*fields), row.at)

@@ -1,6 +1,5 @@
 """The record of reviews, shared by every process with the same home folder."""
 
-import os
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime
@@ -11,13 +10,12 @@ import msgspec
 
 from dsh_support.accounts.entries import Columns, days
 from dsh_support.files import StrPath, home_folder
-from dsh_support.journal import decode_rows, read_journal
+from dsh_support.journal import read_journal, read_journal_backwards
 from dsh_support.text import encodable
 
 from .results import CapCause, Decision, Failure, Review, Usage
 
 _MAX_OPEN_TURNS = 10_000
-_BLOCK_BYTES = 2**16
 
 
 class HistoryEntry(Columns, frozen=True, kw_only=True, rename="camel"):
@@ -81,7 +79,7 @@ def read_history(
 ) -> Iterator[HistoryEntry]:
     """The reviews of the given UTC days, newest first, read lazily. Torn lines are passed over."""
     for path in reversed(days(history_folder(home), since, until)):
-        yield from decode_rows(_lines_backwards(path), HistoryEntry)
+        yield from read_journal_backwards(path, HistoryEntry)
 
 
 def oldest_first(
@@ -107,14 +105,3 @@ def with_first_scores(entries: Iterable[HistoryEntry]) -> Iterator[HistoryEntry]
                     yield msgspec.structs.replace(entry, first_score=first)
                     continue
         yield entry
-
-
-def _lines_backwards(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        end, head = file.seek(0, os.SEEK_END), b""
-        while end:
-            start = file.seek(max(0, end - _BLOCK_BYTES))
-            head, *lines = (file.read(end - start) + head).split(b"\n")
-            yield from reversed(lines)
-            end = start
-        yield head

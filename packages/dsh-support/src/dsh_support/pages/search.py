@@ -19,7 +19,7 @@ import msgspec
 
 from dsh_support.accounts.entries import days
 from dsh_support.accounts.totals import Sums
-from dsh_support.journal import decode_rows
+from dsh_support.journal import decode_rows, open_or_empty
 
 R = TypeVar("R")
 Q = TypeVar("Q", bound="Query")
@@ -142,7 +142,7 @@ class DayFile:
 
         def lines() -> Iterator[bytes]:
             nonlocal start, line
-            with self._path.open("rb") as file:
+            with open_or_empty(self._path) as file:
                 file.seek(start)
                 for line in file:
                     yield line
@@ -154,12 +154,15 @@ class DayFile:
         self._stamp = stamp
 
     def line_at(self, offset: int) -> bytes:
-        with self._path.open("rb") as file:
+        with open_or_empty(self._path) as file:
             file.seek(offset)
             return file.readline()
 
     def _stamp_now(self) -> tuple[int, int]:
-        stat = self._path.stat()
+        try:
+            stat = self._path.stat()
+        except FileNotFoundError:
+            return 0, 0
         return stat.st_size, stat.st_mtime_ns
 
 
@@ -182,7 +185,7 @@ class _Search(Generic[R]):
                 found.sort()
             end = len(found) if before is None else bisect_left(found, (before,))
             start = max(0, end - limit)
-            items = [self._item(places) for places in reversed(found[start:end])]
+            items = [item for places in reversed(found[start:end]) if (item := self._item(places))]
 
         def page_ending_at(index: int) -> str:
             return str(found[index][0]) if index < len(found) else ""
@@ -234,7 +237,8 @@ class _Search(Generic[R]):
         if self._summary.add(self._query, rows):
             insort(self._found, places)
 
-    def _item(self, places: Sequence[int]) -> dict[str, object]:
+    def _item(self, places: Sequence[int]) -> dict[str, object] | None:
+        """None if its day has just been deleted."""
         lines = (self._files[place // _DAY].line_at(place % _DAY) for place in places)
         rows = list(decode_rows(lines, self._finder.row_type))
-        return {"place": str(places[0]), "item": self._finder.shown(rows)}
+        return {"place": str(places[0]), "item": self._finder.shown(rows)} if rows else None
