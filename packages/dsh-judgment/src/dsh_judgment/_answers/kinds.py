@@ -15,7 +15,7 @@ from dsh_judgment._questions.checks import (
     CheckedScore,
     option_text,
 )
-from dsh_judgment_contract import Answer, Content, NoulAnswer
+from dsh_judgment_contract import Answer, ChoiceAnswer, Content, NoulAnswer, ScoreAnswer
 
 Label: TypeAlias = bool | str | int
 """A yes or no, the text of an option's id, or a level counted from 0."""
@@ -126,5 +126,35 @@ def stored_claim(document: object) -> PlainClaim | None:
     return claim | {"confidence": rest.get("confidence")}
 
 
-def _by_level(probabilities: Sequence[float]) -> dict[str, float]:
-    return {str(level): p for level, p in enumerate(probabilities)}
+def confidence_of(answer: ChoiceAnswer[Any] | ScoreAnswer) -> float:
+    """The server's own confidence, or else the one that TypeSafe and OpenAI would give."""
+    if answer.confidence is not None:
+        return answer.confidence
+    return _confidence(list(probabilities_of(answer).values()), answer.kind == "score")
+
+
+def completed_claim(question: Checked, claim: PlainClaim) -> PlainClaim:
+    """With just the fields that `system-one` defines, and its own meaning of `confidence`."""
+    if isinstance(question, CheckedNoul):
+        return {"type": "noul", "noul": claim["noul"]}
+    confidence = _confidence(list(claim["probabilities"].values()), is_ordered(question))
+    if isinstance(question, CheckedScore):
+        return claim | {"confidence": confidence, "legend": _by_level(question.criteria)}
+    return claim | {"confidence": confidence}
+
+
+def _confidence(probabilities: list[float], ordered: bool) -> float:
+    """How far a distribution is from an even one, from 0 to 1, by both vendors' formulas."""
+    count, top = len(probabilities), max(probabilities)
+    if ordered:
+        mode = probabilities.index(top)
+        spread = sum(p * abs(level - mode) for level, p in enumerate(probabilities))
+        even_spread = sum(abs(level - (count - 1) / 2) for level in range(count)) / count
+        confidence = 1 - spread / even_spread
+    else:
+        confidence = (top - 1 / count) / (1 - 1 / count)
+    return min(1.0, max(0.0, confidence))
+
+
+def _by_level(values: Sequence[object]) -> dict[str, object]:
+    return {str(level): value for level, value in enumerate(values)}

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, IntEnum
 from typing import Any, Literal, TypeAlias, assert_never
 
-from dsh_judgment._answers.kinds import claim_of
+from dsh_judgment._answers.kinds import claim_of, completed_claim
 from dsh_judgment._answers.results import Abstain
 from dsh_judgment._backends.protocols.system_one import listed_image
 from dsh_judgment._questions.checks import (
@@ -108,7 +108,9 @@ def _claim(name: str, question: Checked, answer: Scripted) -> _Spelled | Abstain
         if isinstance(answer, Mapping):
             given = {_id_text(option): _plain(p) for option, p in answer.items()}
             if given.keys() <= question.criteria.keys() and _are_numbers(list(given.values())):
-                return _choice(question, [given.get(option, 0.0) for option in question.criteria])
+                return _completed(
+                    question, [given.get(option, 0.0) for option in question.criteria]
+                )
         wanted = f"one of {list(question.criteria)}, or a mapping from those to probabilities"
     elif isinstance(question, CheckedScore):
         levels = range(len(question.criteria))
@@ -117,7 +119,7 @@ def _claim(name: str, question: Checked, answer: Scripted) -> _Spelled | Abstain
         if type(answer) is int and answer in levels:
             answer = [float(level == answer) for level in levels]
         if isinstance(answer, Sequence) and len(answer) == len(levels) and _are_numbers(answer):
-            return _score(question, [float(p) for p in answer])
+            return _completed(question, [float(p) for p in answer])
         wanted = f"a level from 0 to {levels[-1]}, or a list of {len(levels)} probabilities"
     else:
         assert_never(question)
@@ -137,23 +139,8 @@ def _are_numbers(values: Sequence[object]) -> bool:
     return all(isinstance(value, int | float) for value in values)
 
 
-# Both vendors send a confidence, by these two formulas.
-
-
-def _choice(question: CheckedChoice, probabilities: list[float]) -> _Spelled:
-    chance = 1 / len(probabilities)
-    confidence = min(1.0, max(0.0, (max(probabilities) - chance) / (1 - chance)))
-    return claim_of(question, probabilities) | {"confidence": confidence}
-
-
-def _score(question: CheckedScore, probabilities: list[float]) -> _Spelled:
-    count, mode = len(probabilities), probabilities.index(max(probabilities))
-    spread = sum(p * abs(level - mode) for level, p in enumerate(probabilities))
-    even_spread = sum(abs(level - (count - 1) / 2) for level in range(count)) / count
-    return claim_of(question, probabilities) | {
-        "confidence": min(1.0, max(0.0, 1 - spread / even_spread)),
-        "legend": {str(level): as_text(meaning) for level, meaning in enumerate(question.criteria)},
-    }
+def _completed(question: Checked, probabilities: list[float]) -> _Spelled:
+    return completed_claim(question, claim_of(question, probabilities))
 
 
 def spell_answers(protocol: Spoken, claims: dict[str, _Spelled | Abstain]) -> object:
@@ -175,7 +162,7 @@ def _as_decision(claim: _Spelled | Abstain) -> _Spelled:
         return {"type": "predicate", "probability": claim["noul"]}
     legend = claim.pop("legend", None)
     entries = [
-        {"value": int(key), "label": legend[key], "probability": p}
+        {"value": int(key), "label": as_text(legend[key]), "probability": p}
         if legend
         else {"value": key, "probability": p}
         for key, p in claim["probabilities"].items()
