@@ -59,6 +59,10 @@ class Usage(Struct, frozen=True, gc=False):
         return self.input_tokens is not None and self.output_tokens is not None
 
 
+class Unbilled(Usage, frozen=True, gc=False):
+    """The usage of a caller who was charged nothing. A total leaves it out, and stays known."""
+
+
 class Result(Struct, frozen=True, dict=True):
     answers: Mapping[str, Answer]
     questions: Mapping[str, Question]

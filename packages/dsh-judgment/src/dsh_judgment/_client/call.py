@@ -10,11 +10,12 @@ from typing import Literal
 from dsh_judgment._accounts.events import call_began, call_ended
 from dsh_judgment._accounts.ledger.rows import BrokenRule, Dispatch, Ending, RowUsage, Settled
 from dsh_judgment._accounts.quota import Counts
-from dsh_judgment._answers.results import Result, Usage
+from dsh_judgment._answers.results import Result, Unbilled, Usage
 from dsh_judgment._answers.validator import check_answers, check_model
 from dsh_judgment._backends.echoes import hide_in_rejection, safe_request_id, without_echoes
 from dsh_judgment._backends.seam import AsyncBackend, Backend, Claimed, Request
 from dsh_judgment._backends.server_errors import transport_failure
+from dsh_judgment._backends.table import IN_PROCESS
 from dsh_judgment._config.prices import cost_usd
 from dsh_judgment._errors import failure
 from dsh_judgment_contract import JudgmentError
@@ -138,11 +139,20 @@ class Call:
             return
         error = self._as_judgment_error(raised)
         error.fingerprint = self._fingerprint
-        error.usage = usage
+        error.usage = (
+            Unbilled(None, None, usage.latency_ms, None) if self._is_free(raised) else usage
+        )
         error.request_id = self._request_id
         self._settle("error", usage, error)
         if error is not raised:
             raise error from raised
+
+    def _is_free(self, raised: Exception) -> bool:
+        """Whether a failed request is known to have cost nothing."""
+        if self._usage is None and isinstance(raised, JudgmentError) and raised.code != "timeout":
+            # A model in this process has no bill unless it got as far as reporting one.
+            return self.request.settings.protocol in IN_PROCESS or not self._may_be_billed
+        return not (self._was_sent and self._may_be_billed)
 
     def _admit(self, counts: Counts) -> None:
         try:

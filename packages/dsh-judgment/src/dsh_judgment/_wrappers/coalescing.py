@@ -17,6 +17,7 @@ from dsh_judgment_contract import AsyncJudge, Image, Judge, JudgmentError, Quest
 from dsh_support.drivers import Flow
 
 from .base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
+from .bill import Bill, reports_a_charge
 from .flights import Event, Flight, Flights, Follow, Lead, WaitFor
 from .sharing import elapsed_ms, own_error, own_result
 
@@ -32,6 +33,8 @@ class _Member:
         self.wordings = {name: encode(question) for name, question in batch.checked.items()}
         self.sent_as: dict[str, str] = {}
         self.present = True
+        self.bill = Bill()
+        """Of a merged request that was refused, which may have timed out on an earlier attempt."""
 
     def remaining(self) -> Arguments:
         """The ask, less the time that it has waited."""
@@ -82,8 +85,17 @@ class _Coalescing(Wrapper[J]):
             if len(member.questions) < self._max_questions:
                 if (result := (yield from self._together(member, fingerprint))) is not None:
                     return result
-                ask = member.remaining()
+                return (yield from self._alone(member))
         return (yield from Put(ask, self.judge))
+
+    def _alone(self, member: _Member) -> Flow[Result]:
+        try:
+            result = yield from Put(member.remaining(), self.judge)
+        except JudgmentError as error:
+            member.bill.add(error)
+            member.bill.on_error(error)
+            raise
+        return member.bill.on_result(result, member.questions)
 
     def _together(self, member: _Member, fingerprint: str) -> Flow[Result | None]:
         """The member's result, or None if it has to ask alone."""
@@ -102,7 +114,11 @@ class _Coalescing(Wrapper[J]):
         finally:
             member.present = False
         outcome = group.outcome
-        if outcome is None or (group.merged and _blames_the_request(outcome)):
+        if outcome is None:
+            return None
+        if group.merged and isinstance(outcome, JudgmentError) and _blames_the_request(outcome):
+            if pays:
+                member.bill.add(outcome)
             return None
         if isinstance(outcome, Exception):
             raise _named(own_error(outcome, fingerprint, pays, member.started), member)
@@ -146,13 +162,9 @@ class _Coalescing(Wrapper[J]):
         return (yield from Put(ask, self.judge))
 
 
-def _blames_the_request(outcome: object) -> bool:
+def _blames_the_request(error: JudgmentError) -> bool:
     """Whether one member's question, or the sum of them, may have been refused, at no cost."""
-    return (
-        isinstance(outcome, JudgmentError)
-        and outcome.code in ("invalid-request", "too-large")
-        and not (outcome.usage and (outcome.usage.input_tokens or outcome.usage.cost_usd))
-    )
+    return error.code in ("invalid-request", "too-large") and not reports_a_charge(error)
 
 
 def _named(error: Exception, member: _Member) -> Exception:

@@ -1,9 +1,9 @@
 """Asking a cheap judge first, and another only when it is unsure."""
 
+import logging
 import time
 from hashlib import sha256
 from math import ceil
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -14,7 +14,7 @@ from dsh_judgment._answers.thresholds import (
     check_thresholds,
     is_undecided,
 )
-from dsh_judgment._errors import fails_every_ask, failure, not_configured
+from dsh_judgment._errors import fails_every_ask, failure, not_configured, own_words
 from dsh_judgment._questions.content import encode
 from dsh_judgment_contract import (
     AsyncJudge,
@@ -25,14 +25,17 @@ from dsh_judgment_contract import (
     Result,
     State,
     Status,
-    Usage,
 )
 from dsh_support.drivers import Flow, Invoke
 
 from .base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper
-from .sharing import elapsed_ms
+from .bill import Bill
+from .retrying import is_passing
+from .sharing import elapsed_ms, no_usage
 
-N = TypeVar("N", int, float)
+_MOST_REMEMBERED = 10_000
+_MOST_WARNINGS = 100
+_log = logging.getLogger("dsh_judgment")
 
 
 class _Escalating(Wrapper[J]):
@@ -55,6 +58,9 @@ class _Escalating(Wrapper[J]):
         self._at_least = at_least
         self._thresholds = thresholds
         self._rule = encode([at_least and float(at_least), thresholds])
+        self._awaiting_second: dict[str, bool] = {}
+        """The asks whose second judge failed for now. A retry does not pay the first one again."""
+        self._warned_of: set[str] = set()
 
     def fingerprint(
         self,
@@ -101,45 +107,64 @@ class _Escalating(Wrapper[J]):
     def _answer(self, ask: Arguments) -> Flow[Result]:
         if not ask.is_well_formed():
             return (yield from Put(ask, self.judge))
-        started = time.perf_counter()
+        started, bill = time.perf_counter(), Bill()
         fingerprint = self._fingerprint(ask)
         self._check_questions(ask.questions)
-        bills: list[Usage] = []
+        first_is_paid = self._awaiting_second.pop(fingerprint, False)
         try:
-            result = yield from self._escalate(ask, bills, started)
+            result = None if first_is_paid else (yield from self._ask_first(ask, bill))
+            if result is None:
+                result = yield from self._ask_second(ask, started)
         except JudgmentError as error:
-            error.fingerprint = fingerprint
-            if bills:
-                error.usage = _total(bills, started)
+            if is_passing(error) and (first_is_paid or bill.requests):
+                self._remember(fingerprint)
+            bill.add(error)
+            bill.on_error(error).fingerprint = fingerprint
             raise
-        return results.Result(
-            result.answers,
-            dict(ask.questions),
-            "live" if bills else result.source,
-            fingerprint,
-            _total(bills, started),
-            result.provider,
-            result.connection,
-            result.model,
-            result.request_id,
-        )
+        return replace(bill.on_result(result, ask.questions), fingerprint=fingerprint)
 
-    def _escalate(self, ask: Arguments, bills: list[Usage], started: float) -> Flow[Result]:
+    def _ask_first(self, ask: Arguments, bill: Bill) -> Flow[Result | None]:
+        """The first judge's result if it is sure. Otherwise what it consumed goes on the bill."""
         try:
-            first = yield from _billed(Put(ask, self.judge), bills)
-            if self._is_sure(first):
-                return first
+            result = yield from Put(ask, self.judge)
         except JudgmentError as error:
             # To pass over a fault in the set-up would quietly pay the second judge for every ask.
             if fails_every_ask(error):
                 raise
+            if (error.code, error.phase) == ("invalid-request", "validate-request"):
+                self._warn_once(error)
+            bill.add(error)
+            return None
+        try:
+            if self._is_sure(result):
+                return result
+        except JudgmentError:
+            bill.add(result)
+            raise
+        bill.add(result)
+        return None
+
+    def _ask_second(self, ask: Arguments, started: float) -> Flow[Result]:
         if ask.timeout_ms is not None:
             left_ms = ceil(ask.timeout_ms - elapsed_ms(started))
             if left_ms <= 0:
                 message = f"the first judge left none of the {ask.timeout_ms} ms for the second"
-                raise failure("timeout", "dispatch", message)
+                error = failure("timeout", "dispatch", message)
+                error.usage = no_usage(started)
+                raise error
             ask = replace(ask, timeout_ms=left_ms)
-        return (yield from _billed(Put(ask, self.second), bills))
+        return (yield from Put(ask, self.second))
+
+    def _remember(self, fingerprint: str) -> None:
+        if len(self._awaiting_second) >= _MOST_REMEMBERED:
+            self._awaiting_second.clear()
+        self._awaiting_second[fingerprint] = True
+
+    def _warn_once(self, error: JudgmentError) -> None:
+        reason = own_words(str(error))
+        if reason not in self._warned_of and len(self._warned_of) < _MOST_WARNINGS:
+            self._warned_of.add(reason)
+            _log.warning("The first judge cannot take this ask, so the second is paid: %s", reason)
 
     def _check_questions(self, questions: Questions) -> None:
         if self._thresholds is None:
@@ -158,34 +183,6 @@ class _Escalating(Wrapper[J]):
             is_undecided(answer, self._at_least, saved.get(name))
             for name, answer in result.answers.items()
         )
-
-
-def _billed(put: Put, bills: list[Usage]) -> Flow[Result]:
-    """Ask, and note the usage of a live result, or of a failure that reports any."""
-    try:
-        result = yield from put
-    except JudgmentError as error:
-        usage = error.usage
-        if usage and (usage.input_tokens or usage.output_tokens or usage.cost_usd):
-            bills.append(usage)
-        raise
-    if result.source == "live":
-        bills.append(result.usage)
-    return result
-
-
-def _total(bills: list[Usage], started: float) -> results.Usage:
-    return results.Usage(
-        _sum([bill.input_tokens for bill in bills]),
-        _sum([bill.output_tokens for bill in bills]),
-        elapsed_ms(started),
-        _sum([bill.cost_usd for bill in bills]),
-    )
-
-
-def _sum(amounts: list[N | None]) -> N | None:
-    known = [amount for amount in amounts if amount is not None]
-    return sum(known) if known and len(known) == len(amounts) else None
 
 
 class Escalating(_Escalating[Judge], SyncWrapper):

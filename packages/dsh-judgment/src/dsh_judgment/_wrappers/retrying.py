@@ -11,6 +11,7 @@ from dsh_support.backoff import Backoff, retry
 from dsh_support.drivers import Flow
 
 from .base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
+from .bill import Bill
 
 _PATIENCE_MS = 60_000
 
@@ -37,6 +38,7 @@ class _Retrying(Wrapper[J]):
         self._deadline_ms = deadline_ms
 
     def _answer(self, ask: Arguments) -> Flow[Result]:
+        bill = Bill()
         deadline = time.monotonic() + (self._deadline_ms or _PATIENCE_MS) / 1000
         first = ask
         if self._deadline_ms and ask.is_well_formed():
@@ -46,16 +48,30 @@ class _Retrying(Wrapper[J]):
         except JudgmentError as error:
             if not is_passing(error):
                 raise
-            return (yield from self._retry(error, ask, deadline))
+            return (yield from self._retry(error, ask, deadline, bill))
 
-    def _retry(self, failure: JudgmentError, ask: Arguments, deadline: float) -> Flow[Result]:
+    def _retry(
+        self, failure: JudgmentError, ask: Arguments, deadline: float, bill: Bill
+    ) -> Flow[Result]:
         def attempt() -> Flow[Result]:
             left_ms = max(1, ceil((deadline - time.monotonic()) * 1000))
             bounded = self._within(ask, left_ms) if self._deadline_ms else ask
-            return (yield from Put(bounded, self.judge))
+            try:
+                return (yield from Put(bounded, self.judge))
+            except JudgmentError as error:
+                bill.add(error)
+                raise
 
+        bill.add(failure)
         backoff = Backoff(self._attempts, self._backoff_ms / 1000, deadline)
-        return retry(failure, attempt, lambda error: backoff if is_passing(error) else None)
+        try:
+            result = yield from retry(
+                failure, attempt, lambda e: backoff if is_passing(e) else None
+            )
+        except JudgmentError as error:
+            bill.on_error(error)
+            raise
+        return bill.on_result(result, ask.questions)
 
     def _within(self, ask: Arguments, left_ms: int) -> Arguments:
         """A distant deadline must not lengthen the connection's own timeout."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from dsh_judgment._answers.documents import usage_document
 from dsh_judgment._answers.restore import restore_result
-from dsh_judgment._answers.results import Usage
+from dsh_judgment._answers.results import Unbilled
 from dsh_judgment_contract import JudgmentError, Questions, Result
 
 
@@ -13,8 +13,8 @@ def elapsed_ms(started: float) -> float:
     return round((time.perf_counter() - started) * 1000, 3)
 
 
-def no_usage(started: float) -> Usage:
-    return Usage(None, None, elapsed_ms(started), None)
+def no_usage(started: float) -> Unbilled:
+    return Unbilled(None, None, elapsed_ms(started), None)
 
 
 def own_result(
@@ -35,6 +35,6 @@ def own_error(error: Exception, fingerprint: str, pays: bool, started: float) ->
     vars(own).update(vars(error))
     own.__cause__ = error.__cause__
     own.fingerprint = fingerprint
-    if error.usage is not None and not pays:
+    if not pays and (error.usage is not None or error.code == "timeout"):
         own.usage = no_usage(started)
     return own

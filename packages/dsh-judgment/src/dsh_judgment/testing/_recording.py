@@ -29,6 +29,7 @@ class _StoredError(msgspec.Struct, rename="camel"):
     fingerprint: str | None
     usage: StoredUsage | None
     request_id: str | None
+    unbilled: bool = False
 
     def restore(self) -> JudgmentError:
         error = failure(self.code, self.phase, self.message, retryable=self.retryable)
@@ -36,7 +37,8 @@ class _StoredError(msgspec.Struct, rename="camel"):
         error.validation = self.validation
         error.fingerprint = self.fingerprint
         if self.usage is not None:
-            error.usage = self.usage.restore()
+            free = _results.Unbilled(None, None, self.usage.latency_ms, None)
+            error.usage = free if self.unbilled else self.usage.restore()
         error.request_id = self.request_id
         return error
 
@@ -63,6 +65,10 @@ def was_sent(error: JudgmentError) -> bool:
     return error.phase in ("dispatch", "validate-response") and error.code != "quota-exceeded"
 
 
+def _error_document(error: JudgmentError) -> dict[str, Any]:
+    return stored_error_document(error) | {"unbilled": isinstance(error.usage, _results.Unbilled)}
+
+
 class Take:
     """One recorder's rows. They supersede earlier takes of the same requests, and erase nothing."""
 
@@ -77,10 +83,10 @@ class Take:
 
     def note_error(self, fingerprint: str, error: JudgmentError) -> None:
         if was_sent(error):
-            self._write(fingerprint, error=stored_error_document(error))
+            self._write(fingerprint, error=_error_document(error))
 
     def note_health(self, fingerprint: str, health: Health) -> None:
-        error = health.error and stored_error_document(health.error)
+        error = health.error and _error_document(health.error)
         self._write(fingerprint, health=health_document(health) | {"error": error})
 
     def close(self) -> None:
