@@ -1,4 +1,7 @@
-"""`python -m tests.llama_server chat|decision` prints a URL and serves until its input closes."""
+"""`python -m tests.llama_server chat|decision` prints a URL and serves until its input closes.
+
+Two more arguments choose a larger SmolLM2, such as 1.7B, and a number of parallel slots.
+"""
 
 import json
 import os
@@ -12,7 +15,7 @@ import xllamacpp
 from filelock import FileLock
 from huggingface_hub import cached_assets_path, snapshot_download
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = "HuggingFaceTB/SmolLM2-{size}-Instruct"
 
 # llama.cpp reads the logits of the options' labels at the point where this template ends.
 DECISION_TEMPLATE = """\
@@ -27,13 +30,14 @@ DECISION_TEMPLATE = """\
 """
 
 
-def cached_gguf(role):
-    path = cached_assets_path("dsh-sdk-tests") / f"smollm2-135m-{role}.v1.gguf"
+def cached_gguf(role, size="135M"):
+    path = cached_assets_path("dsh-sdk-tests") / f"smollm2-{size.lower()}-{role}.v1.gguf"
     with FileLock(f"{path}.lock"):
         if not path.exists():
             files = ["config.json", "tokenizer*.json", "model.safetensors"]
             draft = path.with_suffix(".draft")
-            write_gguf(Path(snapshot_download(MODEL, allow_patterns=files)), draft, role)
+            checkpoint = snapshot_download(MODEL.format(size=size), allow_patterns=files)
+            write_gguf(Path(checkpoint), draft, role)
             draft.rename(path)
     return path
 
@@ -90,12 +94,14 @@ def add_weights(writer, checkpoint, config):
         writer.add_tensor(target, gguf.quantize(weight, kind), raw_dtype=kind)
 
 
-def serve(role):
+def serve(role, size="135M", slots=None):
     params = xllamacpp.CommonParams()
-    params.model.path = str(cached_gguf(role))
+    params.model.path = str(cached_gguf(role, size))
     params.hostnames = ["127.0.0.1"]
     params.port = 0
     params.n_ctx = 8192
+    if slots is not None:
+        params.n_parallel = int(slots)
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = 1
     server = xllamacpp.Server(params)
     print(server.listening_address, flush=True)
@@ -104,4 +110,4 @@ def serve(role):
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    serve(*sys.argv[1:])
