@@ -94,7 +94,7 @@ def test_what_was_done_stays_done(make, style, refund):
     outcome = make(FunctionScorer(model, own_model=True)).run(agent, "Refund me")
     assert len(refunds) == 1
     assert outcome.messages[1:] == [*refund, said("Draft 6")]
-    assert "stays done" in outcome.reviews[0].feedback
+    assert "never repeat an action's effect" in outcome.reviews[0].feedback
     assert "receipt-7" in model.shown
 
 

@@ -4,6 +4,7 @@ from dsh_support.accounts.attribution import attributed
 from dsh_support.live import SettingsError
 from dsh_support.vendors.prices import LongContextPrice, Price
 
+from ._checks.base import Check, CheckError, CheckSkipped
 from ._loop.answer_stream import AnswerStream, AsyncAnswerStream
 from ._loop.backlog import QueueCounts
 from ._loop.reviewer import AsyncReviewer, Reviewer
@@ -26,6 +27,9 @@ __all__ = [
     "AsyncReviewer",
     "CapCause",
     "ChatScorer",
+    "Check",
+    "CheckError",
+    "CheckSkipped",
     "Completion",
     "Decision",
     "Failure",

@@ -2,20 +2,25 @@
 
 import asyncio
 import inspect
+import threading
 import time
-from collections.abc import Awaitable, Callable
-from concurrent.futures import wait
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import TypeVar, cast
 
-from dsh_support.drivers import Flow, Step, call_within, start_in_thread
+from dsh_support.drivers import Flow, Step, start_in_thread
+from dsh_support.forks import reset_after_fork
 
 T = TypeVar("T")
 
 HOST_LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("host_loop", default=None)
 """The loop that asked for a background review. An async scorer's connections belong to it."""
 
+MAX_STUCK_CALLS = 32
 _POLL_S = 0.05
 
 
@@ -23,34 +28,105 @@ class _LoopEndedError(Exception):
     """The host's loop cancelled a scorer's call, or closed under it."""
 
 
+class StuckError(TimeoutError):
+    """So many calls to a function have hung that no more threads are given to it."""
+
+
+class _StuckCalls:
+    """The threads that are still in a call which nobody waits for, since Python cannot end them.
+
+    They are counted by the function's code, because hosts wrap one function anew for each call.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+        reset_after_fork(self)
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._counts: Counter[object] = Counter()
+
+    @contextmanager
+    def thread(self, function: Callable[..., object], call: Callable[[], T]) -> Iterator[Future[T]]:
+        """Start `call`, which calls `function`. It is stuck if it outlasts the block."""
+        inner = unwrapped(function)
+        code = getattr(inner, "__code__", type(inner))
+        if self._counts[code] >= MAX_STUCK_CALLS:
+            raise StuckError(
+                f"{self._counts[code]} earlier calls to it have timed out and are still running; "
+                "give its own waits a timeout"
+            )
+        outcome = start_in_thread(call)
+        try:
+            yield outcome
+        finally:
+            if not outcome.done():
+                self._add(code, 1)
+                outcome.add_done_callback(lambda _: self._add(code, -1))
+
+    def _add(self, code: object, change: int) -> None:
+        with self._lock:
+            self._counts[code] += change
+
+
+_STUCK = _StuckCalls()
+
+
+def unwrapped(function: Callable[..., object]) -> Callable[..., object]:
+    """The user's own function, inside any `partial` and decorator."""
+    inner: Callable[..., object] = inspect.unwrap(function)
+    return unwrapped(inner.func) if isinstance(inner, partial) else inner
+
+
+def is_async(function: Callable[..., object]) -> bool:
+    while isinstance(function, partial):
+        function = function.func
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
 class BoundedCall(Step[T]):
-    """A call to the user's scorer, sync or async, which raises `TimeoutError` if it hangs."""
+    """A call to a scorer or a check, sync or async, which raises `TimeoutError` if it hangs."""
 
     function: Callable[[], Awaitable[T] | T]
     timeout_s: float
 
     def run(self) -> T:
-        return call_within(self.timeout_s, self._to_the_end)
+        with _STUCK.thread(self.function, self._to_the_end) as outcome:
+            return outcome.result(max(self.timeout_s, 0))
 
     def _to_the_end(self) -> T:
-        result = self.function()
-        if not inspect.isawaitable(result):
-            return result
-        return await_from_thread(result, self.timeout_s)
+        with _without_exit():
+            result = self.function()
+            if not inspect.isawaitable(result):
+                return result
+            return await_from_thread(result, self.timeout_s)
+
+    async def _ato_the_end(self) -> T:
+        with _without_exit():
+            return await _call_off_the_loop(self.function, is_bounded=True)
 
     async def arun(self) -> T:
-        # A task of its own, so that a scorer which is slow to stop holds nobody up.
-        task = asyncio.ensure_future(_call_off_the_loop(self.function))
+        # A task of its own, so that a function which is slow to stop holds nobody up.
+        task = asyncio.ensure_future(self._ato_the_end())
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
             await asyncio.wait([task], timeout=self.timeout_s)
             if not task.done():
                 raise TimeoutError
             if task.cancelled():
-                raise RuntimeError("the scorer cancelled itself")
+                raise RuntimeError("the function cancelled itself")
             return task.result()
         finally:
             task.cancel()
+
+
+@contextmanager
+def _without_exit() -> Iterator[None]:
+    """A script that is used as a check may call `sys.exit`, which must not end its host."""
+    try:
+        yield
+    except SystemExit as error:
+        raise RuntimeError("the function called sys.exit") from error
 
 
 class AgentCall(Step[object]):
@@ -66,7 +142,7 @@ class AgentCall(Step[object]):
         return result
 
     async def arun(self) -> object:
-        return await _call_off_the_loop(self.function)
+        return await _call_off_the_loop(self.function, is_bounded=False)
 
 
 def await_from_thread(awaitable: Awaitable[T], timeout_s: float) -> T:
@@ -102,8 +178,8 @@ async def _within(timeout_s: float, awaitable: Awaitable[T]) -> T:
         return await awaitable
 
 
-async def _call_off_the_loop(function: Callable[[], Awaitable[T] | T]) -> T:
-    if inspect.iscoroutinefunction(function):
+async def _call_off_the_loop(function: Callable[[], Awaitable[T] | T], *, is_bounded: bool) -> T:
+    if is_async(function):
         return await cast("Awaitable[T]", function())
 
     def call() -> Awaitable[T] | T:
@@ -113,5 +189,7 @@ async def _call_off_the_loop(function: Callable[[], Awaitable[T] | T]) -> T:
             raise RuntimeError(repr(error)) from error
 
     # Not the loop's executor: hung calls would fill it, and then keep the process from ending.
-    result = await asyncio.wrap_future(start_in_thread(call))
+    thread = _STUCK.thread(function, call) if is_bounded else nullcontext(start_in_thread(call))
+    with thread as outcome:
+        result = await asyncio.wrap_future(outcome)
     return await result if inspect.isawaitable(result) else result

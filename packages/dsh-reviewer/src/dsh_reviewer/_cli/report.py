@@ -20,6 +20,7 @@ def _results(group: Totals) -> dict[str, object]:
         "revised": group.revised,
         "improved": group.improved,
         "mean gain": None if gain is None else f"{gain:+.1f}",
+        "failed checks": listed(figures["failedChecks"]),
         "capped": listed(figures["capped"]),
         "unscored": listed(figures["unscored"] | unscored),
     }

@@ -1,8 +1,9 @@
 """What every host's adapter shares: its options and its engine."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Unpack
 
+from dsh_reviewer._checks.base import Check
 from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._loop.pace import Options
 from dsh_reviewer._loop.reviewer import Reviewing
@@ -15,6 +16,8 @@ from dsh_support.files import StrPath
 class AdapterOptions(Options, total=False):
     """The reviewer's settings, its `home`, and `on_review`, which is called with each review."""
 
+    checks: Sequence[Check]
+    self_review: bool
     home: StrPath | None
     on_review: Callable[[Review], object] | None
     attribution: Mapping[str, str] | None
@@ -34,6 +37,16 @@ class Adapter(Reviewing):
         home = options.pop("home", None)
         callback = options.pop("on_review", None)
         attribution = options.pop("attribution", None)
+        checks = options.pop("checks", ())
+        self_review = options.pop("self_review", not checks)
         self._engine = Engine(
-            scorer, home, options, self._needs_scorer, callback, attribution, self._host
+            scorer,
+            home,
+            options,
+            self._needs_scorer,
+            callback,
+            attribution,
+            self._host,
+            checks=checks,
+            uses_fallback=self_review,
         )

@@ -17,7 +17,8 @@ from dsh_support.accounts.attribution import Attribution, checked, marked
 from dsh_support.drivers import Flow
 
 from .challenges import Progress
-from .engine import Engine, check_scorer
+from .engine import Engine
+from .grading import check_scorer
 from .handover import Attempt, Handover, is_action
 from .reply import Reply
 from .rewrites import responses_in

@@ -37,14 +37,22 @@ MAX_ENDED_TURNS = 1_000
 class Draft(msgspec.Struct, frozen=True, kw_only=True):
     text: str
     digest: int
-    """A checksum of its words without reasoning, by which any process knows it again."""
+    """A checksum of its words and the number of tool results, by which any process knows it."""
     attempt: int
+    passes: bool | None
+    """None if there is no verdict."""
     score: int | None
+    checks_cleared: int
     is_whole: bool
     """Neither empty nor interrupted."""
     declines: bool
     acts: bool
     """It holds an action, which dropping it would lose and asking again would repeat."""
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        """A draft that got further through the checks is better, whatever the scores."""
+        return self.checks_cleared, self.score or 0
 
 
 class _Question(msgspec.Struct, frozen=True):
@@ -69,6 +77,8 @@ class Progress(msgspec.Struct):
     """The turn is in any sample that is larger than this."""
     is_shown: bool = False
     """Its reply goes straight to the user, so not even an edit of the settings may steer it."""
+    can_restore: bool = True
+    """Whether its host can deliver an earlier draft. If not, the user always gets the latest."""
     ceiling: int | None = None
     """The most challenges that its host allows, whatever the settings say."""
     challenges: int = 0
@@ -131,21 +141,21 @@ class Progress(msgspec.Struct):
         """Decide about a draft, name the one that the user should get, and say what capped it."""
         if draft.attempt == 1:
             self.first_score = draft.score
-        earlier, self.kept = self.kept, None
+        earlier, self.kept = self.kept if self.can_restore else None, None
         is_outdated, self.is_outdated = self.is_outdated, False
-        if draft.score is None:
+        if draft.passes is None:
             # An unknown score is not a low one, but half a revision is worse than a whole draft.
             return unscored, draft if draft.is_whole or draft.acts else earlier or draft, None
-        if draft.score >= settings.threshold:
+        if draft.passes:
             return "pass", draft, None
         if draft.declines or draft.acts:
             return "capped", draft, "declines" if draft.declines else "acts"
         best = draft
         if settings.keep == "best" and earlier and not is_outdated:
-            best = max(draft, earlier, key=lambda each: each.score or 0)
+            best = max(draft, earlier, key=lambda each: each.rank)
         if self.challenges >= self.cap(settings) or self.is_shown:
             return "capped", best, "max-challenges"
-        if draft.digest in self.rejected:
+        if draft.digest in self.rejected and not is_outdated:
             return "capped", best, "repeated"
         self.challenges += 1
         self.rejected += (draft.digest,)

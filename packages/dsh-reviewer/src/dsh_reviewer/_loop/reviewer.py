@@ -1,8 +1,9 @@
 """The two reviewers, which differ only in how they wait."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
+from dsh_reviewer._checks.base import Check
 from dsh_reviewer._reviews.results import Outcome, Review
 from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._settings.schema import Settings
@@ -39,6 +40,7 @@ class _Base(Reviewing):
         self,
         scorer: Scorer | None = None,
         *,
+        checks: Iterable[Check] = (),
         home: StrPath | None = None,
         require_scorer: bool = True,
         on_review: Callable[[Review], object] | None = None,
@@ -50,7 +52,7 @@ class _Base(Reviewing):
         passes a `fallback` scorer to each call sets `require_scorer=False`. Raises
         `SettingsError` for bad settings, or if there is nothing to score with.
         """
-        self._engine = Engine(scorer, home, options, require_scorer, on_review)
+        self._engine = Engine(scorer, home, options, require_scorer, on_review, checks=checks)
 
 
 class Reviewer(_Base, Closing):

@@ -24,8 +24,10 @@ class ReviewEmitter(Emitter):
     def begin(self) -> "Span | None":
         return self.start_span(lambda: ("review", {}))
 
-    def emit(self, review: Review, span: "Span | None", is_stored: bool) -> None:
-        entry = entry_of(review, datetime.now(UTC))
+    def emit(
+        self, review: Review, span: "Span | None", *, is_stored: bool, is_delivered: bool
+    ) -> None:
+        entry = entry_of(review, datetime.now(UTC), is_delivered)
         if is_stored:
             self.store(entry.at.date(), entry)
         self.announce(logging.INFO if review.error else logging.DEBUG, span, _event, entry)
@@ -48,6 +50,7 @@ def _event(entry: HistoryEntry) -> Event:
             "dsh.reviewer.decision": entry.decision,
             "dsh.reviewer.attempt": entry.attempt,
             "dsh.reviewer.capped_by": entry.capped_by,
+            "dsh.reviewer.check": entry.check,
             "dsh.reviewer.model": entry.model,
             "error.type": entry.error,
         },

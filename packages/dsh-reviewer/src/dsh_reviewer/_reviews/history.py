@@ -42,13 +42,16 @@ class HistoryEntry(Columns, frozen=True, kw_only=True, rename="camel"):
     model: str | None = None
     turn_id: str | None = None
     attribution: dict[str, str] = msgspec.field(default_factory=dict)
+    check: str | None = None
 
 
 def history_folder(home: StrPath | None) -> Path:
     return home_folder(home) / "answer-reviewer-history"
 
 
-def entry_of(review: Review, at: datetime) -> HistoryEntry:
+def entry_of(review: Review, at: datetime, is_delivered: bool) -> HistoryEntry:
+    # A finding is a program's output, which may hold the reply or a secret.
+    has_finding = review.check is not None and review.error is None
     return HistoryEntry(
         at=at,
         # Hosts also use UUIDs and numbers as ids, which must read back as text.
@@ -59,18 +62,19 @@ def entry_of(review: Review, at: datetime) -> HistoryEntry:
         decision=review.decision,
         score=review.score,
         threshold=review.threshold,
-        reason=review.reason,
+        reason=f"the check {review.check!r} failed" if has_finding else review.reason,
         error=review.error,
         shortened=review.shortened,
         usage=review.usage,
         capped_by=review.capped_by,
-        answer_attempt=review.answer_attempt,
-        answer_score=review.answer_score,
+        answer_attempt=review.answer_attempt if is_delivered else None,
+        answer_score=review.answer_score if is_delivered else None,
         first_score=review.first_score,
         rewrite=review.rewrite,
         model=review.model and encodable(review.model),
         turn_id=review.turn_id,
         attribution=dict(review.attribution or {}),
+        check=review.check,
     )
 
 

@@ -9,6 +9,7 @@ Decision: TypeAlias = Literal["pass", "steer", "capped", "unscored", "skipped", 
 Failure: TypeAlias = Literal[
     "timeout",
     "model-error",
+    "check-error",
     "invalid-verdict",
     "abstained",
     "not-configured",
@@ -86,6 +87,8 @@ class Review(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     turn_id: str | None = None
     """Tells apart turns with one `session_id` and `turn`. None in a loop that the host drives."""
     attribution: Mapping[str, str] | None = None
+    check: str | None = None
+    """The name of the check that failed this reply or, with `error`, that gave no verdict."""
 
 
 def total_usage(reviews: Iterable[Review]) -> Usage:

@@ -20,6 +20,7 @@ class Totals(Tally[HistoryEntry]):
         self.compared = self.improved = self.first_points = self.answer_points = 0
         self.capped: Counter[str] = Counter()
         self.unscored: Counter[str] = Counter()
+        self.failed_checks: Counter[str] = Counter()
         self.reviews, self.rewrites = Spending(), Spending()
 
     def add(self, entry: HistoryEntry) -> None:
@@ -30,9 +31,11 @@ class Totals(Tally[HistoryEntry]):
         if entry.attempt > 1:
             used = entry.rewrite or _UNKNOWN
             self.rewrites.add(used.input_tokens, used.output_tokens, used.cost_usd, used.complete)
-        elif entry.score is not None:
+        elif entry.decision in ("pass", "steer", "capped"):
             self.first_scored += 1
             self.first_passed += entry.decision == "pass"
+        if entry.check is not None and entry.error is None:
+            self.failed_checks[entry.check] += 1
         if entry.decision != "steer":
             self._end_turn(entry)
 
@@ -59,6 +62,8 @@ class Totals(Tally[HistoryEntry]):
             self.improved += answer > first
             self.first_points += first
             self.answer_points += answer
+        elif entry.attempt > 1 and entry.decision == "pass":
+            self.improved += 1  # A draft that failed a check has no score to compare.
 
     def document(self) -> dict[str, Any]:
         return {
@@ -66,6 +71,7 @@ class Totals(Tally[HistoryEntry]):
             "passed": self.passed,
             "capped": dict(self.capped.most_common()),
             "unscored": dict(self.unscored.most_common()),
+            "failedChecks": dict(self.failed_checks.most_common()),
             "failedRevisions": self.failed_revisions,
             "skipped": self.skipped,
             "firstPassRate": _ratio(self.first_passed, self.first_scored),

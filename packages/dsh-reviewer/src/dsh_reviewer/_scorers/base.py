@@ -91,6 +91,7 @@ class Job:
         credentials: Credentials,
         scorer: "Scorer",
         attribution: Attribution | None,
+        timeout_s: float,
     ) -> None:
         self.submission = submission
         self.settings = settings
@@ -103,12 +104,13 @@ class Job:
         """For the scorer's own calls, in the judge's ledger and the policy's journal."""
         self._price = scorer.price
         self._started = time.monotonic()
+        self._deadline = self._started + timeout_s
         self._calls = 0
         self._unpriced_calls = 0
         self._bills: list[Spent | JudgeUsage] = []
 
     def remaining_s(self) -> float:
-        return self._started + self.settings.timeout_ms / 1000 - time.monotonic()
+        return self._deadline - time.monotonic()
 
     def begin_call(self) -> float:
         """Count a call, and return the seconds that it may take. Raises `TimeoutError`."""

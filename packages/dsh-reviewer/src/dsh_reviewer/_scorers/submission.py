@@ -36,12 +36,12 @@ def submit(turn: Turn, rubric: str | Sequence[str], max_chars: int, tools: bool)
     asked = [*filterfalse(is_feedback, turn.prompts)] or [*turn.prompts]
     done = [_describe(result) for result in turn.tool_results] if tools else []
     tool_results = _newest(
-        [_cut(text, min(_TOOL_RESULT_CHARS, max_chars // 10)) for text in done],
+        [cut(text, min(_TOOL_RESULT_CHARS, max_chars // 10)) for text in done],
         max_chars // 5,
         "tool results",
     )
     room = max_chars - _size(tool_results)
-    reply = _cut(turn.reply, max(room // 2, room - _size(asked)))
+    reply = cut(turn.reply, max(room // 2, room - _size(asked)))
     prompts = _first_and_latest(asked, room - len(reply))
     return Submission(
         [encodable(prompt) for prompt in prompts],
@@ -53,7 +53,7 @@ def submit(turn: Turn, rubric: str | Sequence[str], max_chars: int, tools: bool)
 
 
 def _describe(result: ToolResult) -> str:
-    call = f"{result.name}({_cut(result.arguments, _TOOL_ARGUMENT_CHARS)})"
+    call = f"{result.name}({cut(result.arguments, _TOOL_ARGUMENT_CHARS)})"
     return f"{call} {'failed' if result.failed else 'returned'}:\n{result.output}"
 
 
@@ -61,7 +61,7 @@ def _size(texts: Sequence[str]) -> int:
     return sum(map(len, texts)) + _FENCE_CHARS * len(texts)
 
 
-def _cut(text: str, room: int) -> str:
+def cut(text: str, room: int) -> str:
     """The text, or its start and its end around a mark."""
     if len(text) <= room:
         return text
@@ -84,8 +84,8 @@ def _first_and_latest(prompts: list[str], room: int) -> list[str]:
     if _size(prompts) <= room:
         return prompts
     if len(prompts) == 1:
-        return [_cut(prompts[0], room - _FENCE_CHARS)]
+        return [cut(prompts[0], room - _FENCE_CHARS)]
     ends = room - _MARK_CHARS - 3 * _FENCE_CHARS
-    latest = _cut(prompts[-1], max(ends * 2 // 3, ends - len(prompts[0])))
-    first = _cut(prompts[0], ends - len(latest))
+    latest = cut(prompts[-1], max(ends * 2 // 3, ends - len(prompts[0])))
+    first = cut(prompts[0], ends - len(latest))
     return [first, *_newest(prompts[1:-1], room - _size([first, latest]), "prompts"), latest]

@@ -25,6 +25,10 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
     tool_results: Sequence[ToolResult] = ()
     rubric: str | Sequence[str] = ()
     """Criteria for this turn, on top of the reviewer's own."""
+    threshold: int | None = None
+    """The score that this turn must reach, in place of the reviewer's."""
+    cwd: str | None = None
+    """The agent's working folder, if it is not this process's."""
     subagent: bool = False
     interrupted: bool = False
     challenges: int = 0
@@ -47,6 +51,12 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
             raise TypeError("rubric must be a text or a list of texts")
         if not isinstance(self.turn, int):
             raise TypeError(f"turn must be a whole number, not {type(self.turn).__name__}")
+        if self.threshold is not None and not (
+            type(self.threshold) is int and 1 <= self.threshold <= 100
+        ):
+            raise ValueError(
+                f"threshold must be a whole number from 1 to 100, not {self.threshold!r:.40}"
+            )
         if self.attribution is not None:
             checked(self.attribution)
 
@@ -71,6 +81,8 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
         message_id: str | None = None,
         injected: Callable[[Any], bool] | None = None,
         rubric: str | Sequence[str] = (),
+        threshold: int | None = None,
+        cwd: str | None = None,
         subagent: bool = False,
         interrupted: bool = False,
         attribution: Attribution | None = None,
@@ -95,6 +107,8 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
             message_id=message_id or work.message_id,
             tool_results=work.tool_results,
             rubric=rubric,
+            threshold=threshold,
+            cwd=cwd,
             subagent=subagent,
             interrupted=interrupted or work.was_stopped,
             challenges=opening.challenges,

@@ -38,6 +38,8 @@ class ToolResult(msgspec.Struct, frozen=True, kw_only=True):
     output: str
     arguments: str = ""
     failed: bool = False
+    read_only: bool = False
+    """Whether the host knows that this tool changes nothing."""
 
 
 def may_have_acted(hosted: Iterable[ToolResult]) -> bool:

@@ -1,0 +1,1 @@
+"""Checks: programs that verify a reply, with no model."""
