@@ -1,0 +1,85 @@
+"""What the adapters for Pydantic AI and LangChain share. Both follow `system-one`'s spelling."""
+
+import asyncio
+import inspect
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, TypedDict
+
+from dsh_judgment._answers.kinds import confidence_of, probabilities_of
+from dsh_judgment._errors import bad_request, failure
+from dsh_judgment._questions.checks import DETAIL_KEY
+from dsh_judgment._wrappers.limits import settings_under
+from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Questions, Result, State
+
+
+class AskOptions(TypedDict, total=False):
+    """The keyword arguments of `Judge.ask`."""
+
+    purpose: str | None
+    connection: str | None
+    timeout_ms: int | None
+    attribution: Mapping[str, str] | None
+
+
+def check_arguments(judge: object, options: AskOptions) -> None:
+    if isinstance(judge, type) or not hasattr(judge, "ask"):
+        raise TypeError(f"give a judge, such as Client(), not a {type(judge).__name__}")
+    if unknown := options.keys() - AskOptions.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+
+
+def model_name_of(judge: Judge | AsyncJudge, options: AskOptions) -> str:
+    """A name for the framework's traces, before any reply has named its model."""
+    used = settings_under(judge, options.get("purpose"), options.get("connection"))
+    return "+".join(settings.model for settings in used) or type(judge).__name__
+
+
+async def ask_either(judge: Any, state: State, questions: Questions, options: AskOptions) -> Result:
+    """Ask an async judge, or a sync one in a thread so that the event loop stays free."""
+    ask = partial(judge.ask, state, questions, **options)
+    outcome = ask() if inspect.iscoroutinefunction(judge.ask) else await asyncio.to_thread(ask)
+    result: Result = await outcome if inspect.isawaitable(outcome) else outcome
+    return result
+
+
+def our_questions(questions: Mapping[str, Mapping[str, Any]]) -> Questions:
+    converted: dict[str, Any] = {}
+    for name, question in questions.items():
+        if (kind := question["type"]) not in DETAIL_KEY:
+            detail = f"a judge answers nouls, choices and scores, but not a {kind}"
+            raise bad_request("question-identity", name, detail)
+        converted[name] = {"kind": kind, "prompt": question["instructions"] or ""}
+        if question["criteria"] is not None:
+            converted[name][DETAIL_KEY[kind]] = question["criteria"]
+    return converted
+
+
+def their_answers(result: Result, questions: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The fields of each answer. Neither framework has abstentions, so one is an error."""
+    answers: dict[str, dict[str, Any]] = {}
+    for name, answer in result.answers.items():
+        if answer.kind == "abstain":
+            raise _abstained(name, answer.reason, result)
+        fields: dict[str, Any] = {"type": answer.kind}
+        if answer.kind == "noul":
+            answers[name] = fields | {"noul": answer.probability}
+            continue
+        if answer.kind == "choice":
+            fields["choice"] = answer.option_id
+        else:
+            fields.update(score=answer.value, legend=dict(enumerate(questions[name]["levels"])))
+        fields.update(probabilities=probabilities_of(answer), confidence=confidence_of(answer))
+        answers[name] = fields
+    return answers
+
+
+def _abstained(name: str, reason: str, result: Result) -> JudgmentError:
+    message = (
+        f"the judge abstained on question {name!r} ({reason}), which the framework cannot "
+        "express; catch this error, or use Escalating to put such questions to a second judge"
+    )
+    error = failure("invalid-response", "validate-response", message)
+    error.fingerprint, error.usage = result.fingerprint, result.usage
+    error.request_id = result.request_id
+    return error

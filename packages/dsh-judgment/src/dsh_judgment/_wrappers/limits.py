@@ -1,0 +1,33 @@
+"""What the connections under a stack of wrappers can take, for callers that plan their requests."""
+
+from typing import NamedTuple
+
+from dsh_judgment._client.core import Core, settings_of
+from dsh_judgment._config.schema import Settings
+from dsh_judgment_contract import MAX_CHOICE_OPTIONS, JudgmentError
+
+from .base import Wrapper
+
+
+class Limits(NamedTuple):
+    questions: int | None
+    options: int
+
+
+def settings_under(judge: object, purpose: str | None, connection: str | None) -> list[Settings]:
+    """Of every connection that an ask may reach. A third party's judge shows none."""
+    if isinstance(judge, Wrapper):
+        inner = (judge.judge, getattr(judge, "second", None))
+        return [found for each in inner for found in settings_under(each, purpose, connection)]
+    try:
+        return [settings_of(judge, purpose, connection)] if isinstance(judge, Core) else []
+    except JudgmentError:  # The ask itself will raise it.
+        return []
+
+
+def limits_of(connections: list[Settings]) -> Limits:
+    """The smallest, or else a request that a cheap judge refuses would escalate to a paid one."""
+    return Limits(
+        min((each.max_questions for each in connections if each.max_questions), default=None),
+        min((e.max_options for e in connections if e.max_options), default=MAX_CHOICE_OPTIONS),
+    )
