@@ -1,6 +1,7 @@
 """The Python side of the harness's plugin, with the test in the plugin's place."""
 
 import json
+import re
 import socket
 import stat
 from pathlib import Path
@@ -36,9 +37,17 @@ def event(kind, **data):
     return {"type": kind, "data": data}
 
 
-def user(text, source="user"):
+def user(text, source="user", **details):
     content = [{"type": "text", "text": text}]
-    return event("user/message", role="user", content=content, source={"kind": source})
+    return event("user/message", role="user", content=content, source={"kind": source, **details})
+
+
+def tool(name, arguments, output, failed=False):
+    """A call and its result."""
+    result = {"role": "tool", "toolCallId": name, "isError": failed}
+    result["content"] = [{"type": "text", "text": output}]
+    call = event("tool/call", callId=name, name=name, arguments=json.dumps(arguments))
+    return call, event("tool/result", message=result)
 
 
 def assistant(text, message_id="m", **data):
@@ -108,6 +117,84 @@ def test_a_turn_with_no_whole_answer_is_skipped(ending):
     assert [entry.decision for entry in read_history()] == ["skipped"]
 
 
+def shown_after(*events):
+    """What the scorer is shown when these follow a first turn."""
+    script = Script(90)
+    first = (*ASKED, *tool("read", {}, "Old notes."), assistant("Fast."))
+    with HarnessReviewer(FunctionScorer(script, own_model=True)) as reviewer:
+        review(shim_of(reviewer), *first, START, *events, assistant("Done."))
+    return script.shown
+
+
+CARD = {"questions": [{"id": "u", "question": "Which unit?"}, {"id": "x", "question": "More?"}]}
+CHOSEN = {"answers": [{"id": "u", "selected": ["Miles"], "custom": "rounded"}, {"id": "x"}]}
+ANSWERED = 'In answer to "Which unit?": Miles; rounded'
+TURNED_DOWN = "The user chose to keep planning; their feedback: shorter"
+
+
+@pytest.mark.parametrize(
+    ("events", "prompts"),
+    [
+        ([user("Write a README", "goal", round=1)], ["Write a README"]),
+        ([user(f"Round {n}", "goal", round=n) for n in (1, 2, 3)], ["Round 3"]),
+        ([user("Stand up.", "schedule")], ["Stand up."]),
+        ([user("Stand up.", "plugin", plugin="schedule")], ["Stand up."]),
+        ([user("/haiku"), user("Write one.", "skill-invocation")], ["/haiku\nWrite one."]),
+        (tool("ask_user_question", CARD, json.dumps(CHOSEN)), [ANSWERED]),
+        ([user(json.dumps(CARD | CHOSEN), "user-question-reply")], [ANSWERED]),
+        (tool("exit_plan_mode", {}, TURNED_DOWN, failed=True), [TURNED_DOWN]),
+        (tool("exit_plan_mode", {}, "Only available in plan mode", failed=True), []),
+        (tool("ask_user_question", CARD, "Cancelled", failed=True), []),
+        (tool("ask_user_question", CARD, '{"pending": true}'), []),
+        (tool("read", CARD, json.dumps(CHOSEN)), []),
+        ([user("It is noon.", "plugin", plugin="time"), user("All", "skill-catalog")], []),
+    ],
+)
+def test_the_scorer_sees_what_was_asked_by_any_route_and_nothing_else(events, prompts):
+    shown = re.findall(r"<prompt>\n(.*?)\n</prompt>", shown_after(*events), re.DOTALL)
+    assert shown == ["How fast is light?", *prompts]
+
+
+def test_a_task_keeps_its_work_across_interruptions_and_rounds():
+    shown = shown_after(
+        user("Round 1", "goal", round=1),
+        *tool("write", {}, "Written."),
+        user("Use miles."),
+        *tool("ask_user_question", CARD, json.dumps(CHOSEN)),
+        START,
+        user("Round 2", "goal", round=2),
+    )
+    assert ("Written." in shown, "Old notes." in shown) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("failure", "calls", "cause"),
+    [
+        ({"code": "RATE_LIMIT", "status": 429}, 3, "HTTP 429 from big (rate-limited)"),
+        ({"code": "SERVER", "message": "500 Secret"}, 3, "HTTP 500 from big (unavailable)"),
+        ({"code": "TRANSPORT"}, 3, "an error from big (unavailable)"),
+        ({"code": "QUOTA", "status": 429}, 1, "HTTP 429 from big (payment-required)"),
+        ({"code": "AUTH", "status": 401}, 1, "HTTP 401 from big (unauthorized)"),
+        ({"code": "CONTENT_FILTER"}, 1, "an error from big (safety)"),
+    ],
+)
+def test_a_failure_that_may_pass_is_retried_and_named(failure, calls, cause):
+    failure = {"message": "Secret", "providerRetryAfterMs": 0, **failure}
+    with HarnessReviewer() as reviewer, shim_of(reviewer).open("review", stop()) as exchange:
+        while exchange.receive()["type"] == "complete":
+            exchange.send({"finish": "error", "failure": failure})
+    (entry,) = read_history()
+    assert (entry.usage.calls, entry.reason.partition(";")[0]) == (calls, cause)
+    assert "Secret" not in entry.reason
+
+
+@pytest.mark.parametrize(("provider", "effort"), [("own", "off"), ("second", None)])
+def test_only_the_conversations_own_model_is_given_its_effort(provider, effort):
+    with HarnessReviewer(review_provider=provider, review_model="big") as reviewer:
+        order = shim_of(reviewer).call("review", stop() | {"reasoningEffort": "off"})
+    assert order.get("reasoningEffort") == effort
+
+
 USAGE = {"inputTokens": 7, "cacheReadTokens": 3, "outputTokens": 2}
 
 
@@ -116,7 +203,7 @@ USAGE = {"inputTokens": 7, "cacheReadTokens": 3, "outputTokens": 2}
     [
         ({"text": verdict(90), "usage": USAGE, "finish": "stop"}, ("pass", 10)),
         ({"text": verdict(90), "finish": "content-filter"}, ("unscored", None)),
-        ({"error": "No key.", "finish": "error"}, ("unscored", None)),
+        ({"failure": {"message": "No key."}, "finish": "error"}, ("unscored", None)),
     ],
 )
 def test_the_agents_own_model_is_borrowed(answer, expected):

@@ -17,7 +17,7 @@ from dsh_reviewer import read_history
 from dsh_reviewer._cli import main as reviewer
 from dsh_reviewer.dsh import HarnessReviewer
 from tests.browser import MARKUP
-from tests.hosts.model import FINDING, HANG, Call, CutOff
+from tests.hosts.model import BUSY, FINDING, HANG, Call, CutOff
 from tests.manual import blocks
 from tests.real.page import Conversation
 from tests.real.programs import environment, npm_program
@@ -239,6 +239,49 @@ def test_without_python_the_page_works_and_says_what_to_do(dsh, home, visit):
         expect(conversation.page.get_by_text("dsh-judgment dsh install")).to_be_visible()
 
 
+@pytest.mark.dsh_web
+def test_a_goal_and_the_answer_to_a_question_card_are_prompts(dsh, host_model, home, visit):
+    from playwright.sync_api import expect
+
+    install(reviewer, home)
+    options = [{"label": "Miles"}, {"label": "Metres"}]
+    card = {"questions": [{"id": "unit", "question": "Which unit?", "options": options}]}
+    host_model.answers = [Call("ask_user_question", card), GOOD, "The README is written.", HANG]
+    with dsh("npm").web() as web:
+        conversation = Conversation(visit(web.link))
+        page = conversation.page
+        conversation.begin(QUESTION)
+        page.get_by_text("Miles", exact=True).click()
+        page.get_by_role("button", name="Submit").click()
+        expect(page.locator("[data-review]")).to_have_count(1)
+        conversation.send("/goal Write a README")
+    for number in (0, 1):
+        prompts = re.findall("<prompt>\n(.*?)\n</prompt>", host_model.shown(number), re.DOTALL)
+        assert prompts[:2] == [QUESTION, 'In answer to "Which unit?": Miles']
+    assert "Write a README" in prompts[2]
+
+
+@pytest.mark.dsh_web
+@pytest.mark.parametrize("keys", ["Enter", "Control+Enter"], ids=["queued", "steered"])
+def test_a_new_instruction_cancels_the_review_of_the_old_answer(dsh, host_model, home, visit, keys):
+    from playwright.sync_api import expect
+
+    install(reviewer, home)
+    host_model.answers, host_model.scores = [WEAK, GOOD], [HANG, 90]
+    with dsh("npm").web() as web:
+        conversation = Conversation(visit(web.link))
+        conversation.begin(QUESTION)
+        assert host_model.hanging.wait(60)
+        conversation.page.locator("[data-composer-card] textarea").fill("Give the number.")
+        conversation.page.keyboard.press(keys)
+        expect(conversation.page.locator("[data-review]")).to_have_text("Score 90")
+    assert [(e.decision, e.error) for e in read_history()] == [
+        ("pass", None),
+        ("unscored", "cancelled"),
+    ]
+    assert len(host_model.asked) == 2
+
+
 TYPED = """
 import type { Judge } from 'dsh-judgment-py/contract'
 declare const judge: Judge
@@ -319,6 +362,40 @@ def test_the_runtime_reviews_with_one_of_its_own_providers(dsh, host_model, home
     with harness.sdk() as client:
         assert client.run(QUESTION).final_response == GOOD
     assert [request["model"] for request in host_model.graded] == ["m2", "m2"]
+
+
+@pytest.mark.harness
+@pytest.mark.parametrize("route", [{}, {"provider": "second", "model": "m2"}], ids=["own", "pi-ai"])
+def test_a_busy_scorer_is_asked_again_and_its_status_is_named(dsh, host_model, home, route):
+    install(reviewer, home, "sdk")
+    harness = dsh("python")
+    use_second_provider(harness, host_model)
+    host_model.scores = [BUSY, 90, BUSY]
+    with harness.sdk(**route) as client:
+        client.run(QUESTION)
+        client.run(QUESTION)
+    failed, passed = read_history()
+    assert (passed.score, passed.usage.calls) == (90, 2)
+    assert failed.reason.startswith("HTTP 429")
+
+
+@pytest.mark.harness
+def test_the_scorer_follows_the_conversations_effort(dsh, host_model, home):
+    install(reviewer, home, "sdk")
+    with dsh("python").sdk(reasoning_effort="off") as client:
+        client.run(QUESTION)
+    assert host_model.graded[0]["thinking"] == {"type": "disabled"}
+
+
+@pytest.mark.harness
+def test_the_runtime_cancels_a_review_for_a_new_instruction(dsh, host_model, home):
+    install(reviewer, home, "sdk")
+    host_model.answers, host_model.scores = [WEAK, GOOD], [HANG, 90]
+    with dsh("python").sdk() as client:
+        client.client.session_prompt("s", [{"type": "text", "text": QUESTION}])
+        assert host_model.hanging.wait(60)
+        assert client.run("Give the number.", session_id="s").final_response == GOOD
+    assert [entry.error for entry in read_history()] == [None, "cancelled"]
 
 
 @pytest.mark.harness

@@ -9,6 +9,8 @@ from dsh_reviewer._turns.turn import Turn
 from dsh_reviewer._turns.work import is_stopped
 from dsh_support.vendors.endings import ending_of
 
+from ._prompts import Message, SessionPrompts
+
 SOURCE = "dsh-reviewer"
 """The id of the shim's row, and the source of the messages that the plugin adds."""
 
@@ -46,41 +48,52 @@ class EndingTurn(msgspec.Struct, rename="camel"):
     provider: str | None = None
     model: str | None = None
     """With `provider`, what wrote the answer."""
+    reasoning_effort: str | None = None
     providers: list[str] = []
-    """All that the harness has."""
+    """The names of all the providers that the harness has."""
 
     def as_turn(self) -> Turn:
         """Raises `LookupError` or `TypeError` for events of another shape."""
-        chat: list[dict[str, Any]] = []
+        prompts = SessionPrompts()
+        work: list[Message] = []
+        calls: dict[str, Message] = {}
         bills: list[Completion | None] = []
-        challenges, interrupted = 0, False
+        challenges, interrupted, earlier_work = 0, False, 0
         for event in self.events:
             data = event.data
             match event.type:
                 case "turn/start":
-                    challenges = 0
-                    # An earlier turn's answer is not this one's.
-                    chat.append({"role": "assistant"})
-                case "user/message" if data["source"]["kind"] == "user":
-                    chat.append(data)
+                    # An empty message keeps an earlier turn's answer from passing for this one's.
+                    work.append({"role": "assistant"})
+                    challenges, earlier_work = 0, len(work)
                 case "user/message" if data["source"]["kind"] == SOURCE:
                     challenges += 1
                     bills.clear()
+                case "user/message":
+                    # A turn that carries on an earlier one's task may report that turn's work.
+                    if prompts.read_message(data):
+                        del work[:earlier_work]
+                        earlier_work = 0
                 case "assistant/message":
-                    chat.append(data["message"])
+                    work.append(data["message"])
                     bills.append(self._bill(data.get("usage")))
                     ending = ending_of(str(data.get("finish")).replace("-", "_"))
                     interrupted = bool(data.get("interrupted")) or is_stopped(ending)
                 case "tool/call":
-                    chat.append({**data, "type": "function_call", "call_id": data["callId"]})
+                    calls[data["callId"]] = data
+                    work.append({**data, "type": "function_call", "call_id": data["callId"]})
                 case "tool/result":
                     result = data["message"]
                     if "toolCallId" not in result:  # Older builds wrap it in a user's message.
                         result = result["content"][0] | {"role": "tool"}
+                    prompts.read_result(calls.get(result["toolCallId"], {}), result)
                     ids = {"tool_call_id": result["toolCallId"], "is_error": result.get("isError")}
-                    chat.append(result | ids)
+                    work.append(result | ids)
         turn = Turn.from_messages(
-            chat, session_id=self.session_id, turn=self.turn, interrupted=interrupted
+            [*prompts.messages, *work],
+            session_id=self.session_id,
+            turn=self.turn,
+            interrupted=interrupted,
         )
         return msgspec.structs.replace(turn, challenges=challenges, responses=bills)
 

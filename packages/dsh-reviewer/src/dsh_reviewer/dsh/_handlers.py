@@ -7,67 +7,23 @@ may end, while the exchange goes on for its background review.
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
-from typing import Any
 
 import msgspec
 
 from dsh_reviewer._loop.challenges import MAX_ENDED_TURNS, remember
 from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._reviews.results import Review, ReviewError
-from dsh_reviewer._scorers.base import Completion, Scorer, ScoringError
-from dsh_reviewer._scorers.function import FunctionScorer
-from dsh_reviewer._settings.schema import HostSettings, Settings, is_users_provider, log
+from dsh_reviewer._settings.schema import HostSettings, log
 from dsh_support.drivers import arun
 from dsh_support.plugins.bridge import Channel, Handler, MessageError
 from dsh_support.plugins.page import FramedPage, PageRequest
 
-from ._events import EndingTurn, Tokens
-
-
-class _ModelAnswer(msgspec.Struct):
-    text: str = ""
-    usage: Tokens | None = None
-    finish: str | None = None
-    error: str | None = None
-    is_gone: bool = False
+from ._events import EndingTurn
+from ._scorer import HarnessScorer, ModelAnswer
 
 
 class _Visit(PageRequest):
     providers: tuple[str, ...] = ()
-
-
-class _HarnessScorer(FunctionScorer):
-    """A model that the harness calls for us, through its own provider and key."""
-
-    def __init__(
-        self, channel: Channel, ending: EndingTurn, provider: str | None, model: str | None
-    ) -> None:
-        ask: Callable[..., Any] = self._ask
-        is_own = (provider, model) == (ending.provider, ending.model)
-        super().__init__(ask, own_model=is_own, model=model)
-        self._channel = channel
-        self._ending = ending
-        self._order = {"type": "complete", "provider": provider, "model": model}
-
-    def _lend(self, settings: Settings) -> Scorer | None:
-        name = settings.review_provider
-        if name is None or name not in self._ending.providers or is_users_provider(name, settings):
-            return None
-        return _HarnessScorer(self._channel, self._ending, name, settings.review_model)
-
-    async def _ask(self, messages: list[Any], max_tokens: int) -> Completion:
-        system, prompt = (message["content"] for message in messages)
-        request = {"system": system, "prompt": prompt, "maxTokens": max_tokens}
-        self._channel.send(self._order | request)
-        answer = await self._channel.receive(_ModelAnswer)
-        if answer.is_gone:
-            raise ScoringError("dropped", "the harness ended before its model had given a score")
-        if answer.error is not None:
-            raise RuntimeError(answer.error)
-        finish = answer.finish and answer.finish.replace("-", "_")
-        bill = answer.usage.bill(self.model) if answer.usage else Completion("")
-        return msgspec.structs.replace(bill, text=answer.text, finish_reason=finish)
 
 
 class Handlers:
@@ -103,7 +59,7 @@ class Handlers:
         except (LookupError, TypeError) as error:
             problem = f"the events cannot be read ({error!r}); use DeepSeek Harness 0.2.1"
             raise MessageError(problem) from None
-        own_model = _HarnessScorer(channel, ending, ending.provider, ending.model)
+        own_model = HarnessScorer(channel, ending, ending.provider, ending.model)
         try:
             review = await arun(self._engine.review(turn, own_model))
         except ReviewError as error:
@@ -119,5 +75,5 @@ class Handlers:
             try:
                 await self._engine.backlog.await_own()
             finally:  # If the harness has hung up, the review must not wait for its model.
-                channel.lines.put_nowait(msgspec.json.encode(_ModelAnswer(is_gone=True)))
+                channel.lines.put_nowait(msgspec.json.encode(ModelAnswer(is_gone=True)))
         return {"type": "decided", "feedback": review.feedback}

@@ -4,6 +4,9 @@
 import { randomUUID } from 'node:crypto'
 
 const SOURCE = 'dsh-reviewer'
+// The sources of the messages that a person sends, and the tools whose results a person writes.
+const PEOPLE = ['user', 'user-question-reply']
+const ASKING_TOOLS = ['ask_user_question', 'exit_plan_mode']
 // In a user's own program, a scorer may keep Python silent for the longest review allowed.
 const SCORER_SILENCE_MS = 660_000
 // Reviewers that a patch has loaded. An installed one leaves the turns to them.
@@ -16,15 +19,23 @@ export default async function host(ctx, python) {
   const queued = new Set()
   ctx.effect(() => () => Promise.all(queued))
 
-  ctx.on('agent/turn-stopping', async ({ agent, turn, signal }) => {
+  // A new instruction cancels its agent's review, whose feedback would be about the old one.
+  const reviews = new WeakMap()
+  ctx.on('agent/inbox/inserted', ({ agent, message }) => {
+    if (PEOPLE.includes(message.source.kind)) reviews.get(agent)?.abort()
+  })
+
+  ctx.on('agent/turn-stopping', async ({ agent, turn, signal: stopped }) => {
     if (agent.session.header.origin === 'subagent' || (isInstalled && patched.size)) return
+    reviews.set(agent, new AbortController())
+    const signal = AbortSignal.any([stopped, reviews.get(agent).signal])
     let failure
     try {
       const { session } = agent
-      const { provider, model } = session.requestHeader()?.config ?? {}
-      const ending = { sessionId: session.header.id, turn, events: evidence(session), provider, model, providers: providers() }
+      const { provider, model, reasoningEffort } = session.requestHeader()?.config ?? {}
+      const ending = { sessionId: session.header.id, turn, events: evidence(session), provider, model, reasoningEffort, providers: providers() }
       const { feedback, error } = await review(ctx.get('llm'), python, ending, signal, queued)
-      if (feedback) agent.steer(userMessage(feedback))
+      if (feedback && !signal.aborted) agent.steer(userMessage(feedback))
       failure = error
     } catch (error) {
       if (!signal.aborted) python.warn(`turn ${turn} ends unreviewed: ${error.message}`)
@@ -64,16 +75,17 @@ function review(llm, python, ending, cancelled, queued) {
   return decided
 }
 
-/** Every user message, and what the agent has done since the user last spoke. */
+/** All that the user has said, and what the agent has done since the turn in which they last spoke. */
 function evidence(session) {
   const events = session.snapshotEvents?.() ?? session.events
-  const since = Math.min(
-    events.findLastIndex(({ type }) => type === 'turn/start'),
-    events.findLastIndex(({ type, data }) => type === 'user/message' && data.source.kind === 'user'),
-  )
+  const spoke = events.findLastIndex(({ type, data }) => type === 'user/message' && data.source.kind === 'user')
+  const since = events.findLastIndex(({ type }, index) => type === 'turn/start' && index < spoke)
+  const questions = new Set()
   let finish, spent
   return events.flatMap(({ type, data }, index) => {
-    if (type === 'user/message') return [{ type, data }]
+    if (type === 'tool/call' && ASKING_TOOLS.includes(data.name)) questions.add(data.callId)
+    const callId = type === 'tool/result' ? data.message.source?.callId : type === 'tool/call' && data.callId
+    if (type === 'user/message' || questions.has(callId)) return [{ type, data }]
     if (index < since) return []
     // A message holds its chunks in newer builds, and follows them in older ones.
     for (const { chunk } of type === 'assistant/chunk' ? [data] : (data?.stream ?? [])) {
@@ -94,20 +106,20 @@ function userMessage(text) {
 }
 
 /** One call to a model of the harness's, outside the session. */
-async function complete(llm, { provider, model, system, prompt, maxTokens }, signal) {
+async function complete(llm, { provider, model, reasoningEffort, system, prompt, maxTokens }, signal) {
   try {
     const messages = [userMessage(prompt)]
     const answer = { text: '' }
-    for await (const chunk of llm.stream({ provider, model, system, messages, maxTokens, signal })) {
+    for await (const chunk of llm.stream({ provider, model, reasoningEffort, system, messages, maxTokens, signal })) {
       if (chunk.type === 'text-delta') answer.text += chunk.text
       if (chunk.type === 'usage') answer.usage = chunk.usage
       if (chunk.type === 'finish') {
         answer.finish = chunk.reason.kind
-        answer.error = chunk.reason.failure?.message
+        answer.failure = chunk.reason.failure
       }
     }
     return answer
   } catch (error) {
-    return { error: String(error) }
+    return { failure: error.failure ?? { message: String(error) } }
   }
 }
