@@ -89,7 +89,9 @@ def add_weights(writer, checkpoint, config):
             # llama.cpp rotates neighbouring pairs, and transformers the two halves of a head.
             halves = weight.reshape(-1, 2, head_size // 2, weight.shape[1])
             weight = halves.swapaxes(1, 2).reshape(weight.shape)
-        kind = gguf.GGMLQuantizationType["Q8_0" if weight.ndim == 2 else "F32"]
+        # Four bits make the largest model fast enough on one core, and would spoil a small one.
+        matrices = "Q4_0" if config["hidden_size"] > 1000 and "embed" not in name else "Q8_0"
+        kind = gguf.GGMLQuantizationType[matrices if weight.ndim == 2 else "F32"]
         target = names.get_name(name, try_suffixes=[".weight"])
         writer.add_tensor(target, gguf.quantize(weight, kind), raw_dtype=kind)
 
