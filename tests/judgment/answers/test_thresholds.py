@@ -1,10 +1,11 @@
 import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
 
 import pytest
 
-from dsh_judgment import JudgmentError, Thresholds, choice, noul, score
-from dsh_judgment._tools.learning.calibration.assured import assured_thresholds
-from dsh_judgment._tools.learning.calibration.thresholds import Ranking
+from dsh_judgment import Ask, Form, JudgmentError, Thresholds, choice, noul, score
 from dsh_judgment.testing import FakeJudge
 
 QUESTIONS = {
@@ -24,6 +25,12 @@ VERSION_1 = {
 }
 
 
+@dataclass
+class Ticket:
+    urgent: Annotated[bool | None, Ask("Urgent?")]
+    team: Annotated[Literal["billing", "sales"] | None, Ask("Who?")]
+
+
 @pytest.fixture
 def path(tmp_path):
     path = tmp_path / "thresholds.json"
@@ -31,18 +38,35 @@ def path(tmp_path):
     return path
 
 
-def test_assured_cuts_are_saved_at_version_1(tmp_path):
-    marks = [(0.95, True)] * 200 + [(0.66, False)] * 100
-    noes = [(0.05, True)] * 200 + [(0.34, False)] * 100
-    advice = {
-        "urgent": [Ranking("yes", marks, 300).advise(0.9), Ranking("no", noes, 300).advise(0.9)],
-        "team": [Ranking("top", marks, 300).advise(wanted) for wanted in (0.9, 0.5)],
-        "mood": [Ranking("top", marks[:3], 3).advise(0.9)],
-    }
-    thresholds = assured_thresholds("fake", 0.9, QUESTIONS, advice)
-    thresholds.save(tmp_path / "saved.json")
-    assert json.loads((tmp_path / "saved.json").read_text()) == VERSION_1
-    assert Thresholds.load(tmp_path / "saved.json") == thresholds
+def test_a_file_that_version_1_wrote_decides_as_it_did():
+    thresholds = Thresholds.load(Path(__file__).with_name("released") / "thresholds.json")
+    form = Form(Ticket, thresholds=thresholds)
+    sure = FakeJudge({"urgent": 0.1, "team": {"billing": 0.9, "sales": 0.1}})
+    unsure = FakeJudge({"urgent": 0.4, "team": {"billing": 0.6, "sales": 0.4}})
+    assert form.ask(sure, "x") == Ticket(False, "billing")
+    assert form.ask(unsure, "x") == Ticket(None, None)
+    assert thresholds.miss_rate is None
+
+
+@pytest.mark.parametrize(
+    ("limits", "decided"),
+    [
+        ({}, "billing"),
+        ({"ceilings": {"sales": 0.11, "billing": 0.1}, "floors": {"sales": None}}, "billing"),
+        ({"ceilings": {"sales": 0.1}}, None),
+        ({"floors": {"billing": 0.9}}, "billing"),
+        ({"floors": {"billing": 0.91}}, None),
+        ({"floors": {"billing": None}}, None),
+    ],
+)
+def test_each_options_limits_are_saved_and_applied(path, limits, decided):
+    team = {"question": Form(Ticket).questions["team"], "top": 0.6, **limits}
+    document = VERSION_1 | {"version": 2, "missRate": 0.1, "questions": {"team": team}}
+    path.write_text(json.dumps(document))
+    Thresholds.load(path).save(path)
+    assert json.loads(path.read_text()) == document
+    judge = FakeJudge({"urgent": 0.1, "team": {"billing": 0.9, "sales": 0.1}})
+    assert Form(Ticket, thresholds=Thresholds.load(path)).ask(judge, "x").team == decided
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -57,7 +81,7 @@ def test_a_file_that_an_editor_saved_again_means_the_same(path, encoding):
     [
         ("", "not valid JSON"),
         ("[]", "Expected `object`"),
-        (json.dumps(VERSION_1 | {"version": 2, "more": 1}), "only version 1"),
+        (json.dumps(VERSION_1 | {"version": 3, "more": 1}), "only versions 1 and 2"),
         (json.dumps(VERSION_1).replace("0.7", "70"), "<= 1"),
         (json.dumps(VERSION_1).replace('"top"', '"tpo"'), "unknown field `tpo`"),
         (json.dumps(VERSION_1).replace('"choice"', '"pick"'), "question 'team'"),

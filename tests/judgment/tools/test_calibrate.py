@@ -2,19 +2,23 @@
 
 import json
 import random
+import re
 import signal
 import sys
 import threading
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 from click.testing import CliRunner
+from scipy.special import expit
 from scipy.stats import binomtest
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from dsh_judgment import choice, noul, score
+from dsh_judgment import Client, Escalating, Thresholds, choice, noul, score
 from dsh_judgment._cli import main
+from dsh_judgment.testing import FakeJudge
 from tests.manual import blocks
 
 OPTIONS = ["a", "b", "c"]
@@ -97,15 +101,15 @@ def test_noul_figures_agree_with_scipy_and_scikit_learn(calibrate):
     assert found["calibrationError"] == pytest.approx(calibration_error(labels, yes))
     for advice, sign in zip(found["thresholds"], (1, -1), strict=True):
         truth, ranks = [label == (sign == 1) for label in labels], [sign * p for p in yes]
-        precisions, recalls, cuts = metrics.precision_recall_curve(truth, ranks)
-        widest = next(i for i, precision in enumerate(precisions) if precision >= 0.8)
-        assert advice["fitted"]["threshold"] == pytest.approx(sign * cuts[widest])
-        assert advice["fitted"]["recall"] == pytest.approx(recalls[widest])
+        _, recalls, cuts = metrics.precision_recall_curve(truth, ranks)
+        place = list(cuts).index(sign * advice["fitted"]["threshold"])
+        assert advice["fitted"]["recall"] == pytest.approx(recalls[place])
         for cut in (advice["fitted"], advice["assured"]):
             kept = [t for t, r in zip(truth, ranks, strict=True) if r >= sign * cut["threshold"]]
             assert_share(cut["precision"], sum(kept), len(kept))
             assert_share(cut["coverage"], len(kept), 300)
         assert binomtest(sum(kept), len(kept), 0.8, alternative="greater").pvalue <= 0.05 / 20
+        assert_share(advice["answers"][0]["missed"], kept.count(False), truth.count(False))
 
 
 @pytest.mark.parametrize(("question", "names"), [(CHOICE, OPTIONS), (SCORE, [0, 1, 2])])
@@ -122,9 +126,8 @@ def test_choice_and_score_figures_agree_with_scikit_learn(calibrate, question, n
     assert found["brier"] == pytest.approx(metrics.brier_score_loss(labels, told))
     assert found["calibrationError"] == pytest.approx(calibration_error(right, [*map(max, told)]))
     fitted = found["thresholds"][0]["fitted"]
-    kept = [ok for ok, p in zip(right, told, strict=True) if max(p) >= fitted["threshold"]]
-    assert_share(fitted["precision"], sum(kept), len(kept))
-    assert len(str(fitted["threshold"])) <= 7
+    assert fitted["threshold"] in map(max, told)
+    assert fitted["precision"]["value"] >= 0.9
     if question is SCORE:
         values = [middle + 2 * top for _, middle, top in told]
         expected = metrics.mean_absolute_error(labels, values)
@@ -148,6 +151,50 @@ def test_a_rare_yes_is_not_hidden_by_many_right_noes(calibrate):
     assert no["assured"]["precision"]["rows"] == 70
 
 
+@pytest.mark.parametrize("kind", ["noul", "choice"])
+def test_a_common_answers_base_rate_does_not_decide_the_rare_one(calibrate, kind):
+    chance, is_noul = random.Random(0), kind == "noul"
+    question = NOUL if is_noul else choice("Which?", ["routine", "fraud"])
+
+    def tickets(routine, fraud):
+        """The judge ranks fraud well, yet calls half of it routine."""
+        logits = [chance.gauss(-6, 1.4) for _ in range(routine)]
+        logits += [chance.gauss(0, 2) for _ in range(fraud)]
+        return [p if is_noul else [1 - p, p] for p in expit(logits).tolist()]
+
+    labels = [False] * 588 + [True] * 12 if is_noul else ["routine"] * 588 + ["fraud"] * 12
+    rows = [{"p": p, "q": label} for p, label in zip(tickets(588, 12), labels, strict=True)]
+    Path("q.json").write_text(json.dumps({"q": question}))
+    ran = calibrate(rows, "--questions=q.json", "--label=q", "--precision=0.95", "--save=t.json")
+    assert re.search(r"(yes|fraud) +0.0% \(0.0-26.5\) +needs 26 more rows", ran.stdout)
+    assert "(26 more)" in ran.stderr
+
+    def decided_routine(new):
+        second = FakeJudge(model="second")
+        with Escalating(Client(), second, thresholds=Thresholds.load("t.json")) as judge:
+            results = [judge.ask({"p": p}, {"q": question}) for p in new]
+        fraud = [p if is_noul else p[1] for p in new]
+        return fmean(r.model == "main" and p < 0.5 for r, p in zip(results, fraud, strict=True))
+
+    assert decided_routine(tickets(0, 80)) <= 0.1
+    assert decided_routine(tickets(100, 0)) >= 0.8
+
+
+def test_probabilities_that_crowd_near_zero_are_told_apart(calibrate):
+    rows = [row(1e-7, False)] * 80 + [row(1e-5, False), row(1e-5, True)] * 40
+    assert re.search(r"assured +no if p <= 1e-07 +100.0%", calibrate(rows).stdout)
+
+
+def test_a_judge_that_fails_every_row_fails_the_command(calibrate):
+    def spoil_one(exchange):
+        return exchange.reply({}) if exchange.json["model"] == "contrary" else obey(exchange)
+
+    arguments = ["--json", "--connection", "main", "--connection", "contrary"]
+    result = calibrate([row(0.9, True)] * 3, *arguments, handler=spoil_one)
+    assert json.loads(result.stdout)["results"][0]["accuracy"]["rows"] == 3
+    assert (result.exit_code, "contrary" in result.stderr.splitlines()[-1]) == (1, True)
+
+
 def test_abstentions_and_failures_are_counted_apart(serve):
     def answer(exchange):
         said = {
@@ -167,7 +214,6 @@ def test_abstentions_and_failures_are_counted_apart(serve):
     assert (result["rows"], result["abstained"]) == (4, 2)
     assert result["errors"] == {"invalid-response": 1}
     assert (result["accuracy"]["value"], result["accuracy"]["rows"]) == (1, 1)
-    assert result["thresholds"][0]["fitted"]["coverage"]["value"] == 0.25
     assert found["judges"][0]["firstErrors"]["invalid-response"].startswith("line 4: ")
     assert (found["judges"][0]["costUsd"], len(vendor.requests)) == (None, 4)
 
@@ -216,6 +262,7 @@ def test_a_bad_row_is_named_before_anything_is_paid(calibrate, bad, cause):
         (["--connection", "main", "--connection", "contrari"], "did you mean 'contrary'"),
         (["--precision", "95"], "such as 0.95"),
         (["--precision", "nan"], "such as 0.95"),
+        (["--miss-rate", "10"], "such as 0.05"),
         (["--html", "nowhere/report.html"], "missing"),
         (["--html", "rows.jsonl"], "another name"),
         (["--html", "rows.jsonl/report.html"], "missing"),
@@ -335,8 +382,9 @@ def test_a_stopped_run_says_so_first_and_a_long_prompt_is_wrapped(calibrate):
 
 def test_the_report_says_how_many_more_rows_would_assure_a_threshold(calibrate):
     rows = [row(0.9, True)] * 10 + [row(0.1, True)]
-    shown = calibrate(rows).stdout
-    assert "yes: needs about 46 more rows" in shown
+    assert "yes: needs rows labelled no" in calibrate(rows).stdout
+    shown = calibrate([*rows, row(0.1, False)]).stdout
+    assert "yes: needs about 57 more rows" in shown
     assert "no: precision not reached" in shown
 
 
@@ -347,5 +395,4 @@ def test_the_rows_in_the_manual_give_a_table(calibrate):
         ["choice", "default", "1", "0", "0", "100.0%", "(2.5-100.0)"],
         ["score", "default", "1", "0", "0", "0.0%", "(0.0-97.5)"],
     ]
-    assert any("yes if p >= 0.75" in line for line in lines)
     assert any("optimistic" in line for line in lines)

@@ -26,3 +26,4 @@ def test_a_stopped_run_with_long_prompts_fits_the_window(calibrate, visit):  # n
     assert tables.evaluate_all("all => all.every(each => each.scrollWidth <= each.clientWidth)")
     page.set_viewport_size({"width": 320, "height": 640})
     assert page.evaluate("document.documentElement.scrollWidth") == 320
+    assert tables.evaluate_all("all => all.every(each => each.scrollWidth <= each.clientWidth)")

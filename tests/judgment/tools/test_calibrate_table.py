@@ -136,6 +136,8 @@ def test_levels_that_are_numbers_are_labelled_by_name(server):
         (TABLE, [], "--label"),
         (TABLE, [*LABELS, "--encoding=base64"], "unknown"),
         (TABLE, [*LABELS, "--save=in.csv"], "another name"),
+        (TABLE, [*LABELS, "--html=./q.json"], "the file of questions"),
+        (TABLE, [*LABELS, "--save=judge.json"], "the settings file"),
         (TABLE, [*LABELS, "--save=a", "--html=a"], "another name"),
         (TABLE, [*LABELS, "--save=t.json", "--by=id"], "no --by"),
         (TABLE, [*LABELS, "--save=t.json", "--precision=.8", "--precision=.9"], "one --precision"),
@@ -155,16 +157,14 @@ def test_a_table_without_questions_is_told_what_to_add(server):
 
 
 def test_save_writes_what_is_assured_and_says_what_is_not(server):
-    Path("in.csv").write_text("body,urgent,team\n" + "jam,no,it\n" * 60)
+    Path("in.csv").write_text("body,urgent,team\n" + "jam,no,it\n" * 99 + "leak,no,facilities\n")
     ran = run("calibrate", "in.csv", "--label=team", "--label=urgent", "--save=t.json")
     saved = Thresholds.load("t.json")
     saved.check_questions(QUESTIONS)
-    assert (saved.model, saved.precision) == (reply()["model"], 0.9)
-    assert {name: (t.yes, t.no, t.top) for name, t in saved.questions.items()} == {
-        "urgent": (None, 1, None),
-        "team": (None, None, 0),
-    }
-    assert "No 'yes' to 'urgent' is assured" in ran.stderr
+    assert (saved.model, saved.precision, saved.miss_rate) == (reply()["model"], 0.9, 0.1)
+    assert {(t.yes, t.no, t.top) for t in saved.questions.values()} == {(None, None, None)}
+    assert "No answer to 'urgent' is assured" in ran.stderr
+    assert "label more rows of 'yes' (38 more)" in ran.stderr
 
 
 def test_a_stopped_run_leaves_the_saved_thresholds_alone(server):

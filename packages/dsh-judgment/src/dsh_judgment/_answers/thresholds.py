@@ -16,7 +16,7 @@ from dsh_support.files import StrPath, decode_text, write_atomically
 
 from .kinds import is_yes, picked_label, probabilities_of
 
-_VERSION: Final = 1
+_VERSION: Final = 2
 _Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
@@ -30,6 +30,10 @@ class Threshold(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
     """A noul's no stands up to this probability of yes."""
     top: _Probability | None = None
     """The chosen option, or the likeliest level, stands from this probability up."""
+    ceilings: dict[str, _Probability] = {}
+    """By option or level: another one stands only where this one's probability is lower."""
+    floors: dict[str, _Probability | None] = {}
+    """By option or level: it stands only from this probability up, or with None never."""
 
 
 def is_undecided(answer: Answer, at_least: float | None, saved: Threshold | None) -> bool:
@@ -41,10 +45,21 @@ def is_undecided(answer: Answer, at_least: float | None, saved: Threshold | None
     if saved is None:
         return False
     if answer.kind != "noul":
-        return saved.top is None or likeliest < saved.top
+        return saved.top is None or likeliest < saved.top or not _is_within_limits(answer, saved)
     if is_yes(answer):
         return saved.yes is None or answer.probability < saved.yes
     return saved.no is None or answer.probability > saved.no
+
+
+def _is_within_limits(answer: Answer, saved: Threshold) -> bool:
+    if not saved.ceilings and not saved.floors:
+        return True
+    pick = str(picked_label(answer))
+    others = {str(label): p for label, p in probabilities_of(answer).items()}
+    own, floor = others.pop(pick), saved.floors.get(pick, 0)
+    if floor is None or own < floor:
+        return False
+    return all(others[name] < p for name, p in saved.ceilings.items() if name in others)
 
 
 def certainty(answer: Answer) -> float | None:
@@ -59,45 +74,71 @@ def check_at_least(at_least: float | None) -> None:
         raise ValueError(f"at_least is a probability from 0 to 1, such as 0.9, not {at_least!r}")
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
-    version: Literal[1]
+class _File(msgspec.Struct, forbid_unknown_fields=True, rename="camel", omit_defaults=True):
+    version: Literal[1, 2]
     model: str
     precision: _Probability
     questions: Annotated[dict[str, Threshold], msgspec.Meta(min_length=1)]
+    miss_rate: _Probability | None = None
 
 
-class Thresholds(msgspec.Struct, frozen=True):
-    """Each question's assured threshold, which holds only for that question and that model."""
+class Thresholds(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Each question's assured threshold, which holds only for that question and that model.
+
+    `Form` and `Escalating` take it as `thresholds=`.
+
+    Attributes:
+        model: The model that was measured, as its replies name it.
+        precision: The share of decided answers that is right, at 95% confidence.
+        questions: By name, the question in full, with `yes` and `no` for a noul, or else `top`,
+            `ceilings` and `floors`.
+        miss_rate: The wanted limit on the share of an answer's rows that are decided as another
+            answer. None for a version 1 file, which protects no single answer.
+    """
 
     model: str
-    """As its replies name it."""
     precision: float
-    """The share of decided answers that is right, at 95% confidence."""
     questions: Mapping[str, Threshold]
+    miss_rate: float | None = None
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
-        """Read what `calibrate --save` wrote, or `fit`'s folder. Raises `JudgmentError`."""
+        """Read saved thresholds.
+
+        Args:
+            path: A file that `calibrate --save` wrote, or the folder of a fitted judge.
+
+        Raises:
+            JudgmentError: The file is missing or damaged, or is from a newer release.
+        """
         path = Path(path).expanduser()
         try:
             data = read_thresholds(path) if path.is_dir() else path.read_bytes()
             document = parse_json(decode_text(data))
-            if isinstance(document, dict) and document.get("version", _VERSION) != _VERSION:
-                raise ValueError(f"this release reads only version {_VERSION}")
+            if isinstance(document, dict) and document.get("version", _VERSION) not in (
+                1,
+                _VERSION,
+            ):
+                raise ValueError(f"this release reads only versions 1 and {_VERSION}")
             stored = msgspec.convert(document, _File)
             check_questions({name: each.question for name, each in stored.questions.items()})
         except (OSError, ValueError, RecursionError, JudgmentError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise _stale(f"{path} cannot be read as thresholds: {cause}") from error
-        return cls(stored.model, stored.precision, stored.questions)
+        return cls(stored.model, stored.precision, stored.questions, stored.miss_rate)
 
     def save(self, path: StrPath) -> None:
-        """Replace the file in one step."""
-        stored = _File(_VERSION, self.model, self.precision, dict(self.questions))
+        """Replace the file at `path` in one step. Only its owner can read the new one."""
+        stored = _File(_VERSION, self.model, self.precision, dict(self.questions), self.miss_rate)
         write_atomically(Path(path).expanduser(), msgspec.json.format(encode(stored)) + b"\n")
 
     def check_questions(self, questions: Questions) -> None:
-        """Raise `JudgmentError` if a question was changed or renamed since it was measured."""
+        """Check that these thresholds are for `questions`, which may be fewer or more than theirs.
+
+        Raises:
+            JudgmentError: A question has changed, if only in the order of its options. Or one
+                seems renamed: it is asked and not saved, while another is saved and not asked.
+        """
         asked = check_questions(questions).checked
         new = [name for name in asked if name not in self.questions]
         gone = [name for name in self.questions if name not in asked]

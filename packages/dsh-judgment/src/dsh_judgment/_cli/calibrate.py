@@ -17,9 +17,10 @@ from dsh_judgment._tools.learning.calibration.assured import assured_thresholds
 from dsh_judgment._tools.learning.calibration.candidates import Candidate, ask_all
 from dsh_judgment._tools.learning.calibration.figures import Advice, Report
 from dsh_judgment._tools.learning.calibration.measures import measure
+from dsh_judgment._tools.learning.calibration.misses import DEFAULT_MISS_RATE
 from dsh_judgment._tools.learning.calibration.paid import read_paid
 from dsh_judgment._tools.learning.calibration.tables import Table as ReportTable
-from dsh_judgment._tools.learning.calibration.tables import notices, tables
+from dsh_judgment._tools.learning.calibration.tables import answer_text, notices, tables
 from dsh_judgment._tools.learning.examples import (
     OWN_QUESTION,
     Example,
@@ -29,11 +30,13 @@ from dsh_judgment._tools.learning.examples import (
 from dsh_judgment._wrappers.cached import Cached
 from dsh_judgment_contract import Judge, Questions
 from dsh_support.extras import needs
+from dsh_support.files import home_folder
 from dsh_support.tables import Source, Table, source_options
 from dsh_support.terminal import print_json, print_table
 from dsh_support.text import one_line
 
 from .options import column_option, config_options, json_option, label_option, questions_option
+from .questions import QUESTIONS_FILE
 
 _CACHE_TTL_S = 30 * 86_400
 _CACHE_ENTRIES = 1_000_000
@@ -58,6 +61,12 @@ def _shares(_: click.Context, __: click.Parameter, values: tuple[float, ...]) ->
     return sorted(set(values))
 
 
+def _miss_rate(_: click.Context, __: click.Parameter, value: float) -> float:
+    if not 0.001 <= value < 1:
+        raise click.BadParameter("give a share from 0.001 to less than 1, such as 0.05")
+    return value
+
+
 @click.command(epilog=_EXAMPLE)
 @source_options("ROWS")
 @questions_option()
@@ -76,6 +85,13 @@ def _shares(_: click.Context, __: click.Parameter, values: tuple[float, ...]) ->
     default=[0.9],
     callback=_shares,
     help="The precision to find thresholds for. May be repeated.",
+)
+@click.option(
+    "--miss-rate",
+    type=float,
+    default=DEFAULT_MISS_RATE,
+    callback=_miss_rate,
+    help="The share of each answer's rows that may be decided as another answer.",
 )
 @click.option("--by", metavar="COLUMN", help="Measure apart for each value of this column.")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Ask only N random rows.")
@@ -97,6 +113,7 @@ def calibrate(
     connections: tuple[str, ...],
     purposes: tuple[str, ...],
     precisions: list[float],
+    miss_rate: float,
     by: str | None,
     sample: int | None,
     concurrency: int,
@@ -125,7 +142,7 @@ def calibrate(
     if html:
         with needs("An HTML report", "jinja2"):
             from dsh_judgment._tools.learning.calibration.page import render
-    _check_destinations(source, {"--html": html, "--save": save})
+    _check_destinations(_inputs(source, config), {"--html": html, "--save": save})
     if cache:
         _check_cache(cache)
 
@@ -147,7 +164,7 @@ def calibrate(
             click.echo(one_line(plan), err=True)
             ask_all(judge, examples, candidates, concurrency)
 
-    report = measure(examples, candidates, precisions)
+    report = measure(examples, candidates, precisions, miss_rate)
     if not any(effort.models for effort in report.judges):
         effort = report.judges[0]
         cause = effort.stopped or next(iter(effort.first_errors.values()))
@@ -163,6 +180,9 @@ def calibrate(
         raise click.ClickException(
             one_line(f"{stopped.name} stopped early: {stopped.stopped}{unsaved}")
         )
+    if failed := next((each for each in report.judges if not each.models), None):
+        cause = next(iter(failed.first_errors.values()))
+        raise click.ClickException(one_line(f"{failed.judge} answered no row; {cause}"))
     if save:
         _save(save, report, questions, precisions[0])
 
@@ -204,18 +224,42 @@ def warn_of_unassured(advice: Mapping[str, Sequence[Advice]]) -> None:
             answers = "answer" if len(lacking) == len(findings) else repr(lacking[0])
             note = f"No {answers} to {name!r} is assured, so each will be undecided."
             click.secho(one_line(note), fg="yellow", err=True)
+        thin = [
+            f"{answer_text(each.answer)!r} ({each.more_rows_needed} more)"
+            for finding in findings
+            for each in finding.answers
+            if each.more_rows_needed
+        ]
+        if thin:
+            note = f"To assure the miss rates of {name!r}, label more rows of {', '.join(thin)}."
+            click.secho(one_line(note), fg="yellow", err=True)
 
 
-def _check_destinations(source: Source, paths: dict[str, Path | None]) -> None:
-    taken = {Path(source.path).resolve(): "the file of rows"}
+def _inputs(source: Source, config: ConfigSource) -> dict[Path, str]:
+    """The files that this command reads, each with what to call it."""
+    settings = config if isinstance(config, Path) else home_folder() / "judgment.toml"
+    inputs = {Path(source.path): "the file of rows", settings: "the settings file"}
+    if path := click.get_current_context().meta.get(QUESTIONS_FILE):
+        inputs[path] = "the file of questions"
+    return inputs
+
+
+def _check_destinations(taken: dict[Path, str], paths: dict[str, Path | None]) -> None:
     for option, path in paths.items():
         if path is None:
             continue
-        if path.resolve() in taken:
-            raise click.UsageError(f"{option} names {taken[path.resolve()]}; choose another name")
+        if clash := next((name for each, name in taken.items() if _is_same(path, each)), None):
+            raise click.UsageError(f"{option} names {clash}; choose another name")
         if not _is_writable_folder(path.parent):
             raise click.UsageError(f"{option}: the folder {path.parent} is missing or read-only")
-        taken[path.resolve()] = f"the same file as {option}"
+        taken[path] = f"the same file as {option}"
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    """`samefile` also knows hard links, and file systems that ignore case."""
+    return (
+        one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()
+    )
 
 
 def _check_cache(cache: Path) -> None:

@@ -11,7 +11,13 @@ import click
 from dsh_judgment._answers.kinds import Label
 from dsh_judgment._backends.fitted import DEFAULT_ENCODER
 from dsh_judgment._tools.learning import fitting
-from dsh_judgment._tools.learning.calibration.tables import Table, advice_cells, decimal, share
+from dsh_judgment._tools.learning.calibration.tables import (
+    Table,
+    advice_cells,
+    decimal,
+    miss_rates,
+    share,
+)
 from dsh_judgment._tools.learning.fitting.report import ENOUGH_ROWS, WEAK_RECALL, FitReport
 from dsh_judgment_contract import Questions
 from dsh_support.tables import Source, source_options
@@ -71,7 +77,8 @@ def fit(source: Source, questions: Questions, output: Path, as_json: bool, **opt
     if as_json:
         print_json(report)
     else:
-        tables = (make(report) for make in (_summary, _thresholds, _confusions, _thin_labels))
+        makers = (_summary, _thresholds, _miss_rates, _confusions, _thin_labels)
+        tables = (make(report) for make in makers)
         print_tables([table for table in tables if table.rows])
     if report.columns and not options["columns"]:
         listed = ", ".join(map(repr, report.columns))
@@ -138,6 +145,11 @@ def _thresholds(report: FitReport) -> Table:
             "Where rules for yes and no overlap, the likelier side stands.",
         ],
     )
+
+
+def _miss_rates(report: FitReport) -> Table:
+    findings = (([name], each.held_out.thresholds) for name, each in report.questions.items())
+    return miss_rates(["question"], findings)
 
 
 def _confusions(report: FitReport) -> Table:

@@ -4,6 +4,8 @@ from typing import Literal, Self, TypeAlias
 
 from msgspec import Struct
 
+from dsh_judgment._answers.kinds import Label
+
 from .binomial import interval
 
 Side: TypeAlias = Literal["yes", "no", "top"]
@@ -41,6 +43,22 @@ class Cut(Figure, frozen=True):
     """For a noul: the share of the rows with this label that the threshold keeps."""
 
 
+class AnswerFigures(Figure, frozen=True):
+    """How one answer fares under an assured threshold."""
+
+    answer: Label
+    missed: Share | None
+    """The share of its answered rows that are decided as another answer. None if it has none."""
+    more_rows_needed: int
+    """How many more of its rows would assure the wanted miss rate. 0 if that is assured."""
+    precision: Share | None
+    """For an option or a level: the share that is right of the rows that are decided as it."""
+    ceiling: float | None
+    """Another option or level stands only where this one's probability is below this."""
+    floor: float | None
+    """It stands only from this probability up. None if it never stands."""
+
+
 class Advice(Figure, frozen=True):
     side: Side
     """`yes` and `top` keep probabilities from the threshold up, and `no` those up to it."""
@@ -49,8 +67,11 @@ class Advice(Figure, frozen=True):
     """The widest cut that reaches the precision on these rows, which is optimistic."""
     assured: Cut | None
     """The widest cut that, at 95% confidence, reaches it on new rows like these."""
-    more_rows_needed: int | None = None
+    more_rows_needed: int | None
     """If none is assured: about how many more rows like these would assure one, if any would."""
+    wanted_miss_rate: float
+    answers: list[AnswerFigures]
+    """Those that the assured cut could miss. If there is no such cut, those that have no rows."""
 
 
 class Contest(Figure, frozen=True):

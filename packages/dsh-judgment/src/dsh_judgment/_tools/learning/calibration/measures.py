@@ -18,12 +18,13 @@ from dsh_judgment._errors import own_words
 from dsh_judgment._questions.checks import DETAIL_KEY
 from dsh_judgment._questions.content import as_text
 from dsh_judgment._tools.learning.examples import OWN_QUESTION, Example
-from dsh_judgment_contract import Answer, JudgmentError, Question
+from dsh_judgment_contract import Answer, JudgmentError
 
 from .binomial import sign_test
 from .candidates import Candidate
 from .figures import Advice, Bin, Contest, Effort, Measures, Report, Share
-from .thresholds import Ranking
+from .misses import DEFAULT_MISS_RATE, Judged
+from .thresholds import advise
 
 _BIN_EDGES = [tenths / 10 for tenths in range(1, 10)]
 _KINDS = list(DETAIL_KEY)
@@ -32,6 +33,7 @@ _KINDS = list(DETAIL_KEY)
 class _Mark(msgspec.Struct, gc=False):
     """One answer held against its label."""
 
+    judged: Judged
     probability: float
     """Of yes for a noul; otherwise of the judge's pick."""
     happened: bool
@@ -42,7 +44,10 @@ class _Mark(msgspec.Struct, gc=False):
 
 
 def measure(
-    examples: Sequence[Example], candidates: Sequence[Candidate], wanted: Sequence[float]
+    examples: Sequence[Example],
+    candidates: Sequence[Candidate],
+    precisions: Sequence[float],
+    miss_rate: float = DEFAULT_MISS_RATE,
 ) -> Report:
     """Each name and each kind of question is measured apart: their probabilities are not alike."""
     groups: defaultdict[tuple[int, str, int, str | None], list[Example]] = defaultdict(list)
@@ -55,7 +60,10 @@ def measure(
         marked = [(candidate, _marks(members, name, candidate)) for candidate in candidates]
         for candidate, marks in marked:
             contest = None if candidate is candidates[0] else _contest(marks, *marked[0])
-            results.append(_measures(members, name, candidate, [*marks.values()], wanted, contest))
+            rows = [mark.judged for mark in marks.values()]
+            asked = sum(each in candidate.outcomes for each in members)
+            advice = advise(rows, asked, precisions, miss_rate) if rows else []
+            results.append(_measures(members, name, candidate, [*marks.values()], advice, contest))
     return Report([_effort(candidate, len(examples)) for candidate in candidates], results)
 
 
@@ -72,13 +80,14 @@ def _marks(examples: Sequence[Example], name: str, candidate: Candidate) -> dict
 def _mark(answer: Answer, label: Label) -> _Mark | None:
     if (pick := picked_label(answer)) is None:
         return None
+    probabilities, level = probabilities_of(answer), expected_level(answer)
+    judged = Judged(label, pick, probabilities)
     if answer.kind == "noul":
         yes = answer.probability
-        return _Mark(yes, bool(label), (yes >= 0.5) == label, (yes - bool(label)) ** 2)
-    probabilities, level = probabilities_of(answer), expected_level(answer)
+        return _Mark(judged, yes, bool(label), (yes >= 0.5) == label, (yes - bool(label)) ** 2)
     distance = None if level is None else abs(level - int(label))
     squared_error = fsum((p - (option == label)) ** 2 for option, p in probabilities.items())
-    return _Mark(probabilities[pick], pick == label, pick == label, squared_error, distance)
+    return _Mark(judged, probabilities[pick], pick == label, pick == label, squared_error, distance)
 
 
 def _measures(
@@ -86,7 +95,7 @@ def _measures(
     name: str,
     candidate: Candidate,
     marks: Sequence[_Mark],
-    wanted: Sequence[float],
+    advice: list[Advice],
     contest: Contest | None,
 ) -> Measures:
     question, group = examples[0].questions[name], examples[0].group
@@ -111,7 +120,7 @@ def _measures(
         calibration_error=fmean(gaps, [each.observed.rows for each in bins]) if marks else None,
         mean_absolute_error=fmean(distances) if distances else None,
         reliability=bins,
-        thresholds=_advice(question, marks, len(outcomes), wanted) if marks else [],
+        thresholds=advice,
         contest=contest,
     )
 
@@ -128,19 +137,6 @@ def _reliability(marks: Sequence[_Mark]) -> list[Bin]:
         for members in bins
         if members
     ]
-
-
-def _advice(
-    question: Question, marks: Sequence[_Mark], rows: int, wanted: Sequence[float]
-) -> list[Advice]:
-    answers = [(mark.probability, mark.happened) for mark in marks]
-    if question["kind"] == "noul":
-        # Apart, because where yes is rare the many right noes would hide the wrong yeses.
-        noes = ((probability, not yes) for probability, yes in answers)
-        rankings = [Ranking("yes", answers, rows), Ranking("no", noes, rows)]
-    else:
-        rankings = [Ranking("top", answers, rows)]
-    return [ranking.advise(precision) for ranking in rankings for precision in wanted]
 
 
 def _contest(

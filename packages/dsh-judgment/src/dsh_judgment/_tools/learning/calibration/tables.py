@@ -1,10 +1,13 @@
 """A report in words and tables, the same for the terminal and the HTML file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from math import floor, log10
 
 import msgspec
 
-from .figures import Advice, Effort, Report, Share
+from dsh_judgment._answers.kinds import Label
+
+from .figures import Advice, AnswerFigures, Effort, Report, Share
 
 _RULES = {"yes": "yes if p >= {}", "no": "no if p <= {}", "top": "pick if p >= {}"}
 
@@ -17,7 +20,17 @@ class Table(msgspec.Struct):
 
 
 def tables(report: Report) -> list[Table]:
-    everything = (_quality(report), _thresholds(report), _contests(report), _efforts(report))
+    misses = miss_rates(
+        ["questions", "judge"],
+        (([each.title, each.judge], each.thresholds) for each in report.results),
+    )
+    everything = (
+        _quality(report),
+        _thresholds(report),
+        misses,
+        _contests(report),
+        _efforts(report),
+    )
     return [table for table in everything if table.rows]
 
 
@@ -77,6 +90,7 @@ def _thresholds(report: Report) -> Table:
         [
             "fitted: chosen on these same rows, so its precision and interval are optimistic.",
             "assured: at 95% confidence, reaches the wanted precision on new rows like these.",
+            "Both also keep to the limits that protect each answer. Thresholds are shown rounded.",
         ],
     )
 
@@ -87,11 +101,62 @@ def advice_cells(advice: Advice) -> Iterator[list[object]]:
         if cut is None:
             more = advice.more_rows_needed if basis == "assured" else None
             lack = f"needs about {more:,} more rows" if more else "precision not reached"
+            if not more and (absent := [each for each in advice.answers if not each.missed]):
+                lack = f"needs rows labelled {answer_text(absent[0].answer)}"
             yield [basis, f"{rule.split()[0]}: {lack}", None, None, None]
         else:
             recall = None if cut.recall is None else f"{cut.recall:.1%}"
             shares = share(cut.precision), share(cut.coverage)
-            yield [basis, rule.format(cut.threshold), *shares, recall]
+            shown = rule.format(_short(cut.threshold))
+            if any(each.ceiling is not None or each.floor != 0 for each in advice.answers):
+                shown += ", with limits"
+            yield [basis, shown, *shares, recall]
+
+
+def miss_rates(header: list[str], findings: Iterable[tuple[list[str], Iterable[Advice]]]) -> Table:
+    """A row for each answer. `header` names the cells that come with each question's advice."""
+    return Table(
+        "Miss rates",
+        [*header, "wanted", "answer", "missed", "assured", "precision", "limits"],
+        [
+            [
+                *cells,
+                f"{advice.wanted_precision * 100:g}%",
+                answer_text(each.answer),
+                share(each.missed),
+                f"needs {each.more_rows_needed} more rows"
+                if each.more_rows_needed
+                else f"at most {advice.wanted_miss_rate * 100:g}%",
+                share(each.precision),
+                "; ".join(_limits(each)) or None,
+            ]
+            for cells, advice_list in findings
+            for advice in advice_list
+            for each in advice.answers
+            if advice.assured
+        ],
+        [
+            "missed: the share of its rows that the assured rule decides as another answer.",
+            "assured: holds for new rows at 90% confidence, once the answer has enough rows.",
+        ],
+    )
+
+
+def answer_text(answer: Label) -> str:
+    return ("yes" if answer else "no") if isinstance(answer, bool) else str(answer)
+
+
+def _limits(figures: AnswerFigures) -> Iterator[str]:
+    if figures.floor != 0:
+        yield "never picked" if figures.floor is None else f"picked if p >= {_short(figures.floor)}"
+    if figures.ceiling is not None:
+        yield f"others picked if p < {_short(figures.ceiling)}"
+
+
+def _short(probability: float) -> str:
+    """With three digits of its distance from 0 or 1, which is where thresholds crowd."""
+    distance = min(probability, 1 - probability)
+    return f"{round(probability, 2 - floor(log10(distance))) if distance else probability:.16g}"
 
 
 def _contests(report: Report) -> Table:

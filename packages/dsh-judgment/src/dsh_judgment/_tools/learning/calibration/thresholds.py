@@ -1,90 +1,189 @@
-"""Finding the threshold that gives a wanted precision."""
+"""Finding the thresholds that give a wanted precision, and miss no answer too often.
+
+Only the order of the probabilities is used, so a judge need not be calibrated.
+"""
 
 from bisect import bisect_left
-from collections.abc import Iterable
-from fractions import Fraction
-from itertools import accumulate, count
-from math import ceil, floor
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+from math import ceil, log
+
+from dsh_judgment._answers.kinds import Label
 
 from .binomial import RISK, upper_tail
-from .figures import Advice, Cut, Share, Side
+from .figures import Advice, AnswerFigures, Cut, Share, Side
+from .misses import Judged, find_ceilings, rows_to_assure
 
-# Fixed before any row is seen, which is what lets Bonferroni's correction cover the choice.
-GRID = (
-    *(0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7),
-    *(0.75, 0.8, 0.85, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999),
+# The shares of the answers, surest first, that are tried. They are fixed before any row is seen,
+# which is what lets Bonferroni's correction cover the choice among them.
+_SHARES_KEPT = (
+    *(1, 0.99, 0.98, 0.97, 0.95, 0.925, 0.9, 0.85, 0.8, 0.75),
+    *(0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1, 0.05, 0.02),
 )
+_RISK_EACH = RISK / len(_SHARES_KEPT)
 _MOST_ROWS = 2**20
 
 
-class Ranking:
-    """Answers in rising order of certainty. Each is a probability and whether the side is right.
+def fewest_rows(precision: float) -> int:
+    """How many rows a threshold must keep, all of them right, for this precision to be assured."""
+    return ceil(log(_RISK_EACH) / log(precision))
 
-    The side `no` is ranked by the negated probability of yes. Unlike 1 - p that is exact, so a
-    threshold keeps precisely the rows that it is said to keep.
+
+def advise(
+    rows: Sequence[Judged], asked: int, precisions: Sequence[float], miss_rate: float
+) -> list[Advice]:
+    """The thresholds of one question.
+
+    Args:
+        rows: Those that the judge answered.
+        asked: How many rows were asked, including abstentions and failures.
+        precisions: The precisions to find thresholds for.
+        miss_rate: The largest share of an answer's rows that may be decided as another answer.
     """
+    answers = list(rows[0].probabilities)
+    if any(row.probabilities.keys() != rows[0].probabilities.keys() for row in rows):
+        answers = []  # Each row brought its own options, so no answer has a miss rate.
+    ceilings = find_ceilings(rows, answers, miss_rate)
+    # A noul's sides are apart, because the many right noes would hide the wrong yeses.
+    sides: list[Side] = ["yes", "no"] if isinstance(rows[0].pick, bool) else ["top"]
+    rankings = [_Ranking(side, rows, asked, ceilings) for side in sides]
+    return [each.advise(wanted, answers, miss_rate) for each in rankings for wanted in precisions]
 
-    def __init__(self, side: Side, answers: Iterable[tuple[float, bool]], rows: int) -> None:
+
+class _Ranking:
+    """The rows that one rule could decide, from the least sure to the surest."""
+
+    def __init__(
+        self, side: Side, rows: Sequence[Judged], asked: int, ceilings: Mapping[Label, float]
+    ) -> None:
         self._side = side
-        self._rows = rows
-        self._sign = -1 if side == "no" else 1
-        ranked = sorted((self._sign * probability, right) for probability, right in answers)
-        self._certainties = [certainty for certainty, _ in ranked]
-        self._right_before = list(accumulate((right for _, right in ranked), initial=0))
+        self._asked = asked
+        self._ceilings = ceilings
+        self._labelled = Counter(row.label for row in rows)
+        picked = [row for row in rows if side == "top" or row.pick == (side == "yes")]
+        self._rows = sorted((row for row in picked if row.is_under(ceilings)), key=self._certainty)
+        self._certainties = list(map(self._certainty, self._rows))
+        self._right_before = list(accumulate(map(_is_right, self._rows), initial=0))
+        # A ceiling that was set just under a wrong row flatters these rows by about one error.
+        self._hidden_errors = len(
+            {row.label for row in picked if not _is_right(row) and not row.is_under(ceilings)}
+        )
 
-    def advise(self, wanted: float) -> Advice:
-        assured = self._assured(wanted)
-        more_rows = None if assured else self._more_rows_needed(wanted)
-        return Advice(self._side, wanted, self._fitted(wanted), assured, more_rows)
+    def advise(self, wanted: float, answers: Sequence[Label], miss_rate: float) -> Advice:
+        passing = (each for each in self._tried() if self._is_assured(*self._kept(each), wanted))
+        fitted, assured = self._widest(wanted), next(passing, None)
+        decided = self._from(assured)
+        floors = self._floors(decided, wanted) if self._side == "top" and answers else {}
+        decided = [row for row in decided if _meets(row, floors.get(row.pick, 0))]
+        if not decided:  # Then nothing is missed, and only an answer with no rows needs a mention.
+            answers = [answer for answer in answers if not self._labelled[answer]]
+        return Advice(
+            self._side,
+            wanted,
+            self._cut(fitted, self._from(fitted)),
+            self._cut(assured, decided),
+            self._more_rows_needed(wanted) if assured is None else None,
+            miss_rate,
+            self._figures(answers, decided, floors, miss_rate),
+        )
 
-    def _fitted(self, wanted: float) -> Cut | None:
-        below = float("-inf")
-        for certainty in dict.fromkeys(self._certainties):
-            right, kept = self._kept(certainty)
+    def _certainty(self, row: Judged) -> float:
+        # The negated probability of yes is exact where 1 - p would round tiny values away.
+        return -row.probabilities[True] if self._side == "no" else row.probabilities[row.pick]
+
+    def _widest(self, wanted: float) -> float | None:
+        """The lowest threshold that reaches the precision on these very rows."""
+        for threshold in self._certainties:
+            right, kept = self._kept(threshold)
             if right / kept >= wanted:
-                return self._cut(_shortest_decimal(below, certainty))
-            below = certainty
+                return threshold
         return None
 
-    def _assured(self, wanted: float) -> Cut | None:
-        passing = (each for each in self._grid() if _is_assured(*self._kept(each), wanted))
-        return next(map(self._cut, passing), None)
+    def _tried(self) -> list[float]:
+        """The thresholds that keep each of the fixed shares, the widest first."""
+        total = len(self._certainties)
+        return [self._certainties[-ceil(total * share)] for share in _SHARES_KEPT if total]
 
-    def _more_rows_needed(self, wanted: float) -> int | None:
-        """Supposing that new rows are kept, and are right, as often as these."""
-        totals = [
-            ceil(self._rows * needed / kept)
-            for right, kept in set(map(self._kept, self._grid()))
-            if right > kept * wanted and (needed := _kept_needed(right, kept, wanted))
-        ]
-        return min(totals) - self._rows if totals else None
-
-    def _grid(self) -> list[float]:
-        return [round(step - 1, 3) if self._side == "no" else step for step in GRID]
+    def _from(self, threshold: float | None) -> list[Judged]:
+        return [] if threshold is None else self._rows[bisect_left(self._certainties, threshold) :]
 
     def _kept(self, threshold: float) -> tuple[int, int]:
         """How many answers from the threshold up are right, and how many there are."""
         start = bisect_left(self._certainties, threshold)
-        return self._right_before[-1] - self._right_before[start], len(self._certainties) - start
+        return self._right_before[-1] - self._right_before[start], len(self._rows) - start
 
-    def _cut(self, threshold: float) -> Cut:
-        right, kept = self._kept(threshold)
-        recall = None if self._side == "top" else right / self._right_before[-1]
-        return Cut(abs(threshold), Share.of(right, kept), Share.of(kept, self._rows), recall)
+    def _is_assured(self, right: int, kept: int, wanted: float) -> bool:
+        return upper_tail(right - self._hidden_errors, kept, wanted) <= _RISK_EACH
+
+    def _more_rows_needed(self, wanted: float) -> int | None:
+        """Supposing that new rows are kept, and are right, as often as these."""
+        totals = [
+            ceil(self._asked * needed / kept)
+            for right, kept in set(map(self._kept, self._tried()))
+            if right > kept * wanted and (needed := self._kept_needed(right, kept, wanted))
+        ]
+        return min(totals) - self._asked if totals else None
+
+    def _kept_needed(self, right: int, kept: int, wanted: float) -> int | None:
+        sizes = range(kept + 1, _MOST_ROWS)
+        place = bisect_left(
+            sizes, True, key=lambda n: self._is_assured(n * right // kept, n, wanted)
+        )
+        return sizes[place] if place < len(sizes) else None
+
+    def _floors(self, decided: Iterable[Judged], wanted: float) -> dict[Label, float | None]:
+        """A threshold of its own for each option that is clearly less precise than was wanted.
+
+        It is the widest that reaches the precision on these rows, or None if none does.
+        """
+        by_pick = defaultdict(list)
+        for row in decided:
+            by_pick[row.pick].append(row)
+        floors: dict[Label, float | None] = {}
+        for pick, rows in by_pick.items():
+            wrong = len(rows) - sum(map(_is_right, rows))
+            if upper_tail(wrong, len(rows), 1 - wanted) <= RISK / len(by_pick):
+                floors[pick] = _Ranking("top", rows, len(rows), {})._widest(wanted)
+        return floors
+
+    def _cut(self, threshold: float | None, kept: Sequence[Judged]) -> Cut | None:
+        if threshold is None or not kept:
+            return None
+        right = sum(map(_is_right, kept))
+        recall = None if self._side == "top" else right / self._labelled[self._side == "yes"]
+        coverage = Share.of(len(kept), self._asked)
+        return Cut(abs(threshold), Share.of(right, len(kept)), coverage, recall)
+
+    def _figures(
+        self,
+        answers: Sequence[Label],
+        decided: Sequence[Judged],
+        floors: Mapping[Label, float | None],
+        miss_rate: float,
+    ) -> list[AnswerFigures]:
+        """For the answers that this rule can miss. The rule for yes can miss only a no."""
+        missed = Counter(row.label for row in decided if not _is_right(row))
+        picked = Counter(row.pick for row in decided)
+        right = Counter(row.pick for row in decided if _is_right(row))
+        is_top = self._side == "top"
+        return [
+            AnswerFigures(
+                answer=answer,
+                missed=Share.of(missed[answer], rows) if (rows := self._labelled[answer]) else None,
+                more_rows_needed=max(0, rows_to_assure(miss_rate) - rows),
+                precision=Share.of(right[answer], picked[answer]) if picked[answer] else None,
+                ceiling=self._ceilings.get(answer) if is_top else None,
+                floor=floors.get(answer, 0),
+            )
+            for answer in answers
+            if is_top or answer != (self._side == "yes")
+        ]
 
 
-def _is_assured(right: int, kept: int, wanted: float) -> bool:
-    return upper_tail(right, kept, wanted) <= RISK / len(GRID)
+def _is_right(row: Judged) -> bool:
+    return row.pick == row.label
 
 
-def _kept_needed(right: int, kept: int, wanted: float) -> int | None:
-    sizes = range(kept + 1, _MOST_ROWS)
-    place = bisect_left(sizes, True, key=lambda n: _is_assured(n * right // kept, n, wanted))
-    return sizes[place] if place < len(sizes) else None
-
-
-def _shortest_decimal(above: float, at_most: float) -> float:
-    """A number in this range that is short enough to copy into code."""
-    digits = Fraction(repr(at_most))
-    rounded = (floor(digits * 10**places) / 10**places for places in count(2))
-    return next(float(number) for number in rounded if number > above)
+def _meets(row: Judged, floor: float | None) -> bool:
+    return floor is not None and row.probabilities[row.pick] >= floor
