@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock
-from huggingface_hub import constants
+from huggingface_hub import constants, try_to_load_from_cache
 
 from dsh_judgment._errors import not_configured
 from dsh_support.text import one_line
@@ -20,7 +20,8 @@ from . import conversion
 FORMAT = 1
 """Part of each converted folder's name. Raise it whenever `conversion` writes something else."""
 
-_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\w[\w.-]*)?")
+_REVISION_FILE = "revision.txt"
 
 
 class Family(NamedTuple):
@@ -50,10 +51,18 @@ FLAN_T5 = Family(
 
 
 def converted_model(model: str, family: Family = FLAN_T5) -> Path:
-    """The converted form of a Hugging Face id or a folder. Once it exists, no network is used."""
+    """The converted form of a Hugging Face id or a folder. Once it exists, no network is used.
+
+    An id may end in `@` and a revision.
+    """
     folder = _checkpoint_folder(model, family)
     # Not under the home folder, so that a test with a temporary one converts nothing again.
-    target = Path(constants.HF_ASSETS_CACHE, "dsh-judgment", _cache_name(model, family, folder))
+    root = Path(constants.HF_ASSETS_CACHE, "dsh-judgment")
+    target = root / _cache_name(model, family, folder)
+    hub_id, _, revision = model.partition("@")
+    unpinned = root / _cache_name(hub_id, family, None)
+    if folder is None and revision and revision_of(hub_id, unpinned) == revision:
+        return unpinned
     try:
         if not target.is_dir():
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -66,6 +75,15 @@ def converted_model(model: str, family: Family = FLAN_T5) -> Path:
             "set HF_ASSETS_CACHE to a writable folder with room for it"
         ) from error
     return target
+
+
+def revision_of(hub_id: str, converted: Path) -> str | None:
+    """The commit on Hugging Face that a model was converted from, if that is known."""
+    if (converted / _REVISION_FILE).exists():
+        return (converted / _REVISION_FILE).read_text("utf-8")
+    # A conversion that noted none was made from the download that is in the hub's own cache.
+    downloaded = converted.is_dir() and try_to_load_from_cache(hub_id, "config.json")
+    return Path(downloaded).parent.name if isinstance(downloaded, str) else None
 
 
 def _checkpoint_folder(model: str, family: Family) -> Path | None:
@@ -101,6 +119,7 @@ def _build(model: str, family: Family, folder: Path | None, target: Path) -> Non
             family.check(_download(model, family, ["config.json"]))
             _tell(f"Fetching {model} from Hugging Face; later runs need no network.")
             folder = _download(model, family, family.files)
+            (draft / _REVISION_FILE).write_text(folder.name, "utf-8")
             _tell(f"Converting it, once, into {target}")
         family.convert(folder, draft)
         for path in draft.iterdir():
@@ -119,8 +138,10 @@ def _build(model: str, family: Family, folder: Path | None, target: Path) -> Non
 def _download(model: str, family: Family, files: Sequence[str]) -> Path:
     from huggingface_hub import snapshot_download
 
+    hub_id, _, revision = model.partition("@")
     try:
-        return Path(snapshot_download(model, allow_patterns=list(files)))
+        found = snapshot_download(hub_id, allow_patterns=list(files), revision=revision or None)
+        return Path(found)
     except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
         raise not_configured(
             f"{family.role} {model!r} is not a folder and cannot be downloaded from Hugging "
