@@ -79,6 +79,8 @@ class Progress(msgspec.Struct):
     """Its reply goes straight to the user, so not even an edit of the settings may steer it."""
     can_restore: bool = True
     """Whether its host can deliver an earlier draft. If not, the user always gets the latest."""
+    may_score: bool = True
+    """False if its host cannot tell what was asked. Only the checks then decide."""
     ceiling: int | None = None
     """The most challenges that its host allows, whatever the settings say."""
     challenges: int = 0

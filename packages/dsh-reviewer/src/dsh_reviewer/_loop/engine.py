@@ -191,7 +191,8 @@ class Engine:
             elif skipped := _reason_to_skip(turn, said, settings):
                 grade = Grade(skipped)
             else:
-                grade = yield from self._grader.grade(turn, said, settings, fallback)
+                may_score = progress is None or progress.may_score
+                grade = yield from self._grader.grade(turn, said, settings, fallback, may_score)
             review = self._decide(turn, said, grade, settings, progress, acts, can_restore)
         except BaseException:
             if span is not None:

@@ -70,12 +70,14 @@ class Grader:
         return self._checklist.is_async or (scorer is not None and scorer._is_async)
 
     def grade(
-        self, turn: Turn, said: str, settings: Settings, fallback: Scorer | None
+        self, turn: Turn, said: str, settings: Settings, fallback: Scorer | None, may_score: bool
     ) -> Flow[Grade]:
         """The checks get the turn as it is. The scorer gets `said`, the reply without reasoning."""
         checked = yield from self._checklist.run(turn, settings.timeout_ms / 1000)
         if checked.name is not None:
             grade = _stopped_by_check(checked, settings)
+        elif not may_score:
+            grade = _by_checks_alone(checked)
         else:
             shown = turn if said is turn.reply else replace(turn, reply=said)
             grade = yield from self._score(shown, checked, settings, fallback)
@@ -89,9 +91,7 @@ class Grader:
         except SettingsError as error:
             return Grade(brief(str(error)), failure="not-configured", cause=error)
         if scorer is None:
-            if checked.passed:
-                return Grade("the checks passed", passes=True)
-            return Grade("no check applies to the turn")
+            return _by_checks_alone(checked)
         tools = scorer.own_model if settings.tool_evidence is None else settings.tool_evidence
         shown = submit(turn, settings.rubric, settings.max_input_chars, tools)
         job = Job(
@@ -152,6 +152,12 @@ def lost_revision(error: BaseException) -> Grade:
     reason = f"the revision failed with {type(error).__name__}"
     reason += f" (HTTP {status})" if status else ""
     return Grade(reason, failure="revision-failed", cause=error)
+
+
+def _by_checks_alone(checked: Checked) -> Grade:
+    if checked.passed:
+        return Grade("the checks passed", passes=True)
+    return Grade("no check applies to the turn")
 
 
 def _stopped_by_check(checked: Checked, settings: Settings) -> Grade:

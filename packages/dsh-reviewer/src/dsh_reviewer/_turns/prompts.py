@@ -96,7 +96,7 @@ class Prompts:
             return
         # Nearly every message of a long history is a plain text.
         if type(text := get(message, "content")) is str and not find_feedback(text):
-            self._add_prompt(index, _typed_in(text))
+            self._add_prompt(index, typed_in(text))
             return
         typed, quoted, attachments = [], None, []
         for block in blocks_of(message):
@@ -111,7 +111,7 @@ class Prompts:
                     self._follows_tool = False
                     continue
                 quoted = found
-            if text := _typed_in(text):
+            if text := typed_in(text):
                 typed.append(text)
         # A tool's result can hold no picture in most APIs, so hosts send it in a message after.
         is_captioned = len(typed) > len(attachments)
@@ -160,7 +160,7 @@ class Prompts:
         self.opening.is_quotation, self._awaits_revision = False, True
 
 
-def _typed_in(text: str) -> str:
+def typed_in(text: str) -> str:
     """The text without the blocks that a host has added."""
     if "</" not in text or not _OPENING_TAG.search(text := f"\n{text}"):
         return text.strip()
