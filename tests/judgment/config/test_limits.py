@@ -6,6 +6,7 @@ import pytest
 
 from dsh_judgment import Client, JudgmentError, choice, noul, score
 from dsh_judgment.testing import FakeServer
+from tests.judgment.wrapping import kit_fixture  # noqa: F401
 
 
 def nouls(count):
@@ -88,3 +89,11 @@ def test_limits_come_from_arguments_variables_and_pickles(monkeypatch, server):
 def test_an_impossible_limit_is_named(server, key, value):
     with pytest.raises(JudgmentError, match=f"connections.fake.{key}"):
         Client(server.config(**{key: value}))
+
+
+def test_coalescing_merges_no_more_than_the_connection_takes(kit, server):
+    with FakeServer() as paid:
+        first, second = kit.Client(server.config(maxQuestions=4)), kit.Client(paid.config())
+        judge = kit.Coalescing(kit.Escalating(first, second, at_least=0.5), window_ms=200)
+        kit.together(judge, [("A state.", {name: each}) for name, each in nouls(8).items()])
+    assert (sum(len(ask.questions) for ask in server.asks), paid.asks) == (8, [])

@@ -4,29 +4,14 @@ import asyncio
 import inspect
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any
 
 from dsh_judgment._answers.kinds import confidence_of, probabilities_of
+from dsh_judgment._client.kinds import AskOptions
 from dsh_judgment._errors import bad_request, failure
 from dsh_judgment._questions.checks import DETAIL_KEY
 from dsh_judgment._wrappers.limits import settings_under
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Questions, Result, State
-
-
-class AskOptions(TypedDict, total=False):
-    """The keyword arguments of `Judge.ask`."""
-
-    purpose: str | None
-    connection: str | None
-    timeout_ms: int | None
-    attribution: Mapping[str, str] | None
-
-
-def check_arguments(judge: object, options: AskOptions) -> None:
-    if isinstance(judge, type) or not hasattr(judge, "ask"):
-        raise TypeError(f"give a judge, such as Client(), not a {type(judge).__name__}")
-    if unknown := options.keys() - AskOptions.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
 
 
 def model_name_of(judge: Judge | AsyncJudge, options: AskOptions) -> str:

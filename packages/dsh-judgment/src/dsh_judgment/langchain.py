@@ -6,16 +6,9 @@ from typing import Any, Unpack
 from dsh_judgment_contract import AsyncJudge, Judge, Questions, Result
 from dsh_support.extras import needs
 
-from ._client.kinds import check_kind
+from ._client.kinds import AskOptions, check_arguments, check_kind
 from ._errors import bad_state
-from ._frameworks import (
-    AskOptions,
-    ask_either,
-    check_arguments,
-    model_name_of,
-    our_questions,
-    their_answers,
-)
+from ._frameworks import ask_either, model_name_of, our_questions, their_answers
 from ._questions.images import image
 
 with needs("dsh_judgment.langchain", "langchain"):

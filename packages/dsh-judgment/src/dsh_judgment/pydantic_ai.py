@@ -15,14 +15,8 @@ from dsh_judgment_contract import (
 )
 from dsh_support.extras import needs
 
-from ._frameworks import (
-    AskOptions,
-    ask_either,
-    check_arguments,
-    model_name_of,
-    our_questions,
-    their_answers,
-)
+from ._client.kinds import AskOptions, check_arguments
+from ._frameworks import ask_either, model_name_of, our_questions, their_answers
 from ._questions.images import image
 from ._wrappers.limits import limits_of, settings_under
 

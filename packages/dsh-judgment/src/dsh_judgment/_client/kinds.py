@@ -1,7 +1,25 @@
-"""Telling a sync judge from an async one, before a call is paid for."""
+"""Checking the judge and the options that a helper was given, before a call is paid for."""
 
 import inspect
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import TypedDict
+
+
+class AskOptions(TypedDict, total=False):
+    """The keyword arguments of `Judge.ask`."""
+
+    purpose: str | None
+    connection: str | None
+    timeout_ms: int | None
+    attribution: Mapping[str, str] | None
+
+
+def check_arguments(judge: object, options: AskOptions) -> None:
+    if isinstance(judge, type) or not hasattr(judge, "ask"):
+        raise TypeError(f"give a judge, such as Client(), not a {type(judge).__name__}")
+    if unknown := options.keys() - AskOptions.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
 
 
 def check_kind(judge: object, is_async: bool, remedy: str) -> None:

@@ -19,14 +19,16 @@ from dsh_support.drivers import Flow
 from .base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
 from .bill import Bill, reports_a_charge
 from .flights import Event, Flight, Flights, Follow, Lead, WaitFor
+from .limits import limits_of, settings_under
 from .sharing import elapsed_ms, own_error, own_result
 
 
 class _Member:
     """One caller's part in a merged request."""
 
-    def __init__(self, ask: Arguments) -> None:
+    def __init__(self, ask: Arguments, max_questions: int) -> None:
         self.ask = ask
+        self.max_questions = max_questions
         self.started = time.perf_counter()
         batch = check_questions(ask.questions)
         self.questions: dict[str, Question] = batch.questions
@@ -81,12 +83,17 @@ class _Coalescing(Wrapper[J]):
     def _answer(self, ask: Arguments) -> Flow[Result]:
         if ask.is_well_formed():
             # Both raise for an invalid question, before it can join the others.
-            fingerprint, member = ask.fingerprint(self.judge), _Member(ask)
-            if len(member.questions) < self._max_questions:
+            fingerprint, member = ask.fingerprint(self.judge), _Member(ask, self._room(ask))
+            if len(member.questions) < member.max_questions:
                 if (result := (yield from self._together(member, fingerprint))) is not None:
                     return result
                 return (yield from self._alone(member))
         return (yield from Put(ask, self.judge))
+
+    def _room(self, ask: Arguments) -> int:
+        """How many questions a merged request may hold, given what its connections take."""
+        limit = limits_of(settings_under(self.judge, ask.purpose, ask.connection)).questions
+        return min(self._max_questions, limit or self._max_questions)
 
     def _alone(self, member: _Member) -> Flow[Result]:
         try:
@@ -133,14 +140,14 @@ class _Coalescing(Wrapper[J]):
         groups, wordings = self._groups, member.wordings.items()
         with groups.lock:
             group = groups.open.get(key)
-            if group and len(group.distinct.union(wordings)) > self._max_questions:
+            if group and len(group.distinct.union(wordings)) > member.max_questions:
                 group.full.set()
                 group = None
             leads = group is None
             group = groups.open[key] = group or _Group(self._new_event(), self._new_event())
             group.members.append(member)
             group.distinct.update(wordings)
-            if len(group.distinct) >= self._max_questions:
+            if len(group.distinct) >= member.max_questions:
                 group.full.set()
         return group, leads
 

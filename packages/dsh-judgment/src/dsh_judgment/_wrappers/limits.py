@@ -1,8 +1,10 @@
 """What the connections under a stack of wrappers can take, for callers that plan their requests."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
-from dsh_judgment._client.core import Core, settings_of
+from dsh_judgment._client.clients import AsyncClient, Client
+from dsh_judgment._client.core import settings_of
 from dsh_judgment._config.schema import Settings
 from dsh_judgment_contract import MAX_CHOICE_OPTIONS, JudgmentError
 
@@ -15,14 +17,14 @@ class Limits(NamedTuple):
 
 
 def settings_under(judge: object, purpose: str | None, connection: str | None) -> list[Settings]:
-    """Of every connection that an ask may reach. A third party's judge shows none."""
+    """Of every connection that an ask may reach. Only our own clients show theirs."""
     if isinstance(judge, Wrapper):
         inner = (judge.judge, getattr(judge, "second", None))
         return [found for each in inner for found in settings_under(each, purpose, connection)]
-    try:
-        return [settings_of(judge, purpose, connection)] if isinstance(judge, Core) else []
-    except JudgmentError:  # The ask itself will raise it.
-        return []
+    if isinstance(judge, Client | AsyncClient):
+        with suppress(JudgmentError):  # The ask itself will raise it.
+            return [settings_of(judge, purpose, connection)]
+    return []
 
 
 def limits_of(connections: list[Settings]) -> Limits:
