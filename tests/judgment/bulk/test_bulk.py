@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from dsh_judgment import JudgmentError, aask_many, ask_many, noul
-from dsh_judgment._bulk import rows
+from dsh_judgment._bulk import retries
 from dsh_judgment._bulk.pace import Pace
 from dsh_judgment.testing import AsyncFakeJudge, Fails, FakeJudge, RawReply, Slow
 from tests.judgment.wrapping import kit_fixture  # noqa: F401
@@ -18,6 +18,10 @@ QUESTIONS = {"q": noul("Is it?")}
 
 def echo(ask):
     return {"q": int(ask.state) / 10_000}
+
+
+def echo_or_probe(ask):
+    return echo if ask.state.isdigit() else {"q": 0.0}
 
 
 def numbers(outcomes):
@@ -53,7 +57,7 @@ def collect(kit):
 
 @pytest.fixture
 def brisk(monkeypatch):
-    monkeypatch.setattr(rows, "FIRST_PAUSE_S", 0.001)
+    monkeypatch.setattr(retries, "FIRST_PAUSE_S", 0.001)
 
 
 def texts(count):
@@ -188,39 +192,42 @@ def test_a_rows_own_fault_costs_that_row_wherever_it_stands(kit, collect, code, 
     outcomes = collect(fake, texts(300), concurrency=concurrency)
     assert numbers(outcomes) == [code if number in bad else number for number in range(300)]
     asked = Counter(int(ask.state) for ask in fake.asks if ask.state.isdigit())
-    most = {"unavailable": 5, "invalid-response": 1}.get(code, 2)
+    most = 4 if code == "unavailable" else 1
     assert all(times <= (most if number in bad else 1) for number, times in asked.items())
 
 
 @pytest.mark.usefixtures("brisk")
 @pytest.mark.parametrize("code", FAULTS)
-def test_a_control_shows_that_a_last_block_of_bad_rows_is_no_outage(kit, collect, code):
+def test_a_probe_shows_that_a_last_block_of_bad_rows_is_no_outage(kit, collect, code):
     bad = set(map(str, range(50, 150)))
     fake = kit.fake(lambda ask: FAULTS[code] if ask.state in bad else {"q": 0.0})
     assert numbers(collect(fake, texts(150))) == [0] * 50 + [code] * 100
 
 
+@pytest.mark.usefixtures("brisk")
 @pytest.mark.parametrize("concurrency", [1, 128])
 def test_rows_that_met_a_short_outage_are_answered_after_it(kit, collect, concurrency):
     sent = itertools.count()
-    fake = kit.fake(lambda _: Fails("invalid-request") if 50 <= next(sent) < 70 else echo)
-    assert numbers(collect(fake, texts(400), concurrency=concurrency)) == list(range(400))
-
-
-def test_controls_are_bounded_while_no_state_is_answered(kit, collect):
-    fake = kit.fake(lambda ask: Fails("too-large") if ask.state.isdigit() else {"q": 0.0})
-    with pytest.raises(JudgmentError, match="too-large"):
-        collect(fake, map(str, itertools.count()))
-    assert sum(ask.attribution == {"via": "control"} for ask in fake.asks) == 64
+    fake = kit.fake(lambda _: Fails("unavailable") if 50 <= next(sent) < 64 else echo_or_probe)
+    outcomes = collect(fake, texts(400), concurrency=concurrency, attempts=15)
+    assert numbers(outcomes) == list(range(400))
 
 
 @pytest.mark.usefixtures("brisk")
-@pytest.mark.parametrize("fault", [FAULTS["invalid-response"], Fails("timeout")])
-def test_no_control_lets_a_run_pay_for_nothing_but_failures(kit, collect, fault):
-    fake = kit.fake(lambda ask: fault if ask.state.isdigit() else {"q": 0.0})
-    with pytest.raises(JudgmentError):
-        collect(fake, texts(3000))
-    assert len(fake.asks) <= 50
+@pytest.mark.parametrize("slow", [150, 3000])
+def test_a_job_that_starts_with_rows_that_time_out_is_finished(kit, collect, slow):
+    bad = set(texts(slow))
+    fake = kit.fake(lambda ask: Fails("timeout") if ask.state in bad else echo_or_probe)
+    outcomes = collect(fake, texts(slow + 50))
+    assert numbers(outcomes) == ["timeout"] * slow + list(range(slow, slow + 50))
+    assert sum(ask.state in bad for ask in fake.asks) <= slow + 120
+
+
+def test_a_run_does_not_pay_for_rejected_replies_without_end(kit, collect):
+    fake = kit.fake(lambda ask: FAULTS["invalid-response"] if ask.state.isdigit() else {"q": 0.0})
+    with pytest.raises(JudgmentError, match="200 replies in a row were paid for and rejected"):
+        collect(fake, map(str, itertools.count()))
+    assert len(fake.asks) <= 280
 
 
 def test_a_few_states_that_all_fail_get_their_errors_unless_the_key_is_blamed(kit, collect):
@@ -289,7 +296,7 @@ def test_the_pace_stays_near_a_limit_and_follows_it_upwards(limit):
             if tokens >= 1:
                 tokens -= 1
                 admitted[now // 10] += 1
-                pace.admitted(now, 0.01, True)
+                pace.admitted(now, 0.01, answered=True)
             else:
                 pace.limited(now, 0.01)
     assert admitted[11] >= 0.95 * 10 * limit
@@ -300,7 +307,7 @@ def test_the_pace_stays_near_a_limit_and_follows_it_upwards(limit):
 def test_slots_shrink_when_the_server_queues_or_times_out():
     pace = Pace(128)
     for took_s in [0.1] * 12 + [5] * 4:
-        pace.admitted(10, took_s, True)
+        pace.admitted(10, took_s, answered=True)
     assert pace.slots == 16
     for _ in range(5):
         pace.timed_out(20, 10)
@@ -314,14 +321,14 @@ def test_slots_shrink_when_the_server_queues_or_times_out():
 def test_a_near_server_gets_no_more_slots_than_keep_it_busy(latencies_s, fewest, most):
     pace = Pace(128)
     for took_s in latencies_s * 500:
-        pace.admitted(10, took_s, True)
+        pace.admitted(10, took_s, answered=True)
     assert fewest <= pace.slots <= most
 
 
 def test_a_steady_pace_keeps_its_slots_however_slow_the_answers():
-    pace, result = Pace(128, steady=True), FakeJudge(echo).ask("1", QUESTIONS)
+    pace = Pace(128, steady=True)
     for took_s in [0.1] + [9] * 50:
-        pace.note(result, 10, took_s)
+        pace.admitted(10, took_s, answered=True)
     assert pace.slots == 128
 
 
@@ -376,7 +383,7 @@ async def test_a_source_that_waits_holds_up_no_outcome_and_no_retry():
 
 
 @pytest.mark.anyio
-async def test_a_failure_is_not_held_for_a_witness_that_may_never_come():
+async def test_a_failure_is_not_held_for_an_answer_that_may_never_come():
     async def states():
         yield "1"
         await asyncio.Event().wait()

@@ -205,15 +205,32 @@ def test_other_questions_or_another_model_reuse_no_answer(server, change):
     assert (batch().exit_code, len(server.requests)) == (0, 6)
 
 
-def test_answers_of_a_model_that_is_set_during_a_run_are_not_kept(server):
+def test_a_model_that_is_set_during_a_run_stops_it_and_costs_no_answer(server):
     def switch(exchange):
-        configure(server, model="jev-latest")
+        if exchange.json["state"] == "100":
+            configure(server, model="jev-latest")
         answer_well(exchange)
 
+    write_rows(map(str, range(700)))
     server.handler = switch
-    ran = batch("--concurrency=1")
-    assert (ran.exit_code, output(), len(server.requests)) == (1, [], 1)
+    ran = batch()
+    assert (ran.exit_code, len(output())) == (1, len(server.requests))
     assert "model changed" in ran.stderr
+    assert {json.loads(body)["model"] for *_, body in server.requests} == {"jev-1.13.0"}
+    configure(server)
+    assert (batch().exit_code, len(output()), len(server.requests)) == (0, 700, 700)
+
+
+@pytest.mark.parametrize("between_runs", [True, False])
+def test_a_server_that_loads_another_model_adds_nothing_to_the_output(server, between_runs):
+    configure(server, model="default", expectModel="*")
+    server.handler = lambda e: e.reply(reply(model="small" if e.json["state"] < "d" else "large"))
+    if between_runs:
+        batch()
+    write_rows("abcde")
+    ran = batch("--concurrency=1")
+    assert (ran.exit_code, [row["model"] for row in output()]) == (1, ["small"] * 3)
+    assert "answers with 'large'" in ran.stderr
 
 
 def test_several_columns_are_an_object_and_are_named_before_they_leave(server, home):

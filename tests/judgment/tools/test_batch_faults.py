@@ -54,21 +54,24 @@ def test_bad_rows_cost_only_themselves_and_the_job_is_then_finished(server, faul
     write_rows(rows_with(fault, bad, count))
     assert batch().exit_code == 0
     assert (len(output()), failed_rows()) == (count, list(bad))
-    sent = len(server.requests)
-    assert (batch().exit_code, len(server.requests)) == (0, sent)
-    server.handler = answer_well
-    assert batch("--retry-failed").exit_code == 0
+    assert (batch().exit_code, failed_rows()) == (0, list(bad))
+    assert sum(state.startswith("fine") for state in states(server)) == count - len(bad)
+    server.handler, sent = answer_well, len(server.requests)
+    assert batch().exit_code == 0
+    if fault == "billed":
+        assert (failed_rows(), len(server.requests)) == (list(bad), sent)
+        assert batch("--retry-failed").exit_code == 0
     assert (failed_rows(), len(server.requests)) == ([], sent + len(bad))
 
 
-def test_the_one_healthy_row_of_a_new_job_is_found_and_each_control_is_in_the_ledger(server):
+def test_the_one_healthy_row_of_a_new_job_is_found_and_each_probe_is_in_the_ledger(server):
     server.handler = by_name
     write_rows(rows_with("firewall", set(range(80)) - {29}, 80))
     summary = json.loads(batch("--json").stdout)
     assert (summary["answered"], summary["failed"], summary["remaining"]) == (1, 79, 0)
-    controls = sum(state.startswith(PROBE_STATE) for state in states(server))
-    assert 0 < controls == sum(row.attribution == {"via": "control"} for row in read_ledger()) < 5
-    assert summary["costUsd"] == pytest.approx(0.0004 * (1 + controls))
+    probes = sum(state.startswith(PROBE_STATE) for state in states(server))
+    assert 0 < probes == sum(row.attribution == {"via": "probe"} for row in read_ledger()) < 9
+    assert summary["costUsd"] == pytest.approx(0.0004 * (1 + probes))
 
 
 @pytest.mark.parametrize("fault", ["crash", "rerouted"])
@@ -91,17 +94,26 @@ def test_outages_that_come_and_go_fail_no_row_for_good(server, outage, up, down)
     assert (batch().exit_code, failed_rows(), len(output())) == (0, [], 100)
 
 
-def test_a_control_tells_a_last_bad_row_from_an_outage(server):
+def test_a_probe_tells_a_last_bad_row_from_an_outage(server):
     batch()
     write_rows(["a", "b", "c", "firewall 1"])
     server.handler = lambda exchange: exchange.reply(*FAULTS["maintenance"])
     ran = batch()
-    assert (ran.exit_code, failed_rows()) == (1, [3])
+    assert (ran.exit_code, failed_rows()) == (1, [])
     assert "1 of 4 rows remain" in ran.stderr
     server.handler = by_name
     assert (batch().exit_code, failed_rows()) == (0, [3])
-    first, control, again = states(server)[5:]
-    assert (first, control.startswith(PROBE_STATE), again) == ("firewall 1", True, "firewall 1")
+    row, probe = states(server)[5:]
+    assert (row, probe.startswith(PROBE_STATE)) == ("firewall 1", True)
+
+
+def test_the_summary_counts_each_attempt_whose_cost_is_unknown(server):
+    sent = itertools.count()
+    server.handler = lambda e: e.reply({}, 504) if next(sent) < 2 else answer_well(e)
+    write_rows(["a"])
+    summary = json.loads(batch("--json").stdout)
+    assert (summary["costUsd"], summary["unpriced"]) == (pytest.approx(0.0004), 2)
+    assert (output()[0]["usage"]["costUsd"], output()[0]["usage"]["complete"]) == (None, False)
 
 
 @pytest.mark.parametrize("outage", OUTAGES)
@@ -155,14 +167,13 @@ class Weather:
         self.start = dice.randrange(60)
         # An invalid reply that was paid for is never asked for again, so those last to the end.
         self.length = 10**6 if self.event in BILLED else dice.choice([3, 12, 40, 10**6])
-        self.paid, self.sent, self.hit, self.lock = paid, itertools.count(), 0, threading.Lock()
+        self.paid, self.sent, self.lock = paid, itertools.count(), threading.Lock()
         self.process = None
 
     def __call__(self, exchange):
         with self.lock:
             since = next(self.sent) - self.start
             down = self.event in OUTAGES and 0 <= since < self.length
-            self.hit += down
             if not down and exchange.json["state"].startswith("fine"):
                 self.paid[exchange.json["state"]] += 1
         if since == 0 and self.process:
@@ -185,7 +196,7 @@ def edit(rows, dice, fresh):
 def test_repeated_runs_answer_every_healthy_row_and_pay_once(server, seed):
     dice, fresh, paid = random.Random(seed), itertools.count(), Counter()
     rows = [f"fine {next(fresh)}" for _ in range(dice.choice([4, 80]))]
-    may_repeat, last_options = 0, []
+    may_repeat = 0
     for _ in range(4):
         edit(rows, dice, fresh)
         write_rows(rows)
@@ -201,11 +212,9 @@ def test_repeated_runs_answer_every_healthy_row_and_pay_once(server, seed):
         elif not may_repeat:
             answered = {row["input"] for row in output() if "answers" in row}
             assert answered == paid.keys() & set(rows)
-        if weather.hit == 1:  # An outage of one request looks just like a row's own fault.
-            last_options = ["--retry-failed"]
     server.handler = weather = Weather(dice, paid)
     weather.event = None
-    assert batch(*last_options).exit_code == 0
+    assert batch().exit_code == 0
     assert [(row["input"], "answers" in row) for row in output()] == [
         (row, row.startswith("fine")) for row in rows
     ]

@@ -1,28 +1,26 @@
 """Asking the same questions about many states, as fast as the server allows."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Mapping
-from contextlib import aclosing, closing, suppress
+from contextlib import aclosing, closing
 from contextvars import copy_context
 from typing import Any, TypeAlias, TypedDict, Unpack
 
-from dsh_judgment._client.core import Core, settings_of
 from dsh_judgment._client.kinds import check_kind
 from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import check_questions
 from dsh_judgment._questions.content import check_state
-from dsh_judgment._wrappers.base import Arguments, Wrapper, check_positive
-from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Questions, State
+from dsh_judgment._wrappers.base import Arguments, check_positive
+from dsh_judgment_contract import AsyncJudge, Judge, Questions, State
 from dsh_support.accounts.attribution import in_force
 
+from .connection import RowOutcome
 from .drivers import afinish_rows, finish_rows
-from .run import Outcome, Run
+from .run import Item, Run
 
 __all__ = ["aask_many", "ask_many"]
 
 DEFAULT_CONCURRENCY = 128
 DEFAULT_ATTEMPTS = 4
-_UNPACED = ("fitted",)
-"""Protocols that run in this process and answer concurrent asks together."""
 
 Tags: TypeAlias = Mapping[str, str] | None
 
@@ -42,7 +40,7 @@ class Options(TypedDict, total=False):
 
 def ask_many(
     judge: Judge, states: Iterable[State], questions: Questions, **options: Unpack[Options]
-) -> Generator[Outcome, None, None]:
+) -> Generator[RowOutcome, None, None]:
     """Yield a `Result` or a `JudgmentError` for each state, in order, reading `states` lazily.
 
     A state that fails while others are answered costs only itself. A fault of the run, such as a
@@ -50,7 +48,7 @@ def ask_many(
     """
     check_kind(judge, False, "aask_many")
     _check_states(states)
-    return _in_order(iter(states), _plan(judge, questions, **options))
+    return in_order(iter(states), _plan(judge, questions, **options))
 
 
 def aask_many(
@@ -58,11 +56,11 @@ def aask_many(
     states: Iterable[State] | AsyncIterable[State],
     questions: Questions,
     **options: Unpack[Options],
-) -> AsyncGenerator[Outcome, None]:
+) -> AsyncGenerator[RowOutcome, None]:
     """`ask_many` for asyncio. Closing or cancelling it cancels the requests in flight."""
     check_kind(judge, True, "ask_many")
     _check_states(states)
-    return _ain_order(states, _plan(judge, questions, **options))
+    return ain_order(states, _plan(judge, questions, **options))
 
 
 def _plan(
@@ -90,17 +88,7 @@ def _plan(
             state = check_state(state).snapshot()
         return Arguments(state, checked, purpose, connection, timeout_ms, tags)
 
-    paced = is_paced(judge, purpose, connection)
-    return Run(judge, ask_about, concurrency, attempts, ordered=True, paced=paced)
-
-
-def is_paced(judge: object, purpose: str | None, connection: str | None) -> bool:
-    while isinstance(judge, Wrapper):
-        judge = judge.judge
-    if isinstance(judge, Core):
-        with suppress(JudgmentError):  # The first ask raises it.
-            return settings_of(judge, purpose, connection).protocol not in _UNPACED
-    return True
+    return Run(judge, ask_about, concurrency, attempts, ordered=True)
 
 
 def _tagger(given: Tags | Callable[[Any], Tags] | Iterable[Tags]) -> Callable[[State], Tags]:
@@ -128,16 +116,16 @@ def _check_states(states: object) -> None:
         raise failure("invalid-request", "validate-request", message)
 
 
-def _in_order(states: Iterable[State], run: Run[State]) -> Generator[Outcome, None, None]:
+def in_order(states: Iterable[Item], run: Run[Item]) -> Generator[RowOutcome, None, None]:
     with closing(finish_rows(enumerate(states), run)) as batches:
         for finished in batches:
             yield from run.in_order(finished)
     yield from run.leftovers()
 
 
-async def _ain_order(
-    states: Iterable[State] | AsyncIterable[State], run: Run[State]
-) -> AsyncGenerator[Outcome, None]:
+async def ain_order(
+    states: Iterable[Item] | AsyncIterable[Item], run: Run[Item]
+) -> AsyncGenerator[RowOutcome, None]:
     async with aclosing(afinish_rows(states, run)) as batches:
         async for finished in batches:
             for outcome in run.in_order(finished):

@@ -7,16 +7,15 @@ an early end in `run.cause`.
 import asyncio
 import contextvars
 import time
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 
 from dsh_judgment._wrappers.flights import WaitFor
 from dsh_support import drivers
-from dsh_support.drivers import Flow
 
-from .rows import Row
-from .run import Finished, Item, Run
+from .connection import Job
+from .run import MOST_PAUSING, Finished, Item, Run
 
 # Tasks start in waves, since the same step for many rows in a row takes less CPU. Replies are read
 # between waves, so that a busy process does not send into an outage.
@@ -25,16 +24,6 @@ _LONGEST_WAVE_S = 0.005
 """For a source that blocks, which must not hold up the requests in flight."""
 _TURNS_TO_A_REPLY = 4
 """Of the event loop, for a task to send, its socket to be read, and the task to wake and report."""
-
-
-def _attempt(row: Row, report: Callable[[Row], None]) -> Flow[None]:
-    started = time.monotonic()
-    try:
-        row.outcome = yield from row.step
-    except BaseException as error:  # The run raises whatever is not a row's own failure.
-        row.outcome = error
-    row.took_s = time.monotonic() - started
-    report(row)
 
 
 def _read(run: Run[Item], items: Iterator[tuple[int, Item]]) -> None:
@@ -49,20 +38,23 @@ def _read(run: Run[Item], items: Iterator[tuple[int, Item]]) -> None:
 def finish_rows(
     items: Iterator[tuple[int, Item]], run: Run[Item]
 ) -> Generator[Finished, None, None]:
-    ended = SimpleQueue[Row]()
-    with ThreadPoolExecutor(run.concurrency, "dsh-judgment") as pool:
+    ended = SimpleQueue[Job]()
+    pool = ThreadPoolExecutor(run.concurrency + MOST_PAUSING, "dsh-judgment")
+    try:
         while not run.over:
             if run.wants_item():
                 _read(run, items)
-            for row in run.due():
-                attempt = _attempt(row, ended.put)
-                pool.submit(contextvars.copy_context().run, drivers.run, attempt)
+            for work in run.due(ended.put):
+                pool.submit(contextvars.copy_context().run, drivers.run, work)
             try:
-                rows = [ended.get(timeout=run.wait_s())]
+                jobs = [ended.get(timeout=run.wait_s())]
             except Empty:
-                rows = []
-            rows += [ended.get() for _ in range(ended.qsize())]
-            yield run.settle(rows)
+                jobs = []
+            jobs += [ended.get() for _ in range(ended.qsize())]
+            yield run.settle(jobs)
+    finally:
+        run.stop()  # If the caller has left early, the rows that are waiting must not be sent.
+        pool.shutdown()
 
 
 async def _aread(
@@ -88,7 +80,7 @@ async def afinish_rows(
     items: Iterable[Item] | AsyncIterable[Item], run: Run[Item]
 ) -> AsyncGenerator[Finished, None]:
     wanted, woken = asyncio.Event(), asyncio.Event()
-    ended: list[Row] = []
+    ended: list[Job] = []
     running: set[asyncio.Task[None]] = set()
     source, started, wave_ends_at = None, 0, 0.0
     if isinstance(items, AsyncIterable):
@@ -96,9 +88,9 @@ async def afinish_rows(
     else:
         source = enumerate(items)
 
-    def report(row: Row) -> None:
+    def report(job: Job) -> None:
         running.discard(asyncio.current_task())
-        ended.append(row)
+        ended.append(job)
         woken.set()
 
     try:
@@ -109,8 +101,8 @@ async def afinish_rows(
                 else:
                     run.awaiting_item = True
                     wanted.set()
-            for row in run.due():
-                running.add(asyncio.create_task(drivers.arun(_attempt(row, report))))
+            for work in run.due(report):
+                running.add(asyncio.create_task(drivers.arun(work)))
                 started += 1
             if not ended and (wait_s := run.wait_s()):
                 woken.clear()
@@ -120,8 +112,8 @@ async def afinish_rows(
                 for _ in range(_TURNS_TO_A_REPLY):
                     await asyncio.sleep(0)
                 started, wave_ends_at = 0, time.monotonic() + _LONGEST_WAVE_S
-            rows, ended = ended, []
-            yield run.settle(rows)
+            jobs, ended = ended, []
+            yield run.settle(jobs)
     finally:
         for task in running:
             task.cancel()

@@ -8,9 +8,7 @@ quarter of it unused.
 
 from math import exp, inf, sqrt
 
-from dsh_judgment_contract import JudgmentError, Result
-
-_FIRST_SLOTS = 8
+FIRST_SLOTS = 8
 _MEMORY_S = 1.0
 _SLOWEST_RATE = 2.0
 _HEADROOM = 1.5
@@ -30,7 +28,7 @@ _MOST_RATE = 3000
 class Pace:
     def __init__(self, most_slots: int, *, steady: bool = False) -> None:
         """`steady` keeps every slot open, for a judge that is faster with more asks at once."""
-        self.slots = most_slots if steady else min(_FIRST_SLOTS, most_slots)
+        self.slots = most_slots if steady else min(FIRST_SLOTS, most_slots)
         self._steady = steady
         self._most_slots = most_slots
         self._fastest_s = inf
@@ -52,23 +50,9 @@ class Pace:
             self._limited_at = min(now, self._limited_at + idle_s)
         self._started_at = min(now, max(self._started_at + self._gap_s(now), now - _SLACK_S))
 
-    def note(self, outcome: Result | BaseException, now: float, took_s: float) -> None:
-        if isinstance(outcome, JudgmentError):
-            if outcome.code == "rate-limited":
-                self.limited(now, took_s)
-            elif outcome.code == "timeout":
-                self.timed_out(now, took_s)
-            elif outcome.phase != "validate-request":
-                self.admitted(now, took_s, False)
-        elif not isinstance(outcome, BaseException):
-            if outcome.source == "live":
-                self.admitted(now, took_s, not self._steady)
-            else:
-                self.refund(now)
-
-    def admitted(self, now: float, took_s: float, answered: bool) -> None:
+    def admitted(self, now: float, took_s: float, *, answered: bool) -> None:
         self._admitted, self._counted_at = self._count(now) + 1, now
-        if answered:
+        if answered and not self._steady:
             self._fastest_s = min(self._fastest_s, took_s)
             queueing = took_s > max(_QUEUEING_S, _QUEUEING_FACTOR * self._fastest_s)
             # A near server is kept busy by a few slots. More would only add to an outage's waste.
@@ -78,7 +62,7 @@ class Pace:
             )
 
     def refund(self, now: float) -> None:
-        """A start sent nothing after all, as when a cache had the answer."""
+        """A start sent nothing after all, as when the state was not valid."""
         self._started_at -= self._gap_s(now)
 
     def limited(self, now: float, took_s: float) -> None:
@@ -91,6 +75,9 @@ class Pace:
         if now - took_s > self._halved_at:
             self.slots, self._halved_at = max(1, self.slots // 2), now
             self._steady = False
+
+    def widen(self, slots: int) -> None:
+        self.slots = min(max(self.slots, slots), self._most_slots)
 
     def _count(self, now: float) -> float:
         return self._admitted * exp((self._counted_at - now) / _MEMORY_S)

@@ -1,65 +1,44 @@
-"""What a bulk run does next: which row to send, which to try again, and when to stop. No I/O.
+"""Which rows a bulk run works on, which are finished, and when it stops. It does no I/O.
 
-A row that fails is a *suspect* until `Evidence` says whose fault it was. With too many failures
-unexplained the run is *in doubt*: it sends only a few *scouts*, rows from ever further ahead, which
-pass a block of bad rows but not an outage. One answer ends the doubt. Bad rows at the end have
-no row after them, so the last witness is a *control*: their questions about a harmless state. If
-that fails too, the run stops.
+A failed row is held until its connection answers a later request or a probe. If the connection
+turns out to be down, the failure was not the row's: the run stops, and the row stays unfinished.
 """
 
-import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from math import inf
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
-from dsh_judgment._client.core import PROBE_STATE
-from dsh_judgment._errors import fails_every_ask
-from dsh_judgment._wrappers.base import Arguments, Put
-from dsh_judgment._wrappers.retrying import is_passing
-from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError
+from dsh_judgment._errors import fails_every_ask, failure
+from dsh_judgment._wrappers.base import Arguments, Put, sender
+from dsh_judgment._wrappers.bill import Bill, reports_a_charge
+from dsh_judgment._wrappers.flights import Event
+from dsh_judgment_contract import AsyncJudge, ErrorCode, Judge, JudgmentError, Result
+from dsh_support.drivers import Flow
 
-from .evidence import Evidence, may_be_paid
-from .pace import Pace
-from .rows import Finished, InOrder, Outcome, Queue, Row, backoff, next_pause_s
-
-__all__ = ["CONTROL", "Finished", "Item", "Outcome", "Run"]
+from .connection import POLL_S, Connection, Job, NotSent, RowOutcome, Shared, is_our_refusal
+from .pace import FIRST_SLOTS
 
 Item = TypeVar("Item")
+Finished: TypeAlias = list[tuple[int, RowOutcome]]
 
-_MOST_DOUBT = 12
-_SCOUTS_IN_A_WAVE = 3
-_REACHES = (32, 128, 512, 2048)
-"""Over how many rows each wave of scouts is spread."""
-_ASKS_FOR_A_VERDICT = 2
-"""Beyond its attempts, for a row whose verdict is stored."""
-_MOST_CONTROLS = 64
-"""While no row has been answered."""
+MOST_PAUSING = 128
 _ROWS_AHEAD_PER_SLOT = 16
-CONTROL = -1
-"""The index under which the outcome of a control is handed over."""
-# The pace changes with time, so a driver wakes at least this often.
-_LONGEST_WAIT_S = 0.25
+_MOST_BILLED_FAILURES = 200
+"""In a row. Probes may pass while no row can, and the run must not pay for that without end."""
 _SLOW_SOURCE_S = 1.0
 
 
-def _blames_the_run(error: JudgmentError) -> bool:
-    """It may still be one row's: a gateway can find a long one too dear, or route it elsewhere."""
-    wrong_model = error.validation is not None and error.validation.rule == "model-name"
-    return wrong_model or error.code == "payment-required"
-
-
-def _control(failed: Arguments) -> Arguments:
-    """Its state is new each time, since an answer from a cache would prove nothing."""
-    state = f"{PROBE_STATE} {os.urandom(4).hex()}"
-    return replace(failed, state=state, attribution={"via": "control"})
-
-
 class Run(Generic[Item]):
-    """Schedules one ask for each item of a source."""
+    """Schedules one ask for each item of a source.
+
+    `ordered` is for a caller that takes the outcomes through `in_order`. `stored` is for one that
+    saves failures: even a single last one is probed, and a probe's usage is in `bill` alone.
+    """
 
     def __init__(
         self,
@@ -69,266 +48,174 @@ class Run(Generic[Item]):
         attempts: int,
         *,
         ordered: bool = False,
-        paced: bool = True,
+        stored: bool = False,
+        expected: Collection[ErrorCode] = (),
     ) -> None:
         self.concurrency = concurrency
         self.cause: BaseException | None = None
         """What ended the run early, to be raised when the rows in flight have been handed over."""
-        self.unproven: set[int] = set()
-        """Of the rows that `settle` last returned, those whose failure may not be their own."""
         self.awaiting_item = False
         """Set by a driver that goes on with other rows while its source finds the next item."""
+        self._shared = Shared(concurrency, attempts, stored, expected)
+        self.bill = self._shared.bill
+        """Of every request, including retries and probes."""
         self._judge = judge
         self._ask_about = ask_about
-        self._attempts = attempts
         self._most_ahead = concurrency * _ROWS_AHEAD_PER_SLOT if ordered else inf
-        self._pace = Pace(concurrency, steady=not paced)
-        self._evidence = Evidence()
-        self._order = InOrder()
-        self._waiting, self._scouts = Queue(), Queue()
-        self._suspects = deque[tuple[Row, JudgmentError]]()
+        self._connections: dict[object, Connection] = {}
+        self._due: list[Job] = []
+        self._held = deque[tuple[Job, JudgmentError, Connection]]()
         self._finished: Finished = []
-        self._in_flight = self._read = self._controls_passed = 0
-        self._reading = self._sending = True
-        self._in_doubt = self._stirred = self._answered_before = False
-        self._waves = backoff(attempts)
-        self._last_failed: Arguments | None = None
-        self._control_is_spent = self._after_control = self._abandoned = False
-        self._last_error: JudgmentError | None = None
-        self._last_reply_at = -inf
-
-    def require_verdicts(self, *, answered_before: bool) -> None:
-        """For a caller that stores failures: even a single last one is worth a control."""
-        self._evidence.strict, self._answered_before = True, answered_before
+        self._unfinished = Bill()
+        self._out_of_order: dict[int, RowOutcome] = {}
+        self._working = self._read = self._next_index = self._billed_failures = 0
+        self._reading, self._abandoned = True, False
 
     @property
     def over(self) -> bool:
-        rows_remain = self._waiting or self._scouts or self._suspects or self._finished
-        return self._abandoned or not (self._reading or self._in_flight or rows_remain)
+        return self._abandoned or not (
+            self._reading or self._working or self._held or self._finished
+        )
 
     def wants_item(self) -> bool:
         if not self._reading or self.awaiting_item:
             return False
-        if self._in_doubt:
-            return not (self._in_flight or self._scouts) and len(self._waiting) < self._reach()
-        needs_witness = bool(self._suspects) and not self._in_flight
-        return (
-            # A row keeps its slot through a 429, so a server that refuses all gets no new ones.
-            self._in_flight + self._waiting.limited < self._pace.slots
-            # Retries do not queue behind new rows.
-            and self._waiting.due_at > time.monotonic()
-            and (self._read - self._order.next_index < self._most_ahead or needs_witness)
-        )
+        slots = sum(each.pace.slots for each in list(self._connections.values())) or FIRST_SLOTS
+        room = min(slots, self.concurrency) + min(self._shared.pausing, MOST_PAUSING)
+        return self._working < room and self._read - self._next_index < self._most_ahead
 
     def add(self, index: int, item: Item) -> None:
         self._read += 1
-        self.awaiting_item, self._stirred = False, True
+        self.awaiting_item = False
         try:
-            row = Row(index, Put(self._ask_about(item), self._judge))
+            self._start(Job(index, self._ask_about(item)))
         except JudgmentError as error:
             self._finished.append((index, error))
-        else:
-            self._waiting.push(row, time.monotonic())
 
     def end_input(self, cause: BaseException | None = None) -> None:
         """The rows that were read are still finished."""
-        self._reading, self._stirred = False, True
+        self._reading = False
         self.cause = self.cause or cause
 
-    def stop(self, cause: BaseException) -> None:
-        """Send nothing more."""
+    def stop(self, cause: BaseException | None = None) -> None:
+        """Send nothing more. It takes no lock, so that a signal handler may call it."""
         self.end_input(cause)
-        self._sending = False
+        self._shared.stopped = True
 
     def abandon(self) -> None:
         """Having stopped, do not wait for the requests in flight."""
         self._abandoned = True
 
-    def due(self) -> Iterator[Row]:
-        """The rows to send now."""
-        now = time.monotonic()
-        while self._until_due_s(now) == 0:
-            row = self._queue().pop()
-            self._pace.start(now)
-            self._evidence.sent(row.record)
-            self._in_flight += 1
-            yield row
+    def due(self, report: Callable[[Job], None]) -> list[Flow[None]]:
+        """The work to start now, each piece in a context of its own. It ends in `report`."""
+        jobs, self._due = self._due, []
+        return [self._work(job, report) for job in jobs]
 
     def wait_s(self) -> float:
-        """How long a driver may wait for a reply before there is something else to do."""
-        if self._stirred or self.over or self.wants_item():
-            return 0.0
-        return self._until_due_s(time.monotonic())
+        """How long a driver may wait for a row to end before there is something else to do."""
+        is_waiting = self._working or (self._reading and self.awaiting_item)
+        return POLL_S if is_waiting and not (self._finished or self.wants_item()) else 0.0
 
-    def settle(self, rows: list[Row]) -> Finished:
-        """Take the attempts that have ended, if any, and return the rows that are finished."""
-        now = time.monotonic()
-        self._stirred = False
-        self.unproven.clear()
-        for row in rows:
-            self._in_flight -= 1
-            self._last_reply_at = now
-            self._note(row, now)
-        self._weigh(now)
-        if not self._in_flight:
-            self._when_idle(now)
+    def settle(self, ended: list[Job]) -> Finished:
+        """Take the rows whose work has ended, if any, and return those that are finished."""
+        self._working -= len(ended)
+        for job in ended:
+            self._note(job)
+        while self._held:
+            job, error, connection = self._held[0]
+            if connection.breaker.healthy_at > job.failed_at:
+                self._fail(job, error)
+            elif self._is_stalled(job):
+                self._resolve_held(job, error, connection)
+            else:
+                break
+            self._held.popleft()
         finished, self._finished = self._finished, []
         return finished
 
-    def in_order(self, finished: Finished) -> Iterator[Outcome]:
-        """The failures that stopped a run are no row's outcome."""
-        left_out = {CONTROL} if self._sending else {CONTROL, *self.unproven}
-        return self._order.take([pair for pair in finished if pair[0] not in left_out])
+    def in_order(self, finished: Finished) -> Iterator[RowOutcome]:
+        self._out_of_order.update(finished)
+        while self._next_index in self._out_of_order:
+            self._next_index += 1
+            yield self._out_of_order.pop(self._next_index - 1)
 
-    def leftovers(self) -> Iterator[Outcome]:
+    def leftovers(self) -> Iterator[RowOutcome]:
         """After an early end, yield the outcomes held behind an unfinished row, then raise."""
-        if self.cause is not None:
-            yield from self._order.rest(self.cause)
-            raise self.cause
-
-    def _queue(self) -> Queue:
-        return self._scouts if self._in_doubt or self._scouts else self._waiting
-
-    def _reach(self) -> int:
-        return _REACHES[min(self._waves.failures, len(_REACHES) - 1)]
-
-    def _until_due_s(self, now: float) -> float:
-        if not (self._sending and self._in_flight < self._pace.slots):
-            return _LONGEST_WAIT_S
-        return min(max(self._queue().due_at - now, self._pace.wait_s(now)), _LONGEST_WAIT_S)
-
-    def _note(self, row: Row, now: float) -> None:
-        outcome = row.outcome
-        assert outcome is not None
-        self._pace.note(outcome, now, row.took_s)
-        if not isinstance(outcome, BaseException):
-            self._evidence.answered(row.record)
-            self._control_is_spent, self._after_control = False, row.index == CONTROL
-            self._controls_passed += self._after_control
-            self._finished.append((row.index, outcome))
-        elif not isinstance(outcome, JudgmentError):
-            # A caller's own judge may know only the caller's states.
-            if row.index != CONTROL or not isinstance(outcome, Exception):
-                self.stop(outcome)
-        elif outcome.phase == "resolve" or outcome.code == "quota-exceeded":  # Our own refusals.
-            self.stop(outcome)
-            self._finish(row, outcome, own=False)
-        elif outcome.phase == "validate-request":
-            self._finish(row, outcome, own=True)
-        else:
-            self._failed(row, outcome, now)
-
-    def _failed(self, row: Row, error: JudgmentError, now: float) -> None:
-        attempts = 1 if row.index == CONTROL else self._attempts
-        pause_s = row.pause_s(error, attempts, self._evidence.answers)
-        if row.is_limited and pause_s is not None:  # It says nothing of the row or of the server.
-            self._queue().push(row, now + pause_s)
+        if (cause := self.cause) is None:
             return
-        self._evidence.failed(row.record, _MOST_DOUBT if _blames_the_run(error) else 1)
-        self._last_error, self._last_failed = error, row.step.ask
-        if row.index == CONTROL:
-            self._finish(row, error, own=False)
-        elif pause_s is None:
-            self._suspects.append((row, error))
-        else:
-            self._waiting.push(row, now + pause_s)
+        for index in range(self._next_index, max(self._out_of_order, default=-1) + 1):
+            yield self._out_of_order.pop(index, _left_out(cause))
+        if isinstance(cause, JudgmentError):
+            cause.usage = self._unfinished.usage()
+        raise cause
 
-    def _weigh(self, now: float) -> None:
-        """Decide about the suspects that now have a witness, and whether the run is in doubt."""
-        evidence = self._evidence
-        while self._suspects and evidence.has_witness(self._suspects[0][0].record):
-            row, error = self._suspects.popleft()
-            if evidence.is_own(row.record, error):
-                self._finish(row, error, own=True)
-            elif self._may_ask_again(row):
-                self._waiting.push(row, now + (error.retry_after_ms or 0) / 1000)
+    def _start(self, job: Job) -> None:
+        self._working += 1
+        self._due.append(job)
+
+    def _work(self, job: Job, report: Callable[[Job], None]) -> Flow[None]:
+        sender.set(partial(self._send, job))
+        try:
+            if job.failed_on and isinstance(job.outcome, JudgmentError):
+                job.outcome = yield from job.failed_on.probe_after(job, job.outcome)
             else:
-                self._finish(row, error, own=False)
-        if self._in_doubt != (evidence.doubt >= _MOST_DOUBT):
-            self._in_doubt = not self._in_doubt
-            self._waves = backoff(max(self._attempts, len(_REACHES)) + 1, 1 / 2)
-            # Rows that have failed go first, since their recovery is what shows an outage.
-            for row, due_at in self._scouts.drain() + self._waiting.drain():
-                self._waiting.push(row, due_at if row.outcome else now)
+                # The timeout is for each request. A wrapper would count the waits between them.
+                job.outcome = yield from Put(replace(job.ask, timeout_ms=None), self._judge)
+        except BaseException as error:  # The run raises whatever is not a row's own failure.
+            job.outcome = error
+        report(job)
 
-    def _may_ask_again(self, row: Row) -> bool:
-        """Attempts that all fell in one outage leave the row one more."""
-        most = self._attempts + _ASKS_FOR_A_VERDICT * self._evidence.strict
-        return row.record.failures < most or (most > 1 and not row.record.after_witness)
+    def _send(self, job: Job, put: Put, new_event: Callable[[], Event]) -> Flow[Result]:
+        key = id(put.judge), put.ask.purpose, put.ask.connection
+        if key not in self._connections:
+            self._connections.setdefault(key, Connection(self._shared, put))
+        if (timeout_ms := job.ask.timeout_ms) and timeout_ms < (put.ask.timeout_ms or inf):
+            put = Put(replace(put.ask, timeout_ms=timeout_ms), put.judge)
+        job.new_event = new_event
+        return self._connections[key].send(job, put)
 
-    def _when_idle(self, now: float) -> None:
-        """Nothing is in flight, so no evidence is coming unless the run looks for it."""
-        if not self._sending:
-            return self._give_up()
-        if self._scouts:
-            return None
-        source_is_slow = now - self._last_reply_at > _SLOW_SOURCE_S
-        if self._waiting:
-            gathered = not self._reading or source_is_slow or len(self._waiting) >= self._reach()
-            if self._in_doubt and gathered and not self._send_scouts(now):
-                self._last_resort(now)
-        elif self._suspects and not self._reading:
-            self._last_resort(now)
-        elif self._suspects and self.awaiting_item and source_is_slow:
-            self._give_up()
-        return None
+    def _note(self, job: Job) -> None:
+        outcome = job.outcome
+        assert outcome is not None
+        if not isinstance(outcome, BaseException):
+            self._billed_failures = 0
+            self._finished.append((job.index, outcome))
+        elif not isinstance(outcome, JudgmentError):
+            self.stop(outcome)
+        elif isinstance(outcome, NotSent) or is_our_refusal(outcome):
+            self._unfinished.add(outcome)
+            self.stop(getattr(outcome, "down", None) or outcome)
+        elif job.failed_on is None:
+            self._fail(job, outcome)
+        else:
+            self._held.append((job, outcome, job.failed_on))
 
-    def _send_scouts(self, now: float) -> bool:
-        """False if all waves have failed."""
-        error = self._last_error
-        assert error is not None
-        is_first = not self._waves.failures
-        if (pause_s := next_pause_s(self._waves, error)) is None:
+    def _is_stalled(self, held: Job) -> bool:
+        if self._working or self._finished or self.wants_item():
             return False
-        # After a control has passed, these are more bad rows, and no outage to wait out.
-        waits = is_passing(error) and not (is_first or self._after_control)
-        start_at = now + pause_s if waits else now
-        untried, rows = self._waiting.untried(), self._waiting.drain()
-        pool = untried or [row.index for row, _ in rows]
-        chosen = pool[:: -max(1, len(pool) // _SCOUTS_IN_A_WAVE)][:_SCOUTS_IN_A_WAVE]
-        for row, due_at in rows:
-            if row.index in chosen:
-                self._scouts.push(row, max(due_at, start_at))
-            else:
-                self._waiting.push(row, due_at)
-        return True
+        is_waiting_for_source = self._reading and self.awaiting_item
+        return not is_waiting_for_source or time.monotonic() > held.failed_at + _SLOW_SOURCE_S
 
-    def _last_resort(self, now: float) -> None:
-        """No row is left that could be a witness."""
-        evidence, error, failed = self._evidence, self._last_error, self._last_failed
-        assert error is not None
-        assert failed is not None
-        seem_own = all(evidence.seems_own(row.record, each) for row, each in self._suspects)
-        if seem_own and not (self._waiting or self._control_is_spent):
-            while self._suspects:
-                self._finish(*self._suspects.popleft(), own=True)
-        elif self._wants_control(error) and not self._control_is_spent:
-            self._control_is_spent = True
-            self._scouts.push(Row(CONTROL, Put(_control(failed), self._judge)), now)
+    def _resolve_held(self, job: Job, error: JudgmentError, connection: Connection) -> None:
+        """No later answer is coming, since nothing is in flight and no row can start."""
+        if self._shared.stopped:
+            self._unfinished.add(error)
+        elif self._shared.stored or connection.breaker.state != "closed" or fails_every_ask(error):
+            self._start(job)
         else:
-            rows_remain = self._reading or self._waiting.untried()
-            never_worked = fails_every_ask(error) and not evidence.answers
-            if rows_remain or never_worked or _blames_the_run(error):
-                self.stop(error)
-            self._give_up()
+            self._fail(job, error)
 
-    def _wants_control(self, error: JudgmentError) -> bool:
-        evidence, passed = self._evidence, self._controls_passed
-        if evidence.answers > passed or self._answered_before:
-            return self._in_doubt or evidence.strict
-        # Questions that no row can pass may pass on a control, and each row would be paid for.
-        is_cheap = passed < _MOST_CONTROLS and not may_be_paid(error)
-        return is_cheap and (self._in_doubt or (evidence.strict and passed > 0))
+    def _fail(self, job: Job, error: JudgmentError) -> None:
+        self._finished.append((job.index, error))
+        self._billed_failures += error.phase == "validate-response" and reports_a_charge(error)
+        if self._billed_failures == _MOST_BILLED_FAILURES:
+            message = f"{_MOST_BILLED_FAILURES} replies in a row were paid for and rejected"
+            self.stop(failure("invalid-response", "validate-response", f"{message}: {error}"))
 
-    def _give_up(self) -> None:
-        """Hand over every row that has failed, with no verdict."""
-        while self._suspects:
-            self._finish(*self._suspects.popleft(), own=False)
-        for row, _ in self._scouts.drain() + self._waiting.drain():
-            if isinstance(row.outcome, JudgmentError):
-                self._finish(row, row.outcome, own=False)
 
-    def _finish(self, row: Row, error: JudgmentError, *, own: bool) -> None:
-        self._finished.append((row.index, error))
-        if not own:
-            self.unproven.add(row.index)
+def _left_out(cause: BaseException) -> JudgmentError:
+    if not isinstance(cause, JudgmentError):
+        return failure("internal", "dispatch", f"the run was ended by {type(cause).__name__}")
+    error = failure(cause.code, cause.phase, str(cause), retry_after_ms=cause.retry_after_ms)
+    error.usage = Bill().usage()
+    return error

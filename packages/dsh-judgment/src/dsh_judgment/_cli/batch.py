@@ -7,13 +7,12 @@ from pathlib import Path
 import click
 import msgspec
 
-from dsh_judgment._bulk import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY, is_paced
+from dsh_judgment._bulk import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY
 from dsh_judgment._bulk.run import Run
-from dsh_judgment._client.clients import AsyncClient
 from dsh_judgment._client.routes import ConfigSource
 from dsh_judgment._config.schema import MAX_TIMEOUT_MS
-from dsh_judgment._tools.batch.job import OpenJob, Rehearsal, Summary, open_job
-from dsh_judgment._tools.batch.request import Asking
+from dsh_judgment._tools.batch.job import OpenJob, Rehearsal, Summary, cost_text, open_job
+from dsh_judgment._tools.batch.request import Asking, OneModelClient
 from dsh_judgment_contract import JudgmentError, Questions
 from dsh_support.tables import LINES_SUFFIXES, SEPARATORS, Row, Source, source_options
 from dsh_support.terminal import print_json
@@ -33,6 +32,7 @@ Example:
 
 Run the same command again to resume it. Only new and changed rows are paid for.
 """
+_ASK_AGAIN = "The same command asks failed rows again; add --retry-failed for those that were paid."
 _RESUME = "Run the same command again to resume."
 
 
@@ -48,7 +48,9 @@ _RESUME = "Run the same command again to resume."
     metavar="COLUMN",
     help="Put each row's value in the ledger. May be repeated.",
 )
-@click.option("--retry-failed", is_flag=True, help="Ask again about the rows that failed.")
+@click.option(
+    "--retry-failed", is_flag=True, help="Also ask again about failures that were paid for."
+)
 @click.option("--dry-run", is_flag=True, help="Say what would be sent, and send nothing.")
 @config_options
 @route_options
@@ -88,12 +90,12 @@ def batch(
         _check_output(output, source)
     elif not dry_run:
         raise click.UsageError("give --output, a .jsonl, .csv or .tsv file")
-    judge = AsyncClient(config)
+    judge = OneModelClient(config)
     asking = Asking(judge, questions, columns, list(attributes), purpose, connection, timeout_ms)
-    paced = is_paced(judge, purpose, connection)
-    run = Run[Row](judge, asking.arguments, concurrency, attempts, paced=paced)
+    run = Run[Row](judge, asking.arguments, concurrency, attempts, stored=True)
 
     async def finish(job: OpenJob, output: Path) -> Summary:
+        judge.model = asking.job.model
         async with judge:
             return await job.finish(run, output)
 
@@ -104,8 +106,8 @@ def batch(
             _report_rehearsal(job.rehearse(), as_json)
             return
         summary = asyncio.run(finish(job, output))
-    _report(summary, output, as_json)
-    _exit(summary, run.cause or job.last_error, output)
+    _report(summary, cost_text(run.bill), output, as_json)
+    _exit(summary, run.cause, output)
 
 
 def _check_output(output: Path, source: Source) -> None:
@@ -128,14 +130,14 @@ def _report_rehearsal(rehearsal: Rehearsal, as_json: bool) -> None:
     click.echo(f"Cost: {cost}")
 
 
-def _report(summary: Summary, output: Path, as_json: bool) -> None:
+def _report(summary: Summary, cost: str, output: Path, as_json: bool) -> None:
     if as_json:
         print_json(summary)
         return
-    advice = " --retry-failed asks failed rows again." if summary.failed else ""
+    advice = f" {_ASK_AGAIN}" if summary.failed else ""
     click.echo(
         f"{output}: {summary.answered} of {summary.rows} rows answered, {summary.failed} "
-        f"failed. Asked in this run: {summary.asked}, {summary.cost()}."
+        f"failed. Asked in this run: {summary.asked}, {cost}."
         + ("" if summary.remaining else advice),
         err=True,
     )

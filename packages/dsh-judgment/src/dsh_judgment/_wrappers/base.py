@@ -2,9 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from math import inf
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import msgspec
 
@@ -62,7 +63,7 @@ class Put(Step[Result]):
     ask: Arguments
     judge: Judge | AsyncJudge
 
-    def _call(self) -> Any:
+    def call(self) -> Any:
         ask = self.ask
         return self.judge.ask(
             ask.state,
@@ -73,7 +74,20 @@ class Put(Step[Result]):
             attribution=ask.attribution,
         )
 
-    run = arun = _call
+    def run(self) -> Any:
+        if (send := sender.get()) is None or isinstance(self.judge, Wrapper):
+            return self.call()
+        return run(send(self, threading.Event))
+
+    def arun(self) -> Any:
+        if (send := sender.get()) is None or isinstance(self.judge, Wrapper):
+            return self.call()
+        return arun(send(self, asyncio.Event))
+
+
+Sender: TypeAlias = Callable[[Put, Callable[[], Event]], Flow[Result]]
+sender = ContextVar[Sender | None]("sender", default=None)
+"""Set by a bulk run. It takes each ask that leaves the last wrapper, to pace and retry it."""
 
 
 def _is_positive(number: Any) -> bool:

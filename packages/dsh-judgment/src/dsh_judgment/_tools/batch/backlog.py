@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 
 import click
+import msgspec
 
 from dsh_support.tables import find_name
 
@@ -11,6 +12,13 @@ from . import upgrade
 from .progress import Job, Progress, is_failure
 from .request import Asking
 from .spool import Spool
+
+
+class _Answered(msgspec.Struct):
+    model: str
+
+
+_decode_model = msgspec.json.Decoder(_Answered).decode
 
 
 class Backlog:
@@ -25,12 +33,13 @@ class Backlog:
         if earlier and upgrade.has_positions(progress):
             digest = None if _changes(earlier, asking.job) else earlier.input
             upgrade.adopt(progress, rows, digest, asking.fingerprint)
-        if retry or (earlier and earlier.server != asking.job.server):
-            progress.reopen_failures()
+        if earlier:
+            progress.reopen_failures(paid_too=retry or earlier.server != asking.job.server)
         self.due = Spool()
         """The first row with each state that must be asked about."""
         self.resumed = 0
-        self.has_answers = False
+        self.models: set[str] = set()
+        """As the replies name them, which may change while the settings stay the same."""
         self.gaps = 0
         """How many of `due` stand before a row that the output may hold already."""
         for entry in rows:
@@ -38,7 +47,8 @@ class Backlog:
             if known and not known[0]:
                 self.resumed += 1
                 self.gaps = self.due.count if self.output_digest else 0
-                self.has_answers |= not is_failure(known[1])
+                if not is_failure(known[1]):
+                    self.models.add(_decode_model(known[1]).model)
             elif entry.key and not entry.repeats:
                 self.due.append(entry)
 

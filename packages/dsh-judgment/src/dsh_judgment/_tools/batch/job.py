@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, aclosing, closing, contextmanager
+from functools import partial
 from math import inf
 from pathlib import Path
 
@@ -14,9 +15,10 @@ import msgspec
 
 from dsh_judgment._answers.documents import result_document, stored_error_document
 from dsh_judgment._bulk.drivers import afinish_rows
-from dsh_judgment._bulk.run import CONTROL, Finished, Run
+from dsh_judgment._bulk.run import Finished, Run
 from dsh_judgment._tools.attended import progress_bar, stopping_gently
 from dsh_judgment._tools.inputs.states import what_is_sent
+from dsh_judgment._wrappers.bill import Bill
 from dsh_judgment_contract import JudgmentError, State
 from dsh_support.tables import SEPARATORS, Row, Source, Table
 
@@ -38,18 +40,19 @@ class Summary(msgspec.Struct, rename="camel"):
     failed: int = 0
     """With `answered`, the rows in the output."""
     remaining: int = 0
-    """Rows that the same command would ask about."""
+    """Rows that this run should have asked about, and did not finish."""
     asked: int = 0
     """States that this run finished."""
     cost_usd: float | None = None
     """Of this run, as far as it is known."""
     unpriced: int = 0
-    """Replies of this run whose cost is not known, the rejected ones included."""
+    """Requests of this run that may have been billed, and whose cost is not known."""
 
-    def cost(self) -> str:
-        if self.cost_usd is None:
-            return "cost unknown" if self.unpriced else "$0"
-        return f"{'at least ' * bool(self.unpriced)}${self.cost_usd:.6f}"
+
+def cost_text(bill: Bill) -> str:
+    if bill.requests == bill.unpriced:
+        return "cost unknown" if bill.unpriced else "$0"
+    return f"{'at least ' * bool(bill.unpriced)}${bill.known_cost_usd:.6f}"
 
 
 class Rehearsal(msgspec.Struct, rename="camel"):
@@ -65,8 +68,6 @@ class OpenJob(msgspec.Struct):
     rows: Spool
     progress: Progress
     backlog: Backlog
-    last_error: JudgmentError | None = None
-    """The last failure that may not be its row's own."""
 
     def notice(self) -> str:
         return what_is_sent(self.table, self.asking.columns, self.asking.withheld)
@@ -83,7 +84,6 @@ class OpenJob(msgspec.Struct):
     async def finish(self, run: Run[Row], output: Path) -> Summary:
         """Ask about the rows that earlier runs left, and write the whole output."""
         summary = Summary(self.rows.count, self.backlog.resumed)
-        run.require_verdicts(answered_before=self.backlog.has_answers)
         questions, digest = self.asking.questions, self.asking.job.questions
         layout: Csv | JsonLines = JsonLines(digest)
         if delimiter := SEPARATORS.get(output.suffix.lower()):
@@ -97,8 +97,11 @@ class OpenJob(msgspec.Struct):
                 await self._ask(run, writer, summary)
             finally:
                 writer.finish()
+        summary.unpriced = run.bill.unpriced
+        if run.bill.requests > run.bill.unpriced:
+            summary.cost_usd = run.bill.known_cost_usd
         summary.answered, summary.failed = writer.answered, writer.failed
-        summary.remaining = summary.rows - writer.answered - writer.failed + writer.unproven
+        summary.remaining = summary.rows - writer.answered - writer.failed + writer.due_again
         return summary
 
     def _take_over(self, output: Path) -> None:
@@ -118,12 +121,12 @@ class OpenJob(msgspec.Struct):
                 keys[index] = entry.key
                 yield entry.row
 
-        write_at = 0.0
-        with progress_bar(self.backlog.due.count, summary.cost) as show, _collecting_seldom():
+        write_at, caption = 0.0, partial(cost_text, run.bill)
+        with progress_bar(self.backlog.due.count, caption) as show, _collecting_seldom():
             async with aclosing(afinish_rows(due(), run)) as batches:
                 async for finished in batches:
                     if finished:
-                        self._record(finished, run, keys, summary)
+                        summary.asked += self._save(finished, run, keys)
                         show(summary.asked)
                     # Written any sooner, the output would lose rows to a `kill -9`.
                     has_caught_up = next(iter(keys), summary.asked) >= self.backlog.gaps
@@ -134,31 +137,28 @@ class OpenJob(msgspec.Struct):
                             run.stop(error)  # The answers in flight are still saved.
                             write_at = inf
 
-    def _record(
-        self, finished: Finished, run: Run[Row], keys: dict[int, bytes], summary: Summary
-    ) -> None:
-        saved = []
+    def _save(self, finished: Finished, run: Run[Row], keys: dict[int, bytes]) -> int:
+        """Returns how many outcomes were saved."""
+        saved, models = [], self.backlog.models
         for index, outcome in finished:
-            if outcome.usage and outcome.usage.cost_usd is not None:
-                summary.cost_usd = (summary.cost_usd or 0) + outcome.usage.cost_usd
-            elif not isinstance(outcome, JudgmentError) or outcome.code == "invalid-response":
-                summary.unpriced += 1
-            if index == CONTROL:
-                continue
-            key, unproven = keys.pop(index), index in run.unproven
-            if not isinstance(outcome, JudgmentError):
-                saved.append((key, False, msgspec.json.encode(result_document(outcome))))
-            elif not (unproven and run.cause):  # What stopped the run is no row's error.
+            if isinstance(outcome, JudgmentError):
                 document = {"error": stored_error_document(outcome)}
-                saved.append((key, unproven, msgspec.json.encode(document)))
-                self.last_error = outcome if unproven else self.last_error
-        if self.asking.model_has_changed():  # These answers may be from either model.
-            run.stop(
-                click.ClickException("the model changed during the run; change it back to resume")
-            )
-            return
+            elif outcome.model in models or not models:
+                models.add(outcome.model)
+                document = result_document(outcome)
+            else:
+                run.stop(_other_model(outcome.model, min(models)))
+                continue
+            saved.append((keys.pop(index), msgspec.json.encode(document)))
         self.progress.save(saved)
-        summary.asked += len(saved)
+        return len(saved)
+
+
+def _other_model(now: str, before: str) -> click.ClickException:
+    return click.ClickException(
+        f"the model changed: the server answers with {now!r}, and the output holds the answers of "
+        f"{before!r}. Change back to resume, or choose another --output"
+    )
 
 
 @contextmanager

@@ -20,6 +20,11 @@ CREATE TABLE IF NOT EXISTS states (key BLOB UNIQUE, again INTEGER, outcome BLOB)
 COMMIT;
 """
 FAILED = """CAST(outcome AS TEXT) LIKE '{"error":%'"""
+_ERROR = "json_extract(CAST(outcome AS TEXT), '$.error.{}')".format
+_PAID = (
+    f"NOT {_ERROR('retryable')} AND ({_ERROR('validation.questionId')} IS NOT NULL"
+    f" OR ifnull({_ERROR('usage.inputTokens')}, 0) OR ifnull({_ERROR('usage.costUsd')}, 0))"
+)
 
 
 class Job(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -77,14 +82,16 @@ class Progress:
         query = f"SELECT 1 FROM {table} WHERE NOT {FAILED} LIMIT 1"
         return bool(self.database.execute(query).fetchall())
 
-    def reopen_failures(self) -> None:
+    def reopen_failures(self, *, paid_too: bool) -> None:
+        """Mark failed rows to be asked again. One that a model answered badly is kept otherwise."""
         with self.database as database:
-            database.execute(f"UPDATE states SET again = 1 WHERE {FAILED}")
+            query = f"UPDATE states SET again = 1 WHERE {FAILED} AND (? OR NOT ({_PAID}))"
+            database.execute(query, (paid_too,))
 
-    def save(self, outcomes: Iterable[tuple[bytes, bool, bytes]]) -> None:
-        """Each is a key, whether a later run should ask again, and the outcome's document."""
+    def save(self, outcomes: Iterable[tuple[bytes, bytes]]) -> None:
+        """Each is a key and the outcome's document."""
         with self.database as database:
-            database.executemany("REPLACE INTO states VALUES (?, ?, ?)", outcomes)
+            database.executemany("REPLACE INTO states VALUES (?, 0, ?)", outcomes)
 
     def find(self, key: bytes) -> tuple[bool, bytes] | None:
         query = "SELECT again, outcome FROM states WHERE key = ?"

@@ -2,12 +2,17 @@
 
 import hashlib
 from functools import cached_property
+from typing import Any
 
 import msgspec
 
 from dsh_judgment._backends.table import IN_PROCESS
+from dsh_judgment._client.call import Call
+from dsh_judgment._client.clients import AsyncClient
 from dsh_judgment._client.core import Core, settings_of
+from dsh_judgment._client.routes import Route
 from dsh_judgment._config.prices import cost_usd
+from dsh_judgment._errors import not_configured
 from dsh_judgment._questions.checks import check_questions
 from dsh_judgment._questions.content import encode
 from dsh_judgment._tools.inputs.states import is_blank, state_of
@@ -28,6 +33,17 @@ def questions_digest(questions: Questions) -> str:
 
 def _digest(content: object) -> str:
     return hashlib.sha256(encode(content)).hexdigest()
+
+
+class OneModelClient(AsyncClient):
+    """An edit to the settings applies on the next call. This refuses one that changes the model."""
+
+    model: str
+
+    def _prepare(self, route: Route, *rest: Any, **options: Any) -> Call:
+        if route.target.settings.model != self.model:
+            raise not_configured("the model changed during the run; change it back")
+        return super()._prepare(route, *rest, **options)
 
 
 class Asking(msgspec.Struct, dict=True):
@@ -58,13 +74,6 @@ class Asking(msgspec.Struct, dict=True):
     @cached_property
     def _subject(self) -> bytes:
         return encode([self.job.questions, self.job.model])
-
-    def model_has_changed(self) -> bool:
-        """An edit to the settings applies on the next call, even in the middle of a run."""
-        try:
-            return settings_of(self.judge, self.purpose, self.connection).model != self.job.model
-        except JudgmentError:  # No call can be made either.
-            return False
 
     def state(self, row: Row) -> State | JudgmentError:
         return state_of(row, self.columns, self.withheld)

@@ -31,8 +31,8 @@ class Writer:
     def __init__(
         self, asking: Asking, rows: Spool, progress: Progress, layout: JsonLines | Csv, path: Path
     ) -> None:
-        self.answered = self.failed = self.unproven = 0
-        """Rows in the output. The last are failed rows that the next run will ask again."""
+        self.answered = self.failed = self.due_again = 0
+        """Rows in the output. The last count is of old failures that this run did not reach."""
         self._asking = asking
         self._progress = progress
         self._layout = layout
@@ -65,7 +65,7 @@ class Writer:
                 chunk += self._layout.line(number, entry.row.exact(), outcome)
                 self.failed += (failed := is_failure(outcome))
                 self.answered += not failed
-                self.unproven += again
+                self.due_again += again
             self._next = next(self._unwritten, None)
         with self._explaining():
             self._check_untouched()

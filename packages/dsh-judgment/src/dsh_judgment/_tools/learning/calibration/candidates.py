@@ -7,8 +7,9 @@ from itertools import chain
 import msgspec
 
 from dsh_judgment._bulk import DEFAULT_ATTEMPTS
+from dsh_judgment._bulk.connection import RowOutcome
 from dsh_judgment._bulk.drivers import finish_rows
-from dsh_judgment._bulk.run import CONTROL, Outcome, Run
+from dsh_judgment._bulk.run import Run
 from dsh_judgment._errors import own_words
 from dsh_judgment._tools.attended import progress_bar, stopping_gently
 from dsh_judgment._tools.learning.examples import Example
@@ -22,7 +23,7 @@ class Candidate(msgspec.Struct):
     name: str
     purpose: str | None = None
     connection: str | None = None
-    outcomes: dict[Example, Outcome] = {}
+    outcomes: dict[Example, RowOutcome] = {}
     stopped: str | None = None
     paid_before: bool = False
 
@@ -65,9 +66,6 @@ def _ask(
         closing(finish_rows(enumerate(examples), run)) as batches,
     ):
         for index, outcome in chain.from_iterable(batches):
-            refused_here = run.cause and index in run.unproven and outcome.usage is None
-            if index == CONTROL or refused_here:
-                continue
             if isinstance(outcome, JudgmentError):
                 outcome.with_traceback(None)  # It would keep the whole request alive.
             candidate.outcomes[examples[index]] = outcome

@@ -1,0 +1,58 @@
+"""A circuit breaker for one connection. It does no I/O, and times are given, in seconds.
+
+An error does not say whose fault it is: a 403 may be a revoked key, or a firewall that dislikes one
+row. So after a run of failures the circuit opens, and a probe asks about a harmless state. If the
+probe is answered, the circuit closes. If not, the connection is down.
+"""
+
+from math import inf
+from typing import Literal
+
+from dsh_judgment_contract import JudgmentError
+
+FAILURES_TO_OPEN = 12
+_REST_S = 30
+"""Between probes of a connection that is down, in a run that can go on without it."""
+
+
+class Breaker:
+    def __init__(self) -> None:
+        self.state: Literal["closed", "open", "half-open"] = "closed"
+        self.probe_at = -inf
+        self.down: JudgmentError | None = None
+        """Why requests are refused, once the last attempt at a probe has failed."""
+        self.healthy_at = -inf
+        """When the latest request that was answered had been sent."""
+        self._closed_at = -inf
+        self._failures = 0
+        self._probes_passed = 0
+
+    @property
+    def only_probes_pass(self) -> bool:
+        """Whether the run is in a block of bad rows, for which retries would be wasted."""
+        return self._probes_passed > 1
+
+    def answered(self, sent_at: float) -> None:
+        self.healthy_at = max(self.healthy_at, sent_at)
+        self._failures = self._probes_passed = 0
+
+    def failed(self, sent_at: float) -> None:
+        # The last probe has already spoken for the requests that were sent before it.
+        if self.state == "closed" and sent_at >= self._closed_at:
+            self._failures += 1
+            if self._failures >= FAILURES_TO_OPEN:
+                self.state = "open"
+
+    def probe_passed(self, sent_at: float) -> None:
+        self.state, self.down, self._failures = "closed", None, 0
+        self.healthy_at = self._closed_at = sent_at
+        self._probes_passed += 1
+
+    def probe_failed(self, error: JudgmentError, now: float, pause_s: float | None) -> None:
+        """`pause_s` is the pause before the probe's next attempt, or None if it has no other."""
+        self.state = "open"
+        self.down = error if pause_s is None else None
+        self.probe_at = now + (_REST_S if pause_s is None else pause_s)
+
+    def refuses(self, now: float) -> bool:
+        return self.down is not None and (self.state == "half-open" or now < self.probe_at)

@@ -1,0 +1,44 @@
+"""How often one request of a bulk run is sent again, and after what pause."""
+
+import time
+
+from dsh_judgment._wrappers.retrying import is_passing
+from dsh_judgment_contract import JudgmentError
+from dsh_support.backoff import Backoff
+
+from .breaker import Breaker
+
+FIRST_PAUSE_S = 0.5
+_PATIENCE_S = 600
+
+
+class Retries:
+    """Rate limits have an allowance of their own, apart from timeouts and outages."""
+
+    def __init__(self, attempts: int, breaker: Breaker) -> None:
+        self._attempts = attempts
+        self._breaker = breaker
+        self._faults = _backoff(attempts, FIRST_PAUSE_S)
+        self._limits: Backoff | None = None
+        self._healthy_at = breaker.healthy_at
+
+    def pause_s(self, error: JudgmentError) -> float | None:
+        """The pause before the next attempt, or None if there is no other."""
+        if not is_passing(error):
+            return None
+        allowance = self._for_limits() if error.code == "rate-limited" else self._faults
+        allowance.failures += 1
+        pause_s = allowance.pause_s(error)
+        return pause_s if allowance.allows(pause_s) else None
+
+    def _for_limits(self) -> Backoff:
+        # While other requests get through, a 429 is due to the pace, so the count starts again.
+        # By default the pauses add up to over a minute, and outlast a limit counted by minutes.
+        if self._limits is None or self._healthy_at != self._breaker.healthy_at:
+            self._limits = _backoff(2 * self._attempts + 2, FIRST_PAUSE_S / 4)
+            self._healthy_at = self._breaker.healthy_at
+        return self._limits
+
+
+def _backoff(attempts: int, first_pause_s: float) -> Backoff:
+    return Backoff(attempts, first_pause_s, time.monotonic() + _PATIENCE_S)
