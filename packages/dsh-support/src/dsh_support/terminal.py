@@ -1,15 +1,19 @@
 """What the three commands share: one-line errors, JSON output and plain tables."""
 
 import io
+import os
 import re
 import sys
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
 from .extras import MissingExtraError
+from .files import home_folder
 from .live import SettingsError
 from .rows import RowError
 from .text import one_line
@@ -41,6 +45,33 @@ class Commands(click.Group):
             raise failure from error
         except self.expected as error:
             raise click.ClickException(one_line(self.describe(error))) from error
+
+
+def _use_home(context: click.Context, _: click.Parameter, home: Path | None) -> None:
+    """The variable is set, so that a module or a program that the command starts agrees with it."""
+    if home is None:
+        return
+    if (before := os.environ.get("DSH_HOME")) is None:
+        context.call_on_close(partial(os.environ.pop, "DSH_HOME", None))
+    else:
+        context.call_on_close(partial(os.environ.update, DSH_HOME=before))
+    os.environ["DSH_HOME"] = str(home_folder(home))
+
+
+def with_home(command: click.Command) -> click.Command:
+    """Give `--home` to a command, and to each one under it."""
+    if not any("--home" in each.opts for each in command.params):
+        click.option(
+            "--home",
+            type=click.Path(file_okay=False, path_type=Path),
+            callback=_use_home,
+            is_eager=True,
+            expose_value=False,
+            help="Used in place of $DSH_HOME.",
+        )(command)
+    for inner in getattr(command, "commands", {}).values():
+        with_home(inner)
+    return command
 
 
 def print_json(document: object) -> None:

@@ -4,7 +4,7 @@ import click
 
 from dsh_reviewer._web import DEFAULT_PORT, create_app
 from dsh_support.loopback import Server, Token
-from dsh_support.terminal import Commands
+from dsh_support.terminal import Commands, with_home
 
 from .dsh import dsh
 from .evaluate import evaluate
@@ -35,3 +35,6 @@ def serve(port: int) -> None:
     click.echo(f"Open {token.link(server.url)}")
     click.echo("The token in that link is needed only to change the review model.")
     server.run()
+
+
+with_home(main)
