@@ -1,14 +1,16 @@
 """Taking a field's annotation apart: its `Ask`, its type, and whether it may be None."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from contextlib import suppress
+from dataclasses import KW_ONLY, InitVar, dataclass, replace
 from types import NoneType, UnionType
-from typing import Annotated, Any, Final, Literal, NewType, Union, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Final, Literal, NewType, Union, get_args, get_origin
 
 from dsh_judgment._answers.thresholds import check_at_least
 from dsh_judgment_contract import Content
 
 from .hints import filled
+from .metadata import check_bounds, hides
 
 _MAX_DEPTH = 32
 
@@ -16,17 +18,29 @@ _MAX_DEPTH = 32
 # Compared by identity, since `typing` hashes annotations and `options` is a mapping.
 @dataclass(frozen=True, eq=False)
 class Ask:
-    """What a field of a form asks, as in `urgent: Annotated[bool, Ask("Is it urgent?")]`."""
+    """What a field of a form asks, as in `urgent: Annotated[bool, Ask("Is it urgent?")]`.
+
+    Attributes:
+        prompt: The question. None takes the `description` of Pydantic's `Field` or msgspec's
+            `Meta`.
+        at_least: The field is undecided if its answer's probability is below this. For a `bool`
+            or a `float` it applies to the likelier side, so 0.9 leaves 0.1 to 0.9 undecided.
+        options: What some or all members of the field's Enum or Literal mean, by member. One that
+            is left out is described by its own `description` attribute, or by a `__doc__` that was
+            set on it. A level's description replaces its name. In a collection, a description
+            says what a yes means.
+        true: What a yes means, for a `bool` or a `float`.
+        false: What a no means.
+
+    Raises:
+        ValueError: `at_least` is not from 0 to 1.
+    """
 
     prompt: Content | None = None
-    """None takes the field's own description."""
     _: KW_ONLY
     at_least: float | None = None
-    """The field is undecided if its answer's probability is below this."""
     options: Mapping[Any, Content] | None = None
-    """What some or all members of the field's Enum or Literal mean."""
     true: Content | None = None
-    """What a yes means, for a bool or a float."""
     false: Content | None = None
 
     def __post_init__(self) -> None:
@@ -42,6 +56,8 @@ def take_apart(annotation: object) -> tuple[Ask, Any, bool]:
         types = [Literal[tuple(value for part in types for value in get_args(part))]]
     if len(types) != 1:
         raise TypeError("its type must be one type, or one type or None")
+    if types[0] is float:
+        check_bounds(notes)
     asks = [note for note in notes if isinstance(note, Ask)]
     if len(asks) > 1:
         raise TypeError("it has more than one Ask; keep one")
@@ -53,14 +69,34 @@ def take_apart(annotation: object) -> tuple[Ask, Any, bool]:
     return ask, types[0], NoneType in parts or Literal[None] in parts
 
 
+def is_hidden(annotation: object) -> bool:
+    """Whether the whole field is marked as one that no model may see or set."""
+    notes: list[object] = []
+    with suppress(TypeError):  # `take_apart` reports that, with the field's name.
+        parts = list(_alternatives(annotation, notes, _MAX_DEPTH))
+        return any(map(hides, notes)) and all(part in (NoneType, Literal[None]) for part in parts)
+    return False
+
+
+def has_ask(annotation: object) -> bool:
+    notes: list[object] = []
+    list(_alternatives(annotation, notes, _MAX_DEPTH))
+    return any(isinstance(note, Ask) for note in notes)
+
+
 def _alternatives(annotation: Any, notes: list[object], depth_left: int) -> Iterator[Any]:
-    """The plain types that it allows. Metadata on the way goes to `notes`, outermost first."""
+    """The plain types that it shows to a model. Metadata goes to `notes`, outermost first."""
     if not depth_left:
         raise TypeError("its type is recursive, and a form is flat")
     origin, inner = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         notes.extend(reversed(inner[1:]))
+        # `bool | SkipJsonSchema[None]` hides only the None, which no judge is offered anyway.
+        if any(map(hides, inner[1:])) and inner[0] is not NoneType:
+            return
         inner = inner[:1]
+    elif isinstance(annotation, InitVar):
+        inner = (annotation.type,)
     elif isinstance(annotation, NewType):
         inner = (annotation.__supertype__,)
     elif type(alias := origin or annotation).__name__ == "TypeAliasType":  # new in Python 3.12
@@ -68,7 +104,7 @@ def _alternatives(annotation: Any, notes: list[object], depth_left: int) -> Iter
     elif origin is Literal:
         yield from (Literal[value] for value in inner)
         return
-    elif origin not in (Union, UnionType, Final):
+    elif origin not in (Union, UnionType, Final, ClassVar):
         yield NoneType if annotation is None else annotation
         return
     for each in inner:

@@ -2,13 +2,13 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
-from typing import Annotated, Any, TypeAlias, get_origin
+from typing import Annotated, Any, NamedTuple, TypeAlias, cast, get_origin
 
 import msgspec
 
-from .annotations import take_apart
+from .annotations import has_ask, is_hidden, take_apart
 from .hints import function_names, hint, owners
 
 Build: TypeAlias = Callable[[dict[str, Any]], Any]
@@ -16,7 +16,7 @@ Build: TypeAlias = Callable[[dict[str, Any]], Any]
 
 
 def inspect_class(generic: Any) -> tuple[dict[str, Any], Build]:
-    """The annotation of each field that the constructor takes, inherited ones first."""
+    """The annotation of each field to ask, inherited ones first."""
     cls = get_origin(generic) or generic
     if not isinstance(cls, type):
         raise TypeError(f"a form is made from a class, not from a {type(cls).__name__}")
@@ -34,42 +34,79 @@ def inspect_class(generic: Any) -> tuple[dict[str, Any], Build]:
 
 def _inspect_plain(cls: type, generic: Any) -> tuple[dict[str, Any], Build]:
     fields, annotated = _fields(cls), owners(cls)
-    for name, owner in annotated.items():
-        if name not in fields and _has_prompt(generic, owner, name):
-            raise TypeError(
-                f"{owner.__name__}.{name} has a prompt but is no field, so it would never be "
-                f"asked; make {owner.__name__} a dataclass, a Struct or an attrs class too"
+    annotations, keywords = {}, {}
+    for name, field in fields.items():
+        if field.keyword and (not field.is_init_var or _has(_has_prompt, generic, name)):
+            written = hint(generic, annotated[name], name) if name in annotated else Any
+            annotations[name] = (
+                Annotated[written, field.constraints] if field.constraints else written
             )
-    keywords = {name: keyword for name, keyword in fields.items() if keyword}
+            if not is_hidden(annotations[name]):
+                keywords[name] = field.keyword
+    _check_none_is_skipped(generic, fields, annotations)
     try:
         inspect.signature(cls).bind(**dict.fromkeys(keywords.values()))
     except TypeError as error:
         raise TypeError(f"{cls.__name__} cannot be made from its fields alone: {error}") from None
-    annotations = {
-        name: hint(generic, annotated[name], name) if name in annotated else Any
-        for name in keywords
-    }
-    return annotations, _constructor(cls, keywords)
+    return {name: annotations[name] for name in keywords}, _constructor(cls, keywords)
 
 
-def _fields(cls: Any) -> dict[str, str | None]:
-    """What the constructor calls each field, if it takes it."""
+class _Field(NamedTuple):
+    keyword: str | None
+    """What the constructor calls it, if it takes it."""
+    constraints: object = None
+    """What may bound it from outside its annotation: attrs' validator, or Pydantic's `Field`."""
+    is_init_var: bool = False
+
+
+def _fields(cls: Any) -> dict[str, _Field]:
     if issubclass(cls, msgspec.Struct):
-        return {name: name for name in cls.__struct_fields__}
+        return {name: _Field(name) for name in cls.__struct_fields__}
     if hasattr(cls, "__attrs_attrs__"):
-        return {field.name: field.alias if field.init else None for field in cls.__attrs_attrs__}
+        return {
+            each.name: _Field(each.alias if each.init else None, each.validator)
+            for each in cls.__attrs_attrs__
+        }
     if dataclasses.is_dataclass(cls):
-        return {field.name: field.name if field.init else None for field in dataclasses.fields(cls)}
+        # Besides the stored fields, this lists each `InitVar` and `ClassVar`.
+        listed, stored = cls.__dataclass_fields__, dataclasses.fields(cls)
+        taken = inspect.signature(cast("type", cls)).parameters
+        return {
+            name: _Field(name if each.init else None, _field_info(each), each not in stored)
+            for name, each in listed.items()
+            if each in stored or name in taken
+        }
     raise TypeError(
         f"{cls.__name__} is not a dataclass, a msgspec Struct, an attrs class or a Pydantic model "
         "(2.11 or later); put @dataclass above it"
     )
 
 
-def _has_prompt(generic: Any, owner: type, name: str) -> bool:
+def _field_info(field: "dataclasses.Field[Any]") -> object:
+    return field.default if type(field.default).__name__ == "FieldInfo" else None
+
+
+def _check_none_is_skipped(generic: Any, fields: Container[str], taken: Container[str]) -> None:
+    """A question that is passed over would leave a default that looks like an answer."""
+    for name, owner in owners(get_origin(generic) or generic).items():
+        # A field with `init=False` may have a description that was never meant as a prompt.
+        if name not in taken and _has(has_ask if name in fields else _has_prompt, generic, name):
+            raise TypeError(
+                f"{owner.__name__}.{name} has a prompt but is no field that the constructor takes, "
+                f"so it would never be asked; make it one, and if {owner.__name__} is a plain "
+                "subclass, make it a dataclass, a Struct or an attrs class too"
+            )
+
+
+def _has(test: Callable[[object], bool], generic: Any, name: str) -> bool:
+    """Tests an annotation that need not be valid in a form, since it may not be asked."""
     with suppress(NameError, TypeError):
-        return take_apart(hint(generic, owner, name))[0].prompt is not None
+        return test(hint(generic, owners(get_origin(generic) or generic)[name], name))
     return False
+
+
+def _has_prompt(annotation: object) -> bool:
+    return has_ask(annotation) or take_apart(annotation)[0].prompt is not None
 
 
 def _constructor(cls: Any, keywords: dict[str, str]) -> Build:
@@ -97,6 +134,11 @@ def _inspect_pydantic(cls: Any) -> tuple[dict[str, Any], Build]:
         name: Annotated[(field.annotation, *field.metadata, field)]
         for name, field in fields.items()
     }
+    _check_none_is_skipped(cls, cls.__pydantic_fields__, fields)
+    for name in [name for name, annotation in annotations.items() if is_hidden(annotation)]:
+        if fields[name].is_required():
+            raise TypeError(f"{cls.__name__}.{name} is hidden from models, so give it a default")
+        del fields[name], annotations[name]
     if is_model and cls.__init__ is not BaseModel.__init__:
         # The validator would call this `__init__` with names, where it expects aliases.
         aliases = {name: field.validation_alias for name, field in fields.items()}
