@@ -196,8 +196,8 @@ def test_a_closed_server_is_gone_for_open_connections_too():
         ({"json": {}, "headers": {"host": "elsewhere.test"}}, 403),
         ({"json": {}, "headers": {"origin": "http://elsewhere.test"}}, 403),
         ({"content": "{}"}, 415),
-        ({"json": []}, 400),
-        ({"json": {"model": "m", "state": "s", "questions": {}}}, 400),
+        ({"json": []}, 422),
+        ({"json": {"model": "m", "state": "s", "questions": {}}}, 422),
     ],
 )
 def test_the_server_turns_away_bad_requests(options, status):

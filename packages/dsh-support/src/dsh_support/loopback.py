@@ -27,7 +27,9 @@ Send: TypeAlias = Callable[[Message], Awaitable[None]]
 App: TypeAlias = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 MAX_BODY_BYTES = 64 * 2**10
-_SHUTDOWN_S = 2
+# Longer than clients and load balancers keep an idle connection. If we closed it first, a request
+# that was just being sent on it would be lost.
+_KEEP_ALIVE_S = 75
 
 
 def header(scope: Scope, name: bytes) -> str:
@@ -89,8 +91,12 @@ def _from_another_site(scope: Scope) -> bool:
     )
 
 
-async def read_body(scope: Scope, receive: Receive, send: Send, max_bytes: int) -> bytes | None:
-    """The whole request body. None if the client left, or has been told that it is too large."""
+class BodyTooLargeError(Exception):
+    """A request's body is longer than its limit. The rest of it has not been read."""
+
+
+async def whole_body(scope: Scope, receive: Receive, max_bytes: int) -> bytes | None:
+    """The request's body, or None if the client left. Raises `BodyTooLargeError`."""
     declared = header(scope, b"content-length")
     too_large = declared.isdecimal() and int(declared) > max_bytes
     body = bytearray()
@@ -102,8 +108,16 @@ async def read_body(scope: Scope, receive: Receive, send: Send, max_bytes: int) 
         too_large = len(body) > max_bytes
         if not too_large and not message.get("more_body"):
             return bytes(body)
-    await refuse(send, 413, f"the body is larger than {max_bytes:,} bytes")
-    return None
+    raise BodyTooLargeError(f"the body is larger than {max_bytes:,} bytes")
+
+
+async def read_body(scope: Scope, receive: Receive, send: Send, max_bytes: int) -> bytes | None:
+    """As `whole_body`, but a body that is too large is answered with a 413, and gives None."""
+    try:
+        return await whole_body(scope, receive, max_bytes)
+    except BodyTooLargeError as error:
+        await refuse(send, 413, str(error))
+        return None
 
 
 async def lifespan(receive: Receive, send: Send, close: Callable[[], Awaitable[None]]) -> None:
@@ -183,19 +197,22 @@ class PortError(OSError):
 
 
 class Server:
-    """An app on 127.0.0.1. The port is taken at once, and 0 picks a free one.
+    """An app on 127.0.0.1, or on `host`. The port is taken at once, and 0 picks a free one.
 
     `run()` serves in the foreground until Ctrl-C. `start()` and `close()`, or a `with` block,
-    serve from a background thread.
+    serve from a background thread. Requests in flight get `drain_s` to finish, or with None as
+    long as they need.
     """
 
-    def __init__(self, app: App, port: int = 0) -> None:
+    def __init__(
+        self, app: App, port: int = 0, *, host: str = "127.0.0.1", drain_s: int | None = 2
+    ) -> None:
         with needs("Serving HTTP", "uvicorn"):
             import uvicorn
 
-        self._socket = _listen(port)
+        self._socket = _listen(host, port)
         self.port: int = self._socket.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
         config = uvicorn.Config(
             app,
             interface="asgi3",
@@ -206,7 +223,8 @@ class Server:
             # A proxy passes on its upstream's headers, and must not double these two.
             server_header=False,
             date_header=False,
-            timeout_graceful_shutdown=_SHUTDOWN_S,
+            timeout_keep_alive=_KEEP_ALIVE_S,
+            timeout_graceful_shutdown=drain_s,
         )
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self.run, name="dsh-loopback", daemon=True)
@@ -237,17 +255,20 @@ class Server:
         self.close()
 
 
-def _listen(port: int) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
     if not 0 <= port <= 65535:
         raise PortError(f"{port} is not a port; choose one from 1 to 65535, or 0 for any")
     try:
-        listener = socket.create_server(("127.0.0.1", port), backlog=2048)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
+        if error.errno == errno.EADDRNOTAVAIL or (error.errno or 0) < 0:
+            raise PortError(f"{host} is not an address of this machine; choose another") from None
         if error.errno == errno.EADDRINUSE:
             cause = "is already in use; stop the program that has it, or"
         else:
             cause = f"cannot be used ({os.strerror(error.errno or 0)});"
-        raise PortError(f"port {port} on 127.0.0.1 {cause} choose another port") from None
+        raise PortError(f"port {port} on {host} {cause} choose another port") from None
     # asyncio sets this only on sockets of its own making. Without it small writes wait 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

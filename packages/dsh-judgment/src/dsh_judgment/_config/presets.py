@@ -7,6 +7,8 @@ _JEV_ROUNDING = 0.01
 # A server on the user's own machine loads its model during the first call.
 _SLOW_START_MS = 120_000
 
+SERVE_TOKEN = "DSH_JUDGMENT_SERVE_TOKEN"
+
 
 PRESETS: dict[PresetName, Connection] = {
     "typesafe": Connection(
@@ -48,6 +50,17 @@ PRESETS: dict[PresetName, Connection] = {
         model="default",
         expect_model="*",
         images="llama-cpp",
+        timeout_ms=_SLOW_START_MS,
+    ),
+    # Whatever judge `dsh-judgment serve` was given, which has applied its own tolerance.
+    "served": Connection(
+        protocol="system-one",
+        base_url="http://127.0.0.1:8765/v1/systemone",
+        model="served",
+        expect_model="*",
+        credential_ref=SERVE_TOKEN,
+        images="llama-cpp",
+        argmax_tolerance=_JEV_ROUNDING,
         timeout_ms=_SLOW_START_MS,
     ),
     "local": Connection(protocol="local", model="google/flan-t5-base"),

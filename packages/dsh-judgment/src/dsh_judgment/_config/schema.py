@@ -9,7 +9,7 @@ from dsh_support.vendors.prices import Price
 
 ProtocolName: TypeAlias = Literal["system-one", "openai-decisions", "host-model", "local", "fitted"]
 PresetName: TypeAlias = Literal[
-    "typesafe", "openai", "openrouter", "ollama", "llama-cpp", "local", "fitted"
+    "typesafe", "openai", "openrouter", "ollama", "llama-cpp", "served", "local", "fitted"
 ]
 Transport: TypeAlias = Literal["default", "fast"]
 ImageSpelling: TypeAlias = Literal["typesafe", "openrouter", "ollama", "llama-cpp", "none"]

@@ -20,7 +20,9 @@ _log = logging.getLogger("dsh_judgment")
 
 
 def settings_variables() -> dict[str, Any]:
-    return read_variables(_log, _KINDS, "preset")
+    values = read_variables(_log, _KINDS | {"serveToken": str}, "preset")
+    values.pop("serveToken", None)  # It shares the prefix, but is a key and not a setting.
+    return values
 
 
 def warn_of_unused_variables(file: Path) -> None:

@@ -15,8 +15,19 @@ from dsh_judgment_contract import JudgmentError, Questions, Result, State
 from dsh_support.http import TransportError
 from dsh_support.vendors.usage import Spent
 
-from ._script import NOWHERE, Ask, Breaks, Fails, RawReply, Script, ScriptError, Step
-from ._wire import ANY_IMAGE, encode_reply, scripted_claims
+from ._claims import scripted_claims
+from ._script import (
+    ANY_IMAGE,
+    NOWHERE,
+    Ask,
+    Breaks,
+    Fails,
+    RawReply,
+    Script,
+    ScriptError,
+    Step,
+    encode_reply,
+)
 
 _PROBE = Ask(PROBE_STATE, PROBE)
 _HANGS = (Breaks("hang"), Breaks("drip"))
@@ -32,7 +43,8 @@ class _Played:
         delay_s, self._move = script.play(ask, probe=probe)
         self._is_late = delay_s >= request.timeout_s or self._move in _HANGS
         self._wait_s = request.timeout_s if self._is_late else delay_s
-        self._claims = scripted_claims(ask, self._move) if isinstance(self._move, Mapping) else {}
+        move = self._move
+        self._claims = scripted_claims(request.batch, move) if isinstance(move, Mapping) else {}
 
     def _claimed(self, request: Request) -> Claimed:
         if self._is_late:

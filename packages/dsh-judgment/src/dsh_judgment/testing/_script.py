@@ -1,18 +1,24 @@
 """What the fake judge and the fake server are told to do, one step for each request."""
 
+import json
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
-from typing import Any, Literal, TypeAlias, assert_never, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
+from dsh_judgment._answers.kinds import is_ordered, labels_of
+from dsh_judgment._questions.checks import CheckedChoice, check_questions
 from dsh_judgment_contract import AbstainReason, ErrorCode, Questions, State
+from dsh_support.http import Reply
 from dsh_support.spelling import suggestion
 
 Breakage: TypeAlias = Literal["hang", "drip", "disconnect", "cut-off"]
 
 NOWHERE = "conformance.nowhere"
 """The name that the conformance suite asks for in order to be refused."""
+ANY_IMAGE = "llama-cpp"
+"""A spelling of images that has no limits, so that a test may use a single pixel."""
 
 
 class ScriptError(AssertionError):
@@ -75,6 +81,14 @@ class RawReply:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
+def encode_reply(raw: RawReply) -> Reply:
+    # Unlike msgspec, `json` writes a scripted NaN as it is.
+    body = raw.body if isinstance(raw.body, str | bytes) else json.dumps(raw.body)
+    headers = {name.lower(): value for name, value in raw.headers.items()}
+    headers.setdefault("content-type", "application/json")
+    return Reply(raw.status, headers, body.encode() if isinstance(body, str) else body)
+
+
 @dataclass(frozen=True)
 class Slow:
     """Another step, after a wait."""
@@ -93,15 +107,12 @@ Step: TypeAlias = Move | Slow | Callable[[Ask], "Step"]
 def even_odds(ask: Ask) -> dict[str, Scripted]:
     """The step that answers any question, with every outcome equally likely."""
     answers: dict[str, Scripted] = {}
-    for name, question in ask.questions.items():
-        if question["kind"] == "choice":
-            answers[name] = dict.fromkeys(question["options"], 1 / len(question["options"]))
-        elif question["kind"] == "score":
-            answers[name] = [1 / len(question["levels"])] * len(question["levels"])
-        elif question["kind"] == "noul":
-            answers[name] = 0.5
+    for name, question in check_questions(ask.questions).checked.items():
+        share = 1 / len(labels := labels_of(question))
+        if isinstance(question, CheckedChoice):
+            answers[name] = dict.fromkeys(question.criteria, share)
         else:
-            assert_never(question)
+            answers[name] = [share] * len(labels) if is_ordered(question) else share
     return answers
 
 

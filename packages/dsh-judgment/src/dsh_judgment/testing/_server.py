@@ -1,6 +1,7 @@
 """A scripted judgment server on a real socket."""
 
 import itertools
+import re
 import socket
 import threading
 from collections.abc import Mapping
@@ -9,39 +10,44 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
-from dsh_judgment._client.core import PROBE, PROBE_STATE
-from dsh_judgment._questions.checks import check_questions
+from dsh_judgment._answers.results import Abstain
+from dsh_judgment._errors import failure
 from dsh_judgment._questions.content import MAX_REQUEST_BYTES
-from dsh_judgment_contract import ErrorCode, JudgmentError
+from dsh_judgment._questions.images import AS_BASE64
+from dsh_judgment._serving.bodies import MediaTypeError
+from dsh_judgment._serving.replies import (
+    JSON,
+    REQUEST_ID_HEADERS,
+    error_reply,
+    failure_reply,
+    reply_document,
+)
+from dsh_judgment._serving.requests import PATHS, Received, WireName, read_request
+from dsh_judgment_contract import JudgmentError
 from dsh_support.closing import Closing
+from dsh_support.http import Reply
 
-from ._script import Ask, Breaks, Fails, RawReply, Script, ScriptError, Step
-from ._wire import (
+from ._claims import scripted_claims
+from ._script import (
     ANY_IMAGE,
-    Spoken,
-    answering,
+    Ask,
+    Breaks,
+    Fails,
+    RawReply,
+    Script,
+    Scripted,
+    ScriptError,
+    Step,
     encode_reply,
-    read_ask,
-    scripted_claims,
-    spell_answers,
 )
 
-_PATHS: dict[Spoken, str] = {"system-one": "/v1/systemone", "openai-decisions": "/v1/decisions"}
-_PROTOCOLS = {path: protocol for protocol, path in _PATHS.items()}
-_REQUEST_ID_HEADERS = {"system-one": "x-typesafe-request-id", "openai-decisions": "x-request-id"}
-_STATUSES: dict[ErrorCode, int] = {
-    "invalid-response": 200,
-    "invalid-request": 400,
-    "unauthorized": 401,
-    "payment-required": 402,
-    "not-configured": 404,
-    "too-large": 413,
-    "rate-limited": 429,
-    "unavailable": 503,
-    "timeout": 504,
-}
+_PROTOCOLS = {path: protocol for protocol, path in PATHS.items()}
+_ONLY_IN_A_CLIENT = ("quota-exceeded", "unknown-purpose", "unknown-connection", "internal")
+# Here the fake is itself the vendor, where `serve` reports the failure of one behind it.
+_VENDORS_STATUSES = {"invalid-response": 200, "unauthorized": 401}
+_IMAGE_DATA = re.compile(f'[",](?:{AS_BASE64.pattern})[^"]*'.encode())
 _TICK_S = 0.01
 
 
@@ -62,11 +68,11 @@ class FakeServer(Closing):
         """Every valid request so far, oldest first, without the health probes."""
         return self._listener.script.asks
 
-    def url(self, protocol: Spoken = "system-one") -> str:
+    def url(self, protocol: WireName = "system-one") -> str:
         """The whole endpoint, for a connection's `baseUrl`."""
-        return self.origin + _PATHS[protocol]
+        return self.origin + PATHS[protocol]
 
-    def config(self, protocol: Spoken = "system-one", **fields: object) -> dict[str, Any]:
+    def config(self, protocol: WireName = "system-one", **fields: object) -> dict[str, Any]:
         """Settings for a `Client`, with the ledger off. `fields` are spelled as in the file."""
         connection = {"protocol": protocol, "baseUrl": self.url(protocol), "model": "fake"}
         connection["images"] = ANY_IMAGE
@@ -116,58 +122,55 @@ class _Exchange(BaseHTTPRequestHandler):
     server: _Listener
 
     def do_POST(self) -> None:
+        protocol = _PROTOCOLS.get(self.path.partition("?")[0])
         length = self.headers.get("content-length", "")
         if not length.isdecimal() or int(length) > MAX_REQUEST_BYTES:
             message = f"send a content-length of at most {MAX_REQUEST_BYTES}"
             status = 413 if length.isdecimal() else 411
-            return self._send(_error(None, status, message, {"connection": "close"}), None)
+            reply = error_reply("system-one", status, message, None, {"connection": "close"})
+            return self._send(reply, None)
         body = self.rfile.read(int(length))
-        protocol = _PROTOCOLS.get(self.path.partition("?")[0])
         if protocol is None:
-            return self._send(_error(None, 404, f"post to one of {list(_PROTOCOLS)}"), None)
+            return self._send(error_reply("system-one", 404, f"post to {list(_PROTOCOLS)}"), None)
         try:
             move = self._refusal(protocol) or self._play(protocol, body)
-            if isinstance(move, RawReply):
-                return self._send(move, protocol)
-        except ConnectionError:
-            raise
         except Exception as mistake:
             self.server.mistakes.append(mistake)
-            message = f"the script failed: {mistake}"
-            return self._send(_error(protocol, 500, message, {"x-should-retry": "false"}), protocol)
-        return self._break(move)
+            move = failure_reply(
+                protocol, failure("internal", "dispatch", f"the script failed: {mistake}")
+            )
+        return self._send(move, protocol) if isinstance(move, Reply) else self._break(move)
 
-    def _refusal(self, protocol: Spoken) -> RawReply | None:
+    def _refusal(self, protocol: WireName) -> Reply | None:
         host = self.headers.get("host", "").partition(":")[0]
         if host not in ("127.0.0.1", "localhost") or "origin" in self.headers:
-            return _error(protocol, 403, "only programs on this machine are served")
-        if self.headers.get_content_type() != "application/json":
-            return _error(protocol, 415, "send the body with content-type: application/json")
+            return error_reply(protocol, 403, "only programs on this machine are served")
         key = self.server.api_key
         if key is not None and self.headers.get("authorization") != f"Bearer {key}":
-            return _error(protocol, 401, "the key is missing or wrong")
+            return error_reply(protocol, 401, "the key is missing or wrong")
         return None
 
-    def _play(self, protocol: Spoken, body: bytes) -> RawReply | Breaks:
+    def _play(self, protocol: WireName, body: bytes) -> Reply | Breaks:
         try:
-            request = msgspec.json.decode(body)
-            model, ask = request["model"], read_ask(protocol, request)
-            check_questions(ask.questions)
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            received = read_request(protocol, headers, body)
+        except MediaTypeError as error:
+            return error_reply(protocol, 415, str(error))
         except JudgmentError as error:
-            return _error(protocol, 400, str(error))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            return _error(protocol, 400, f"this is no {protocol} request: {error!r}")
-        delay_s, move = self.server.script.play(ask, probe=ask == Ask(PROBE_STATE, PROBE))
+            return failure_reply(protocol, error)
+        ask = Ask(received.state, received.batch.questions)
+        delay_s, move = self.server.script.play(ask, probe=received.is_probe())
         self.server.closed.wait(delay_s)
         if isinstance(move, Mapping):
-            return answering(model, spell_answers(protocol, scripted_claims(ask, move)), body)
-        return _failing(protocol, move) if isinstance(move, Fails) else move
+            return _answering(protocol, received, move, body)
+        if isinstance(move, Fails):
+            return _failing(protocol, move)
+        return encode_reply(move) if isinstance(move, RawReply) else move
 
-    def _send(self, raw: RawReply, protocol: Spoken | None) -> None:
-        reply = encode_reply(raw)
+    def _send(self, reply: Reply, protocol: WireName | None) -> None:
         headers = {"content-length": str(len(reply.body))}
         if protocol is not None:
-            headers[_REQUEST_ID_HEADERS[protocol]] = f"req_{next(self.server.numbers)}"
+            headers[REQUEST_ID_HEADERS[protocol]] = f"req_{next(self.server.numbers)}"
         self.send_response_only(reply.status)
         for name, value in {**headers, **reply.headers}.items():
             self.send_header(name, value)
@@ -179,7 +182,7 @@ class _Exchange(BaseHTTPRequestHandler):
         if breaks.how == "hang":
             self.rfile.read(1)  # Returns when either side closes the connection.
         elif breaks.how != "disconnect":
-            self._send(RawReply("{", headers={"content-length": "10000000"}), None)
+            self._send(Reply(200, JSON | {"content-length": "10000000"}, b"{"), None)
             while breaks.how == "drip" and not self.server.closed.wait(_TICK_S):
                 self.wfile.write(b" ")
 
@@ -187,17 +190,25 @@ class _Exchange(BaseHTTPRequestHandler):
         """A test's output is not the place for an access log."""
 
 
-def _failing(protocol: Spoken, fails: Fails) -> RawReply:
-    if fails.code not in _STATUSES:
-        raise ScriptError(f"{fails.code} arises in a client, not on a server; use a FakeJudge")
-    headers = {} if fails.retry_after_ms is None else {"retry-after-ms": str(fails.retry_after_ms)}
-    return _error(protocol, _STATUSES[fails.code], f"a scripted {fails.code}", headers)
+def _answering(
+    protocol: WireName, received: Received, answers: Mapping[str, Scripted], body: bytes
+) -> Reply:
+    claims = scripted_claims(received.batch, answers)
+    for name, claim in claims.items():
+        if isinstance(claim, Abstain) and (protocol == "system-one" or claim.reason != "refusal"):
+            raise ScriptError(
+                f"{protocol} cannot abstain from {name!r} with {claim.reason!r}; a server can "
+                "only refuse, over openai-decisions, and a FakeJudge can do both"
+            )
+    # An image's base64 is left out, or one photo would spend a test's quota.
+    usage = {"input_tokens": len(_IMAGE_DATA.sub(b"", body)) // 4, "output_tokens": 0}
+    return encode_reply(RawReply(reply_document(received, claims, received.model, usage)))
 
 
-def _error(
-    protocol: Spoken | None, status: int, message: str, headers: Mapping[str, str] | None = None
-) -> RawReply:
-    body: object = {"detail": {"message": message}}
-    if protocol == "openai-decisions":
-        body = {"error": {"message": message, "type": "fake_error", "param": None, "code": None}}
-    return RawReply(body, status=status, headers=headers or {})
+def _failing(protocol: WireName, fails: Fails) -> Reply:
+    code, wait_ms = fails.code, fails.retry_after_ms
+    if code in _ONLY_IN_A_CLIENT:
+        raise ScriptError(f"{code} arises in a client, not on a server; use a FakeJudge")
+    error = failure(code, "dispatch", f"a scripted {code}", retry_after_ms=wait_ms)
+    reply = failure_reply(protocol, error)
+    return replace(reply, status=_VENDORS_STATUSES.get(code, reply.status))

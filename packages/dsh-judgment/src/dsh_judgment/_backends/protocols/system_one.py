@@ -1,9 +1,13 @@
-"""TypeSafe's protocol, which gateways and local servers copy. It has no way to abstain."""
+"""TypeSafe's protocol, which gateways and local servers copy. It has no way to abstain.
+
+`dsh-judgment serve` adds one, for a request that says that it comes from our own client.
+"""
 
 from typing import Any
 
 import msgspec
 
+from dsh_judgment._answers.results import Abstain
 from dsh_judgment._backends.seam import Request
 from dsh_judgment._config.schema import Settings
 from dsh_judgment._errors import failure
@@ -17,6 +21,8 @@ def body(settings: Settings, state: CheckedState, batch: Batch) -> object:
     questions = batch.encode_once(_for_ollama if settings.preset == "ollama" else _questions)
     fields: dict[str, object]
     fields = {"model": settings.model, "state": state.content, "questions": questions}
+    if settings.preset == "served":
+        fields["x_dsh_client"] = True
     if state.images:
         fields |= _with_images(settings, state)
     return fields | settings.extra_body if settings.extra_body else fields
@@ -68,4 +74,14 @@ def claims(request: Request, reply: dict[str, Any]) -> object:
     if type(usage) is dict and usage.get("truncated"):
         message = "the server cut the state short before judging it; send a smaller state"
         raise failure("too-large", "validate-response", message)
-    return reply.get("answers")
+    answers = reply.get("answers")
+    if request.settings.preset == "served" and type(answers) is dict:
+        return {name: _abstention(sent) or sent for name, sent in answers.items()}
+    return answers
+
+
+def _abstention(sent: object) -> Abstain | None:
+    match sent:
+        case {"type": "x_abstain", "reason": "refusal" | "no-answer" as reason}:
+            return Abstain(reason)
+    return None

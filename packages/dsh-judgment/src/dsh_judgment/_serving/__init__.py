@@ -1,0 +1,1 @@
+"""The server's side of both protocols, for `dsh-judgment serve` and for `FakeServer`."""
