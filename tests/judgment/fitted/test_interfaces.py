@@ -2,6 +2,7 @@
 
 import csv
 import json
+import pickle
 import shutil
 from dataclasses import dataclass
 from enum import IntEnum
@@ -81,8 +82,27 @@ def test_an_open_client_its_cache_and_its_thresholds_notice_a_new_fit(learn, sav
         after = judge.ask(FURIOUS_ABOUT_BILLING, QUESTIONS)
         assert (again.source, after.source) == ("cache", "live")
         assert first.model != after.model == renamed
-        with pytest.raises(JudgmentError, match="thresholds are for the model"):
-            form.ask(judge, FURIOUS_ABOUT_BILLING)
+        # Twenty rows assure nothing, whereas the earlier thresholds decide every field.
+        assert form.read(after) == Triage(None, None, None)
+        assert pickle.loads(pickle.dumps(form)).read(after) == Triage(None, None, None)
+        assert form.read(first) == Triage("billing", True, Mood.FURIOUS)
+
+
+def test_escalating_switches_thresholds_with_the_model(learn, saved):
+    shutil.copytree(saved, "model")
+    paid = FakeJudge({"team": "legal", "angry": 0.5, "mood": 0})
+    fitted = Client.preset("fitted", model="model")
+    with Escalating(fitted, paid, thresholds=Thresholds.load("model")) as both:
+        learn(tickets(20))
+        assert both.ask(FURIOUS_ABOUT_BILLING, QUESTIONS).model == "fake"
+        name = learn(tickets(130), precision=0.8).model
+        assert both.ask(FURIOUS_ABOUT_BILLING, QUESTIONS).model == name
+
+
+def test_thresholds_do_not_follow_a_judge_in_another_folder(learn, judge):
+    learn(tickets(20))
+    with pytest.raises(JudgmentError, match="thresholds are for the model"):
+        Form(Triage, thresholds=Thresholds.load("model")).ask(judge, FURIOUS_ABOUT_BILLING)
 
 
 @pytest.mark.anyio

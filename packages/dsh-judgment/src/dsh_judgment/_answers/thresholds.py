@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Final, Literal, Self
+from typing import Annotated, Any, Final, Literal, NamedTuple, Self
 
 import msgspec
 
@@ -82,7 +82,14 @@ class _File(msgspec.Struct, forbid_unknown_fields=True, rename="camel", omit_def
     miss_rate: _Probability | None = None
 
 
-class Thresholds(msgspec.Struct, frozen=True, omit_defaults=True):
+class _Fits(NamedTuple):
+    """The later fits that have been found in a folder. An ask in flight may be any one's."""
+
+    folder: Path
+    by_model: dict[str, Mapping[str, Threshold]]
+
+
+class Thresholds(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     """Each question's assured threshold, which holds only for that question and that model.
 
     `Form` and `Escalating` take it as `thresholds=`.
@@ -107,6 +114,7 @@ class Thresholds(msgspec.Struct, frozen=True, omit_defaults=True):
 
         Args:
             path: A file that `calibrate --save` wrote, or the folder of a fitted judge.
+                Thresholds from a folder follow it: after a new fit, they switch with the model.
 
         Raises:
             JudgmentError: The file is missing or damaged, or is from a newer release.
@@ -125,7 +133,11 @@ class Thresholds(msgspec.Struct, frozen=True, omit_defaults=True):
         except (OSError, ValueError, RecursionError, JudgmentError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise _stale(f"{path} cannot be read as thresholds: {cause}") from error
-        return cls(stored.model, stored.precision, stored.questions, stored.miss_rate)
+        loaded = cls(stored.model, stored.precision, stored.questions, stored.miss_rate)
+        if path.is_dir():
+            # Not a field, since where they came from must change no comparison or fingerprint.
+            vars(loaded)["_fits"] = _Fits(path.absolute(), {})
+        return loaded
 
     def save(self, path: StrPath) -> None:
         """Replace the file at `path` in one step. Only its owner can read the new one."""
@@ -149,9 +161,35 @@ class Thresholds(msgspec.Struct, frozen=True, omit_defaults=True):
             if saved and (change := _change(saved.question, question_document(question))):
                 raise _stale(f"question {name!r} has changed since its threshold was set: {change}")
 
+    def for_result(self, result: Result) -> Mapping[str, Threshold]:
+        """Each question's threshold for the model that gave `result`.
+
+        Raises:
+            JudgmentError: Neither these thresholds nor a later fit in their folder is for it.
+        """
+        self.check_model(result)
+        if result.model == self.model:
+            return self.questions
+        fits: _Fits = vars(self)["_fits"]
+        return fits.by_model[result.model]
+
+    def _is_for(self, model: str) -> bool:
+        fits: _Fits | None = vars(self).get("_fits")
+        if model == self.model or fits is None:
+            return model == self.model
+        if model not in fits.by_model:
+            latest = self.load(fits.folder)
+            # A question that the new fit saved under no such name has nothing assured.
+            unassured = {name: Threshold(each.question) for name, each in self.questions.items()}
+            fits.by_model[latest.model] = {**unassured, **latest.questions}
+        return model in fits.by_model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), msgspec.structs.astuple(self), vars(self)
+
     def check_model(self, result: Result) -> None:
         """Raise `JudgmentError` if another model answered."""
-        if result.model != self.model:
+        if not self._is_for(result.model):
             error = _stale(f"the thresholds are for the model {self.model!r}, not {result.model!r}")
             error.fingerprint, error.usage = result.fingerprint, result.usage
             error.request_id = result.request_id

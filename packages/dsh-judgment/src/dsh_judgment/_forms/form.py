@@ -6,7 +6,6 @@ from typing import Any, Generic, TypeVar
 
 from dsh_judgment._answers import results
 from dsh_judgment._answers.thresholds import (
-    Threshold,
     Thresholds,
     certainty,
     check_thresholds,
@@ -63,11 +62,9 @@ class Form(Generic[T]):
             name: question for field in self._fields for name, question in field.questions.items()
         }
         self._thresholds = thresholds
-        self._saved: Mapping[str, Threshold] = {}
         if thresholds is not None:
             check_thresholds(thresholds)
             thresholds.check_questions(self._questions)
-            self._saved = thresholds.questions
 
     @property
     def questions(self) -> Questions:
@@ -142,12 +139,11 @@ class Form(Generic[T]):
         return self._fill(answers, outcome)
 
     def _fill(self, answers: Mapping[str, Answer], result: Result) -> T:
-        if self._thresholds is not None:
-            self._thresholds.check_model(result)
+        saved = self._thresholds.for_result(result) if self._thresholds else {}
         values: dict[str, object] = {}
         for field in self._fields:
             for name in field.questions:
-                if is_undecided(answers[name], field.at_least, self._saved.get(name)):
+                if is_undecided(answers[name], field.at_least, saved.get(name)):
                     if not field.may_be_none:
                         raise Undecided(self._doubt(name, answers[name]), field.name, result)
                     values[field.name] = None

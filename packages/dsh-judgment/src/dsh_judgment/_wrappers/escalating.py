@@ -176,9 +176,7 @@ class _Escalating(Wrapper[J]):
             raise not_configured(message)
 
     def _is_sure(self, result: Result) -> bool:
-        if self._thresholds is not None:
-            self._thresholds.check_model(result)
-        saved = self._thresholds.questions if self._thresholds else {}
+        saved = self._thresholds.for_result(result) if self._thresholds else {}
         return not any(
             is_undecided(answer, self._at_least, saved.get(name))
             for name, answer in result.answers.items()
