@@ -43,6 +43,7 @@ def call_ended(sent: Dispatch, row: Settled, settings: Settings) -> Event:
             Measure(_TOKENS, "{token}", usage.input_tokens, {"gen_ai.token.type": "input"}),
             Measure(_TOKENS, "{token}", usage.output_tokens, {"gen_ai.token.type": "output"}),
             Measure("dsh.judgment.cost", "{USD}", usage.cost_usd),
+            Measure("dsh.judgment.shifted", "1", None if row.shifted is None else int(row.shifted)),
         ],
         error=error,
     )

@@ -57,6 +57,8 @@ class Claimed(msgspec.Struct):
     error: Exception | None = None
     """Why there are no answers. It is not raised, so that the usage and the id are recorded."""
     may_be_billed: bool = True
+    shifted: bool | None = None
+    """From a fitted judge: whether its recent states have shifted away from its rows."""
 
 
 class Backend(Protocol):

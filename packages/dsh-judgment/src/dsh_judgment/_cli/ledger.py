@@ -28,6 +28,15 @@ def _cells(group: Totals) -> dict[str, object]:
     }
 
 
+def _notes(total: Totals) -> Iterator[str]:
+    yield from spending_gaps(total.spending, "calls")
+    if total.shifted:
+        yield (
+            f"A fitted judge answered {total.shifted:,} calls while its traffic had shifted away "
+            "from its rows. Label some recent states, and fit it again."
+        )
+
+
 _REPORT = Report(
     events="calls",
     groupings={
@@ -38,7 +47,7 @@ _REPORT = Report(
     },
     tally=Totals,
     tables=[_cells],
-    gaps=lambda total: spending_gaps(total.spending, "calls"),
+    gaps=_notes,
 )
 
 

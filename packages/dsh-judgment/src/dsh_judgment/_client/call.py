@@ -57,6 +57,7 @@ class Call:
         self._model = request.settings.model
         self._usage: Usage | None = None
         self._request_id: str | None = None
+        self._shifted: bool | None = None
         self._was_sent = self._may_be_billed = True
 
     def run(self, backend: Backend) -> Result:
@@ -112,7 +113,7 @@ class Call:
         cost = cost_usd(spent, settings, claimed.model)
         self._usage = Usage(spent.input_tokens, spent.output_tokens, self._elapsed_ms(), cost)
         self._request_id = safe_request_id(claimed.request_id, request)
-        self._may_be_billed = claimed.may_be_billed
+        self._may_be_billed, self._shifted = claimed.may_be_billed, claimed.shifted
         if claimed.error is not None:
             raise claimed.error
         model = check_model(claimed.model, settings.model, settings.expect_model)
@@ -197,6 +198,7 @@ class Call:
             RowUsage(usage.input_tokens, usage.output_tokens, usage.latency_ms, usage.cost_usd),
             self._request_id,
             error.code if error else None,
+            shifted=self._shifted,
         )
         if broken:
             # A name that only the server used could be anything, the state included.

@@ -40,6 +40,8 @@ class LedgerEntry(Columns, frozen=True, kw_only=True, rename="camel"):
     cost_usd: float | None = None
     latency_ms: float | None = None
     request_id: str | None = None
+    shifted: bool | None = None
+    """For a fitted judge: whether its recent states had shifted away from its rows."""
     attribution: dict[str, str] = msgspec.field(default_factory=dict)
 
 
@@ -84,6 +86,7 @@ class Entry(msgspec.Struct, gc=False):
             cost_usd=usage.cost_usd if usage else None,
             latency_ms=usage.latency_ms if usage else None,
             request_id=settled.request_id if settled else None,
+            shifted=settled.shifted if settled else None,
             attribution=dict(self.attribution or {}),
         )
 

@@ -53,3 +53,4 @@ class Settled(_LedgerRow, tag="settled", gc=False):
     request_id: str | None = None
     error_code: str | None = None
     validation: BrokenRule | None = None
+    shifted: bool | None = None

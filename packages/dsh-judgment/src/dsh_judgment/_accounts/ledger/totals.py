@@ -14,7 +14,7 @@ _UNKNOWN = RowUsage(None, None, 0, None)
 
 class Totals(Tally[Entry]):
     def __init__(self) -> None:
-        self.unsettled = self.cancelled = 0
+        self.unsettled = self.cancelled = self.shifted = 0
         self.spending = Spending()
         self.errors: Counter[str] = Counter()
         self.latencies = Durations()
@@ -32,6 +32,7 @@ class Totals(Tally[Entry]):
         else:
             if settled.error_code is not None:
                 self.errors[settled.error_code] += 1
+            self.shifted += bool(settled.shifted)
             self.latencies.add(usage.latency_ms)
 
     def document(self) -> dict[str, Any]:
@@ -40,6 +41,7 @@ class Totals(Tally[Entry]):
             "errors": dict(self.errors.most_common()),
             "cancelled": self.cancelled,
             "unsettled": self.unsettled,
+            **({"shifted": self.shifted} if self.shifted else {}),
             "latencyMs": self.latencies.document(),
         }
 

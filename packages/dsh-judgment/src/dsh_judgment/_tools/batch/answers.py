@@ -24,12 +24,13 @@ def is_output(row: object) -> bool:
 def columns_of(row: Mapping[str, Any]) -> dict[str, Any]:
     """The input's columns as they came, and any that were added to the output since."""
     if "error.code" in row:
-        return {_unescaped(name): _unescaped(cell) for name, cell in row.items()}
+        return {unescaped(name): unescaped(cell) for name, cell in row.items()}
     given = row["input"] if isinstance(row["input"], dict) else {}
     return {name: cell for name, cell in row.items() if name not in _OURS} | given
 
 
-def _unescaped(cell: Any) -> Any:
+def unescaped(cell: Any) -> Any:
+    """A cell without the apostrophe that kept it from being a formula."""
     return cell[1:] if isinstance(cell, str) and cell and cell_of(cell[1:]) == cell else cell
 
 
