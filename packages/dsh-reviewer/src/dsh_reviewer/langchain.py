@@ -24,8 +24,9 @@ with needs("dsh_reviewer.langchain", "langchain"):
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
     from langchain_core.runnables import RunnableConfig, RunnableLambda
+    from langgraph.config import get_config
     from langgraph.constants import TAG_NOSTREAM
-    from langgraph.errors import GraphBubbleUp
+    from langgraph.errors import GraphBubbleUp, GraphRecursionError
     from langgraph.prebuilt.tool_node import ToolCallRequest
     from langgraph.runtime import Runtime, get_runtime
 
@@ -98,14 +99,30 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
         thread, run = _thread_and_run(request.runtime)
         keys = [run, *_open_calls(thread, request.state["messages"])]
         revision = self._waiting.take(keys) or Revision(self._engine, _DIALECT, thread)
+        check_limits = _step_limit(revision)
         own_model = FunctionScorer(partial(score, request.model), own_model=True)
         try:
-            response = yield from revision.settle(request.messages, ask, own_model)
+            response = yield from revision.settle(request.messages, ask, own_model, check_limits)
             keys = [run, *(_open_calls(thread, response.result) if revision.is_open else ())]
         finally:  # Also after an error, since the node may be tried again.
             if revision.must_be_kept:
                 self._waiting.keep(keys, revision)
         return response
+
+
+def _step_limit(revision: _Revision) -> Callable[[object], None]:
+    """A function that raises if the graph has too few steps left to run tools and answer."""
+    run = get_config()["configurable"]["__pregel_scratchpad"]
+    left, earlier = run.stop - run.step, revision.steps_left
+    revision.steps_left = left
+    # A round is the tools, the model and any middleware's nodes. The graph's end may take another.
+    round_steps = max((earlier or 0) - left, 2)
+
+    def check(response: object) -> None:
+        if left < 2 * round_steps:
+            raise GraphRecursionError("The revision would exceed the recursion_limit")
+
+    return check
 
 
 def _failed_call(

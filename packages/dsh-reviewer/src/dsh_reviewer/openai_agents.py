@@ -35,6 +35,7 @@ with needs("dsh_reviewer.openai_agents", "openai-agents"):
     from openai.types.responses import Response, ResponseOutputMessage, ResponseUsage
 
     from ._hosts.hidden_endings import Watched
+    from ._hosts.turn_limit import check_turn_limit
 
 __all__ = ["ReviewedModel"]
 
@@ -166,7 +167,10 @@ class ReviewedModel(Adapter, Model):
             return answer
 
         try:
-            kept = await arun(turn.revision.settle(history, ask_and_bill, self._scorer(settings)))
+            scorer = self._scorer(settings)
+            kept = await arun(
+                turn.revision.settle(history, ask_and_bill, scorer, lambda _: check_turn_limit())
+            )
         except BaseException:
             if turn.revision.must_be_kept:  # The runner may try the call again.
                 self._waiting.keep(turn.run, turn.revision)

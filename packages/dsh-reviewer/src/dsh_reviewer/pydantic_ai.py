@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 from dsh_support.drivers import arun
 from dsh_support.extras import needs
@@ -34,7 +34,7 @@ with needs("dsh_reviewer.pydantic_ai", "pydantic-ai-slim"):
     )
     from pydantic_ai.models.wrapper import WrapperModel
     from pydantic_ai.settings import ModelSettings
-    from pydantic_ai.usage import RequestUsage
+    from pydantic_ai.usage import RequestUsage, RunUsage
 
 __all__ = ["ReviewCapability"]
 
@@ -102,6 +102,10 @@ class _ReviewedRun(AbstractCapability[Any]):
             raise ToolFailed(tool_failure(error)) from error
         raise error
 
+    async def on_run_error(self, ctx: RunContext[Any], *, error: BaseException) -> NoReturn:
+        self.revision.record_loss(error)
+        raise error
+
     def get_wrapper_model(self, model: Model) -> Model:
         return _RevisingModel(model, self)
 
@@ -136,6 +140,15 @@ class _ReviewedRun(AbstractCapability[Any]):
         """Raises `UsageLimitExceeded` if the run may not ask again."""
         if limits := self.ctx.usage_limits:
             limits.check_before_request(self.ctx.usage)
+
+    def check_limits_after(self, answer: _Requested) -> None:
+        """Raises `UsageLimitExceeded` if the run may not make these tool calls and ask again."""
+        if limits := self.ctx.usage_limits:
+            response = answer[0]
+            usage = self.ctx.usage + RunUsage(requests=1, tool_calls=len(response.tool_calls))
+            usage.incr(replace(response.usage, cost=_cost(response)))
+            limits.check_before_tool_call(usage)
+            limits.check_before_request(usage)
 
 
 class _RevisingModel(WrapperModel):
@@ -202,7 +215,9 @@ class _RevisingModel(WrapperModel):
             unbilled.append(await ask(sent))
             return unbilled[0], parameters
 
-        flow = self._run.revision.settle(messages, ask_and_bill, self._scorer(settings))
+        flow = self._run.revision.settle(
+            messages, ask_and_bill, self._scorer(settings), self._run.check_limits_after
+        )
         try:
             kept, _ = await arun(flow)
         except BaseException:

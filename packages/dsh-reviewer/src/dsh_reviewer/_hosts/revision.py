@@ -70,7 +70,10 @@ class Revision(Generic[Message, Response]):
         self._rejections: list[_Rejection[Message, Response]] = []
         self._asked: Turn | None = None
         self._tool_failure: Exception | None = None
+        self._loss: BaseException | None = None
         self._is_over = False
+        self.steps_left: int | None = None
+        """At the last model call, for an adapter that must learn how many steps a round takes."""
 
     @property
     def may_steer(self) -> bool:
@@ -104,27 +107,39 @@ class Revision(Generic[Message, Response]):
             self._tool_failure = error
         return is_absorbed
 
+    def record_loss(self, error: BaseException) -> None:
+        """Record the end of a turn whose revision raised, so that reports count it."""
+        # After a signal, the framework may take the turn up again.
+        if self._asked and error is not self._loss and not isinstance(error, self._dialect.signals):
+            self._loss = error
+            self._engine.record_lost_revision(self._asked, self._progress, error)
+
     def settle(
         self,
         history: Sequence[Message],
         ask: Callable[[list[Message]], Awaitable[Response] | Response],
         own_model: Scorer,
+        check_limits: Callable[[Response], None],
     ) -> Flow[Response]:
-        """Call `ask` until it gives a response that the framework may have."""
+        """Call `ask` until it gives a response that the framework may have.
+
+        `check_limits` raises if the framework would end the run at a limit of its own, after this
+        response's tool calls and before another model call. The kept draft is then delivered.
+        """
         failure, self._tool_failure = self._tool_failure, None
         if failure is not None and self._survives(failure, history):
             return (yield from self._give_up(failure, history, own_model))
         while True:
             try:
                 response = yield from self._billed(partial(ask, self._with_rejections(history)))
+                if (reply := self._dialect.reply_in(response)) is None and self.is_open:
+                    check_limits(response)
             except BaseException as error:
                 if not (isinstance(error, Exception) and self._survives(error, history)):
-                    # After a signal, the framework may take the turn up again.
-                    if self._asked and not isinstance(error, self._dialect.signals):
-                        self._engine.record_lost_revision(self._asked, self._progress, error)
+                    self.record_loss(error)
                     raise
                 return (yield from self._give_up(error, history, own_model))
-            if (reply := self._dialect.reply_in(response)) is None:
+            if reply is None:
                 self._progress.note_action()
                 for rejection in self._rejections:
                     rejection.responses_since += 1
