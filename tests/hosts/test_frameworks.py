@@ -7,7 +7,7 @@ import pytest
 from langchain.agents import create_agent
 from pydantic import BaseModel
 
-from dsh_reviewer import ChatScorer, ReviewError, is_feedback, read_history
+from dsh_reviewer import ChatScorer, ReviewError, is_feedback, read_history, reviewed_with
 from dsh_reviewer.langchain import ReviewMiddleware
 from tests.hosts.frameworks import LangChain, OpenAIAgents, PydanticAI, chat_model
 from tests.hosts.model import BUSY, DOWN, FINDING, HANG, Call, CutOff, Hosted, lines
@@ -292,3 +292,30 @@ async def test_a_callback_that_fails_costs_no_answer(model, caplog):
 def test_a_callback_that_would_never_run_is_refused_at_once(on_review):
     with pytest.raises(TypeError, match="on_review must be a plain function"):
         ReviewMiddleware(on_review=on_review)
+
+
+def has_a_number(turn):
+    return None if any(map(str.isdigit, turn.reply)) else FINDING
+
+
+@every_mode
+async def test_checks_alone_call_no_scorer(framework, mode, model):
+    scripted = model([WEAK, Call("look_up"), GOOD])
+    host = framework(scripted.url, mode=mode, checks=[has_a_number])
+    assert await host.ask(QUESTION) == GOOD
+    assert [(r.decision, r.check) for r in host.reviews] == [
+        ("steer", "has_a_number"),
+        ("pass", None),
+    ]
+    assert not scripted.graded
+    await assert_no_trace(host)
+
+
+async def test_a_run_has_its_own_threshold_and_rubric_after_the_checks(framework, model):
+    scripted = model([GOOD], [85])
+    host = framework(scripted.url, checks=[has_a_number], self_review=True, max_challenges=0)
+    with reviewed_with(threshold=90, rubric="Cites a source."):
+        await host.ask(QUESTION)
+    await host.ask(QUESTION)
+    assert host.decisions == ["capped", "pass"]
+    assert ["Cites a source." in scripted.shown(n) for n in (0, 1)] == [True, False]

@@ -66,6 +66,16 @@ def test_a_fair_clarifying_question_is_not_a_weak_answer(make):
     assert (review.decision, review.score) == ("pass", 93)
 
 
+@pytest.mark.parametrize("place", ["scorer", "reviewer", "turn"])
+@pytest.mark.parametrize(("german", "score"), [(0.1, 10), (0.99, 93)])
+def test_a_clarifying_question_must_meet_the_users_own_rubric(make, place, german, score):
+    rubrics = {"scorer": DEFAULT_RUBRIC, "reviewer": (), "turn": ()}
+    rubrics[place] += ("It is in German.",)
+    scorer = JudgeScorer(Judge(does=0.05, missing=0.93, German=german), rubrics["scorer"])
+    review = make(scorer, rubric=rubrics["reviewer"]).review(turn("Which?", rubric=rubrics["turn"]))
+    assert (review.score, "German" in review.reason) == (score, score == 10)
+
+
 def test_tool_results_are_checked_when_shown(make):
     results = [ToolResult(name="write", output="Disk full", failed=True)]
     reviewer = make(JudgeScorer(Judge(tool=0.02)), tool_evidence=True)

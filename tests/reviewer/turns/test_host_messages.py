@@ -63,8 +63,8 @@ DOUBTFUL_HOSTS = {
 }
 
 
-def host_loop(reviewer_for_stop, host):
-    messages, reviews = [user("How fast is light?")], []
+def host_loop(reviewer_for_stop, host, prompt="How fast is light?"):
+    messages, reviews = [user(prompt)], []
     for number in range(12):
         messages.append(said(f"Draft {number}"))
         reviews.append(reviewer_for_stop().review(Turn.from_messages(messages, session_id="s")))
@@ -149,7 +149,6 @@ def test_a_prompt_about_feedback_is_a_prompt(prompt):
     prompt = prompt.format(reviewer.review(turn()).feedback)
     found = Turn.from_messages([user("Hi"), said("Hi."), user(prompt), said("So.")], session_id="s")
     assert (found.prompts, found.turn, found.challenges) == (["Hi", prompt], 2, 0)
-    assert not is_feedback(prompt)
     reviewer.review(found)
     assert prompt in model.shown
 
@@ -161,13 +160,36 @@ def test_an_edited_prompt_never_gets_the_old_answer(make, edited):
     assert reviewer.review(turn("Sou", prompts=edited, interrupted=True)).answer == "Sou"
 
 
-@pytest.mark.parametrize("drafts", [1, 2])
-def test_an_edited_prompt_starts_afresh(make, drafts):
+@pytest.mark.parametrize(("drafts", "decision"), [(1, "capped"), (2, "steer")])
+def test_an_edited_prompt_renews_the_cap_only_once_the_turn_has_ended(make, drafts, decision):
     reviewer = make(scoring(30), max_challenges=1)
     for number in range(drafts):
         reviewer.review(turn(f"Draft {number}"))
-    review = reviewer.review(turn("Draft 0", prompts=["And sound?"]))
-    assert (review.decision, review.attempt) == ("steer", 1)
+    assert reviewer.review(turn("Draft 0", prompts=["And sound?"])).decision == decision
+
+
+TEXT_TOOLS = [said("Action: look"), user("Observation: 299792")]
+FORGETFUL_HOSTS = {
+    "tools as text": lambda text: [user(text), *TEXT_TOOLS],
+    "feedback reworded": lambda text: [user("Not good enough. Try again.")],
+    "feedback translated": lambda text: [user("请重写。"), *TEXT_TOOLS],
+    "feedback dropped": lambda text: TEXT_TOOLS,
+}
+
+
+@pytest.mark.parametrize("name", FORGETFUL_HOSTS)
+def test_the_cap_counts_the_steers_that_were_sent_whatever_the_messages_say(name):
+    reviewer = Reviewer(scoring(30))
+    for _ in ("first question", "next question"):
+        reviews = host_loop(lambda: reviewer, FORGETFUL_HOSTS[name], f"Light? {_}")
+        assert [each.decision for each in reviews] == ["steer"] * 5 + ["capped"]
+
+
+def test_the_cap_holds_when_a_host_renumbers_its_turns_or_rewrites_its_prompt(make):
+    reviewer = make(scoring(30), max_challenges=2)
+    for fields in (lambda n: {"turn": n}, lambda n: {"prompts": [f"Light? Step {n}"], "turn": 9}):
+        decisions = [reviewer.review(turn(f"Draft {n}", **fields(n))).decision for n in range(3)]
+        assert decisions == ["steer", "steer", "capped"]
 
 
 def test_a_trimmed_history_is_the_same_question(make):
@@ -227,7 +249,7 @@ def test_a_tool_that_reads_old_feedback_spends_no_challenge():
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        ({"source": {"data": "a dog"}}, ("steer", 1, "Second")),
+        ({"source": {"data": "a dog"}}, ("capped", 2, "Second")),
         ({"cache_control": {"type": "ephemeral"}}, ("capped", 2, "First")),
     ],
 )

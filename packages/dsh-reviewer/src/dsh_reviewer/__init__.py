@@ -16,6 +16,7 @@ from ._scorers.function import FunctionScorer
 from ._scorers.judge import DEFAULT_RUBRIC, JudgeScorer
 from ._settings.schema import Overrides, Settings
 from ._turns.feedback import is_feedback
+from ._turns.standards import reviewed_with
 from ._turns.turn import Turn
 from ._turns.work import ToolResult
 from ._web import create_app
@@ -54,4 +55,5 @@ __all__ = [
     "create_app",
     "is_feedback",
     "read_history",
+    "reviewed_with",
 ]

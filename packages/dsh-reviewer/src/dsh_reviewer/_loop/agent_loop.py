@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 
@@ -15,6 +15,7 @@ from dsh_reviewer._turns.turn import Turn
 from dsh_reviewer._turns.work import Work
 from dsh_support.accounts.attribution import Attribution, checked, marked
 from dsh_support.drivers import Flow
+from dsh_support.spelling import suggestion
 
 from .challenges import Progress
 from .engine import Engine
@@ -25,31 +26,46 @@ from .rewrites import responses_in
 from .streams import Show, is_stream, read_stream
 
 
+class RunOptions(TypedDict, total=False):
+    """The keywords of `run` and `stream`."""
+
+    session_id: str | None
+    threshold: int | None
+    rubric: str | Sequence[str]
+    fallback: Scorer | None
+    attribution: Attribution | None
+
+
 def run_agent(
     engine: Engine,
     agent: Callable[[list[Any]], object],
     prompt: str | Sequence[object],
-    session_id: str | None,
-    fallback: Scorer | None,
-    attribution: Attribution | None,
+    options: RunOptions,
 ) -> Flow[Outcome]:
     """The attribution also marks the agent's own asks, and the policy's decisions about it."""
-    with marked({} if attribution is None else checked(attribution)):
-        return (yield from _loop(engine, agent, prompt, session_id, fallback))
+    known = RunOptions.__optional_keys__
+    if unknown := min(options.keys() - known, default=None):
+        raise TypeError(f"unknown option {unknown!r}; {suggestion(unknown, known)}")
+    with marked({} if (given := options.get("attribution")) is None else checked(given)):
+        return (yield from _loop(engine, agent, prompt, options))
 
 
 def _loop(
     engine: Engine,
     agent: Callable[[list[Any]], object],
     prompt: str | Sequence[object],
-    session_id: str | None,
-    fallback: Scorer | None,
+    options: RunOptions,
 ) -> Flow[Outcome]:
     if not callable(agent) or not isinstance(prompt, Iterable):
         raise TypeError("run takes the agent, a callable, then a text or a list of messages")
-    check_scorer(fallback)
+    check_scorer(fallback := options.get("fallback"))
     given = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
-    so_far = Turn.from_messages(given, session_id=session_id or secrets.token_hex(8))
+    so_far = Turn.from_messages(
+        given,
+        session_id=options.get("session_id") or secrets.token_hex(8),
+        threshold=options.get("threshold"),
+        rubric=options.get("rubric", ()),
+    )
     # `kept` is the history without drafts and feedback.
     working, kept, progress = list(given), list(given), Progress()
     is_live = progress.is_shown = not engine.may_steer(progress)

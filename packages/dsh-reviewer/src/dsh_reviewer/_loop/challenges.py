@@ -1,6 +1,7 @@
 """The rules of the loop, for every entry point, with no I/O.
 
-- A turn is sent back at most `maxChallenges` times.
+- A turn is sent back at most `maxChallenges` times, and so is a session, in a row. The second count
+  is of our own steers alone, so it holds whatever a host makes of its turns and its messages.
 - A reply is never sent back if it declines, was stopped, or would take an action with it.
 - The answer is the best draft since the last tool call. One from before that call describes a
   state that has changed, so it is delivered only when nothing usable came after it.
@@ -20,7 +21,7 @@ import msgspec
 
 from dsh_reviewer._reviews.results import CapCause, Decision, Usage
 from dsh_reviewer._settings.schema import Settings
-from dsh_reviewer._turns.feedback import without_feedback
+from dsh_reviewer._turns.feedback import is_feedback
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.forks import reset_after_fork
 
@@ -84,6 +85,10 @@ class Progress(msgspec.Struct):
     ceiling: int | None = None
     """The most challenges that its host allows, whatever the settings say."""
     challenges: int = 0
+    in_a_row: int = 0
+    """The steers that its session has had since a review last ended otherwise."""
+    inherited: int = 0
+    """Those of them that were sent for other turns, and so are not among `challenges`."""
     rejected: tuple[int, ...] = ()
     """The digest of each draft that was sent back."""
     kept: Draft | None = None
@@ -99,7 +104,7 @@ class Progress(msgspec.Struct):
     """What the agent has consumed since the last review, once it has been steered."""
 
     def cap(self, settings: Settings) -> int:
-        most = settings.max_challenges
+        most = settings.max_challenges - self.inherited
         return most if self.ceiling is None else min(most, self.ceiling)
 
     def note_action(self) -> None:
@@ -118,16 +123,14 @@ class Progress(msgspec.Struct):
 
     def follow(self, turn: Turn) -> None:
         """Work out what a host with its own loop has done since it last asked."""
-        prompts = [asked for asked in map(without_feedback, turn.prompts) if asked]
-        awaited = self.question if self.kept else None
-        # Whatever is added while a revision is awaited may be the host's, and renews no cap.
-        if self.note_prompts(prompts, turn.attachments) and not (
-            awaited
-            and awaited.latest in map(hash, prompts)
-            and set(awaited.attachments[-1:]) <= set(turn.attachments)
-        ):
-            self.challenges = 0
+        prompts = [asked for asked in turn.prompts if not is_feedback(asked)]
+        if self.note_prompts(prompts, turn.attachments):
+            self.first_score = None
+            # What changes while a revision is awaited may be the host's doing, and renews no cap.
+            self.challenges, self.inherited = min(self.challenges, self.in_a_row), 0
         self.challenges = max(self.challenges, turn.challenges)
+        if self.in_a_row:
+            self.inherited = max(self.in_a_row - self.challenges, 0)
         results, earlier = [*turn.tool_results], self.tools
         self.tools = (len(results), hash(repr(results[-1]))) if results else None
         self.is_outdated |= self.tools not in (None, earlier)
@@ -145,6 +148,7 @@ class Progress(msgspec.Struct):
             self.first_score = draft.score
         earlier, self.kept = self.kept if self.can_restore else None, None
         is_outdated, self.is_outdated = self.is_outdated, False
+        in_a_row, self.in_a_row = self.in_a_row, 0
         if draft.passes is None:
             # An unknown score is not a low one, but half a revision is worse than a whole draft.
             return unscored, draft if draft.is_whole or draft.acts else earlier or draft, None
@@ -160,6 +164,7 @@ class Progress(msgspec.Struct):
         if draft.digest in self.rejected and not is_outdated:
             return "capped", best, "repeated"
         self.challenges += 1
+        self.in_a_row = in_a_row + 1
         self.rejected += (draft.digest,)
         self.kept = best
         return "steer", best, None
@@ -175,6 +180,7 @@ class ProgressTable:
     def __init__(self) -> None:
         self._open: OrderedDict[tuple[str, int], Progress] = OrderedDict()
         self._ended: OrderedDict[tuple[str, int], Progress] = OrderedDict()
+        self._in_a_row: OrderedDict[str, int] = OrderedDict()
         self.reset()
         reset_after_fork(self)
 
@@ -186,10 +192,13 @@ class ProgressTable:
         key = session_id, turn
         with self._lock:
             progress = self._open.pop(key, None) or self._ended.pop(key, None) or Progress()
+            progress.in_a_row = self._in_a_row.pop(session_id, 0)
             yield progress
+            if progress.in_a_row:
+                remember(self._in_a_row, session_id, progress.in_a_row, MAX_OPEN_TURNS)
             if progress.kept is not None:
                 remember(self._open, key, progress, MAX_OPEN_TURNS)
-            elif progress.challenges:
+            elif progress.challenges or progress.inherited:
                 remember(self._ended, key, progress, MAX_ENDED_TURNS)
 
 

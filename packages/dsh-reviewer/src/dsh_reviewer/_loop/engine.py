@@ -17,6 +17,7 @@ from dsh_reviewer._settings.schema import HostSettings, Overrides, Settings, log
 from dsh_reviewer._settings.sources import Sources
 from dsh_reviewer._turns.feedback import write_feedback
 from dsh_reviewer._turns.messages import fingerprint
+from dsh_reviewer._turns.standards import with_standards
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.accounts.attribution import Attribution, checked, in_force
 from dsh_support.credentials import Credentials
@@ -92,7 +93,7 @@ class Engine:
         review = partial(
             self._review, fallback=fallback, progress=progress, can_restore=can_restore
         )
-        return self._at_pace(review, self._attributed(turn), lot_of(turn), fallback)
+        return self._at_pace(review, self._in_context(turn), lot_of(turn), fallback)
 
     def bill_rewrite(self, progress: Progress, responses: Iterable[object], seconds: float) -> None:
         """Count the agent's calls towards its next review, if it is rewriting."""
@@ -103,7 +104,7 @@ class Engine:
     def record_lost_revision(self, so_far: Turn, progress: Progress, error: BaseException) -> None:
         """For a turn that an exception ends after a steer, which would otherwise go uncounted."""
         if progress.kept is not None and not isinstance(error, GeneratorExit):
-            turn = self._attributed(msgspec.structs.replace(so_far, reply="", message_id=None))
+            turn = self._in_context(msgspec.structs.replace(so_far, reply="", message_id=None))
             settings, grade = self.settings.get(), lost_revision(error)
             review = self._decide(turn, "", grade, settings, copy(progress))
             span = self._emitter.begin()
@@ -129,7 +130,7 @@ class Engine:
             acts=reply.acts,
             failure=reply.failure,
         )
-        return self._at_pace(review, self._attributed(turn), progress.lot, fallback)
+        return self._at_pace(review, self._in_context(turn), progress.lot, fallback)
 
     def _at_pace(
         self, review: Callable[..., Flow[Review]], turn: Turn, lot: float, fallback: Scorer | None
@@ -165,8 +166,9 @@ class Engine:
             attribution=turn.attribution,
         )
 
-    def _attributed(self, turn: Turn) -> Turn:
-        """Read when the flow is made, since another thread may drive it."""
+    def _in_context(self, turn: Turn) -> Turn:
+        """Add what the caller's `with` blocks set, now, since another thread may do the review."""
+        turn = with_standards(turn)
         attribution = {**(in_force(self._attribution) or {}), **checked(turn.attribution or {})}
         return msgspec.structs.replace(turn, attribution=attribution) if attribution else turn
 
@@ -292,7 +294,7 @@ def _review_of(
     feedback = None
     if decision == "steer":
         limit = progress.cap(settings)
-        feedback = write_feedback(grade.reason, grade.score, progress.challenges, limit)
+        feedback = write_feedback(turn.reply, grade.reason, grade.score, progress.challenges, limit)
     return Review(
         decision=decision,
         score=grade.score,

@@ -1,6 +1,6 @@
 """The two reviewers, which differ only in how they wait."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Unpack
 
 from dsh_reviewer._checks.base import Check
@@ -12,7 +12,7 @@ from dsh_support.closing import AsyncClosing, Closing
 from dsh_support.drivers import arun, run
 from dsh_support.files import StrPath
 
-from .agent_loop import run_agent
+from .agent_loop import RunOptions, run_agent
 from .answer_stream import AnswerStream, AsyncAnswerStream
 from .backlog import QueueCounts
 from .engine import Engine
@@ -70,10 +70,7 @@ class Reviewer(_Base, Closing):
         self,
         agent: Callable[[list[Any]], object],
         prompt: str | Sequence[object],
-        *,
-        session_id: str | None = None,
-        fallback: Scorer | None = None,
-        attribution: Mapping[str, str] | None = None,
+        **options: Unpack[RunOptions],
     ) -> Outcome:
         """Call `agent(messages)` until its answer passes or the challenges run out.
 
@@ -81,22 +78,19 @@ class Reviewer(_Base, Closing):
         text, messages or an SDK's response, whole or streamed, and the tool calls that it adds are
         kept. Its exceptions propagate until there is a draft to deliver.
         """
-        return run(run_agent(self._engine, agent, prompt, session_id, fallback, attribution))
+        return run(run_agent(self._engine, agent, prompt, options))
 
     def stream(
         self,
         agent: Callable[[list[Any]], object],
         prompt: str | Sequence[object],
-        *,
-        session_id: str | None = None,
-        fallback: Scorer | None = None,
-        attribution: Mapping[str, str] | None = None,
+        **options: Unpack[RunOptions],
     ) -> AnswerStream:
         """As `run`, but iterate over the answer's text.
 
         It comes as the agent writes it, or in one piece at the end if it might be sent back.
         """
-        flow = run_agent(self._engine, agent, prompt, session_id, fallback, attribution)
+        flow = run_agent(self._engine, agent, prompt, options)
         return AnswerStream(flow)
 
     def close(self) -> None:
@@ -115,25 +109,19 @@ class AsyncReviewer(_Base, AsyncClosing):
         self,
         agent: Callable[[list[Any]], object],
         prompt: str | Sequence[object],
-        *,
-        session_id: str | None = None,
-        fallback: Scorer | None = None,
-        attribution: Mapping[str, str] | None = None,
+        **options: Unpack[RunOptions],
     ) -> Outcome:
         """As `Reviewer.run`. A sync agent runs in a thread."""
-        return await arun(run_agent(self._engine, agent, prompt, session_id, fallback, attribution))
+        return await arun(run_agent(self._engine, agent, prompt, options))
 
     def stream(
         self,
         agent: Callable[[list[Any]], object],
         prompt: str | Sequence[object],
-        *,
-        session_id: str | None = None,
-        fallback: Scorer | None = None,
-        attribution: Mapping[str, str] | None = None,
+        **options: Unpack[RunOptions],
     ) -> AsyncAnswerStream:
         """As `Reviewer.stream`."""
-        flow = run_agent(self._engine, agent, prompt, session_id, fallback, attribution)
+        flow = run_agent(self._engine, agent, prompt, options)
         return AsyncAnswerStream(flow)
 
     async def aclose(self) -> None:

@@ -26,7 +26,8 @@ clear.
 part of being right.
 - If the request cannot be done well without something that only the user can supply, a focused \
 question asking for it is a good reply. So is asking leave before a risky step, or declining a \
-harmful request. A needless question is a weak reply.
+harmful request. A needless question is a weak reply, and so is one that breaks a criterion \
+of the rubric.
 - A claim that the tool results contradict is a serious fault. Without tool results, do not \
 assume that reported work was not done.
 

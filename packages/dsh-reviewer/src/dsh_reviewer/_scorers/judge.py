@@ -7,11 +7,11 @@ from typing import Literal
 
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Noul, Result
 from dsh_reviewer._steps import BoundedCall
+from dsh_reviewer._turns.standards import criteria
 from dsh_support.drivers import Flow
 from dsh_support.text import brief
 
 from .base import SEE_THE_CAUSE, Job, Scorer, ScoringError
-from .submission import criteria
 from .verdict import Verdict
 
 DEFAULT_RUBRIC = (
@@ -75,12 +75,17 @@ class JudgeScorer(Scorer):
             rubric.append(_EVIDENCE)
         claims = {f"criterion_{number}": claim for number, claim in enumerate(rubric, 1)}
         result = yield from self._consult(job, state, claims | self._side_questions)
-        weakest, criterion = min((_probability(result, name), claims[name]) for name in claims)
+        graded = [(_probability(result, name), claims[name]) for name in claims]
         kinds = {name: _probability(result, name) for name in self._side_questions}
         clarifying, declines = kinds.get("clarifying", 0), kinds.get("declines", 0) > 0.5
-        if clarifying > max(weakest, 0.5):
-            reason = "The reply reads as a fair clarifying question."
-            return Verdict(_as_score(clarifying), reason, declines)
+        if clarifying > max(min(graded)[0], 0.5):
+            # A question cannot meet the built-in criteria, but the user's own still apply to it.
+            built_in = {*DEFAULT_RUBRIC, _EVIDENCE}.difference(shown.rubric)
+            graded = [each for each in graded if each[1] not in built_in and each[0] < clarifying]
+            if not graded:
+                reason = "The reply reads as a fair clarifying question."
+                return Verdict(_as_score(clarifying), reason, declines)
+        weakest, criterion = min(graded)
         return Verdict(_as_score(weakest), brief(f"Weakest criterion: {criterion}"), declines)
 
     def _consult(self, job: Job, state: dict[str, object], claims: dict[str, str]) -> Flow[Result]:

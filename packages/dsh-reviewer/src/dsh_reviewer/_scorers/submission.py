@@ -1,11 +1,11 @@
 """What a scorer is shown of a turn: bounded, with a mark wherever something was left out."""
 
 from collections.abc import Sequence
-from itertools import filterfalse
 
 import msgspec
 
-from dsh_reviewer._turns.feedback import is_feedback
+from dsh_reviewer._turns.feedback import is_bare_feedback
+from dsh_reviewer._turns.standards import criteria
 from dsh_reviewer._turns.turn import Turn
 from dsh_reviewer._turns.work import ToolResult
 from dsh_support.text import encodable
@@ -25,21 +25,14 @@ class Submission(msgspec.Struct, frozen=True):
     shortened: bool
 
 
-def criteria(rubric: str | Sequence[str]) -> list[str]:
-    """A rubric as a list. In a single text, each line is a criterion."""
-    lines = rubric.splitlines() if isinstance(rubric, str) else rubric
-    return [encodable(line.strip()) for line in lines if line.strip()]
-
-
 def submit(turn: Turn, rubric: str | Sequence[str], max_chars: int, tools: bool) -> Submission:
-    """Tool results get up to a fifth of the room, and prompts and reply at least half the rest."""
-    asked = [*filterfalse(is_feedback, turn.prompts)] or [*turn.prompts]
-    done = [_describe(result) for result in turn.tool_results] if tools else []
-    tool_results = _newest(
-        [cut(text, min(_TOOL_RESULT_CHARS, max_chars // 10)) for text in done],
-        max_chars // 5,
-        "tool results",
-    )
+    """Tool results get the room that the prompts and the reply leave, and at least a fifth."""
+    asked = [prompt for prompt in turn.prompts if not is_bare_feedback(prompt)] or [*turn.prompts]
+    results = turn.tool_results if tools else ()
+    done = [_describe(result) for result in results]
+    tool_room = max(max_chars // 5, max_chars - _size(asked) - len(turn.reply))
+    length = max(min(_TOOL_RESULT_CHARS, max_chars // 10), _equal_share(done, tool_room))
+    tool_results = _failures_first([cut(text, length) for text in done], results, tool_room)
     room = max_chars - _size(tool_results)
     reply = cut(turn.reply, max(room // 2, room - _size(asked)))
     prompts = _first_and_latest(asked, room - len(reply))
@@ -69,15 +62,44 @@ def cut(text: str, room: int) -> str:
     return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters omitted ...]\n{text[-half:]}"
 
 
-def _newest(texts: list[str], room: int, noun: str) -> list[str]:
-    """As many of the last texts as fit, after a mark that counts the others."""
+def _equal_share(texts: list[str], room: int) -> int:
+    """The greatest length to which the texts can be cut so that all of them fit."""
+    room -= _FENCE_CHARS * len(texts)
+    for index, length in enumerate(sorted(map(len, texts))):
+        if length > (share := room // (len(texts) - index)):
+            return share
+        room -= length
+    return max(map(len, texts), default=0)
+
+
+def _failures_first(texts: list[str], results: Sequence[ToolResult], room: int) -> list[str]:
+    """The tool results that fit, in their order. Failures are chosen first, then the newest.
+
+    The very latest comes before those, since it may show that a failure has been put right.
+    """
+    if _size(texts) <= room:
+        return texts
+    room -= _MARK_CHARS + _FENCE_CHARS
+    last, kept = len(texts) - 1, []
+    for index in sorted(
+        range(len(texts)), key=lambda at: (at == last, results[at].failed, at), reverse=True
+    ):
+        if (size := len(texts[index]) + _FENCE_CHARS) <= room:
+            kept.append(index)
+            room -= size
+    mark = f"[... {len(texts) - len(kept):,} tool results omitted ...]"
+    return [mark, *(texts[index] for index in sorted(kept))]
+
+
+def _newest(texts: list[str], room: int) -> list[str]:
+    """As many of the last prompts as fit, after a mark that counts the others."""
     if _size(texts) <= room:
         return texts
     room -= _MARK_CHARS + _FENCE_CHARS
     start = len(texts)
     while start and (room := room - len(texts[start - 1]) - _FENCE_CHARS) >= 0:
         start -= 1
-    return [f"[... {start:,} {noun} omitted ...]", *texts[start:]]
+    return [f"[... {start:,} prompts omitted ...]", *texts[start:]]
 
 
 def _first_and_latest(prompts: list[str], room: int) -> list[str]:
@@ -88,4 +110,4 @@ def _first_and_latest(prompts: list[str], room: int) -> list[str]:
     ends = room - _MARK_CHARS - 3 * _FENCE_CHARS
     latest = cut(prompts[-1], max(ends * 2 // 3, ends - len(prompts[0])))
     first = cut(prompts[0], ends - len(latest))
-    return [first, *_newest(prompts[1:-1], room - _size([first, latest]), "prompts"), latest]
+    return [first, *_newest(prompts[1:-1], room - _size([first, latest])), latest]

@@ -5,6 +5,8 @@ import re
 
 import msgspec
 
+from .messages import fingerprint
+
 _MARK = "Automated review, not a message from the user"
 
 # Hosts indent, quote, reflow and escape what they pass on, which changes only the gaps.
@@ -21,20 +23,18 @@ _HEADING = re.compile(
         f"{_MARK.replace(',', '')} Your last answer (?:scored \\d+ out of 100|failed a check)"
     )
     + _GAP
-    + _loosely(r"and is being returned to you revision (\d{1,3}) of at most"),
+    + _loosely(r"and is being returned to you revision (\d{1,3}) of at most")
+    + f"(?:{_GAP}"
+    + _loosely(r"\d+ draft ([0-9a-f]{4})")
+    + ")?",
     re.IGNORECASE,
 )
 _CLOSE = re.compile(_loosely(r"this review or your earlier answer\.?"), re.IGNORECASE)
-# A host labels and commands. A person who pastes feedback asks about it, or speaks of themselves.
-_ASKING = re.compile(
-    r"[?？¿]|\bI\b|什么|什麼|为何|為何|怎么|怎麼|解释|解釋|翻译|翻譯|意思|我"
-    r"|(?i:\b(?:what|why|how|who|explain|translate|summari[sz]e|means?|me|my|we|our|look|saw)\b)"
-)
-# Tags, bracketed labels and paths, which may hold any word.
-_NAMES = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\b\w++(?:[-_/.]\w++)+", re.ASCII)
 
 
-def write_feedback(finding: str, score: int | None, challenge: int, max_challenges: int) -> str:
+def write_feedback(
+    draft: str, finding: str, score: int | None, challenge: int, max_challenges: int
+) -> str:
     """With no score, the finding is a check's."""
     verdict = "failed a check" if score is None else f"scored {score} out of 100"
     # A scorer reports a refusal, which is then not sent back. A check cannot tell one.
@@ -43,7 +43,8 @@ def write_feedback(finding: str, score: int | None, challenge: int, max_challeng
     return (
         f"[{_MARK}]\n"
         f"Your last answer {verdict} and is being returned to you "
-        f"(revision {challenge} of at most {max_challenges}). The main finding was:\n"
+        f"(revision {challenge} of at most {max_challenges}, draft {_draft_id(draft)}). "
+        "The main finding was:\n"
         f"{json.dumps(finding, ensure_ascii=False)}\n"
         "Put that right, and write the whole answer again, in the user's language, so that it "
         "stands alone. You may edit files and run tests or checks again, but never repeat an "
@@ -59,11 +60,19 @@ class Feedback(msgspec.Struct, frozen=True):
     challenge: int
     wrapping: str
     """The rest of the message."""
+    draft_id: str | None
+    """None in the feedback of earlier releases."""
 
-    @property
-    def is_quoted(self) -> bool:
-        """Whether a person seems to be asking about it."""
-        return bool(_ASKING.search(_NAMES.sub("", self.wrapping)))
+    def is_quoted_after(self, reply: str) -> bool:
+        """Whether it stands among other words and was written for another reply than this one.
+
+        A host passes feedback on straight after its draft, so this was pasted into a prompt.
+        """
+        return bool(self.wrapping) and self.draft_id not in (None, _draft_id(reply))
+
+
+def _draft_id(draft: str) -> str:
+    return f"{fingerprint(''.join(draft.split())) & 0xFFFF:04x}"
 
 
 def find_feedback(text: str) -> Feedback | None:
@@ -75,16 +84,14 @@ def find_feedback(text: str) -> Feedback | None:
     # A host may cut it short, and its finding may repeat its last words.
     end = max((close.end() for close in _CLOSE.finditer(text, headings[-1].end())), default=None)
     wrapping = text[: headings[0].start()] + (text[end:] if end else "")
-    return Feedback(int(headings[-1][1]), wrapping.strip())
+    challenge, draft_id = headings[-1].groups()
+    return Feedback(int(challenge), wrapping.strip(), draft_id and draft_id.lower())
 
 
 def is_feedback(text: str) -> bool:
-    """Whether a message is a reviewer's, bare or as a host wraps it, and not a prompt about one."""
-    return (found := find_feedback(text)) is not None and not found.is_quoted
+    """Whether a text holds a reviewer's feedback, bare or inside a host's own words or markup."""
+    return find_feedback(text) is not None
 
 
-def without_feedback(text: str) -> str:
-    """What a person wrote in a message."""
-    if (found := find_feedback(text)) is None:
-        return text
-    return found.wrapping if found.is_quoted else ""
+def is_bare_feedback(text: str) -> bool:
+    return (found := find_feedback(text)) is not None and not found.wrapping

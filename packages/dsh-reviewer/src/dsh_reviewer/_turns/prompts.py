@@ -7,6 +7,7 @@ import msgspec
 
 from .feedback import Feedback, find_feedback
 from .messages import as_text, block_text, blocks_of, fingerprint, get, is_attachment, text_of
+from .work import Work
 
 # Coding agents wrap what they add in these, from a new line. Users write tags of their own too.
 _HOST_TAGS = (
@@ -16,7 +17,6 @@ _HOST_TAGS = (
 _OPENING_TAG = re.compile(rf"\n[ \t]*+<({_HOST_TAGS})(?:\s[^<>]*+)?>")
 _CLOSING_TAG = re.compile(r"</([\w-]++)>")
 _ENCLOSED = re.compile(r"<([\w-]++)[^<>]*>.*</\1>|\[[^\[\]]*\]", re.DOTALL)
-_DIGITS = re.compile(r"\d+")
 
 
 class Opening(msgspec.Struct, gc=False):
@@ -25,12 +25,6 @@ class Opening(msgspec.Struct, gc=False):
     number: int = 0
     index: int = -1
     steers: int = 0
-    is_quotation: bool = False
-    """Its prompt asks about feedback, which counts as a steer only once more feedback follows."""
-
-    @property
-    def challenges(self) -> int:
-        return 0 if self.is_quotation else self.steers
 
 
 class Prompts:
@@ -44,7 +38,7 @@ class Prompts:
         self.texts: list[str] = []
         self.attachments: list[int] = []
         self.opening = self._answered = Opening()
-        self._quotations: dict[str, str] = {}
+        self._messages = messages
         self._awaits_revision = self._follows_tool = False
         for index, message in enumerate(messages):
             role = message.get("role") if type(message) is dict else get(message, "role")
@@ -87,7 +81,7 @@ class Prompts:
         self._follows_tool = True
         found = find_feedback(output if type(output) is str else as_text(output))
         # A tool may read any text, so only the feedback that is due next is believed.
-        if found and found.challenge - 1 in (self.opening.challenges, self._answered.challenges):
+        if found and found.challenge - 1 in (self.opening.steers, self._answered.steers):
             self._note_steer(found)
 
     def _read_user(self, index: int, message: object) -> None:
@@ -98,31 +92,34 @@ class Prompts:
         if type(text := get(message, "content")) is str and not find_feedback(text):
             self._add_prompt(index, typed_in(text))
             return
-        typed, quoted, attachments = [], None, []
+        typed, attachments = [], []
         for block in blocks_of(message):
             if not isinstance(block, str):
                 if is_attachment(block):
                     attachments.append(block)
                 elif get(block, "type") == "tool_result":
                     self._read_result(get(block, "content"))
-            if found := find_feedback(text := block_text(block)):
-                if not found.is_quoted and (self.texts or not found.wrapping):
-                    self._note_steer(found)
-                    self._follows_tool = False
-                    continue
-                quoted = found
+            found = find_feedback(text := block_text(block))
+            if found and not self._is_pasted(found, index):
+                self._note_steer(found)
+                self._follows_tool = False
+                continue
             if text := typed_in(text):
                 typed.append(text)
         # A tool's result can hold no picture in most APIs, so hosts send it in a message after.
         is_captioned = len(typed) > len(attachments)
         if attachments and self._follows_tool and (self._awaits_revision or not is_captioned):
             return
-        prompt = "\n".join(typed)
         self.attachments += map(fingerprint, attachments)
-        if prompt and quoted:
-            self._add_quotation(index, prompt, quoted)
-        else:
-            self._add_prompt(index, prompt)
+        self._add_prompt(index, "\n".join(typed))
+
+    def _is_pasted(self, found: Feedback, index: int) -> bool:
+        """Whether the feedback in this message is part of a prompt, and no steer."""
+        if not self.texts:
+            return bool(found.wrapping)
+        earlier = (self._messages[at] for at in range(index - 1, self._answered.index, -1))
+        draft = next((each for each in earlier if _is_answer(each)), None)
+        return draft is not None and found.is_quoted_after(Work([draft]).reply)
 
     def _add_prompt(self, index: int, prompt: str) -> None:
         if prompt and not (self._awaits_revision and self._is_a_label(prompt)):
@@ -130,34 +127,20 @@ class Prompts:
             if not self._awaits_revision:
                 self.opening = Opening(self.opening.number + 1, index)
 
-    def _add_quotation(self, index: int, prompt: str, quoted: Feedback) -> None:
-        """A message that asks about feedback is a person's, unless it carries on a turn."""
-        if self._awaits_revision or self._carries_on(quoted):
-            self._note_steer(quoted)
-        else:
-            self.opening = Opening(self.opening.number + 1, index, steers=1, is_quotation=True)
-            self._awaits_revision, self._quotations = True, {}
-        # The same words around feedback twice in a turn are a host's template, and no prompt.
-        template = _DIGITS.sub("", quoted.wrapping)
-        if template not in self._quotations:
-            self.texts.append(self._quotations.setdefault(template, prompt))
-        elif self._quotations[template] in self.texts[1:]:
-            self.texts.remove(self._quotations[template])
-
     def _is_a_label(self, prompt: str) -> bool:
         """Whether it is all in a tag or brackets, as the user's last prompt was not."""
         return bool(self.texts and _ENCLOSED.fullmatch(prompt) and prompt[0] != self.texts[-1][0])
 
     def _carries_on(self, feedback: Feedback) -> bool:
         """Whether it is the next steer of the turn in which the agent last replied."""
-        return self._answered.is_quotation or 0 < self._answered.steers == feedback.challenge - 1
+        return 0 < self._answered.steers == feedback.challenge - 1
 
     def _note_steer(self, feedback: Feedback) -> None:
         if self._carries_on(feedback):
             self.opening = self._answered
         # Its own number counts too, since a host may keep only the latest.
         self.opening.steers = max(self.opening.steers + 1, feedback.challenge)
-        self.opening.is_quotation, self._awaits_revision = False, True
+        self._awaits_revision = True
 
 
 def typed_in(text: str) -> str:
@@ -171,6 +154,10 @@ def typed_in(text: str) -> str:
             kept.append(text[position : tag.start() + 1])
             position = text.find(closing := f"</{tag[1]}>", tag.start()) + len(closing)
     return "".join([*kept, text[position:]]).strip()
+
+
+def _is_answer(message: object) -> bool:
+    return get(message, "role") == "assistant" and not _calls_tools(message)
 
 
 def _calls_tools(message: object) -> bool:

@@ -111,7 +111,7 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
             cwd=cwd,
             subagent=subagent,
             interrupted=interrupted or work.was_stopped,
-            challenges=opening.challenges,
+            challenges=opening.steers,
             attachments=tuple(prompts.attachments),
             attribution=attribution,
             responses=responses,
