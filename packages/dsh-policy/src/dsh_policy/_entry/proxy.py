@@ -10,7 +10,7 @@ from dsh_policy._settings import logger
 from dsh_support import loopback
 from dsh_support.accounts.attribution import HEADER, from_header
 from dsh_support.extras import needs
-from dsh_support.http.environment import proxy_for, tls_context
+from dsh_support.http.environment import proxy_for, tls_contexts
 from dsh_support.live import SettingsError
 from dsh_support.loopback import App, Receive, Scope, Send, local_only, read_body, refuse
 from dsh_support.vendors.urls import check_url
@@ -33,8 +33,9 @@ _HOP_BY_HOP = frozenset(
 
 def proxy_app(upstream: str, *, allow_insecure_http: bool, **options: Unpack[Options]) -> App:
     base = _upstream_url(upstream, allow_insecure_http)
+    new_context = tls_contexts()
     inner = httpx2.AsyncHTTPTransport(
-        verify=tls_context(), proxy=proxy_for(upstream), limits=_LIMITS
+        verify=new_context(), proxy=proxy_for(upstream), limits=_LIMITS
     )
     return local_only(_Proxy(base, transport(inner, **options)))
 

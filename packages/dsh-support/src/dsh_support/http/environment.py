@@ -2,6 +2,8 @@
 
 import os
 import ssl
+import sys
+from collections.abc import Callable
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -11,6 +13,14 @@ from dsh_support.credentials import is_loopback
 
 from . import TransportError
 
+HAS_NATIVE_STORE = sys.platform in ("darwin", "win32")
+# Debian, Red Hat, SUSE and BSD. A Python that brings its own OpenSSL may know none of these.
+SYSTEM_BUNDLES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+)
 _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
@@ -43,17 +53,35 @@ def unusable_proxy() -> TransportError:
     return TransportError("bad-proxy", detail)
 
 
-def authorities() -> tuple[str | None, str | None]:
-    """A file or a folder to trust: `SSL_CERT_FILE`, `SSL_CERT_DIR` or certifi's, as in httpx."""
+def authorities() -> tuple[str | None, str | None] | None:
+    """The file or the folder of certificates to trust, or None for the native store.
+
+    `SSL_CERT_FILE` comes first, then `SSL_CERT_DIR`, and then the system's own. Only macOS and
+    Windows have a native store. A system with no certificates, such as a slim image, uses certifi.
+    """
     file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
-    return (None, folder) if folder and not file else (file or certifi.where(), None)
+    if file or folder:
+        return (file, None) if file else (None, folder)
+    if HAS_NATIVE_STORE:
+        return None
+    bundles = filter(None, (ssl.get_default_verify_paths().cafile, *SYSTEM_BUNDLES))
+    return next(filter(os.path.isfile, bundles), None) or certifi.where(), None
 
 
-def tls_context() -> ssl.SSLContext:
-    file, folder = authorities()
+def tls_contexts() -> Callable[[], ssl.SSLContext]:
+    """A function that gives the context for each new connection. Raises `TransportError`."""
+    if (trusted := authorities()) is None:
+        import truststore
+
+        # truststore locks its context for a whole handshake. If connections shared one, a stalled
+        # handshake would hold the others past their deadlines.
+        return lambda: truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        return ssl.create_default_context(cafile=file, capath=folder)
+        # Reading a bundle takes tens of milliseconds, and truststore would repeat it each time.
+        context = ssl.create_default_context(cafile=trusted[0], capath=trusted[1])
     except OSError as error:
+        source = "SSL_CERT_FILE" if os.environ.get("SSL_CERT_FILE") else trusted[0]
         raise TransportError(
-            "untrusted", f"the certificates in SSL_CERT_FILE cannot be loaded ({error})"
+            "untrusted", f"the certificates in {source} cannot be loaded ({error})"
         ) from error
+    return lambda: context

@@ -4,9 +4,10 @@ httpcore's pool is quadratic in its open connections, so each sender keeps its i
 """
 
 import asyncio
+import ssl
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable, Callable, Iterable
 from contextlib import nullcontext
 from functools import cache
 from typing import Any, TypeAlias, cast
@@ -18,7 +19,7 @@ from dsh_support.extras import needs
 from dsh_support.forks import reset_after_fork
 
 from . import KEEPALIVE_S, Body, Post, Reply
-from .environment import proxy_for, tls_context, unusable_proxy
+from .environment import proxy_for, tls_contexts, unusable_proxy
 from .faults import FAILURES, translate
 from .sockets import DeadlineBackend
 from .streams import AsyncioBackend
@@ -38,21 +39,26 @@ class _Endpoint:
         )
         self._host = target.netloc
         self._proxy = _proxy(url)
-        self._options: dict[str, Any] = {
-            "ssl_context": tls_context() if target.scheme == "https" else None,
-            "keepalive_expiry": KEEPALIVE_S,
-        }
+        self._tls = _tls_for(target)
+        self._proxy_tls = _tls_for(self._proxy.url if self._proxy else None)
+
+    def _options(self, backend: DeadlineBackend | AsyncioBackend) -> dict[str, Any]:
+        options: dict[str, Any] = {"ssl_context": self._tls(), "keepalive_expiry": KEEPALIVE_S}
+        if proxy := self._proxy:
+            tls = self._proxy_tls()
+            options["proxy"] = httpcore.Proxy(str(proxy.url), auth=proxy.raw_auth, ssl_context=tls)
+        return {**options, "network_backend": backend}
 
     def connection(self, backend: DeadlineBackend) -> _Connection:
-        options: dict[str, Any] = {**self._options, "network_backend": backend}
+        options = self._options(backend)
         if self._proxy:
-            return httpcore.ConnectionPool(proxy=self._proxy, **options)
+            return httpcore.ConnectionPool(**options)
         return httpcore.HTTPConnection(self._url.origin, **options)
 
     def async_connection(self, backend: AsyncioBackend) -> _AsyncConnection:
-        options: dict[str, Any] = {**self._options, "network_backend": backend}
+        options = self._options(backend)
         if self._proxy:
-            return httpcore.AsyncConnectionPool(proxy=self._proxy, **options)
+            return httpcore.AsyncConnectionPool(**options)
         return httpcore.AsyncHTTPConnection(self._url.origin, **options)
 
     def request(self, post: Post) -> httpcore.Request:
@@ -63,7 +69,11 @@ class _Endpoint:
         return request
 
 
-def _proxy(url: str) -> httpcore.Proxy | None:
+def _tls_for(url: httpx.URL | None) -> Callable[[], ssl.SSLContext | None]:
+    return tls_contexts() if url and url.scheme == "https" else lambda: None
+
+
+def _proxy(url: str) -> httpx.Proxy | None:
     if (address := proxy_for(url)) is None:
         return None
     try:
@@ -73,8 +83,7 @@ def _proxy(url: str) -> httpcore.Proxy | None:
     if proxy.url.scheme.startswith("socks"):
         with needs("A SOCKS proxy", "socksio"):
             __import__("socksio")
-    tls = tls_context() if proxy.url.scheme == "https" else None
-    return httpcore.Proxy(str(proxy.url), auth=proxy.raw_auth, ssl_context=tls)
+    return proxy
 
 
 def _is_stale(connection: _Connection | _AsyncConnection) -> bool:
