@@ -360,3 +360,39 @@ def test_the_command_says_why_it_cannot_start(console, monkeypatch):
     assert "did you mean 'connections'" in complaint()
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     assert "pip install jinja2 starlette tomlkit uvicorn" in complaint()
+
+
+@pytest.mark.parametrize(
+    ("preset", "model", "is_folder"),
+    [("fitted", "not-yet", True), ("local", "models/t5", True), ("local", "google/t5", False)],
+)
+def test_a_models_folder_is_saved_as_an_absolute_path(console, preset, model, is_folder):
+    Path("models/t5").mkdir(parents=True)
+    console.add("main", preset=preset, model=model)
+    saved = tomllib.loads(console.file.read_text())["connections"]["main"]["model"]
+    assert saved == (str(Path.cwd() / model) if is_folder else model)
+
+
+def test_rejections_are_those_of_the_command_and_filters_are_trimmed(console, serve):
+    def reply(exchange):
+        if exchange.json["state"] == "garbled":
+            return exchange.reply(b"x", headers={"content-encoding": "gzip"})
+        return exchange.reply({"model": "m", "answers": {"q": {"type": "noul", "noul": 7}}})
+
+    console.add("main", baseUrl=serve(reply).url)
+    with Client() as judge:
+        for state in ("garbled", "wrong", "wrong"):
+            with pytest.raises(JudgmentError):
+                judge.ask(state, {"q": noul("y")}, attribution={"state": state})
+    sizes = json.loads(CliRunner().invoke(main, ["ledger", "--rejections", "--json"]).stdout)
+    total = console.send("GET", "ledger").json()["total"]
+    assert total["errors"] == {"invalid-response": 3}
+    assert total["rejected"] == sum(size["rejected"] for size in sizes) == 2
+    for filters in (
+        {"outcome": "rejected", "connection": " main "},
+        {"attribution": " state = wrong "},
+        {"attribution": "wrong\u3000"},
+        {"text": " State =wro"},
+        {"text": "probability-range "},
+    ):
+        assert console.http.get("/api/ledger", params=filters).json()["found"] == 2, filters

@@ -166,6 +166,38 @@ def test_a_new_host_or_preset_empties_nothing_and_says_what_goes(open_console, h
     assert ("?k=1" in saved, "price" in saved) == (True, False)
 
 
+def test_each_kind_of_judge_has_its_own_model_and_a_quota_of_0_is_explained(open_console, home):
+    page = open_console(table("main", model="remote-1"))
+    press(page, "Edit main")
+    page.select_option("#preset", "fitted")
+    expect(page.get_by_label("Folder")).to_have_value("")
+    page.get_by_label("Folder").fill("tickets")
+    page.select_option("#preset", "")
+    expect(page.get_by_label("Model", exact=True)).to_have_value("remote-1")
+    page.select_option("#preset", "local")
+    page.locator("#editor summary").click()
+    page.fill("#callsPerHour", "0")
+    expect(page.locator("#callsPerHour-notice")).to_contain_text("0 is unlimited")
+    press(page, "Save")
+    expect(page.locator("#connections")).to_contain_text("google/flan-t5-base")
+    assert "model" not in (home / "judgment.toml").read_text()
+
+
+def test_a_query_is_added_to_in_the_form(open_console, home):
+    page = open_console(table("main", baseUrl="https://a.test/v1?k=1"))
+    press(page, "Edit main")
+    page.fill("#baseUrl", "https://a.test/v1?…v=2")
+    press(page, "Save")
+    expect(page.locator("#baseUrl-error")).to_contain_text("stands for the saved query")
+    page.fill("#baseUrl", "https://a.test/v1?v=2")
+    expect(page.locator("#baseUrl-notice")).to_contain_text("drops the hidden query")
+    page.fill("#baseUrl", "https://a.test/v1?…&v=2")
+    expect(page.locator("#baseUrl-notice")).to_be_empty()
+    press(page, "Save")
+    expect(page.locator("#editor")).to_be_hidden()
+    assert "/v1?k=1&v=2" in (home / "judgment.toml").read_text()
+
+
 def test_a_self_check_is_dropped_when_its_settings_change(open_console, serve):
     page = open_console(table("main", baseUrl=serve(answer).url))
     with slow_reply(page, "POST", "api/check", lambda: press(page, "Self-check main")):
@@ -277,9 +309,8 @@ def write_calls(home, count, days_ago=0):
         sent["attribution"] = {"customer": "acme" if n % 100 else MARKUP}
         usage = {"inputTokens": n, "outputTokens": 1, "costUsd": 0.5}
         usage["latencyMs"] = 100 if n % 31 else 5000
-        ended = (
-            {"outcome": "ok"} if n % 12 else {"outcome": "error", "errorCode": "invalid-response"}
-        )
+        rejected = {"errorCode": "invalid-response", "validation": {"rule": "distribution-sum"}}
+        ended = {"outcome": "ok"} if n % 12 else {"outcome": "error", **rejected}
         rows += [{"event": "dispatch", **both, **sent}]
         rows += [{"event": "settled", **both, **ended, "usage": usage}]
     (folder := home / "judgment-ledger").mkdir(parents=True, exist_ok=True)
@@ -326,6 +357,23 @@ def test_any_call_is_found_by_filter_and_paging(open_console, home):
     expect(page.get_by_text("Call: call-400-1.")).to_be_visible()
     page.set_viewport_size({"width": 320, "height": 640})
     assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+@pytest.mark.parametrize("width", [1920, 1024, 390])
+def test_a_rejected_calls_cost_is_whole_at_any_width(open_console, home, width):
+    write_calls(home, 300)
+    (day,) = (home / "judgment-ledger").iterdir()
+    text = day.read_text().replace('"costUsd": 0.5', '"costUsd": 0.000123')
+    day.write_text(text.replace('"main"', '"support-production-eu"').replace("chat", "chat." * 6))
+    page = open_console(viewport={"width": width, "height": 900})
+    page.select_option("#filter-outcome", "rejected")
+    expect(page.locator(".pager span").first).to_have_text("1–20 of 25")
+    cost = page.locator("#calls td:last-child").first
+    expect(cost).to_have_text("$0.000123")
+    cell, region = cost.bounding_box(), page.locator(".scroll").bounding_box()
+    assert cell["x"] + cell["width"] <= region["x"] + region["width"] + 1
+    fits = page.locator(".scroll").evaluate("node => node.scrollWidth <= node.clientWidth")
+    assert fits == (width > 390)
 
 
 def test_a_released_ledger_shows_whole(open_console, home):

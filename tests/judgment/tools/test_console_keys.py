@@ -134,6 +134,45 @@ def test_a_query_is_never_shown_and_stays_with_its_origin(console):
     assert KEY not in console.file.read_text()
 
 
+@pytest.mark.parametrize(
+    ("typed", "saved"),
+    [
+        ("a.test/v1?…&api-version=2", f"a.test/v1?key={KEY}&v=1&api-version=2"),
+        ("a.test/v1?api-version=2&…", f"a.test/v1?key={KEY}&v=1&api-version=2"),
+        ("a.test/v1?…&v=2", f"a.test/v1?key={KEY}&v=2"),
+        ("a.test/v1?v=2", "a.test/v1?v=2"),
+        ("b.test/v1?…&v=2", "b.test/v1?v=2"),
+        ("a.test/v1?…v=2", None),
+        ("a.test/v1?…/more", None),
+        ("a.test/v1…", None),
+    ],
+)
+def test_a_hidden_query_can_be_added_to_and_its_mark_is_never_saved(console, typed, saved):
+    console.file.write_text(table("main", baseUrl=f"https://a.test/v1?key={KEY}&v=1"))
+    console.edit("main", baseUrl=f"https://{typed}", status=200 if saved else 400)
+    expected = f"https://{saved or f'a.test/v1?key={KEY}&v=1'}"
+    assert console.file.read_text() == table("main", baseUrl=expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [(".env", "# 密钥\nA=1".encode("gbk")), ("credentials.json", b'{"v": 1, "keys": {},}')],
+)
+def test_an_unreadable_file_of_keys_is_named_and_the_console_goes_on(console, name, content):
+    (console.home / name).write_bytes(content)
+    assert name in console.add("main", key=KEY, status=500)["error"]
+    assert (console.home / name).read_bytes() == content
+    (console.home / name).unlink()
+    console.add("main", key=KEY)
+    assert console.key_sent_by("main") == KEY
+
+
+def test_the_name_of_a_damaged_key_is_passed_over(console, monkeypatch):
+    monkeypatch.setenv("JUDGMENT_API_KEY_1", "two words")
+    console.add("main", key=KEY)
+    assert console.stored() == {"JUDGMENT_API_KEY_2": KEY}
+
+
 def test_no_run_of_edits_sends_a_key_to_a_second_host(console, monkeypatch):
     monkeypatch.setenv("TYPESAFE_API_KEY", "for-api.typesafe.ai")
     chance = random.Random(5)

@@ -179,7 +179,7 @@ def test_looking_for_unscored_messages_reads_each_row_once(api, monkeypatch):
     def counting(lines, kind):
         return decode_rows((decoded.append(line) or line for line in lines), kind)
 
-    for reader in ("dsh_support.pages.search", "dsh_reviewer._reviews.history"):
+    for reader in ("dsh_support.pages.search", "dsh_support.journal"):
         monkeypatch.setattr(f"{reader}.decode_rows", counting)
     for number in range(20):
         assert api.get(f"/api/reviews?messageId=unscored{number}").json()["entries"] == []
@@ -256,3 +256,41 @@ def test_edits_are_checked_with_the_variables(
     configure(reviewModel="o")
     reply = api.post("/api/config", json={"threshold": 90}).json()
     assert (reply["config"]["threshold"], reply["unusable"], reply["warnings"]) == (90, [], [])
+
+
+def record_a_capped_turn_and_a_pass():
+    with Reviewer(scoring(40, 50, 90), max_challenges=1) as reviewer:
+        for draft in ("One.", "Two."):
+            reviewer.review(turn(draft, session_id="capped", attribution={"team": "a b"}))
+        reviewer.review(turn())
+
+
+@pytest.mark.parametrize(
+    "filters",
+    [
+        *({"text": text} for text in ("No challenges left", "退回次数已用完", " sent back ")),
+        {"text": "max-challenges"},
+        {"text": "team = a"},
+        {"sessionId": " capped\t", "decision": "capped "},
+        {"attribution": " team = a b "},
+        {"attribution": "a b ", "text": " "},
+    ],
+)
+def test_a_turn_is_found_by_the_pages_words_and_despite_stray_spaces(api, filters):
+    record_a_capped_turn_and_a_pass()
+    (found,) = api.get("/api/turns", params=filters).json()["items"]
+    assert [entry["score"] for entry in found["item"]] == [40, 50]
+
+
+@pytest.mark.parametrize("day", ["2026-03-01", "2026-03-02"])
+def test_a_turn_that_crosses_midnight_is_whole_and_counted_as_in_the_report(api, home, day):
+    record_a_capped_turn_and_a_pass()
+    (today,) = (home / "answer-reviewer-history").iterdir()
+    rows = map(json.loads, today.read_text().splitlines())
+    for row, at in zip(rows, ["01T23:59:59", "02T00:00:01", "03T00:00:00"], strict=True):
+        moved = json.dumps(row | {"at": f"2026-03-{at}Z"})
+        today.with_stem(f"2026-03-{at[:2]}").write_text(moved + "\n")
+    found = api.get("/api/turns", params={"since": day, "until": day}).json()
+    assert [[entry["score"] for entry in each["item"]] for each in found["items"]] == [[40, 50]]
+    report = CliRunner().invoke(main, ["report", "--since", day, "--until", day, "--json"])
+    assert found["total"] == json.loads(report.stdout)["total"]

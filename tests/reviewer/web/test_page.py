@@ -5,8 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from dsh_reviewer import Completion, Reviewer, create_app
+from dsh_reviewer._cli import main
 from dsh_support.loopback import Server
 from tests.browser import MARKUP, chromium, poll_now, press, slow_reply, visit  # noqa: F401
 from tests.reviewer.scripted import scoring, turn, verdict
@@ -198,6 +200,46 @@ def test_a_long_reason_is_whole_and_a_new_review_does_not_move_it(open_page):
     assert read.bounding_box() == pytest.approx(place, abs=1)
     press(page, "Newest")
     expect(page.locator(".turn h3").first).to_have_text("Turn 20")
+
+
+def test_a_new_turn_appears_while_the_top_of_the_list_is_in_view(open_page):
+    for number in range(8):
+        record(90, turn=number)
+    page = open_page(viewport={"width": 1280, "height": 800})
+    expect(page.locator(".turn")).to_have_count(8)
+    page.evaluate("scrollTo(0, 300)")
+    page.locator(".turn").first.hover()
+    record(90, turn=8)
+    poll_now(page)
+    expect(page.locator(".turn h3").first).to_have_text("Turn 8")
+
+
+def test_an_undefined_provider_in_the_file_is_pointed_out(open_page, configure):
+    configure(reviewProvider="gone", reviewModel="m")
+    page = open_page("#token=secret")
+    notice = page.locator("#reviewProvider-notice")
+    page.fill("#threshold", "70")
+    press(page, "Save")
+    expect(page.locator("#status")).to_have_text("Saved")
+    expect(notice).to_contain_text("“gone” is neither built in nor defined")
+    page.fill("#reviewProvider", "ollama")
+    press(page, "Save")
+    expect(notice).to_be_empty()
+
+
+@pytest.mark.parametrize(("turns", "gain"), [(16, 4), (20, 7), (80, 60), (16, -4)])
+def test_ties_are_rounded_as_the_report_rounds_them(open_page, turns, gain):
+    record(90, turn=0)
+    with Reviewer(scoring(10, 10 + gain), max_challenges=1, keep="last") as reviewer:
+        reviewer.run(lambda messages: f"Draft {len(messages)}", "Why?")
+    with Reviewer(scoring(50), max_challenges=0) as reviewer:
+        for number in range(2, turns):
+            reviewer.review(turn(turn=number))
+    figures = open_page().locator("#figures b")
+    expect(figures.first).to_contain_text("%")
+    reported = CliRunner().invoke(main, ["report"]).stdout.split()
+    assert figures.nth(0).inner_text() in reported
+    assert figures.nth(3).inner_text() in reported
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,6 @@ from dsh_reviewer._settings.schema import (
     HostSettings,
 )
 from dsh_reviewer._settings.sources import Sources
-from dsh_support.accounts.entries import is_within
 from dsh_support.files import decode_text
 from dsh_support.live import SettingsError
 from dsh_support.loopback import App, Token
@@ -33,6 +32,7 @@ from .editing import (
     NeedsTokenError,
     edit,
     read_document,
+    undefined_provider,
     unusable_keys,
     warnings_about,
 )
@@ -63,6 +63,7 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
         # A provider's entry, or a key that we do not know, might hold a secret.
         providers = sorted({*config.pop("providers"), *host.providers})
         overrides = {key: value for key, value in document.items() if key in config}
+        undefined = undefined_provider(settings.get(), host)
         return json_response(
             {
                 "config": config,
@@ -70,8 +71,9 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
                 "source": "file" if document else "defaults",
                 "path": str(settings.path),
                 "providers": providers,
-                "warnings": unreadable + warnings_about(document, sources),
+                "warnings": unreadable + warnings_about(document, sources) + undefined,
                 "unusable": unusable,
+                "undefinedProvider": bool(undefined),
                 "fromVariables": [
                     key
                     for key in EDITABLE
@@ -112,8 +114,7 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
         if message_id is None:
             entries = read_history(home, since=query.since, until=query.until)
         else:
-            scored = messages.entries_of(message_id)
-            entries = (each for each in scored if is_within(each.at, query.since, query.until))
+            entries = iter(messages.entries_of(message_id))
         return (entry for entry in entries if query.finds([entry]))
 
     def recent(request: Request) -> Response:

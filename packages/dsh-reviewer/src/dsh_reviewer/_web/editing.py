@@ -11,6 +11,8 @@ from dsh_reviewer._settings.schema import (
     KEYS,
     PAIR,
     BadSettingError,
+    HostSettings,
+    Settings,
     checked,
     log,
     parse_document,
@@ -53,6 +55,16 @@ def warnings_about(document: Mapping[str, Any], sources: Sources) -> list[str]:
         return [f"{error}; {LAST_GOOD}"]
 
 
+def undefined_provider(settings: Settings, host: HostSettings) -> list[str]:
+    """A warning if neither the settings nor the harness define the review model's provider."""
+    try:
+        if settings.review_provider and settings.review_provider not in host.providers:
+            provider_named(settings.review_provider, settings)
+    except BadSettingError as error:
+        return [str(error)]
+    return []
+
+
 def edit(sources: Sources, changes: Mapping[str, object], *, has_token: bool) -> None:
     """Apply all the changes or none. A value of None removes its key.
 
@@ -82,11 +94,8 @@ def edit(sources: Sources, changes: Mapping[str, object], *, has_token: bool) ->
         if any(values[key] != (before.get(key) or None) for key in PAIR if key in values):
             if not has_token:
                 raise NeedsTokenError
-            if (
-                settings.review_provider is not None
-                and settings.review_provider not in sources.host.providers
-            ):
-                provider_named(settings.review_provider, settings)
+            if problems := undefined_provider(settings, sources.host):
+                raise BadSettingError("reviewProvider", problems[0])
         # A link is kept, and its target emptied, so that a dotfiles folder stays in step.
         if after or path.is_symlink():
             text = json.dumps(after, indent=2, ensure_ascii=False) + "\n"

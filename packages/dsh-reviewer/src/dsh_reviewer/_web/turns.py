@@ -2,32 +2,54 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import date, timedelta
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from dsh_reviewer._reviews.history import HistoryEntry, with_first_scores
 from dsh_reviewer._reviews.results import Decision
 from dsh_reviewer._reviews.totals import Totals
-from dsh_support.pages.search import Finder, Query, Role, Summary
+from dsh_support.accounts.entries import is_within
+from dsh_support.pages import read_words
+from dsh_support.pages.search import Finder, Query, Role, Summary, is_named
+
+_DAY = timedelta(days=1)
+_WORDS = read_words(Path(__file__).parent)
 
 
 class ReviewQuery(Query, frozen=True, kw_only=True):
     session_id: str = ""
     decision: Decision | None = None
 
+    def days_to_read(self) -> tuple[date | None, date | None]:
+        """One more day at each end, so that a turn which crosses midnight is shown whole."""
+        since = self.since - _DAY if self.since and self.since > date.min else None
+        return since, self.until and self.until + _DAY
+
+    def within_days(self, reviews: Sequence[HistoryEntry]) -> Sequence[HistoryEntry]:
+        if not (self.since or self.until):
+            return reviews
+        return [each for each in reviews if is_within(each.at, self.since, self.until)]
+
     def finds(self, reviews: Sequence[HistoryEntry]) -> bool:
         """Whether these reviews, all of one turn, hold what is asked for."""
         last = reviews[-1]
         return (
-            self.session_id in ("", last.session_id)
+            is_named(self.session_id, last.session_id)
+            and bool(self.within_days(reviews))
             and (self.decision is None or any(each.decision == self.decision for each in reviews))
             and self.admits(last.attribution, chain.from_iterable(map(_texts, reviews)))
         )
 
 
 def _texts(entry: HistoryEntry) -> tuple[str | None, ...]:
-    causes = entry.error, entry.capped_by
-    return entry.reason, entry.session_id, entry.message_id, entry.turn_id, entry.model, *causes
+    """What a search looks in, which includes the page's own words for the review."""
+    cause = (entry.capped_by or "unknown") if entry.decision == "capped" else entry.error
+    labels = entry.decision, f"cause-{cause}", "shortened" if entry.shortened else ""
+    words = chain.from_iterable(_WORDS.get(label, ()) for label in labels)
+    ids = entry.session_id, entry.message_id, entry.turn_id
+    return entry.reason, *ids, entry.model, cause, *words
 
 
 class _Figures(Summary[HistoryEntry]):
@@ -38,7 +60,8 @@ class _Figures(Summary[HistoryEntry]):
     def add(self, query: ReviewQuery, rows: Sequence[HistoryEntry]) -> bool:
         if not query.finds(rows):
             return False
-        for entry in with_first_scores(rows):
+        # Like `report`, the figures count only the reviews of the chosen days.
+        for entry in with_first_scores(query.within_days(rows)):
             self.totals.add(entry)
             if entry.score is not None:
                 self.scores[entry.score] += 1

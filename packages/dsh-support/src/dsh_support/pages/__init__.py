@@ -60,16 +60,21 @@ def page_app(folder: Path, api: Sequence[BaseRoute], **context: object) -> App:
     return local_only(json_writes(app), _HEADERS)
 
 
-def _render(folder: Path, context: dict[str, object]) -> str:
+def read_words(folder: Path) -> dict[str, list[str]]:
+    """Each text of the page in `folder`, in English and in Chinese."""
     words: dict[str, list[str]] = {}
     for source in (_SHARED, folder):
         words |= tomllib.loads((source / "words.toml").read_text(encoding="utf-8"))
+    return words
+
+
+def _render(folder: Path, context: dict[str, object]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([folder, _SHARED]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.globals["words"] = words
+    environment.globals["words"] = read_words(folder)
     return environment.get_template("page.html").render(context)
 
 

@@ -54,27 +54,40 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_un
         if self.until and not 2000 <= self.until.year < 3000:
             raise ValueError("until must be a day from 2000 to 2999")
 
+    def days_to_read(self) -> tuple[date | None, date | None]:
+        """The first and the last day whose files can hold a part of an item that matches."""
+        return self.since, self.until
+
     def admits(self, attribution: Mapping[str, str], texts: Iterable[str | None]) -> bool:
-        if self.attribution and not any(
-            self.attribution in (value, f"{key}={value}", _as_typed(f"{key}={value}"))
-            for key, value in attribution.items()
-        ):
+        """Whether an item passes the `attribution` and `text` filters."""
+        if not (self.attribution or self.text):
+            return True
+        pairs = list(map("=".join, attribution.items()))
+        spellings = map(_as_typed, (*attribution.values(), *pairs))
+        if self.attribution and _as_typed(self.attribution) not in spellings:
             return False
-        return not self.text or (
-            self.text.casefold()
-            in "\n".join(filter(None, (*texts, *attribution.values()))).casefold()
-        )
+        if not self.text:
+            return True
+        searched = "\0".join(filter(None, (*texts, *pairs)))
+        return _as_typed(self.text).casefold() in _as_typed(searched).casefold()
+
+
+def is_named(wanted: str, name: str | None) -> bool:
+    """Whether a filter for one name admits this one. An empty filter admits any."""
+    return not wanted or wanted == (name or "").strip()
 
 
 def _as_typed(text: str) -> str:
-    """A form's field drops line breaks."""
-    return text.replace("\r", "").replace("\n", "")
+    """Without line breaks, which a form's field drops, or spaces at its ends and around `=`."""
+    parts = text.replace("\r", "").replace("\n", "").split("=")
+    return "=".join(map(str.strip, parts))
 
 
 def read_query(parameters: Mapping[str, str], kind: type[Q]) -> Q:
-    """An empty parameter filters nothing. Raises `QueryError`."""
+    """Spaces around a parameter are ignored, and so is a blank one. Raises `QueryError`."""
+    given = {name: value.strip() for name, value in parameters.items() if value.strip()}
     try:
-        return msgspec.convert({k: v for k, v in parameters.items() if v}, kind, strict=False)
+        return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
         known = ", ".join(kind.__struct_encode_fields__)
         raise QueryError(f"{error}; the parameters are {known}") from None
@@ -211,7 +224,7 @@ class _Search(Generic[R]):
         self._open: OrderedDict[Hashable, tuple[tuple[int, ...], tuple[R, ...]]] = OrderedDict()
 
     def _catch_up(self) -> None:
-        found = day_files(self._folder, self._query.since, self._query.until)
+        found = day_files(self._folder, *self._query.days_to_read())
         paths = {day.toordinal(): path for day, path in found.items()}
         if any(day not in paths or file.was_rewritten() for day, file in self._files.items()):
             self._start_again()

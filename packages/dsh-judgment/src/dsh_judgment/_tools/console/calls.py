@@ -12,7 +12,8 @@ import msgspec
 from dsh_judgment._accounts.ledger.reader import Entry
 from dsh_judgment._accounts.ledger.rows import Dispatch, Settled
 from dsh_judgment._accounts.ledger.totals import Totals
-from dsh_support.pages.search import Finder, Query, Role, Summary, day_files
+from dsh_support.pages import read_words
+from dsh_support.pages.search import Finder, Query, Role, Summary, day_files, is_named
 
 _LedgerRow: TypeAlias = Dispatch | Settled
 Period: TypeAlias = Literal["day", "week", "month", "all"]
@@ -22,6 +23,7 @@ _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
 _STEPS = {"day": (_HOUR, 24), "week": (6 * _HOUR, 28), "month": (_DAY, 30)}
 """The width of a step in the plots, and the number of steps."""
 _MAX_STEPS = 60
+_WORDS = read_words(Path(__file__).with_name("page"))
 
 
 class CallQuery(Query, frozen=True, kw_only=True):
@@ -35,8 +37,8 @@ class CallQuery(Query, frozen=True, kw_only=True):
     def finds(self, call: Entry) -> bool:
         row, settled, slow = call.row, call.settled, self.min_latency_ms
         return (
-            self.connection in ("", row.connection)
-            and self.purpose in ("", row.purpose)
+            is_named(self.connection, row.connection)
+            and is_named(self.purpose, row.purpose)
             and (self.outcome is None or self.outcome in _outcomes(settled))
             and (slow is None or (settled is not None and settled.usage.latency_ms >= slow))
             and self.admits(call.attribution or {}, _texts(call) if self.text else ())
@@ -74,18 +76,18 @@ def _midnight(day: date) -> datetime:
 def _outcomes(settled: Settled | None) -> tuple[Wanted, ...]:
     if settled is None:
         return "not-ok", "unsettled"
-    if settled.error_code == "invalid-response":
+    if settled.validation:
         return "not-ok", "error", "rejected"
     return ("ok",) if settled.outcome == "ok" else ("not-ok", settled.outcome)
 
 
 def _texts(call: Entry) -> tuple[str | None, ...]:
-    row, settled = call.row, call.settled
-    names = row.id, row.connection, row.purpose, row.model, row.fingerprint
-    if settled is None:
-        return names
-    rule = settled.validation.rule if settled.validation else None
-    return *names, settled.request_id, settled.error_code, rule
+    """What a search looks in, which includes the page's own words for the call."""
+    shown = call.joined()
+    names = shown.id, shown.connection, shown.purpose, shown.model, shown.fingerprint
+    outcome = [shown.error_code] if shown.error_code else _WORDS[f"outcome-{shown.outcome}"]
+    kind = _WORDS["check"] if shown.kind == "health" else []
+    return *names, shown.request_id, shown.endpoint, shown.broken_rule, *outcome, *kind
 
 
 def _call(rows: Sequence[_LedgerRow]) -> Entry:
@@ -94,9 +96,24 @@ def _call(rows: Sequence[_LedgerRow]) -> Entry:
     return Entry(dispatch, last if isinstance(last, Settled) else None, last)
 
 
+class _StepTotals(Totals):
+    """With the replies that broke a rule, which are those that `ledger --rejections` counts."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rejected = 0
+
+    def add(self, entry: Entry) -> None:
+        super().add(entry)
+        self.rejected += "rejected" in _outcomes(entry.settled)
+
+    def document(self) -> dict[str, Any]:
+        return {**super().document(), "rejected": self.rejected}
+
+
 class _Figures(Summary[_LedgerRow]):
     def __init__(self) -> None:
-        self.steps: defaultdict[int, Totals] = defaultdict(Totals)
+        self.steps: defaultdict[int, _StepTotals] = defaultdict(_StepTotals)
         self.routes: Counter[tuple[str, str | None]] = Counter()
         """The connections and purposes to choose from, whatever the other filters are."""
 
@@ -117,7 +134,7 @@ class _Figures(Summary[_LedgerRow]):
             self.steps[step].merge(totals)
 
     def document(self, query: _TimedQuery) -> dict[str, Any]:
-        total = Totals()
+        total = _StepTotals()
         for totals in self.steps.values():
             total.merge(totals)
         return {

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from filelock import FileLock
 
@@ -40,6 +41,9 @@ class Editor:
             address = {**table, "credentialRef": "", "allowInsecureHttp": True}
             keyless = _check({"connections": {form.name: address}})
             new = keyless.connections[form.name]
+            if not (old and old.model == new.model) and (folder := _model_folder(new)):
+                # Clients run in other folders, where a relative path would mean something else.
+                table["model"] = str(folder)
             if old and _served(old) != _served(new) and not form.keep_tied:
                 for key in TIED:
                     table.pop(key, None)
@@ -152,14 +156,30 @@ def _put(table: Draft, key: str, value: object) -> None:
 
 
 def _with_query(url: str, old: Settings | None) -> str:
-    """Put back the query that the page was not shown. Like a key, it stays with its origin."""
-    if not url.endswith(HIDDEN_QUERY):
+    """Put back the parameters that the page was not shown, except those that were typed anew."""
+    if HIDDEN_QUERY not in url:
         return url
-    url = url.removesuffix(HIDDEN_QUERY)
+    address, _, query = url.partition("?")
+    typed = [each for each in query.split("&") if each and each != HIDDEN_QUERY]
+    if HIDDEN_QUERY in "".join([address, *typed]):
+        message = f"{HIDDEN_QUERY} stands for the saved query; add to it with &, or delete it"
+        raise ChangeError(message, "hiddenQuery")
+    saved = []
     with suppress(ValueError):  # The check that follows says what is wrong with the address.
-        if old and origin(url) == origin(old.base_url):
-            return url + old.base_url.removeprefix(old.endpoint)
-    return url
+        # Like a key, they stay with their origin.
+        if old and origin(address) == origin(old.base_url):
+            saved = urlsplit(old.base_url).query.split("&")
+    retyped = {each.partition("=")[0] for each in typed}
+    kept = [each for each in saved if each and each.partition("=")[0] not in retyped]
+    return f"{address}?{'&'.join(kept + typed)}" if kept or typed else address
+
+
+def _model_folder(settings: Settings) -> Path | None:
+    """The folder that a connection's model names, if it names one."""
+    if settings.protocol not in ("fitted", "local"):
+        return None
+    folder = Path(settings.model).expanduser().absolute()
+    return folder if settings.protocol == "fitted" or folder.is_dir() else None
 
 
 def _served(settings: Settings) -> object:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from dsh_judgment._config.checks import CheckedConfig
 from dsh_judgment._config.presets import PRESETS
 from dsh_judgment._config.schema import Connection, Settings
-from dsh_support.credentials import Credentials
+from dsh_support.credentials import Credentials, DamagedKeyError
 from dsh_support.files import decode_text
 from dsh_support.live import SettingsError
 from dsh_support.vendors.urls import url_beside_key
@@ -91,11 +91,14 @@ class References:
         # A connection that names an unset key would pick up whatever is stored under that name.
         named = self._used_by_others | {each.credential_ref for each in self._all}
         names = (f"JUDGMENT_API_KEY_{number}" for number in count(1))
-        return next(
-            name
-            for name in names
-            if name not in named and source_of(self.credentials, name) == "missing"
-        )
+        return next(name for name in names if name not in named and self._is_unset(name))
+
+    def _is_unset(self, reference: str) -> bool:
+        """Raises `SettingsError` if a file of keys cannot be read, since it may hold any name."""
+        try:
+            return self.credentials.find(reference) is None
+        except DamagedKeyError:
+            return False
 
     def _of_vendor(self, reached: Origin, preset: Connection) -> str | None:
         """The preset's own reference, if this and every other use of it is where it belongs."""

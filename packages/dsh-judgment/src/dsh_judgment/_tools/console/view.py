@@ -12,8 +12,8 @@ from dsh_support.credentials import Credentials
 from .file import SettingsFile
 from .references import source_of
 
-HIDDEN_QUERY = "?…"
-"""Stands for a URL's query, where some gateways take their key."""
+HIDDEN_QUERY = "…"
+"""Stands for the saved parameters of a URL's query, where some gateways take their key."""
 TIED = ("price", "expectModel")
 """The settings that the form lacks, and that hold only for one model at one origin."""
 
@@ -52,7 +52,7 @@ def settings_view(path: Path, home: Path) -> dict[str, Any]:
 
 def _form(given: Connection, settings: Settings) -> dict[str, Any]:
     """What the file itself says. A blank is filled by the preset."""
-    query = HIDDEN_QUERY if settings.base_url != settings.endpoint else ""
+    query = f"?{HIDDEN_QUERY}" if settings.base_url != settings.endpoint else ""
     return {
         "preset": given.preset,
         "protocol": given.protocol,

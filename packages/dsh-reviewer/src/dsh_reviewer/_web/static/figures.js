@@ -2,7 +2,9 @@
 
 import { byId, count, dollars, figure, sum, t } from "./shared.js";
 
-const tenths = (number) => number.toFixed(1);
+// Python rounds a number's exact value, and a tie to the even digit. So must the page, to agree with it.
+const TENTHS = { minimumFractionDigits: 1, maximumFractionDigits: 1, roundingMode: "halfEven" };
+const tenths = (number) => new Intl.NumberFormat("en", TENTHS).format(number.toFixed(100));
 
 function causes(title, counts) {
   const lines = Object.entries(counts).map(([cause, n]) => n && `${t(`cause-${cause}`)}: ${count(n)}`);

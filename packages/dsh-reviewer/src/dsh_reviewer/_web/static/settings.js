@@ -33,6 +33,7 @@ function fill(reply, old, status) {
     const notice = ["unusable", "fromVariables"].find((key) => reply[key].includes(name));
     say(byId(`${name}-notice`), notice, { value });
   }
+  if (reply.undefinedProvider) say(byId("reviewProvider-notice"), "undefinedProvider", { value: reply.config.reviewProvider });
   say(byId("warnings"), reply.otherWarnings.length && "fileWarnings", { detail: reply.otherWarnings.join("\n") });
   byId("path").textContent = reply.path;
   byId("providers").replaceChildren(...reply.providers.map((value) => element("option", { value })));

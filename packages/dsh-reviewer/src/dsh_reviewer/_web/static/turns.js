@@ -1,7 +1,7 @@
 // One turn: its attempts in order, which of them was delivered, and why it ended.
 
 import { attributionChips, chip } from "./finder.js";
-import { badge, count, element, hint, joined, sum, t } from "./shared.js";
+import { badge, count, element, framed, hint, joined, sum, t } from "./shared.js";
 
 function verdict(entry) {
   if (entry.score === null) return element("span", { class: "hint" }, t("attempt", entry));
@@ -42,7 +42,8 @@ export function drawTurn(attempts) {
   // Older rows do not name the draft that was delivered.
   const delivered = last.answerAttempt ?? (last.decision === "pass" || last.attempt === 1 ? last.attempt : null);
   const title = element("h3", {}, t("turn", last));
-  const marks = element("div", { class: "actions" }, title, chip("sessionId", last.sessionId), ...attributionChips(last.attribution));
+  const session = chip("sessionId", last.sessionId, last.sessionId === framed.conversation ? t("thisConversation") : undefined);
+  const marks = element("div", { class: "actions" }, title, session, ...attributionChips(last.attribution));
   return element(
     "li",
     { class: "turn" },

@@ -17,9 +17,9 @@ export function offerChoices(select, names) {
   select.value = chosen;
 }
 
-/** A button that shows a value, and filters by it. */
-export function chip(name, value) {
-  const shown = value.length > MAX_CHIP ? `${value.slice(0, MAX_CHIP)}…` : value;
+/** A button that filters by a value. */
+export function chip(name, value, label = value) {
+  const shown = label.length > MAX_CHIP ? `${label.slice(0, MAX_CHIP)}…` : label;
   const button = element("button", { type: "button", class: "chip", title: t("filterBy", { value }) }, shown);
   button.addEventListener("click", () => {
     form.elements[name].value = value;
@@ -43,8 +43,8 @@ function readAddress() {
 }
 
 function readFilters() {
-  const chosen = controls.filter(({ value, validity }) => value && validity.valid);
-  return Object.fromEntries(chosen.map(({ name, value }) => [name, value]));
+  const chosen = controls.filter(({ value, validity }) => value.trim() && validity.valid);
+  return Object.fromEntries(chosen.map(({ name, value }) => [name, value.trim()]));
 }
 
 function writeAddress(filters) {
@@ -77,11 +77,8 @@ function drawItems(list, items, drawItem) {
   });
 }
 
-/** Whether a new item on top would move what somebody may be reading. */
-const isBeingRead = (list) =>
-  (scrollY > 0 && list.getBoundingClientRect().top < innerHeight) ||
-  list.matches(":hover, :focus-within") ||
-  (!getSelection().isCollapsed && list.contains(getSelection().anchorNode));
+/** A new item on top would go unseen, and would only move what somebody is reading. */
+const isScrolledPast = (list) => list.getBoundingClientRect().top < 0;
 
 /** Keeps `list` filled from `path`. `whenEmpty` is the text for no items and no filter. */
 export function startFinder({ path, list, drawItem, drawFigures, whenEmpty }) {
@@ -99,7 +96,7 @@ export function startFinder({ path, list, drawItem, drawFigures, whenEmpty }) {
 
   const refresh = poll(async () => {
     const asked = view;
-    const before = asked.before || (asked.isDrawn && isBeingRead(list) ? reply.pages.same : "");
+    const before = asked.before || (asked.isDrawn && isScrolledPast(list) ? reply.pages.same : "");
     const next = await request("GET", `${path}?${new URLSearchParams({ ...asked.filters, before })}`);
     if (asked !== view) return;
     next.pages.newest = next.skipped ? "" : null;

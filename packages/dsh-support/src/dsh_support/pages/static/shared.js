@@ -4,8 +4,10 @@ export const byId = (id) => document.getElementById(id);
 const root = document.documentElement;
 const words = JSON.parse(byId("words").textContent);
 const POLL_MS = 2000;
-// DeepSeek Harness frames a page, and gives it its own language and theme.
-const framed = new URLSearchParams(location.search);
+// DeepSeek Harness frames a page. It gives its language and theme in the address, and then any change
+// in a message, since a reload would empty the forms.
+export const framed = Object.fromEntries(new URLSearchParams(location.search));
+const isFramed = "theme" in framed;
 // Two pages may share the harness's origin, each with a token of its own.
 const TOKEN = `token:${location.pathname}`;
 
@@ -63,13 +65,16 @@ export const figure = (title, number, ...notes) =>
   element("div", { class: "figure" }, t(title), element("b", {}, number), ...notes.filter(Boolean).map(hint));
 export const hint = (text) => element("p", { class: "hint" }, text);
 
+function keepToken(token) {
+  if (!token || token === sessionStorage.getItem(TOKEN)) return;
+  sessionStorage.setItem(TOKEN, token);
+  withdraw("needsToken");
+}
+
 // The token arrives in the fragment, and is moved out of the address bar and the history.
 function takeToken() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (!token) return;
-  sessionStorage.setItem(TOKEN, token);
-  history.replaceState(null, "", location.pathname + location.search);
-  withdraw("needsToken");
+  keepToken(new URLSearchParams(location.hash.slice(1)).get("token"));
+  if (location.hash) history.replaceState(null, "", location.pathname + location.search);
 }
 
 /** Sends JSON and returns JSON. A failure throws an Error with the reply's `status` and `field`. */
@@ -90,7 +95,7 @@ export async function request(method, path, body) {
 /** Why a request failed, as a phrase. words.toml may have one for its status and field. */
 export function explain({ status, field, message }, values) {
   if (status === 0) return phrase("offline");
-  if (status === 401) return phrase(framed.has("theme") ? "needsTokenInFrame" : "needsToken");
+  if (status === 401) return phrase(isFramed ? "needsTokenInFrame" : "needsToken");
   const key = field ? `refused-${status}-${field}` : `refused-${status}`;
   return key in words ? phrase(key, values ?? { detail: message }) : phrase("failed", { detail: message });
 }
@@ -112,7 +117,7 @@ export function poll(refresh) {
   let latest = 0;
   async function tick() {
     clearTimeout(timer);
-    if (document.hidden) return;
+    if (document.hidden || framed.isShown === false) return;
     const ours = ++latest;
     const trouble = await refresh().then(() => null, explain);
     if (ours !== latest) return;
@@ -122,7 +127,7 @@ export function poll(refresh) {
     timer = setTimeout(tick, POLL_MS);
   }
   document.addEventListener("visibilitychange", tick);
-  addEventListener("hashchange", tick);
+  for (const event of ["hashchange", "framechange"]) addEventListener(event, tick);
   tick();
   return tick;
 }
@@ -167,7 +172,7 @@ const themeButton = byId("theme");
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
 
 function applyTheme() {
-  const chosen = framed.get("theme") ?? localStorage.getItem("theme");
+  const chosen = framed.theme ?? localStorage.getItem("theme");
   root.dataset.theme = chosen ?? (systemDark.matches ? "dark" : "light");
   themeButton.setAttribute("aria-pressed", root.dataset.theme === "dark");
 }
@@ -182,8 +187,16 @@ byId("language").addEventListener("click", () => {
 });
 systemDark.addEventListener("change", applyTheme);
 addEventListener("hashchange", takeToken);
+addEventListener("message", ({ source, origin, data }) => {
+  if (!isFramed || source !== parent || origin !== location.origin) return;
+  Object.assign(framed, data.view);
+  keepToken(data.token);
+  applyTheme();
+  setLanguage(framed.language);
+  dispatchEvent(new Event("framechange"));
+});
 
-root.toggleAttribute("data-framed", framed.has("theme"));
+root.toggleAttribute("data-framed", isFramed);
 takeToken();
 applyTheme();
-setLanguage(framed.get("language") ?? localStorage.getItem("language") ?? navigator.language);
+setLanguage(framed.language ?? localStorage.getItem("language") ?? navigator.language);

@@ -14,6 +14,8 @@ const FRAME_WORDS = {
 }
 const PROBE_MS = 3000
 const colour = (name) => `var(--dsw-alias-${name})`
+// The harness's own green and amber are too pale for small text, so they are mixed with its text colour.
+const readable = (name) => `color-mix(in srgb, ${colour(name)} 50%, ${colour('label-primary')})`
 
 /** Calls `show` with what a browser half needs. A failure here must not fail the whole page. */
 function load(plugin, show) {
@@ -82,30 +84,31 @@ function frame({ createElement: h, useEffect, useRef, useState, useSyncExternalS
     return state
   }
 
-  return function Frame({ title, style }) {
+  /** `query` holds further parameters for the page's address. */
+  return function Frame({ title, style, query }) {
     const t = ctx.locale.bind(plugin.name)
-    const look = new URLSearchParams({ language: useLanguage(), theme: useSyncExternalStore(onTheme, theme) })
+    const look = { language: useLanguage(), theme: useSyncExternalStore(onTheme, theme) }
     const box = useRef()
     const isShown = useShown(box)
     const { wasUp, trouble } = useProbe(isShown)
-    // The page takes the token from its fragment, and keeps it for as long as this tab is open.
     const [token, setToken] = useState('')
+    // A new address would reload the page and empty its forms, so changes are sent as messages.
+    const [src] = useState(`${plugin.route}/?${new URLSearchParams({ ...look, ...query })}`)
+    const page = useRef()
+    const tellPage = () => page.current?.contentWindow.postMessage({ token, view: { ...look, isShown } }, location.origin)
+    useEffect(tellPage, [token, look.language, look.theme, isShown])
     const field = { flex: 1, padding: '4px 8px', borderRadius: 6, border: `1px solid ${colour('border-l2')}`, background: 'none', color: 'inherit' }
     return h(
       'div',
       { ref: box, style: { display: 'flex', flexDirection: 'column', gap: 8, boxSizing: 'border-box', fontSize: 13, color: colour('label-secondary'), ...style } },
-      trouble && h('p', { role: 'status', style: { margin: 0, color: colour('state-warn-label') } }, trouble.error ?? t('down', plugin)),
+      trouble && h('p', { role: 'status', style: { margin: 0, color: readable('state-warn-primary') } }, trouble.error ?? t('down', plugin)),
       wasUp &&
         h('label', { style: { display: 'flex', gap: 8, alignItems: 'center' } }, t('token'),
           h('input', {
             type: 'password', autoComplete: 'off', placeholder: t('tokenHint', plugin), style: field,
             onChange: ({ target }) => setToken(target.value.trim().split('token=').pop()),
           })),
-      wasUp && isShown &&
-        h('iframe', {
-          key: token, title, src: `${plugin.route}/?${look}#${new URLSearchParams({ token })}`,
-          style: { flex: 1, width: '100%', border: 0, borderRadius: 8 },
-        }),
+      wasUp && h('iframe', { ref: page, title, src, onLoad: tellPage, style: { flex: 1, width: '100%', border: 0, borderRadius: 8 } }),
     )
   }
 }

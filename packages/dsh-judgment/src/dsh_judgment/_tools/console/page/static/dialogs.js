@@ -26,6 +26,7 @@ export function openEditor(section, name, settings, show) {
   fields.name.value = name ?? "";
   fields.connection.replaceChildren();
   baseOn(edit, settings, null);
+  warnOfZeros();
   editor.showModal();
 }
 
@@ -64,10 +65,18 @@ async function save(edit) {
     fields.name.readOnly = Boolean(edit.entry);
     say(byId("editor-status"), "unsaved");
     if (newer) baseOn(edit, newer, edit.entry?.form ?? {});
-    const control = enabled().find(({ name }) => name === error.field);
+    const blamed = error.field === "hiddenQuery" ? "baseUrl" : error.field;
+    const control = enabled().find(({ name }) => name === blamed);
     if (!control) return byId("editor-error").replaceChildren(explain(error));
     markField(control, explain(error));
     reveal(control, isUntouched());
+  }
+}
+
+/** A quota of 0 looks as if it would stop every call, and stops none. */
+function warnOfZeros() {
+  for (const quota of [fields.callsPerHour, fields.inputTokensPerHour]) {
+    say(byId(`${quota.id}-notice`), quota.valueAsNumber === 0 && "zeroIsUnlimited");
   }
 }
 
@@ -94,6 +103,7 @@ form.addEventListener("input", ({ target }) => {
   for (const control of address.includes(target) ? address : [target]) markField(control);
   say(byId("editor-error"));
   if (current.section === "connections") followAddress(target);
+  warnOfZeros();
 });
 
 export function openConfirmation(section, name, { revision }, show) {

@@ -9,7 +9,6 @@ const HEIGHT = 64;
 const minute = (at) => at.slice(0, 16).replace("T", " ");
 const failed = (step) => sum(Object.values(step.errors));
 const notOk = (step) => failed(step) + step.cancelled + step.unsettled;
-const rejected = (step) => step.errors["invalid-response"] ?? 0;
 
 // Each layer is a class and a value. They are drawn in order, so the tallest comes first.
 const PLOTS = {
@@ -33,9 +32,9 @@ const PLOTS = {
   },
   rejections: {
     format: count,
-    headline: rejected,
+    headline: (total) => total.rejected,
     note: () => t("rejectionsNote"),
-    layers: (step) => [["warn", rejected(step)]],
+    layers: (step) => [["warn", step.rejected]],
   },
 };
 
@@ -82,14 +81,14 @@ function chart(name, { layers, format }, steps) {
 
 function callRow(call) {
   const { outcome, errorCode, brokenRule } = call;
-  const ending = [errorCode ?? t(`outcome-${outcome}`), brokenRule].filter(Boolean).join(": ");
+  const ending = badge(outcome === "ok" ? "good" : "warn", errorCode ?? t(`outcome-${outcome}`));
   const facts = ["id", "requestId", "model", "endpoint", "questions", "outputTokens"].filter((key) => call[key]);
   const time = element("summary", {}, call.at.slice(0, 19).replace("T", " "));
   const cells = [
     element("details", {}, time, ...facts.map((key) => hint(`${t(key)}: ${call[key]}`))),
     call.connection,
     call.kind === "health" ? t("check") : (call.purpose ?? "–"),
-    badge(outcome === "ok" ? "good" : "warn", ending),
+    element("div", {}, ending, brokenRule && element("p", {}, brokenRule)),
     element("div", { class: "actions" }, ...attributionChips(call.attribution)),
     ms(call.latencyMs),
     count(call.inputTokens),
