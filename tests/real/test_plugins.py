@@ -7,13 +7,14 @@ import subprocess
 
 import httpx
 import pytest
+from click.testing import CliRunner
 
 from dsh_judgment import read_ledger
 from dsh_judgment._cli import main as judgment
 from dsh_judgment.testing import FakeServer
 from dsh_policy import read_decisions
 from dsh_policy._cli import main as policy
-from dsh_reviewer import read_history
+from dsh_reviewer import Reviewer, read_history
 from dsh_reviewer._cli import main as reviewer
 from dsh_reviewer.dsh import HarnessReviewer
 from tests.browser import MARKUP
@@ -22,13 +23,27 @@ from tests.manual import blocks
 from tests.real.page import Conversation
 from tests.real.programs import environment, npm_program
 from tests.relay import install
-from tests.reviewer.scripted import verdict
+from tests.reviewer.scripted import scoring, turn, verdict
 
 QUESTION = "How fast is light?"
 WEAK, GOOD = "Quite fast.", "About 300,000 km a second in a vacuum."
 REVIEWS = "/api/dsh-answer-reviewer"
 REFUSAL = "I'm sorry, but I can't help with that."
 TEXT = "Answer in metric units."
+IS_THEMED = "theme => document.body.hasAttribute('data-ds-dark-theme') === (theme === 'dark')"
+# WCAG's ratio between a node's text and its background. A canvas turns any colour into bytes.
+CONTRAST = """node => {
+    const canvas = new OffscreenCanvas(1, 1).getContext("2d");
+    const { color, backgroundColor } = getComputedStyle(node);
+    const shades = [color, backgroundColor].map((colour) => {
+        canvas.fillStyle = colour;
+        canvas.fillRect(0, 0, 1, 1);
+        const linear = (c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4);
+        const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data].map((c) => linear(c / 255));
+        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+    });
+    return Math.max(...shades) / Math.min(...shades);
+}"""
 
 
 @pytest.fixture
@@ -83,7 +98,7 @@ def test_a_weak_answer_is_rewritten_and_the_tab_governs_the_next_turn(dsh, host_
         page = conversation.page
         badge = conversation.send(QUESTION).locator("[data-review=pass]")
         expect(badge).to_have_text("Score 92 · attempt 2")
-        expect(badge).to_have_attribute("title", f"Passed · threshold 70 · turn 1\n{FINDING}")
+        expect(badge).to_have_accessible_description(f"Passed · threshold 70 · turn 1 {FINDING}")
         expect(conversation.answers).to_have_text([WEAK, GOOD])
 
         conversation.open_tab("Reviews")
@@ -100,16 +115,30 @@ def test_a_weak_answer_is_rewritten_and_the_tab_governs_the_next_turn(dsh, host_
         tab.locator("[name=reviewModel]").fill("grader")
         tab.get_by_role("button", name="Save", exact=True).click()
         expect(tab.locator("#reviewModel-error")).to_contain_text("This needs")
+        page.get_by_label("Token").fill(printed_token(web, "dsh-reviewer"))
+        expect(tab.locator("#reviewModel-error")).to_be_empty()
+        page.emulate_media(color_scheme="dark")
+        expect(tab.locator("html")).to_have_attribute("data-theme", "dark")
+        page.emulate_media(color_scheme="light")
+        expect(tab.locator("[name=reviewModel]")).to_have_value("grader")
+        tab.get_by_role("button", name="Save", exact=True).click()
+        expect(tab.locator("#status")).to_have_text("Saved")
 
-        page.get_by_label("Token").evaluate("e => e.closest('div').style.display = 'none'")
-        expect(page.locator("iframe")).to_have_count(0)
         conversation.open_tab("Chat")
         amber = conversation.send("And in miles?").locator("[data-review=below]")
         expect(amber).to_have_text("Score 85")
-        expect(amber).to_have_attribute("title", re.compile("Capped · threshold 90 · turn 2"))
+        expect(amber).to_have_accessible_description(re.compile("Capped · threshold 90 · turn 2"))
         colours = [each.evaluate("e => getComputedStyle(e).color") for each in (badge, amber)]
         assert colours[0] != colours[1]
-        amber.hover()
+        for scheme in ("dark", "light"):
+            page.emulate_media(color_scheme=scheme)
+            page.wait_for_function(IS_THEMED, arg=scheme)
+            assert min(each.evaluate(CONTRAST) for each in (badge, amber)) >= 4.5
+        amber.focus()
+        page.keyboard.press("Shift+Tab")
+        expect(page.get_by_text("Capped · threshold")).to_be_hidden()
+        page.keyboard.press("Tab")
+        expect(page.get_by_text("Capped · threshold")).to_be_visible()
         page.screenshot(path=harness.folder / "badges.png")
 
         chinese = visit(web.link, locale="zh-CN", color_scheme="dark")
@@ -122,6 +151,32 @@ def test_a_weak_answer_is_rewritten_and_the_tab_governs_the_next_turn(dsh, host_
 
         for headers in ({"host": "rebound.example"}, {"origin": "http://site.example"}):
             assert httpx.get(f"{web.origin}{REVIEWS}/reviews", headers=headers).status_code == 403
+
+
+@pytest.mark.dsh_web
+def test_the_tab_opens_on_its_conversation_and_outlasts_an_uninstall(dsh, home, visit):
+    from playwright.sync_api import expect
+
+    for main in (reviewer, judgment):
+        install(main, home)
+    with dsh("npm").web() as web:
+        conversation = Conversation(visit(web.link))
+        page = conversation.page
+        conversation.send(QUESTION)
+        with Reviewer(scoring(90)) as other:
+            other.review(turn(session_id="another"))
+        conversation.open_tab("Reviews")
+        tab = page.frame_locator("iframe")
+        expect(tab.locator(".turn .chip")).to_have_text(["This conversation"])
+        tab.get_by_role("button", name="Clear").click()
+        expect(tab.locator(".turn .chip")).to_have_text(["another", "This conversation"])
+        conversation.open_tab("Chat")
+
+        for main in (reviewer, judgment):
+            assert "Removed" in CliRunner().invoke(main, ["dsh", "uninstall"]).stdout
+        page.reload()
+        expect(conversation.answers).to_have_count(1)
+        expect(conversation.send("And now?").locator("[data-review]")).to_have_text("Score 90")
 
 
 @pytest.mark.dsh_web
@@ -147,7 +202,7 @@ def test_a_plugin_outlasts_the_profiles_node_modules_and_shows_text_as_text(
     with dsh("npm").web() as web:
         conversation = Conversation(visit(web.link))
         badge = conversation.send(QUESTION).locator("[data-review]")
-        expect(badge).to_have_attribute("title", f"Passed · threshold 80 · turn 1\n{reason}")
+        expect(badge).to_have_accessible_description(f"Passed · threshold 80 · turn 1 {reason}")
         conversation.open_tab("Reviews")
         expect(conversation.page.frame_locator("iframe").locator("#turns")).to_contain_text(reason)
 

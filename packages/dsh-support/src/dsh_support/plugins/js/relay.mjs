@@ -4,6 +4,7 @@
 // warnings. Stdout may carry the harness's JSON-RPC stream, so nothing writes to it.
 
 import { spawn } from 'node:child_process'
+import { readFileSync } from 'node:fs'
 import { connect } from 'node:net'
 import { createInterface } from 'node:readline'
 import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_threads'
@@ -154,7 +155,7 @@ export class Python {
 
   /** Answers the plugin's route from the handler `page`, in a profile that serves the web. */
   servePage(ctx, details = () => ({})) {
-    const { route } = this.plugin
+    const { route, name } = this.plugin
     ctx.inject(['webServer', 'connection'], (ctx) => {
       const answer = async (request) => {
         // A plugin's route escapes the harness's own guard. Where there is no login, Python checks.
@@ -174,6 +175,12 @@ export class Python {
           .catch(() => response.destroy())
       try {
         ctx.effect(() => ctx.webServer.register({ kind: 'prefix', path: route, handler }))
+        // The harness reads this script from disk for each visit, and its whole page fails if the
+        // plugin has been uninstalled meanwhile. So it is served from memory.
+        const script = readFileSync(new URL('client.js', import.meta.url))
+        const headers = { 'content-type': 'text/javascript; charset=utf-8', 'cache-control': 'no-cache' }
+        const sendScript = (_, response) => response.writeHead(200, headers).end(script)
+        ctx.effect(() => ctx.webServer.register({ kind: 'exact', path: `/plugins/${name}/client.js`, handler: sendScript }))
       } catch (error) {
         this.warn(`${route} is not served: ${error.message}`)
       }
