@@ -17,17 +17,19 @@ T = TypeVar("T")
 OBJECT_NAME = re.compile(r"(.+\.py|\w[\w.]*):(\w[\w.]*)")
 
 
-def imported(given: str, convert: Callable[[Any], T]) -> T:
-    """What `convert` makes of the object. If either step fails, the command ends with the cause."""
+def imported(given: str, convert: Callable[[Any], T]) -> tuple[T, Path | None]:
+    """What `convert` makes of the object, and its module's file. A failure ends the command."""
     if not (named := OBJECT_NAME.fullmatch(given)):
         raise click.UsageError(f"write {given!r} as MODULE:NAME or FILE.py:NAME")
     path = Path(named[1])
-    folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path(), named[1])
+    folder, name = (path.parent, path.stem) if path.suffix == ".py" else (Path(), named[1])
     # Only for this import, so that a user's file never stands in for a library that we need later.
     sys.path.insert(0, searched := str(folder.absolute()))
     try:
-        return convert(attrgetter(named[2])(import_module(module)))
+        module = import_module(name)
+        found = convert(attrgetter(named[2])(module))
     except Exception as error:  # Importing runs the user's code, which may raise anything.
         raise click.ClickException(one_line(f"{given}: {type(error).__name__}: {error}")) from None
     finally:
         sys.path.remove(searched)
+    return found, Path(module.__file__) if module.__file__ else None

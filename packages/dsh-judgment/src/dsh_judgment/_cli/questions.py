@@ -1,9 +1,5 @@
 """Reading `--questions`: a file of questions, or the class of a form."""
 
-import re
-import sys
-from importlib import import_module
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +12,19 @@ from dsh_judgment._questions.builders import choice
 from dsh_judgment._questions.checks import check_questions
 from dsh_judgment_contract import Questions
 from dsh_support.files import decode_text
-from dsh_support.text import one_line
+
+from .objects import OBJECT_NAME, imported
 
 QUESTIONS_FILE = "dsh_judgment.questions_file"
 """The key in `click.Context.meta` of the file that was read, so that no command overwrites it."""
-_CLASS = re.compile(r"(.+\.py|\w[\w.]*):(\w[\w.]*)")
 
 
 def read_questions(context: click.Context, option: click.Parameter, given: str | None) -> Questions:
     """Checked questions by name, whose option ids are plain text."""
     if given is None:
         return {}
-    if not Path(given).exists() and (named := _CLASS.fullmatch(given)):
-        return _from_class(context, named[1], named[2])
+    if not Path(given).exists() and OBJECT_NAME.fullmatch(given):
+        return _from_class(context, given)
     click.Path(exists=True, dir_okay=False).convert(given, option, context)
     context.meta[QUESTIONS_FILE] = Path(given)
     return _from_file(Path(given))
@@ -49,21 +45,9 @@ def _from_file(path: Path) -> Questions:
     return check_questions(document).questions
 
 
-def _from_class(context: click.Context, module: str, name: str) -> Questions:
-    path = Path(module)
-    folder, importable = (path.parent, path.stem) if path.suffix == ".py" else (Path(), module)
-    # Only for this import, so that a user's file never stands in for a library that we need later.
-    sys.path.insert(0, searched := str(folder.absolute()))
-    try:
-        imported = import_module(importable)
-        found = attrgetter(name)(imported)
-        form = found if isinstance(found, Form) else Form(found)
-    except Exception as error:  # Importing runs the user's code, which may raise anything.
-        cause = f"{type(error).__name__}: {error}"
-        raise click.ClickException(one_line(f"{module}:{name}: {cause}")) from None
-    finally:
-        sys.path.remove(searched)
-    context.meta[QUESTIONS_FILE] = imported.__file__ and Path(imported.__file__)
+def _from_class(context: click.Context, given: str) -> Questions:
+    form, file = imported(given, lambda found: found if isinstance(found, Form) else Form(found))
+    context.meta[QUESTIONS_FILE] = file
     checked = check_questions(form.questions).checked
     plain: dict[str, Any] = {
         key: question_document(checked[key]) if question["kind"] == "choice" else question

@@ -54,7 +54,7 @@ def serve(
         from dsh_support.loopback import Server, Token, local_only
 
     given_token = _token()
-    judge = imported(named, _as_judge) if named else AsyncClient(config)
+    judge = imported(named, _as_judge)[0] if named else AsyncClient(config)
     route = {name: value for name, value in route_given.items() if value is not None}
     models, token = _prepare(judge, route), Token(given_token)
     app = serving_app(Service(judge, route, max_in_flight), token, models)
