@@ -376,7 +376,7 @@ def test_a_models_folder_is_saved_as_an_absolute_path(console, preset, model, is
 def test_rejections_are_those_of_the_command_and_filters_are_trimmed(console, serve):
     def reply(exchange):
         if exchange.json["state"] == "garbled":
-            return exchange.reply(b"x", headers={"content-encoding": "gzip"})
+            return exchange.reply(b"This is not compressed.", headers={"content-encoding": "gzip"})
         return exchange.reply({"model": "m", "answers": {"q": {"type": "noul", "noul": 7}}})
 
     console.add("main", baseUrl=serve(reply).url)
