@@ -16,6 +16,7 @@ from dsh_judgment._questions.checks import Batch, CheckedChoice, check_questions
 from dsh_judgment._questions.content import (
     MAX_REQUEST_BYTES,
     CheckedState,
+    check_no_image_in_text,
     check_state,
     encode,
     too_large,
@@ -136,6 +137,7 @@ def _body(route: Route, state: CheckedState, batch: Batch) -> bytes:
     body = encode(route.target.protocol.body(route.target.settings, state, batch))
     if len(body) > MAX_REQUEST_BYTES:
         raise too_large()
+    check_no_image_in_text(body)
     return body
 
 

@@ -4,6 +4,8 @@ The encoder alone would write NaN as null, bytes as base64, and a set in an orde
 between processes.
 """
 
+import os
+import re
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
@@ -32,7 +34,9 @@ _MOST_JOINED = 2**16
 _SHORTEST_PART = 40
 """No smaller record holds an image, so most need not be searched for one."""
 _TOO_DEEP = f"contains itself or is nested more than {MAX_DEPTH} levels deep"
-_BYTES_REMEDY = "decode it, or if it is an image, put image(data) in the state"
+_IMAGE_REPR = re.compile(rb"{'kind': 'image', 'media_type': 'image/\w+', 'data': b\\*['\"]")
+_SDK_PLACEHOLDER = re.compile(rb"<image:[0-9a-f]{32}>")
+"""What an image of `typesafe_sdk` becomes in text. Our own placeholders are longer."""
 _IMAGE_AS_TEXT = (
     "holds an image as base64, which would be billed as text and never seen; put "
     "image(its path, bytes or data URL) in the state, in place of the whole part"
@@ -84,8 +88,8 @@ def check_content(content: object) -> None:
     else:
         # YAML reads an unquoted 1, yes or no as a number or a boolean.
         remedy = "; put it in quotes" if isinstance(content, int | float) else ""
-        if isinstance(content, BINARY):
-            remedy = f"; {_BYTES_REMEDY}"
+        if other := _remedy(content):
+            remedy = f"; {other}"
         raise _OtherTypeError(
             f"must be text, a mapping or a list, not {type(content).__name__}{remedy}"
         )
@@ -107,6 +111,8 @@ def check_state(state: Any) -> CheckedState:
 
 
 def _converted(state: object) -> CheckedState:
+    if isinstance(state, os.PathLike):
+        check_content(state)  # Alone, a path is far likelier to mean the file than its name.
     conversion = Conversion()
     try:
         content = conversion.convert(state, MAX_DEPTH)
@@ -221,12 +227,37 @@ def _measure_other(value: object, levels_left: int) -> int:
         return _measure(dict(value), levels_left)
     if isinstance(value, Sequence) and not isinstance(value, BINARY):
         return _measure(value, levels_left)
-    remedy = "convert it to text, a number, a list or a dict"
-    if isinstance(value, BINARY):
-        remedy = _BYTES_REMEDY
+    remedy = _remedy(value) or "convert it to text, a number, a list or a dict"
     raise _OtherTypeError(
         f"holds a value of type {type(value).__name__}, which is not JSON; {remedy}"
     )
+
+
+def _remedy(value: object) -> str | None:
+    """What to do with a value that is often put in a state by mistake."""
+    if isinstance(value, BINARY):
+        return "decode it, or if it is an image, put image(data) in the state"
+    if isinstance(value, os.PathLike):
+        return "give the file's text, or image(path), or str(path) for the name itself"
+    if "Image" in type(value).__name__:
+        return "put image(its path, or the bytes of its file) in the state"
+    if hasattr(value, "to_dict"):
+        return "convert it with its to_dict()"
+    if hasattr(value, "tolist"):
+        return "convert it with its tolist(), or save a picture as a file and use image()"
+    return "use None" if type(value).__name__ in ("NaTType", "NAType") else None
+
+
+def check_no_image_in_text(body: bytes) -> None:
+    """Refuse a request into whose text an image was formatted, since no model would see it."""
+    # Looking for one byte is many times faster, and spares most bodies the patterns.
+    is_ours = b"\\" in body and _IMAGE_REPR.search(body)
+    if is_ours or (b"<" in body and _SDK_PLACEHOLDER.search(body)):
+        detail = (
+            "the request holds an image that was turned into text, as by an f-string, and would "
+            'never be seen; put it beside the text, as in ["Is this damaged?", image(path)]'
+        )
+        raise bad_request("state-serializable", None, detail)
 
 
 def too_large() -> JudgmentError:

@@ -6,10 +6,12 @@ Nothing is checked here: what has no faithful form stays as it is, for `content`
 import copy
 import dataclasses
 import hashlib
+import os
 from collections.abc import Iterator, Mapping, Sequence, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from fractions import Fraction
 from functools import lru_cache
 from math import isfinite
 from typing import Any
@@ -20,11 +22,16 @@ import msgspec
 from dsh_judgment._errors import bad_state
 from dsh_judgment_contract import Image
 
-from .images import checked_image, is_image
+from .images import checked_image, image, is_image
 
 BINARY = (bytes, bytearray, memoryview)
 _TEXT = frozenset({str})
 _SCALARS = frozenset({str, int, float, bool, type(None)})
+# Other libraries' types are known by name, so that none of those libraries is imported.
+_MISSING = frozenset({"NaTType", "NAType"})
+"""pandas's values for a missing time and a missing anything."""
+_TEXT_MODULES = frozenset({"ipaddress", "zoneinfo", "pydantic.networks"})
+"""The usual JSON of each value from these is its `str`."""
 
 
 class Conversion:
@@ -48,6 +55,9 @@ class Conversion:
             if isinstance(value, Enum):
                 return self.convert(value.value, levels_left)
             kind: type = type(value)
+            if kind.__name__ == "Image" and _library(kind) == "typesafe_sdk":
+                is_path = isinstance(value.data, str | os.PathLike)
+                return self._added(image(value.data if is_path else bytes(value.data)))
             if (names := _field_names(kind)) is not None:
                 value = _attributes(value, names)
             elif hasattr(kind, "__pydantic_serializer__"):
@@ -146,7 +156,9 @@ def _with_text_keys(record: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def _opened(value: Any) -> object:
-    """One level of the JSON form, as msgspec writes it."""
+    """One level of the JSON form, as msgspec writes it, or else Pydantic."""
+    if _is_missing(value):
+        return None
     if isinstance(value, date | time):
         text = value.isoformat()
         return f"{text[:-6]}Z" if text.endswith("+00:00") else text
@@ -154,15 +166,40 @@ def _opened(value: Any) -> object:
         return str(value)
     if isinstance(value, Decimal):
         return str(value) if value.is_finite() else float("nan")
-    if type(value) is timedelta:
-        return msgspec.to_builtins(value)
+    if isinstance(value, timedelta):  # msgspec would refuse a subclass, such as pandas's.
+        return msgspec.to_builtins(timedelta(value.days, value.seconds, value.microseconds))
     if isinstance(value, msgspec.Struct):
         return _struct(value)
     if isinstance(value, Mapping):
         return dict(value.items())
     if isinstance(value, Sequence) and not isinstance(value, (str, *BINARY)):
         return list(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    is_secret = _library(type(value)) == "pydantic" and hasattr(value, "get_secret_value")
+    if is_secret or isinstance(value, Fraction) or type(value).__module__ in _TEXT_MODULES:
+        return str(value)
+    if _library(type(value)) == "numpy" and getattr(value, "shape", None) == ():
+        return _numpy_scalar(value)
     return value
+
+
+def _library(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]
+
+
+def _is_missing(value: object) -> bool:
+    return type(value).__name__ in _MISSING and _library(type(value)) == "pandas"
+
+
+def _numpy_scalar(value: Any) -> object:
+    if value.dtype.kind == "f":
+        return float(str(value))  # `item` would turn a float32's 0.1 into 0.10000000149.
+    if value.dtype.kind in "mM" and type(value.item()) is int:
+        # `item` gives a bare count for a unit that Python lacks. Months have no fixed length.
+        is_fine = value.dtype.name.endswith(("[ns]", "[ps]", "[fs]", "[as]"))
+        return _opened(value.astype(f"{value.dtype.kind}8[us]").item()) if is_fine else value
+    return _opened(value.item()) if value.dtype.kind in "biumM" else value
 
 
 def _attributes(record: object, names: list[str]) -> dict[str, object]:
@@ -188,8 +225,10 @@ def _struct(record: msgspec.Struct) -> object:
 
 def _not_plain(dumped: object) -> Iterator[object]:
     """The images in a model's Python form, and the values that a plain state may not hold."""
-    if (isinstance(dumped, dict) and is_image(dumped)) or isinstance(
-        dumped, (*BINARY, Set, Iterator)
+    if (
+        (isinstance(dumped, dict) and is_image(dumped))
+        or isinstance(dumped, (*BINARY, Set, Iterator))
+        or _is_missing(dumped)
     ):
         yield dumped
     elif isinstance(dumped, float | Decimal):

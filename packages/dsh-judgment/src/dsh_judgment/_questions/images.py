@@ -46,9 +46,19 @@ _LONGEST_SHOWN_PATH = 260
 
 
 def image(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Image:
-    """A PNG, JPEG, WebP or GIF to put anywhere in a state: a file, its bytes or a data URL.
+    """Read a PNG, JPEG, WebP or GIF, to put anywhere in a state.
 
-    It is read now, and never changed. Raises `JudgmentError` if it cannot be read or is no image.
+    It is read now, and never changed. Its format is told from its first bytes, whatever the file's
+    name. No pixel is decoded, so only a server can tell that a picture is damaged in the middle.
+
+    Args:
+        source: A file's path, its bytes or a data URL. Nothing is fetched from the network.
+
+    Returns:
+        A plain dict: `{"kind": "image", "media_type": "image/png", "data": b"..."}`.
+
+    Raises:
+        JudgmentError: It cannot be read, is no such image, is cut off or is larger than 24 MiB.
     """
     if isinstance(source, bytes | bytearray | memoryview):
         return _identified(bytes(source), "the data")
