@@ -10,7 +10,7 @@ from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import check_questions
 from dsh_judgment._questions.content import check_state
 from dsh_judgment._wrappers.base import Arguments, check_positive
-from dsh_judgment_contract import AsyncJudge, Judge, Questions, State
+from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Questions, Result, State
 from dsh_support.accounts.attribution import in_force
 
 from .connection import RowOutcome
@@ -27,24 +27,39 @@ Tags: TypeAlias = Mapping[str, str] | None
 
 class Options(TypedDict, total=False):
     concurrency: int
-    """The most requests in flight. The run starts lower and finds its own level."""
     attempts: int
-    """For each state, the first included. Rate limits have an allowance of their own."""
     purpose: str | None
     connection: str | None
     timeout_ms: int | None
-    """For each attempt."""
     attribution: Tags | Callable[[Any], Tags] | Iterable[Tags]
-    """One for all states, a function of the state, or one for each state in turn."""
 
 
 def ask_many(
     judge: Judge, states: Iterable[State], questions: Questions, **options: Unpack[Options]
-) -> Generator[RowOutcome, None, None]:
-    """Yield a `Result` or a `JudgmentError` for each state, in order, reading `states` lazily.
+) -> Generator[Result | JudgmentError, None, None]:
+    """Ask the same questions about many states, from threads, at the pace that the server allows.
 
-    A state that fails while others are answered costs only itself. A fault of the run, such as a
-    bad key or an outage, stops all sending, and is raised once every answer has been yielded.
+    Args:
+        judge: Any judge. It needs no `Retrying`, since the run retries by itself.
+        states: They are read and copied on your thread, at most 16 times `concurrency` ahead of
+            what you have taken. If you stop early, those may have been paid for.
+        questions: By name, as for `Judge.ask`.
+
+    Keyword Args:
+        concurrency (int): The most requests in flight on a connection; 128 by default.
+        attempts (int): For each request, the first included; 4 by default.
+        purpose (str): As for `Judge.ask`.
+        connection (str): As for `Judge.ask`.
+        timeout_ms (int): For each attempt.
+        attribution (Mapping | Callable | Iterable): One mapping for all states, a function of the
+            state, or an iterable with an item for each state.
+
+    Yields:
+        A result or an error for each state, in order.
+
+    Raises:
+        JudgmentError: A fault of the whole run, such as a dead key or an outage. Every answer that
+            was paid for is yielded first, and the error has the usage of the unfinished states.
     """
     check_kind(judge, False, "aask_many")
     _check_states(states)
@@ -56,8 +71,12 @@ def aask_many(
     states: Iterable[State] | AsyncIterable[State],
     questions: Questions,
     **options: Unpack[Options],
-) -> AsyncGenerator[RowOutcome, None]:
-    """`ask_many` for asyncio. Closing or cancelling it cancels the requests in flight."""
+) -> AsyncGenerator[Result | JudgmentError, None]:
+    """`ask_many` for asyncio.
+
+    `states` may be an async iterable, and outcomes keep coming while it waits. Closing the
+    generator cancels the requests in flight, so use `contextlib.aclosing` if you may leave early.
+    """
     check_kind(judge, True, "ask_many")
     _check_states(states)
     return ain_order(states, _plan(judge, questions, **options))

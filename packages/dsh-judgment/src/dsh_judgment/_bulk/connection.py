@@ -39,7 +39,7 @@ class NotSent(JudgmentError):
     down: JudgmentError | None = None
 
 
-class Job(msgspec.Struct):
+class RowWork(msgspec.Struct):
     """The work on one row. The connections that it calls note here what the run must know."""
 
     index: int
@@ -82,12 +82,12 @@ class Connection:
         self._last_failed = first
         self._probe_retries: Retries | None = None
 
-    def send(self, job: Job, put: Put) -> Flow[Result]:
+    def send(self, row: RowWork, put: Put) -> Flow[Result]:
         """The result or the error carries the usage of every attempt, and of any probe it sent."""
         bill, retries = Bill(), Retries(self._shared.attempts, self.breaker)
         try:
             while True:
-                yield from self._take_slot(job, bill)
+                yield from self._take_slot(row, bill)
                 sent_at = time.monotonic()
                 outcome = yield from self._request(put, sent_at)
                 if not isinstance(outcome, JudgmentError):
@@ -97,7 +97,7 @@ class Connection:
                 if outcome.code == "rate-limited" and pause_s is not None:
                     yield from self._pause(pause_s)
                     continue
-                self._note_failure(job, put, outcome, sent_at)
+                self._note_failure(row, put, outcome, sent_at)
                 if pause_s is None or self.breaker.only_probes_pass:
                     raise outcome
                 yield from self._pause(pause_s, frees_slot=True)
@@ -105,19 +105,19 @@ class Connection:
             bill.on_error(error)
             raise
 
-    def probe_after(self, job: Job, error: JudgmentError) -> Flow[JudgmentError]:
+    def probe_after(self, row: RowWork, error: JudgmentError) -> Flow[JudgmentError]:
         """For a run's last failures, which may be too few to open the circuit."""
         self.breaker.state, bill = "open", Bill()
         bill.add(error)
         try:
-            yield from self._take_slot(job, bill)
+            yield from self._take_slot(row, bill)
         except NotSent as refusal:
             return bill.on_error(refusal)
         self._in_flight -= 1
         return bill.on_error(error)
 
-    def _take_slot(self, job: Job, bill: Bill) -> Flow[None]:
-        shared, turn = self._shared, job.new_event()
+    def _take_slot(self, row: RowWork, bill: Bill) -> Flow[None]:
+        shared, turn = self._shared, row.new_event()
         self._queue.append(turn)
         try:
             while True:
@@ -181,9 +181,9 @@ class Connection:
         else:
             self.pace.timed_out(now, now - sent_at)
 
-    def _note_failure(self, job: Job, put: Put, error: JudgmentError, sent_at: float) -> None:
+    def _note_failure(self, row: RowWork, put: Put, error: JudgmentError, sent_at: float) -> None:
         if _reached_the_server(error) and error.code not in self._shared.expected:
-            job.failed_on, job.failed_at = self, time.monotonic()
+            row.failed_on, row.failed_at = self, time.monotonic()
             with self._shared.lock:
                 self._last_failed = put
                 self.breaker.failed(sent_at)

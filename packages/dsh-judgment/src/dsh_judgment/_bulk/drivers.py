@@ -14,7 +14,7 @@ from queue import Empty, SimpleQueue
 from dsh_judgment._wrappers.flights import WaitFor
 from dsh_support import drivers
 
-from .connection import Job
+from .connection import RowWork
 from .run import MOST_PAUSING, Finished, Item, Run
 
 # Tasks start in waves, since the same step for many rows in a row takes less CPU. Replies are read
@@ -38,7 +38,7 @@ def _read(run: Run[Item], items: Iterator[tuple[int, Item]]) -> None:
 def finish_rows(
     items: Iterator[tuple[int, Item]], run: Run[Item]
 ) -> Generator[Finished, None, None]:
-    ended = SimpleQueue[Job]()
+    ended = SimpleQueue[RowWork]()
     pool = ThreadPoolExecutor(run.concurrency + MOST_PAUSING, "dsh-judgment")
     try:
         while not run.over:
@@ -47,11 +47,11 @@ def finish_rows(
             for work in run.due(ended.put):
                 pool.submit(contextvars.copy_context().run, drivers.run, work)
             try:
-                jobs = [ended.get(timeout=run.wait_s())]
+                rows = [ended.get(timeout=run.wait_s())]
             except Empty:
-                jobs = []
-            jobs += [ended.get() for _ in range(ended.qsize())]
-            yield run.settle(jobs)
+                rows = []
+            rows += [ended.get() for _ in range(ended.qsize())]
+            yield run.settle(rows)
     finally:
         run.stop()  # If the caller has left early, the rows that are waiting must not be sent.
         pool.shutdown()
@@ -80,7 +80,7 @@ async def afinish_rows(
     items: Iterable[Item] | AsyncIterable[Item], run: Run[Item]
 ) -> AsyncGenerator[Finished, None]:
     wanted, woken = asyncio.Event(), asyncio.Event()
-    ended: list[Job] = []
+    ended: list[RowWork] = []
     running: set[asyncio.Task[None]] = set()
     source, started, wave_ends_at = None, 0, 0.0
     if isinstance(items, AsyncIterable):
@@ -88,9 +88,9 @@ async def afinish_rows(
     else:
         source = enumerate(items)
 
-    def report(job: Job) -> None:
+    def report(row: RowWork) -> None:
         running.discard(asyncio.current_task())
-        ended.append(job)
+        ended.append(row)
         woken.set()
 
     try:
@@ -112,8 +112,8 @@ async def afinish_rows(
                 for _ in range(_TURNS_TO_A_REPLY):
                     await asyncio.sleep(0)
                 started, wave_ends_at = 0, time.monotonic() + _LONGEST_WAVE_S
-            jobs, ended = ended, []
-            yield run.settle(jobs)
+            rows, ended = ended, []
+            yield run.settle(rows)
     finally:
         for task in running:
             task.cancel()

@@ -14,13 +14,13 @@ from typing import Generic, TypeAlias, TypeVar
 from msgspec.structs import replace
 
 from dsh_judgment._errors import fails_every_ask, failure
-from dsh_judgment._wrappers.base import Arguments, Put, sender
+from dsh_judgment._wrappers.base import Arguments, Put, bulk_send
 from dsh_judgment._wrappers.bill import Bill, reports_a_charge
 from dsh_judgment._wrappers.flights import Event
 from dsh_judgment_contract import AsyncJudge, ErrorCode, Judge, JudgmentError, Result
 from dsh_support.drivers import Flow
 
-from .connection import POLL_S, Connection, Job, NotSent, RowOutcome, Shared, is_our_refusal
+from .connection import POLL_S, Connection, NotSent, RowOutcome, RowWork, Shared, is_our_refusal
 from .pace import FIRST_SLOTS
 
 Item = TypeVar("Item")
@@ -63,8 +63,8 @@ class Run(Generic[Item]):
         self._ask_about = ask_about
         self._most_ahead = concurrency * _ROWS_AHEAD_PER_SLOT if ordered else inf
         self._connections: dict[object, Connection] = {}
-        self._due: list[Job] = []
-        self._held = deque[tuple[Job, JudgmentError, Connection]]()
+        self._due: list[RowWork] = []
+        self._held = deque[tuple[RowWork, JudgmentError, Connection]]()
         self._finished: Finished = []
         self._unfinished = Bill()
         self._out_of_order: dict[int, RowOutcome] = {}
@@ -88,7 +88,7 @@ class Run(Generic[Item]):
         self._read += 1
         self.awaiting_item = False
         try:
-            self._start(Job(index, self._ask_about(item)))
+            self._start(RowWork(index, self._ask_about(item)))
         except JudgmentError as error:
             self._finished.append((index, error))
 
@@ -106,27 +106,27 @@ class Run(Generic[Item]):
         """Having stopped, do not wait for the requests in flight."""
         self._abandoned = True
 
-    def due(self, report: Callable[[Job], None]) -> list[Flow[None]]:
+    def due(self, report: Callable[[RowWork], None]) -> list[Flow[None]]:
         """The work to start now, each piece in a context of its own. It ends in `report`."""
-        jobs, self._due = self._due, []
-        return [self._work(job, report) for job in jobs]
+        rows, self._due = self._due, []
+        return [self._work(row, report) for row in rows]
 
     def wait_s(self) -> float:
         """How long a driver may wait for a row to end before there is something else to do."""
         is_waiting = self._working or (self._reading and self.awaiting_item)
         return POLL_S if is_waiting and not (self._finished or self.wants_item()) else 0.0
 
-    def settle(self, ended: list[Job]) -> Finished:
+    def settle(self, ended: list[RowWork]) -> Finished:
         """Take the rows whose work has ended, if any, and return those that are finished."""
         self._working -= len(ended)
-        for job in ended:
-            self._note(job)
+        for row in ended:
+            self._note(row)
         while self._held:
-            job, error, connection = self._held[0]
-            if connection.breaker.healthy_at > job.failed_at:
-                self._fail(job, error)
-            elif self._is_stalled(job):
-                self._resolve_held(job, error, connection)
+            row, error, connection = self._held[0]
+            if connection.breaker.healthy_at > row.failed_at:
+                self._fail(row, error)
+            elif self._is_stalled(row):
+                self._resolve_held(row, error, connection)
             else:
                 break
             self._held.popleft()
@@ -149,64 +149,64 @@ class Run(Generic[Item]):
             cause.usage = self._unfinished.usage()
         raise cause
 
-    def _start(self, job: Job) -> None:
+    def _start(self, row: RowWork) -> None:
         self._working += 1
-        self._due.append(job)
+        self._due.append(row)
 
-    def _work(self, job: Job, report: Callable[[Job], None]) -> Flow[None]:
-        sender.set(partial(self._send, job))
+    def _work(self, row: RowWork, report: Callable[[RowWork], None]) -> Flow[None]:
+        bulk_send.set(partial(self._send, row))
         try:
-            if job.failed_on and isinstance(job.outcome, JudgmentError):
-                job.outcome = yield from job.failed_on.probe_after(job, job.outcome)
+            if row.failed_on and isinstance(row.outcome, JudgmentError):
+                row.outcome = yield from row.failed_on.probe_after(row, row.outcome)
             else:
                 # The timeout is for each request. A wrapper would count the waits between them.
-                job.outcome = yield from Put(replace(job.ask, timeout_ms=None), self._judge)
+                row.outcome = yield from Put(replace(row.ask, timeout_ms=None), self._judge)
         except BaseException as error:  # The run raises whatever is not a row's own failure.
-            job.outcome = error
-        report(job)
+            row.outcome = error
+        report(row)
 
-    def _send(self, job: Job, put: Put, new_event: Callable[[], Event]) -> Flow[Result]:
+    def _send(self, row: RowWork, put: Put, new_event: Callable[[], Event]) -> Flow[Result]:
         key = id(put.judge), put.ask.purpose, put.ask.connection
         if key not in self._connections:
             self._connections.setdefault(key, Connection(self._shared, put))
-        if (timeout_ms := job.ask.timeout_ms) and timeout_ms < (put.ask.timeout_ms or inf):
+        if (timeout_ms := row.ask.timeout_ms) and timeout_ms < (put.ask.timeout_ms or inf):
             put = Put(replace(put.ask, timeout_ms=timeout_ms), put.judge)
-        job.new_event = new_event
-        return self._connections[key].send(job, put)
+        row.new_event = new_event
+        return self._connections[key].send(row, put)
 
-    def _note(self, job: Job) -> None:
-        outcome = job.outcome
+    def _note(self, row: RowWork) -> None:
+        outcome = row.outcome
         assert outcome is not None
         if not isinstance(outcome, BaseException):
             self._billed_failures = 0
-            self._finished.append((job.index, outcome))
+            self._finished.append((row.index, outcome))
         elif not isinstance(outcome, JudgmentError):
             self.stop(outcome)
         elif isinstance(outcome, NotSent) or is_our_refusal(outcome):
             self._unfinished.add(outcome)
             self.stop(getattr(outcome, "down", None) or outcome)
-        elif job.failed_on is None:
-            self._fail(job, outcome)
+        elif row.failed_on is None:
+            self._fail(row, outcome)
         else:
-            self._held.append((job, outcome, job.failed_on))
+            self._held.append((row, outcome, row.failed_on))
 
-    def _is_stalled(self, held: Job) -> bool:
+    def _is_stalled(self, held: RowWork) -> bool:
         if self._working or self._finished or self.wants_item():
             return False
         is_waiting_for_source = self._reading and self.awaiting_item
         return not is_waiting_for_source or time.monotonic() > held.failed_at + _SLOW_SOURCE_S
 
-    def _resolve_held(self, job: Job, error: JudgmentError, connection: Connection) -> None:
+    def _resolve_held(self, row: RowWork, error: JudgmentError, connection: Connection) -> None:
         """No later answer is coming, since nothing is in flight and no row can start."""
         if self._shared.stopped:
             self._unfinished.add(error)
         elif self._shared.stored or connection.breaker.state != "closed" or fails_every_ask(error):
-            self._start(job)
+            self._start(row)
         else:
-            self._fail(job, error)
+            self._fail(row, error)
 
-    def _fail(self, job: Job, error: JudgmentError) -> None:
-        self._finished.append((job.index, error))
+    def _fail(self, row: RowWork, error: JudgmentError) -> None:
+        self._finished.append((row.index, error))
         self._billed_failures += error.phase == "validate-response" and reports_a_charge(error)
         if self._billed_failures == _MOST_BILLED_FAILURES:
             message = f"{_MOST_BILLED_FAILURES} replies in a row were paid for and rejected"

@@ -75,18 +75,18 @@ class Put(Step[Result]):
         )
 
     def run(self) -> Any:
-        if (send := sender.get()) is None or isinstance(self.judge, Wrapper):
+        if (send := bulk_send.get()) is None or isinstance(self.judge, Wrapper):
             return self.call()
         return run(send(self, threading.Event))
 
     def arun(self) -> Any:
-        if (send := sender.get()) is None or isinstance(self.judge, Wrapper):
+        if (send := bulk_send.get()) is None or isinstance(self.judge, Wrapper):
             return self.call()
         return arun(send(self, asyncio.Event))
 
 
-Sender: TypeAlias = Callable[[Put, Callable[[], Event]], Flow[Result]]
-sender = ContextVar[Sender | None]("sender", default=None)
+Send: TypeAlias = Callable[[Put, Callable[[], Event]], Flow[Result]]
+bulk_send = ContextVar[Send | None]("bulk_send", default=None)
 """Set by a bulk run. It takes each ask that leaves the last wrapper, to pace and retry it."""
 
 
@@ -120,11 +120,11 @@ class Wrapper(Generic[J]):
         purpose: str | None = None,
         connection: str | None = None,
     ) -> str:
-        """That of the wrapped judge."""
+        """Return the wrapped judge's fingerprint of this request."""
         return self.judge.fingerprint(state, questions, purpose=purpose, connection=connection)
 
     def status(self) -> Status:
-        """That of the wrapped judge."""
+        """Return the wrapped judge's status."""
         return self.judge.status()
 
     def _client(self) -> Core | None:

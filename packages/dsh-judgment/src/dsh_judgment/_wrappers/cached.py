@@ -165,9 +165,17 @@ def _open_store(
 class Cached(_Cached[Judge], SyncWrapper):
     """Keeps results by fingerprint, and lets identical calls in flight share one request.
 
-    A hit has the source `cache` and carries no tokens or cost. Errors are not kept. Entries live in
-    memory, or in `folder`, or on the Redis server whose URL is in the variable that
-    `redis_url_ref` names. A store that fails is logged once and passed over.
+    A hit has the source `cache`, and no tokens or cost. Entries live in memory by default.
+
+    Args:
+        judge: The judge to ask when there is no entry.
+        ttl_s: How long an entry is used.
+        max_entries: Past it, memory drops the least recently used entry, other stores the oldest.
+        folder: Keep entries in this folder on a local disk, shared between processes.
+        redis_url_ref: Keep entries on Redis. It names the variable that holds the server's URL.
+
+    Raises:
+        ValueError: A number is not above 0, or both `folder` and `redis_url_ref` are given.
     """
 
 

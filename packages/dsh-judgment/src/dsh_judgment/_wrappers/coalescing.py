@@ -195,11 +195,19 @@ def _named(error: Exception, member: _Member) -> Exception:
 
 
 class Coalescing(_Coalescing[Judge], SyncWrapper):
-    """Sends asks that arrive within `window_ms` as one request of at most `max_questions`.
+    """Sends concurrent asks about one state as one request, so that the state is paid for once.
 
-    They must have the same state, purpose, connection, timeout and attribution. Each caller gets
-    its own answers and fingerprint. One result is `live` and carries the usage of the whole
-    request, and the others are `shared`. A rejected reply fails them all.
+    Each caller gets its own answers. One result is `live` and carries the usage of the whole
+    request, and the others are `shared`.
+
+    Args:
+        judge: The judge that gets the merged request.
+        window_ms: How long the first ask waits for others. The wait counts against a call's
+            `timeout_ms`, and takes at most a quarter of it.
+        max_questions: A request leaves as soon as it has this many. An ask this large goes alone.
+
+    Raises:
+        ValueError: An option is not a number above 0.
     """
 
 

@@ -184,11 +184,20 @@ class _Escalating(Wrapper[J]):
 
 
 class Escalating(_Escalating[Judge], SyncWrapper):
-    """Asks `first`, and puts the whole batch to `second` if any answer is undecided or it fails.
+    """Asks `first`, and puts all the questions to `second` if it is unsure of any, or fails.
 
-    An answer is undecided if it is an abstention, or misses `at_least` or its saved threshold. All
-    answers in a result are one judge's, and its usage is that of both calls. A fault in the set-up
-    of `first`, such as a missing key, is raised.
+    All answers in a result are one judge's, and its usage is that of both calls. A fault in the
+    set-up of `first`, such as a missing key, is raised.
+
+    Args:
+        first: The cheap judge.
+        second: The judge that is paid only when `first` does not decide.
+        at_least: The probability, from 0 to 1, that each answer of `first` must reach.
+        thresholds: Saved thresholds for the model of `first`. A question that has none needs
+            `at_least`.
+
+    Raises:
+        ValueError: Neither `at_least` nor `thresholds` is given.
     """
 
     def close(self) -> None:

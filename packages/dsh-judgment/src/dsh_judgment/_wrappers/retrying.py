@@ -84,9 +84,18 @@ class _Retrying(Wrapper[J]):
 class Retrying(_Retrying[Judge], SyncWrapper):
     """Asks again after a rate limit, a timeout or an outage, and never after an invalid reply.
 
-    `attempts` includes the first. Pauses start at `backoff_ms` and double, with jitter, and are
-    never shorter than the server asks. A call's `timeout_ms` bounds each attempt, and `deadline_ms`
-    all attempts and pauses together; without it, none starts after 60 s. The last error is raised.
+    The result, or the last error, has the usage of all attempts.
+
+    Args:
+        judge: The judge to ask.
+        attempts: The most attempts, the first included.
+        backoff_ms: The first pause. Pauses double up to 32 s, gain up to 25% of jitter, and are
+            never shorter than the server's `Retry-After`.
+        deadline_ms: A bound on all attempts and pauses together. Without it, no attempt starts
+            after 60 s.
+
+    Raises:
+        ValueError: An option is not a number above 0.
     """
 
 

@@ -9,7 +9,7 @@ import msgspec
 from dsh_support.tables import find_name
 
 from . import upgrade
-from .progress import Job, Progress, is_failure
+from .progress import Job, ProgressFile, is_failure
 from .request import Asking
 from .spool import Spool
 
@@ -25,7 +25,7 @@ class Backlog:
     """Refuses an output that would mix two jobs or overwrite somebody's work."""
 
     def __init__(
-        self, asking: Asking, rows: Spool, progress: Progress, output: Path | None, retry: bool
+        self, asking: Asking, rows: Spool, progress: ProgressFile, output: Path | None, retry: bool
     ) -> None:
         earlier = progress.job()
         self.output_digest = _claim(output, progress, earlier, asking.job) if output else None
@@ -56,7 +56,7 @@ class Backlog:
         self.due.close()
 
 
-def _claim(output: Path, progress: Progress, earlier: Job | None, job: Job) -> str | None:
+def _claim(output: Path, progress: ProgressFile, earlier: Job | None, job: Job) -> str | None:
     if not output.exists():
         return None
     with output.open("rb") as file:

@@ -24,7 +24,7 @@ from dsh_support.tables import SEPARATORS, Row, Source, Table
 
 from .backlog import Backlog
 from .output import Csv, JsonLines
-from .progress import Progress
+from .progress import ProgressFile
 from .request import Asking
 from .spool import Spool
 from .writer import Writer
@@ -66,7 +66,7 @@ class OpenJob(msgspec.Struct):
     asking: Asking
     table: Table
     rows: Spool
-    progress: Progress
+    progress: ProgressFile
     backlog: Backlog
 
     def notice(self) -> str:
@@ -185,7 +185,7 @@ def open_job(
         except sqlite3.Error as error:
             raise click.ClickException(f"a temporary file cannot be written: {error}") from None
         try:
-            progress = stack.enter_context(closing(Progress(output, rehearsal=rehearsal)))
+            progress = stack.enter_context(closing(ProgressFile(output, rehearsal=rehearsal)))
             backlog = Backlog(asking, rows, progress, output, retry_failed)
             yield OpenJob(asking, table, rows, progress, stack.enter_context(closing(backlog)))
         except sqlite3.Error as error:

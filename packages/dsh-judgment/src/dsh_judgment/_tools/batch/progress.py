@@ -46,7 +46,7 @@ class Job(msgspec.Struct, rename="camel", omit_defaults=True):
     """None while a run is writing."""
 
 
-class Progress:
+class ProgressFile:
     """Holds a lock for as long as it is open. A rehearsal works on a temporary copy."""
 
     def __init__(self, output: Path | None, *, rehearsal: bool = False) -> None:

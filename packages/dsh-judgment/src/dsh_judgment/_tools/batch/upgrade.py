@@ -12,7 +12,7 @@ import msgspec
 
 from dsh_support.tables import Row
 
-from .progress import FAILED, Progress
+from .progress import FAILED, ProgressFile
 from .spool import Spool
 
 _FINGERPRINT = (
@@ -21,13 +21,16 @@ _FINGERPRINT = (
 )
 
 
-def has_positions(progress: Progress) -> bool:
+def has_positions(progress: ProgressFile) -> bool:
     query = "SELECT 1 FROM sqlite_master WHERE name = 'outcomes'"
     return bool(progress.database.execute(query).fetchall())
 
 
 def adopt(
-    progress: Progress, spool: Spool, input_digest: str | None, fingerprint_of: Callable[[Row], str]
+    progress: ProgressFile,
+    spool: Spool,
+    input_digest: str | None,
+    fingerprint_of: Callable[[Row], str],
 ) -> None:
     """Give `input_digest` only if the questions, the model and the column are unchanged."""
     unmoved = _rows_digested(spool, input_digest) if input_digest else 0

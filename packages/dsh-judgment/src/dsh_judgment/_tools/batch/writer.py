@@ -20,7 +20,7 @@ from dsh_judgment._answers.documents import stored_error_document
 from dsh_judgment_contract import JudgmentError
 
 from .output import NO_USAGE, Csv, JsonLines
-from .progress import Progress, is_failure
+from .progress import ProgressFile, is_failure
 from .request import Asking
 from .spool import Spool, Spooled
 
@@ -29,7 +29,12 @@ _CHUNK_BYTES = 2**19
 
 class Writer:
     def __init__(
-        self, asking: Asking, rows: Spool, progress: Progress, layout: JsonLines | Csv, path: Path
+        self,
+        asking: Asking,
+        rows: Spool,
+        progress: ProgressFile,
+        layout: JsonLines | Csv,
+        path: Path,
     ) -> None:
         self.answered = self.failed = self.due_again = 0
         """Rows in the output. The last count is of old failures that this run did not reach."""
