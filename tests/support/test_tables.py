@@ -68,16 +68,46 @@ def test_random_tables_come_back_as_they_were_written():
     chance = random.Random(1)
     for _ in range(200):
         names = [f"c{n}" for n in range(chance.randint(2, 5))]
+        # A TSV's cell with both tabs and line breaks may be refused, as it can pass for rows.
+        delimiter = chance.choice(",;\t|")
+        letters = 'a ,;|"é' + (chance.choice("\t\n") if delimiter == "\t" else "\t\n")
         rows = [
-            {name: "x" + "".join(chance.choices('a ,;\t|"\né', k=5)) for name in names}
+            {name: "x" + "".join(chance.choices(letters, k=5)) for name in names}
             for _ in range(chance.randint(1, 70))
         ]
         text = io.StringIO("A title\n" * chance.randint(0, 2))
         text.seek(0, io.SEEK_END)
-        writer = csv.DictWriter(text, names, delimiter=chance.choice(",;\t|"))
+        writer = csv.DictWriter(text, names, delimiter=delimiter)
         writer.writeheader()
         writer.writerows(rows)
         assert values("in.csv", text.getvalue(), [chance.choice(names)]) == rows
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("in.csv", "Hello,\nJam, again\nRegards,\nAnn, IT"),
+        ("in.csv", "你好\n我的卡,丢了"),
+        ("in.tsv", "Error:\n\tat main\n\tat run"),
+    ],
+)
+def test_a_cell_of_several_lines_may_hold_the_separator(name, text):
+    content = 'id{0}text\n1{0}"{1}"\n'.format("," if name == "in.csv" else "\t", text)
+    assert values(name, content, ["text"]) == [{"id": "1", "text": text}]
+
+
+@pytest.mark.parametrize(
+    "content", ["1,a,\n2,b,\n", "1,a\n2,b\n", "1,a,,\n2,b,,\n", "1,a,,\n2,b\n"]
+)
+def test_empty_cells_at_the_end_of_a_row_may_be_left_out_or_added(content):
+    rows = values("in.csv", f"id,text,tag\n{content}", ["text"])
+    assert rows == [{"id": "1", "text": "a", "tag": ""}, {"id": "2", "text": "b", "tag": ""}]
+
+
+@pytest.mark.parametrize("again", ["id,text", "\ufeffID, Text,", "Tickets\n\nid,text"])
+def test_a_header_that_is_repeated_on_each_page_is_no_row(again):
+    pages = f"Tickets\n{CLEAN}" + f"{again}\n{CLEAN.partition(chr(10))[2]}" * 30
+    assert values("in.csv", pages, ["text"]) == ROWS * 31
 
 
 def test_another_encoding_is_read_only_when_named():
@@ -117,10 +147,10 @@ def test_a_spoiled_cell_changes_no_other():
 
 
 def test_repeated_and_blank_names_do_not_matter_beside_the_named_columns():
-    export = "Tag,text,,Tag,\nx,Jam,7,y,\nz,Lift,,,see Ann\n"
+    export = "Tag,text,,Tag,\nx,Jam,7,y,\nz,Lift,,,\n"
     assert values("in.csv", export, ["text"]) == [
         {"Tag": "x", "text": "Jam", "Tag (2)": "y", "(column 3)": "7"},
-        {"Tag": "z", "text": "Lift", "Tag (2)": "", "(column 5)": "see Ann"},
+        {"Tag": "z", "text": "Lift", "Tag (2)": ""},
     ]
     with pytest.raises(RowError, match="'Tag' twice"):
         read("in.csv", named=["tag"])
@@ -134,6 +164,16 @@ def test_repeated_and_blank_names_do_not_matter_beside_the_named_columns():
         ("in.csv", "id,kind\n1,text\n2,b\n", "no column 'text'"),
         ("in.csv", "Tickets\nid,texts\n1,a\n", "did you mean 'texts'"),
         ("in.csv", "id,text\n1,a, b\n", "line 2: has a cell under no name"),
+        ("in.csv", "id,text,\n1,Hello, I was charged twice\n", "line 2: has a cell under no name"),
+        ("in.csv", "id;text;;\n1;a;;\n2;b; c;\n", "line 3: has a cell under no name"),
+        ("in.csv", "id,text,tag\n1,a,x\n2,b, c,\n3,d,\n", "line 3: has a cell under no name"),
+        ("in.csv", "id,text,tag\n1,Hello\nthere,x\n", "line 2: seems to go on in line 3"),
+        ("in.csv", "id,text\n1,a\ntext,id\nb,2\n", "line 3: is a header with its columns in"),
+        ("in.tsv", 'id\ttext\n1\t"Hi\n2\tb\n3\tmy 27"\n4\td\n', "line 2: .* closed on line 4"),
+        ("in.tsv", 'text\ttag\n"Hi\tx\nmy 27"\ty\n', "line 2: .* closed on line 3"),
+        ("in.tsv", 'a\ttext\tb\nx\t"Hi\ty\n\nx\tok\t27"\n', "line 2: .* closed on line 4"),
+        ("in.csv", 'id,text\nT-9,"Hi\nT-10,b, c\nT-11,27"\n', "line 2: .* closed on line 4"),
+        ("in.csv", 'text;stars\n"Hi;1\nmy 27";5\n', "line 2: .* closed on line 3"),
         ("in.csv", "id,text\n", "has no rows"),
         ("in.jsonl", '{"texts": 1}', "did you mean 'texts'"),
         ("in.jsonl", '{"text": 1}\n{"text":', "line 2: is not valid JSON"),
@@ -152,7 +192,7 @@ def test_a_fault_of_the_file_is_named(name, content, cause):
 
 @pytest.mark.parametrize(("name", "line"), [("in.csv", "a,b\n"), ("in.jsonl", '{"a": "b"}\n')])
 def test_memory_does_not_grow_with_the_file(name, line):
-    Path(name).write_text(line * 50_000)
+    Path(name).write_text(line.upper().replace("A", "c") + line * 50_000)
     tracemalloc.start()
     count = sum(1 for _ in Table(Source(name)))
     peak = tracemalloc.get_traced_memory()[1]
@@ -188,6 +228,42 @@ def test_a_merged_title_is_passed_over_and_a_merged_cell_belongs_to_each_row():
     teams = zip(ROWS, ["it", "it", ""], strict=True)
     assert values("in.xlsx") == [row | {"team": team} for row, team in teams]
     assert [row.line for row in read("in.xlsx")] == [6, 7, 8]
+
+
+@pytest.mark.parametrize("named", [[], ["text"], ["Plan"], ["text", "Plan"]])
+@pytest.mark.parametrize("layout", ["merged down", "left blank", "all grouped"])
+def test_a_header_of_two_rows_names_each_column_by_its_lowest_cell(layout, named):
+    with workbook() as book:
+        sheet = book.add_worksheet()
+        for top in (1, 5):  # two pages
+            sheet.merge_range(top - 1, 1, top - 1, 4, "Tickets")
+            sheet.merge_range(top, 3, top, 4, "Account")
+            sheet.write_row(top + 1, 3, ["Plan", "Seats"])
+            if layout == "merged down":
+                sheet.merge_range(top, 1, top + 1, 1, "id")
+                sheet.merge_range(top, 2, top + 1, 2, "text")
+            elif layout == "left blank":
+                sheet.write_row(top, 1, ["id", "text"])
+            else:
+                sheet.merge_range(top, 1, top, 2, "Ticket")
+                sheet.write_row(top + 1, 1, ["id", "text"])
+            sheet.write_row(top + 2, 1, [1, "Jam", "Pro", 5])
+    row = {"id": "1", "text": "Jam", "Plan": "Pro", "Seats": "5"}
+    assert [(each.line, each.value) for each in read("in.xlsx", named=named)] == [
+        (4, row),
+        (8, row),
+    ]
+
+
+def test_a_name_that_is_merged_across_does_not_make_the_first_row_a_header():
+    with workbook() as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "text")
+        sheet.merge_range("B1:C1", "name")
+        sheet.write_row(1, 0, ["Jam", "Ann", "Lee"])
+    assert values("in.xlsx", named=["text"]) == [
+        {"text": "Jam", "name": "Ann", "(column 3)": "Lee"}
+    ]
 
 
 def test_the_sheet_is_the_one_named_or_the_first_visible_with_the_columns():

@@ -8,7 +8,8 @@ from itertools import chain, islice
 
 from dsh_support.rows import MAX_LINE_CHARS, read_lines, row_error
 
-from .grid import HEAD_RECORDS, Record, filled, header_place, name_cells, named_in
+from .damage import check_aligned, check_quotes
+from .grid import HEAD_RECORDS, Record, filled, header_place, name_cells, named_in, without_repeats
 from .source import Row, Source
 
 # The first wins a tie: a semicolon file with decimal commas also splits evenly at its commas.
@@ -24,8 +25,13 @@ def read_delimited(source: Source, named: Sequence[str], required: Sequence[str]
             delimiter, sample[0] = delimiter or declared[1], ""
         records = _records(source, chain(sample, lines), delimiter or _delimiter_of(sample, named))
         head = list(islice(records, HEAD_RECORDS))
+        if not head:
+            return
         start = header_place([cells for _, cells in head], named)
-        yield from name_cells(source.name, head[start:], records, named, required)
+        above, below = head[: start + 1], head[start + 1 :]
+        rest = without_repeats(source.name, above, chain(below, records))
+        aligned = check_aligned(source, head[start], below, rest, named)
+        yield from name_cells(source.name, head[start:], aligned, named, required)
 
 
 def _delimiter_of(sample: list[str], named: Sequence[str]) -> str:
@@ -51,6 +57,8 @@ def _records(source: Source, lines: Iterable[str], delimiter: str) -> Iterator[R
     try:
         for cells in reader:
             if cells and (cells[0].strip() or filled(cells)):
+                if reader.line_num > line:
+                    check_quotes(source, (line, cells), delimiter)
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:

@@ -38,16 +38,43 @@ def header_place(head: Sequence[Sequence[str]], named: Sequence[str]) -> int:
     return max(range(len(head)), key=evidence, default=0)
 
 
+def without_repeats(file: str, above: Sequence[Record], rest: Iterable[Record]) -> Iterator[Record]:
+    """The records, less those that repeat the titles or the header, as each page of an export does.
+
+    Args:
+        file: What to call the file in an error.
+        above: The titles, and then the header.
+        rest: The records below the header.
+    """
+    repeated = [_folded(cells) for _, cells in above]
+    openings = {"", *repeated[-1], *(cells[0] for cells in repeated)}
+    for line, cells in rest:
+        if cells[0].strip().casefold() not in openings:
+            yield line, cells
+        elif (folded := _folded(cells)) not in repeated:
+            if sorted(folded) == sorted(repeated[-1]):
+                raise RowError(
+                    f"{file}, line {line}: is a header with its columns in another order; give "
+                    "the rows below it the first header's order, or put them in another file"
+                )
+            yield line, cells
+
+
+def _folded(cells: Iterable[str]) -> list[str]:
+    folded = [cell.strip().casefold() for cell in cells]
+    while not folded[-1]:
+        folded.pop()
+    return folded
+
+
 def name_cells(
     file: str,
     head: Sequence[Record],
-    rest: Iterable[Record],
+    records: Iterable[Record],
     named: Sequence[str],
     required: Sequence[str],
 ) -> Iterator[Row]:
-    """`head` starts at the header, and `rest` follows it."""
-    if not head:
-        return
+    """A row for each of the records. `head` is the header, and a sample of those records."""
     names = _column_names(file, head, named)
     for column in required:
         if find_name(column, names) is None:
@@ -58,24 +85,24 @@ def name_cells(
     whole_width = len(names) if all(names) else None
     # Unless a named column vouches for the header, a line with gaps may be a title.
     spare_width = len(names) if named_in(names, named) else 0
-    for records in (head[1:], rest):
-        for line, cells in records:
-            if len(cells) == whole_width:
-                yield Row(line, dict(zip(names, cells)))  # noqa: B905 - `strict` is slow
-                continue
-            pairs = list(zip_longest(names, cells, fillvalue=""))
-            strays = [
-                place for place, (name, cell) in enumerate(pairs) if cell.strip() and not name
-            ]
-            if strays and len(cells) > spare_width:
-                raise RowError(
-                    f"{file}, line {line}: has a cell under no name in the header on line "
-                    f"{head[0][0]}; if that is a title, remove it or name a column below it. "
-                    "Otherwise name each column, and quote cells that hold the separator "
-                    "(--delimiter sets it)"
-                )
-            unnamed = {f"(column {place + 1})": cells[place] for place in strays}
-            yield Row(line, {name: cell for name, cell in pairs if name} | unnamed)
+    for line, cells in records:
+        if len(cells) == whole_width:
+            yield Row(line, dict(zip(names, cells)))  # noqa: B905 - `strict` is slow
+            continue
+        pairs = list(zip_longest(names, cells, fillvalue=""))
+        strays = [place for place, (name, cell) in enumerate(pairs) if cell.strip() and not name]
+        if strays and len(cells) > spare_width:
+            raise stray_cell(file, line, head[0][0])
+        unnamed = {f"(column {place + 1})": cells[place] for place in strays}
+        yield Row(line, {name: cell for name, cell in pairs if name} | unnamed)
+
+
+def stray_cell(file: str, line: int, header_line: int) -> RowError:
+    return RowError(
+        f"{file}, line {line}: has a cell under no name in the header on line {header_line}; if "
+        "that is a title, remove it or name a column below it. Otherwise name each column, and "
+        "quote cells that hold the separator (--delimiter sets it)"
+    )
 
 
 def no_column(file: str, column: str, names: Sequence[str]) -> RowError:

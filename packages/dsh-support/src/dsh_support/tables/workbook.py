@@ -2,14 +2,14 @@
 
 import datetime
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import dropwhile, islice
-from typing import TYPE_CHECKING
+from itertools import chain, dropwhile, islice
+from typing import TYPE_CHECKING, NamedTuple
 
 from dsh_support.extras import needs
 from dsh_support.rows import RowError
 from dsh_support.spelling import suggestion
 
-from .grid import HEAD_RECORDS, Record, filled, header_place, name_cells, named_in
+from .grid import HEAD_RECORDS, Record, filled, header_place, name_cells, named_in, without_repeats
 from .source import Row, Source, find_name
 
 if TYPE_CHECKING:
@@ -33,11 +33,12 @@ def read_workbook(
             f"{source.name}: is not a workbook that can be read ({error}); save it again as .xlsx "
             "with no password, or export it as CSV"
         ) from None
-    records = _records(sheet)
-    head = _from_header(sheet, records, named)
-    merged = _MergedDown(sheet, below=head[0][0] if head else 0)
-    name = f"{source.name}, sheet {sheet.name!r}"
-    return name, name_cells(name, list(merged.fill(head)), merged.fill(records), named, required)
+    name, records = f"{source.name}, sheet {sheet.name!r}", _records(sheet)
+    if (top := _find_header(sheet, records, named)) is None:
+        return name, iter(())
+    rest = without_repeats(name, top.above, chain(top.below, records))
+    rows = _MergedDown(sheet, below=top.header[0]).fill(rest)
+    return name, name_cells(name, [top.header, *top.below], rows, named, required)
 
 
 def _choose_sheet(
@@ -55,8 +56,8 @@ def _choose_sheet(
     for each in workbook.sheets_metadata:
         if each.visible == SheetVisibleEnum.Visible and most < len(named):
             sheet = workbook.get_sheet_by_name(each.name, load_merged_cells=True)
-            head = _from_header(sheet, _records(sheet), named)
-            if (found := named_in(head[0][1], named) if len(head) > 1 else -1) > most:
+            top = _find_header(sheet, _records(sheet), named)
+            if (found := named_in(top.header[1], named) if top and top.below else -1) > most:
                 best, most = sheet, found
     if best is None:
         raise RowError(f"{source.name}: has no visible sheet; name one with --sheet")
@@ -73,14 +74,50 @@ def _records(sheet: "CalamineSheet") -> Iterator[Record]:
             yield line, cells
 
 
-def _from_header(
+class _Top(NamedTuple):
+    """The first records of a sheet."""
+
+    above: list[Record]
+    """The titles and the header's rows, as they are written."""
+    header: Record
+    below: list[Record]
+
+
+def _find_header(
     sheet: "CalamineSheet", records: Iterator[Record], named: Sequence[str]
-) -> list[Record]:
-    """The first records, less the titles. A lone cell that is merged across is always a title."""
+) -> _Top | None:
+    """A lone cell that is merged across is always a title."""
     across = {top + 1 for (top, left), (_, right) in sheet.merged_cell_ranges if right > left}
-    first = islice(records, HEAD_RECORDS)
-    head = list(dropwhile(lambda record: record[0] in across and filled(record[1]) == 1, first))
-    return head[header_place([cells for _, cells in head], named) :]
+    head = list(islice(records, HEAD_RECORDS))
+    rest = list(dropwhile(lambda record: record[0] in across and filled(record[1]) == 1, head))
+    if not rest:
+        return None
+    titles = len(head) - len(rest)
+    first = last = titles + header_place([cells for _, cells in rest], named)
+    while first > titles and _is_header_above(sheet, head[first - 1], head[first]):
+        first -= 1
+    while last + 1 < len(head) and _is_header_above(sheet, head[last], head[last + 1]):
+        last += 1
+    # In a header of several rows, a column's name is the lowest one written above it.
+    columns = zip(*(cells for _, cells in reversed(head[first : last + 1])), strict=True)
+    names = [next(filter(str.strip, column), "") for column in columns]
+    return _Top(head[: last + 1], (head[last][0], names), head[last + 1 :])
+
+
+def _is_header_above(sheet: "CalamineSheet", upper: Record, lower: Record) -> bool:
+    """Whether merged cells make one header of these two rows."""
+    margin = sheet.start[1] if sheet.start else 0
+    grouped: set[int] = set()
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+        if top < upper[0] < lower[0] <= bottom + 1:
+            return True
+        if top + 1 == upper[0] and right > left:
+            grouped.update(range(left - margin, right - margin + 1))
+    # Otherwise the lower row must name each column of a group, and no column that has a name.
+    return bool(grouped) and all(
+        bool(below.strip()) if place in grouped else not (above.strip() and below.strip())
+        for place, (above, below) in enumerate(zip(upper[1], lower[1], strict=True))
+    )
 
 
 class _MergedDown:
