@@ -8,6 +8,7 @@ class Session:
     def __init__(self, folder):
         self.id = str(uuid4())
         self.path = folder / f"{self.id}.jsonl"
+        self.cwd = folder
         self.lags = False
         self._unwritten = []
 
@@ -28,8 +29,12 @@ class Session:
     def say(self, reply):
         """Returns the input of the hook that follows."""
         self.write_reply(reply)
-        common = {"session_id": self.id, "transcript_path": str(self.path), "cwd": "/project"}
+        common = {"session_id": self.id, "transcript_path": str(self.path), "cwd": str(self.cwd)}
         return common | {"stop_hook_active": self.is_blocked} | self.fields(reply)
+
+    def run_shell(self, line):
+        name, argument = self.shell
+        self.use_tool("", name, {argument: line})
 
     def block(self, reason):
         self.is_blocked = True
@@ -38,6 +43,7 @@ class Session:
 
 class Claude(Session):
     leaf = None
+    shell, reader = ("Bash", "command"), "Read"
 
     def row(self, kind, content, message=None, **fields):
         parent, self.leaf = self.leaf, str(uuid4())
@@ -63,9 +69,11 @@ class Claude(Session):
     def write_block(self, reason):
         self.row("user", f"Stop hook feedback:\n{reason}", isMeta=True)
 
-    def use_tool(self, output):
-        self.respond({"type": "tool_use", "id": "c", "name": "read", "input": {}}, "tool_use")
-        self.row("user", [{"type": "tool_result", "tool_use_id": "c", "content": output}])
+    def use_tool(self, output, name="act", arguments=None, is_error=False, **fields):
+        call = {"type": "tool_use", "id": str(uuid4()), "name": name, "input": arguments or {}}
+        self.respond(call, "tool_use")
+        result = {"type": "tool_result", "tool_use_id": call["id"], "content": output}
+        self.row("user", [result | {"is_error": is_error}], **fields)
 
     def fields(self, reply):
         said = {"last_assistant_message": reply} if reply else {}
@@ -73,6 +81,8 @@ class Claude(Session):
 
 
 class Codex(Session):
+    shell, reader = ("exec_command", "cmd"), "view_image"
+
     def item(self, **payload):
         self.write({"type": "response_item", "payload": payload})
 
@@ -99,9 +109,10 @@ class Codex(Session):
             f'<hook_prompt hook_run_id="stop:0:/a/hooks.json">{reason}</hook_prompt>', "unknown"
         )
 
-    def use_tool(self, output):
-        self.item(type="function_call", name="read", arguments="{}", call_id="c")
-        self.item(type="function_call_output", call_id="c", output=output)
+    def use_tool(self, output, name="act", arguments=None):
+        call = {"call_id": str(uuid4())}
+        self.item(type="function_call", name=name, arguments=json.dumps(arguments or {}), **call)
+        self.item(type="function_call_output", output=output, **call)
 
     def fields(self, reply):
         said = {"last_assistant_message": reply or None}
@@ -109,6 +120,8 @@ class Codex(Session):
 
 
 class Gemini(Session):
+    shell, reader = ("run_shell_command", "command"), "read_file"
+
     def row(self, kind, content, **fields):
         row = {"id": str(uuid4()), "type": kind, "content": content} | fields
         self.write(row, {"$set": {"lastUpdated": "now"}})
@@ -126,9 +139,10 @@ class Gemini(Session):
     def write_block(self, reason):
         self.row("user", [{"text": reason}])
 
-    def use_tool(self, output):
-        result = [{"functionResponse": {"id": "c", "name": "read", "response": {"output": output}}}]
-        call = {"id": "c", "name": "read", "args": {}, "status": "success", "result": result}
+    def use_tool(self, output, name="act", arguments=None):
+        call = {"id": str(uuid4()), "name": name}
+        result = [{"functionResponse": call | {"response": {"output": output}}}]
+        call |= {"args": arguments or {}, "status": "success", "result": result}
         self.write(self.write_reply("Let me look.") | {"toolCalls": [call]})
         self.row("user", result)
         self.is_blocked = False

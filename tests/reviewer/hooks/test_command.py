@@ -30,9 +30,9 @@ def printed(agent, *options):
     return {name: entry["hooks"][0] for name, (entry,) in json.loads(done.stdout)["hooks"].items()}
 
 
-def run_in_shell(entry, event, more=""):
+def run_in_shell(entry, event):
     given = json.dumps(event, separators=(",", ":")).encode()
-    return json.loads(subprocess.check_output(entry["command"] + more, shell=True, input=given))
+    return json.loads(subprocess.check_output(entry["command"], shell=True, input=given))
 
 
 def test_the_printed_command_carries_its_options_and_counts_across_processes(session, model):
@@ -74,6 +74,28 @@ def test_geminis_second_entry_starts_the_hook_only_for_a_cut(tmp_path, model, ho
     assert (hook(session.say("First you")), model.graded) == ({}, [])
 
 
+@pytest.mark.parametrize("damage", ["is gone", "exits with 2"])
+def test_the_printed_command_cannot_block_by_failing(session, damage, monkeypatch, tmp_path):
+    (program := tmp_path / "dsh-reviewer").write_text("#!/bin/sh\necho Usage >&2; exit 2")
+    program.chmod(0o755)
+    monkeypatch.setattr("sysconfig.get_path", lambda _: tmp_path)
+    entries = printed(type(session).__name__, "--run=true")
+    if damage == "is gone":
+        program.unlink()
+    for entry in entries.values():
+        ((key, message),) = run_in_shell(entry, Gemini(tmp_path).chunk("SAFETY")).items()
+        assert (key, "print its config again" in message) == ("systemMessage", True)
+
+
+@pytest.mark.parametrize(("agent", "start"), [("claude", "/"), ("codex", "$"), ("gemini", "$")])
+def test_on_windows_each_agent_gets_a_command_for_its_own_shell(agent, start, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("shutil.which", lambda *_, **__: "/dsh-reviewer")
+        patch.setattr("sys.platform", "win32")
+        entries = printed(agent, "--run=true")
+    assert {entry["command"][0] for entry in entries.values()} == {start}
+
+
 @pytest.mark.parametrize("options", [["cursor"], ["claude", "--model=m"], ["claude", "--what"]])
 def test_a_person_gets_a_usage_error(options):
     done = CliRunner().invoke(main, ["hook", "--print-config", *options])
@@ -91,6 +113,9 @@ def test_a_person_gets_a_usage_error(options):
         (["--model=m"], "--provider"),
         (["--provider=nobody", "--model=m"], "nobody"),
         (["--timeout-ms=0"], "timeout_ms"),
+        (["--run= "], "--run needs a command"),
+        (["--run=true", "--run-timeout-s=0"], "--run-timeout-s"),
+        (["--check=json"], "must name a function"),
         ([], "no scorer is set"),
     ],
 )
@@ -153,8 +178,8 @@ def own_scorer(event):
         scorer = f"def score(messages):\n {statements}\n return {verdict(40)!r}"
         Path("own.py").write_text(f"{imports}\n{at_import}\n{scorer}")
         program = "from dsh_reviewer._cli import main; main()"
-        if at_import:  # It hangs there, so leave a tenth of a second of the default timeout.
-            program = f"import dsh_reviewer._hosts.hooks.isolation as i; i.START_S=-59.9; {program}"
+        if at_import:  # It hangs there, so leave half a second of the default timeout.
+            program = f"import dsh_reviewer._hosts.hooks.isolation as i; i.START_S=-59.5; {program}"
         done = subprocess.run(
             [sys.executable, "-c", program, "hook", "--scorer=own:score"],
             input=json.dumps(event),
@@ -193,10 +218,19 @@ def test_a_scorer_that_dies_or_hangs_lets_the_answer_stand(
     assert cause in own_scorer(statements, at_import)[0]["systemMessage"]
 
 
-def test_a_scorer_is_not_taken_from_the_project(event):
+@pytest.mark.parametrize("option", ["--scorer", "--check"])
+def test_no_code_is_taken_from_the_project(event, option):
     Path("own.py").write_text("score = print")
-    output = run_in_shell(printed("claude")["Stop"], event, " --scorer=own:score")
+    Path("pickle.py").write_text("open('imported', 'w')")
+    program = Path(sys.executable).with_name("dsh-reviewer")
+    output = run_in_shell({"command": f"{program} hook {option}=own:score"}, event)
     assert "cannot be imported" in output["systemMessage"]
+    assert not Path("imported").exists()
+
+
+def test_the_scorers_process_is_started_afresh_and_not_forked(own_scorer):
+    output, errors = own_scorer("print('-P' in sys.orig_argv)")
+    assert (output["decision"], errors.split()) == ("block", ["True"])
 
 
 def test_the_callback_needs_a_scorer():

@@ -5,6 +5,7 @@ from dsh_support.live import SettingsError
 from dsh_support.vendors.prices import LongContextPrice, Price
 
 from ._checks.base import Check, CheckError, CheckSkipped
+from ._checks.command import command
 from ._loop.answer_stream import AnswerStream, AsyncAnswerStream
 from ._loop.backlog import QueueCounts
 from ._loop.reviewer import AsyncReviewer, Reviewer
@@ -52,6 +53,7 @@ __all__ = [
     "Turn",
     "Usage",
     "attributed",
+    "command",
     "create_app",
     "is_feedback",
     "read_history",

@@ -1,17 +1,22 @@
 """`dsh-reviewer hook`: the reviewer at the end of a coding agent's turn."""
 
 import json
+import os
+import re
 import shutil
 import sys
 import sysconfig
-from collections.abc import Callable
-from contextlib import closing, redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, redirect_stdout
 from functools import partial
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from dsh_reviewer._checks.base import Check
+from dsh_reviewer._checks.command import DEFAULT_TIMEOUT_S, command, time_for_commands
 from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._settings.schema import RANGES
 from dsh_reviewer._settings.sources import Sources
@@ -20,9 +25,10 @@ from dsh_support.files import home_folder
 from dsh_support.live import SettingsError
 from dsh_support.terminal import print_json
 
-from .scoring import chosen_scoring, scorer_options
+from .scoring import check_option, chosen_scoring, import_checks, scorer_options
 
 if TYPE_CHECKING:
+    from dsh_reviewer._hosts.hooks.configuration import Shell
     from dsh_reviewer._hosts.hooks.stop import Agent
 
 
@@ -47,7 +53,32 @@ class _Hook(click.Command):
     type=click.Choice(["claude", "codex", "gemini"], case_sensitive=False),
     help="Print the settings that run this hook, with the other options given here.",
 )
+@click.option(
+    "--shell",
+    type=click.Choice(["posix", "powershell"]),
+    help="The shell that --print-config writes for. [default: the agent's on this system]",
+)
+@click.option(
+    "--run",
+    multiple=True,
+    metavar="COMMAND",
+    help="A command that must succeed once the agent has changed something. May be repeated.",
+)
+@click.option(
+    "--run-timeout-s",
+    type=click.IntRange(1, 86_400),
+    metavar="SECONDS",
+    help=f"For each --run. [default: {DEFAULT_TIMEOUT_S:g}]",
+)
+@check_option
+@click.option(
+    "--import-from",
+    type=home_folder,
+    metavar="FOLDER",
+    help="Where the modules of --check and --scorer are, if they are not installed.",
+)
 @scorer_options
+@click.option("--tool-evidence", is_flag=True, help="Show the scorer the turn's tool results too.")
 @click.option(
     "--max-challenges",
     type=click.IntRange(*RANGES["maxChallenges"]),
@@ -59,26 +90,25 @@ class _Hook(click.Command):
     metavar="FOLDER",
     help="The folder of the settings and the history. [default: $DSH_HOME, or ~/.dsh]",
 )
-def hook(print_config: "Agent | None", **options: Any) -> None:
+def hook(print_config: "Agent | None", shell: "Shell | None", **options: Any) -> None:
     """Review answers in Claude Code, Codex or Gemini CLI.
 
     The agent runs this as its Stop or AfterAgent hook. It prints JSON and exits with 0, whatever
     goes wrong. Start with --print-config.
     """
     if print_config:
-        return _print_config(print_config, options)
+        return _print_config(print_config, shell, options)
     if sys.stdin.isatty():
         raise click.UsageError("an agent runs this command; to set that up, give --print-config")
-    is_isolated = options["scorer"] and sys.platform != "win32"
-    review = _review_isolated if is_isolated else _review
+    review = _review_isolated if options["scorer"] or options["check"] else _review
     return click.echo(json.dumps(_or_notice(lambda: review(_read_event(), options))))
 
 
 def _review(event: object, options: dict[str, Any]) -> dict[str, str]:
     from dsh_reviewer._hosts.hooks.flow import answer_hook
 
-    with redirect_stdout(sys.stderr), closing(_open_engine(**options)) as engine:
-        return run(answer_hook(engine, event))
+    with _open_engine(**options) as (engine, checks):
+        return run(answer_hook(engine, checks, event))
 
 
 def _review_isolated(event: object, options: dict[str, Any]) -> dict[str, str]:
@@ -86,8 +116,9 @@ def _review_isolated(event: object, options: dict[str, Any]) -> dict[str, str]:
 
     home = home_folder(options["home"])
     settings = Sources(home, {"timeout_ms": options["timeout_ms"]}, has_scorer=True).live()
+    commands = _commands(options["run"], options["run_timeout_s"])
     review = partial(_or_notice, partial(_review, event, options))
-    return run_isolated(review, settings.get().timeout_ms / 1000)
+    return run_isolated(review, settings.get().timeout_ms / 1000 + time_for_commands(commands))
 
 
 def _read_event() -> object:
@@ -97,11 +128,35 @@ def _read_event() -> object:
         raise click.UsageError("standard input is not the JSON that an agent gives") from None
 
 
-def _open_engine(home: Path | None, max_challenges: int | None, **options: Any) -> Engine:
-    scorer, overrides = chosen_scoring(**options)
-    overrides.update({"max_challenges": max_challenges, "on_error": "warn"})
-    # The working folder may be a stranger's repository, whose `.env` could name another host.
-    return Engine(scorer, home, overrides, reads_project_env=False)
+def _commands(lines: Sequence[str], timeout_s: int | None) -> list[Check]:
+    if not all(map(str.strip, lines)):
+        raise click.UsageError('--run needs a command, such as "pytest -q"')
+    return [command(line, timeout_s=timeout_s or DEFAULT_TIMEOUT_S) for line in lines]
+
+
+@contextmanager
+def _open_engine(
+    run: Sequence[str],
+    run_timeout_s: int | None,
+    check: Sequence[str],
+    import_from: Path | None,
+    tool_evidence: bool,
+    max_challenges: int | None,
+    home: Path | None,
+    **options: Any,
+) -> Iterator[tuple[Engine, list[Check]]]:
+    """The working folder may be a stranger's, so its modules and `.env` are not read."""
+    if import_from:
+        sys.path.insert(0, str(import_from))
+    with redirect_stdout(sys.stderr):
+        # Functions come first, since they are usually much quicker than commands.
+        checks = import_checks(check) + _commands(run, run_timeout_s)
+        scorer, overrides = chosen_scoring(**options)
+        overrides.update({"max_challenges": max_challenges, "on_error": "warn"})
+        overrides["tool_evidence"] = tool_evidence or None
+        engine = Engine(scorer, home, overrides, checks=checks, reads_project_env=False)
+        with closing(engine):
+            yield engine, checks
 
 
 def _or_notice(review: Callable[[], dict[str, str]]) -> dict[str, str]:
@@ -119,15 +174,22 @@ def _notice(error: BaseException) -> dict[str, str]:
     return unreviewed(error)
 
 
-def _print_config(agent: "Agent", options: dict[str, Any]) -> None:
+def _print_config(agent: "Agent", shell: "Shell | None", options: dict[str, Any]) -> None:
     from dsh_reviewer._hosts.hooks.configuration import FILES, configuration
+    from dsh_reviewer._hosts.hooks.flow import hook_timeout_s
 
+    # The agent runs in other folders and another environment, so the command must say these.
+    modules = [re.split("[.:]", name)[0] for name in [*options["check"], options["scorer"]] if name]
+    if any(PathFinder.find_spec(module, [str(Path.cwd())]) for module in modules):
+        options["import_from"] = options["import_from"] or Path.cwd()
+    if "DSH_HOME" in os.environ:
+        options["home"] = home_folder(options["home"])
     # Now, while somebody is there to read what is wrong.
-    with redirect_stdout(sys.stderr), closing(_open_engine(**options)) as engine:
-        if not (options["scorer"] or options["model"] or engine.settings.get().review_model):
-            path = engine.settings.path
-            click.echo(f"No scorer is set: set reviewProvider and reviewModel in {path}.", err=True)
-    # By its whole path, since the agent runs outside this environment.
+    with _open_engine(**options) as (engine, checks):
+        settings = engine.settings
+    if not (checks or options["scorer"] or options["model"] or settings.get().review_model):
+        remedy = f"give --run or --check, or set reviewProvider and reviewModel in {settings.path}"
+        click.echo(f"No scorer is set: {remedy}.", err=True)
     program = shutil.which("dsh-reviewer", path=sysconfig.get_path("scripts")) or "dsh-reviewer"
     arguments = [program, "hook"]
     for name, given in options.items():
@@ -135,5 +197,7 @@ def _print_config(agent: "Agent", options: dict[str, Any]) -> None:
         for value in given if isinstance(given, tuple) else [given]:
             if value is not None and value is not False:
                 arguments.append(flag if value is True else f"{flag}={value}")
-    print_json(configuration(agent, arguments))
+    # On Windows, Claude Code runs its hooks in Git Bash.
+    shell = shell or ("powershell" if sys.platform == "win32" and agent != "claude" else "posix")
+    print_json(configuration(agent, arguments, hook_timeout_s(checks), shell))
     click.echo(f"Add this to {FILES[agent]}.", err=True)

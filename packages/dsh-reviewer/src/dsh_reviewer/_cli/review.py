@@ -10,18 +10,17 @@ from dsh_reviewer._reviews.results import Review, total_usage
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.tables import Source, source_options
 from dsh_support.terminal import print_json, print_table
+from dsh_support.vendors.reasoning import without_reasoning
 
 from .rows import Asked, column_option, read_all
 from .scoring import (
     EXIT_UNSCORED,
+    check_option,
     describe_cost,
     open_reviewer,
     review_all,
     scoring_options,
 )
-
-# A reply that is skipped here is an empty one, which must not get through a gate.
-_RESULTS = {"pass": "pass", "capped": "fail", "skipped": "fail", "unscored": "unscored"}
 
 
 class _Row(Asked):
@@ -35,6 +34,7 @@ class _Row(Asked):
 @column_option
 @click.option("--prompt", multiple=True, help="What the user asked. May be repeated.")
 @click.option("--reply", help="The answer to score.")
+@check_option
 @scoring_options
 def review(
     source: Source | None,
@@ -45,12 +45,12 @@ def review(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Score one reply, or each row of FILE, which is CSV, JSON or a workbook.
+    """Check or score one reply, or each row of FILE, which is CSV, JSON or a workbook.
 
     A row has "prompt" and "reply", or "messages", with an optional "id" and "rubric".
 
-    Exits with 0 if every reply passes, 1 if any is below the threshold or empty, and 3 if none
-    failed but one could not be scored.
+    Exits with 0 if every reply passes, 1 if any fails a check, is below the threshold or is
+    empty, and 3 if none failed but one got no verdict.
     """
     if source and not prompt and reply is None:
         rows = read_all(source, columns, _Row, _turn)
@@ -61,7 +61,7 @@ def review(
         raise click.UsageError("give either a FILE, or both --prompt and --reply")
     with open_reviewer(**options) as reviewer:
         reviews = review_all(reviewer, [turn for *_, turn in rows], jobs)
-    results = [_result(line, row, each) for (line, row, _), each in zip(rows, reviews, strict=True)]
+    results = [_result(*row, each) for row, each in zip(rows, reviews, strict=True)]
     counts = Counter(result["result"] for result in results)
     if as_json:
         totals = {
@@ -78,10 +78,13 @@ def review(
                 for r in results
             ],
         )
-        click.echo(
-            f"\n{counts['pass']} passed, {counts['fail']} failed and {counts['unscored']} unscored "
-            f"at threshold {reviews[0].threshold}. {describe_cost(reviews)}"
+        summary = (
+            f"{counts['pass']} passed, {counts['fail']} failed and {counts['unscored']} unscored"
         )
+        if options["check"] and not total_usage(reviews).calls:
+            click.echo(f"\n{summary}.")
+        else:
+            click.echo(f"\n{summary} at threshold {reviews[0].threshold}. {describe_cost(reviews)}")
     raise SystemExit(1 if counts["fail"] else EXIT_UNSCORED if counts["unscored"] else 0)
 
 
@@ -96,11 +99,20 @@ def _turn(line: int, row: _Row) -> Turn:
     return turn if row.reply is None else msgspec.structs.replace(turn, reply=row.reply)
 
 
-def _result(line: int, row: _Row, review: Review) -> dict[str, Any]:
+def _verdict(turn: Turn, review: Review) -> str:
+    if review.decision == "skipped":
+        # A reply that is empty or cut off must not get through a gate. Otherwise no check applied.
+        has_answer = without_reasoning(turn.reply).strip() and not turn.interrupted
+        return "unscored" if has_answer else "fail"
+    return "fail" if review.decision == "capped" else review.decision
+
+
+def _result(line: int, row: _Row, turn: Turn, review: Review) -> dict[str, Any]:
     return {
         "line": line,
         "id": row.id,
-        "result": _RESULTS[review.decision],
+        "result": _verdict(turn, review),
+        "check": review.check,
         "score": review.score,
         "threshold": review.threshold,
         "reason": review.reason,

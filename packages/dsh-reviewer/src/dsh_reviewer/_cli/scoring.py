@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
+from dsh_reviewer._checks.base import Check
 from dsh_reviewer._loop.reviewer import Reviewer
 from dsh_reviewer._reviews.results import Review, total_usage
 from dsh_reviewer._scorers.base import Scorer
@@ -56,6 +57,12 @@ def _adding(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return add
 
 
+check_option = click.option(
+    "--check",
+    multiple=True,
+    metavar="MODULE:NAME",
+    help="A function of yours that verifies the answer, with no model. May be repeated.",
+)
 scorer_options = _adding(*_SCORER_OPTIONS)
 scoring_options = _adding(*_SCORER_OPTIONS, *_RUN_OPTIONS)
 
@@ -98,15 +105,15 @@ def chosen_scoring(
     )
 
 
-def open_reviewer(**options: Any) -> Reviewer:
+def open_reviewer(check: Sequence[str] = (), **options: Any) -> Reviewer:
     """A reviewer that only scores: it is never disabled, never steers and records nothing."""
     # The hook does not do this, since it runs in whichever repository the user has opened.
-    if options["scorer"]:
+    if options["scorer"] or check:
         sys.path.insert(0, str(Path.cwd()))
     chosen, overrides = chosen_scoring(**options)
     overrides.update({"enabled": True, "max_challenges": 0, "on_error": "warn", "history": False})
-    reviewer = Reviewer(chosen, require_scorer=False, **overrides)
-    if chosen is None and reviewer.settings.review_model is None:
+    reviewer = Reviewer(chosen, checks=import_checks(check), require_scorer=False, **overrides)
+    if chosen is None and not check and reviewer.settings.review_model is None:
         raise click.UsageError(
             "choose a scorer: --provider or --base-url with --model, or --scorer; or set "
             "reviewProvider and reviewModel in the settings file"
@@ -114,11 +121,23 @@ def open_reviewer(**options: Any) -> Reviewer:
     return reviewer
 
 
-def _import_scorer(name: str) -> Scorer:
+def import_checks(names: Sequence[str]) -> list[Check]:
+    checks = [_imported("--check", name) for name in names]
+    for name, check in zip(names, checks, strict=True):
+        if isinstance(check, type) or not callable(check):
+            raise click.UsageError(f"--check {name} must name a function, as in checks:is_json")
+    return checks
+
+
+def _imported(option: str, name: str) -> Any:
     try:
-        found = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise click.UsageError(f"--scorer {name} cannot be imported: {error}") from error
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, SyntaxError, ValueError) as error:
+        raise click.UsageError(f"{option} {name} cannot be imported: {error}") from error
+
+
+def _import_scorer(name: str) -> Scorer:
+    found = _imported("--scorer", name)
     if isinstance(found, Scorer):
         return found
     if not isinstance(found, type):

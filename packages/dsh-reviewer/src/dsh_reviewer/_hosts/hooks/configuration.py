@@ -1,11 +1,14 @@
 """The entry that each agent's settings need to run the hook."""
 
+import json
+import re
 import shlex
 from collections.abc import Sequence
-from typing import assert_never
+from typing import Literal, TypeAlias
 
-from .flow import TIMEOUT_S
 from .stop import Agent
+
+Shell: TypeAlias = Literal["posix", "powershell"]
 
 FILES: dict[Agent, str] = {
     "claude": "~/.claude/settings.json, or a project's .claude/settings.json",
@@ -13,25 +16,63 @@ FILES: dict[Agent, str] = {
     "gemini": "~/.gemini/settings.json, or a project's .gemini/settings.json",
 }
 
-# AfterModel is called for every chunk, so Python starts only for one that ends a reply badly.
-_ONLY_IF_CUT = (
-    """if chunk=$(grep '"finishReason":"' | grep -v '"finishReason":"STOP"'); """
-    """then printf %s "$chunk" | {}; else echo '{{}}'; fi"""
+# An agent may read a failed command as a block and try again without end, so this replaces it.
+_FAILURE = json.dumps(
+    {"systemMessage": "dsh-reviewer could not run. If it has moved, print its config again."}
 )
 
 
-def configuration(agent: Agent, arguments: Sequence[str]) -> dict[str, object]:
+def configuration(
+    agent: Agent, arguments: Sequence[str], timeout_s: int, shell: Shell
+) -> dict[str, object]:
+    run, run_if_cut = (_for_posix if shell == "posix" else _for_powershell)(arguments)
+    if agent == "gemini":
+        commands, timeout = {"AfterAgent": run, "AfterModel": run_if_cut}, timeout_s * 1000
+    else:
+        commands, timeout = {"Stop": run}, timeout_s
+    entry = {"timeout": timeout} | (
+        {"shell": shell} if agent == "claude" and shell != "posix" else {}
+    )
+    return {
+        "hooks": {
+            event: [{"hooks": [{"type": "command", "command": command} | entry]}]
+            for event, command in commands.items()
+        }
+    }
+
+
+def _for_posix(arguments: Sequence[str]) -> tuple[str, str]:
+    """The command, and one for `AfterModel` that starts Python only if a reply has ended badly."""
     # Agents expand $NAME in their settings, even inside the shell's quotes.
-    command = shlex.join(arguments).replace("$", "$''")
-    match agent:
-        case "claude" | "codex":
-            return {"hooks": {"Stop": _entry(command, TIMEOUT_S)}}
-        case "gemini":
-            events = {"AfterAgent": command, "AfterModel": _ONLY_IF_CUT.format(command)}
-            return {"hooks": {name: _entry(run, TIMEOUT_S * 1000) for name, run in events.items()}}
-        case unknown:
-            assert_never(unknown)
+    run = shlex.join(arguments).replace("$", "$''") + f" || echo '{_FAILURE}'"
+    return run, (
+        """if chunk=$(grep '"finishReason":"' | grep -v '"finishReason":"STOP"'); """
+        f"""then printf %s "$chunk" | {run}; else echo '{{}}'; fi"""
+    )
 
 
-def _entry(command: str, timeout: int) -> list[object]:
-    return [{"hooks": [{"type": "command", "command": command, "timeout": timeout}]}]
+def _for_powershell(arguments: Sequence[str]) -> tuple[str, str]:
+    """The same two commands. `Legacy` makes version 7 pass arguments as version 5 does."""
+    program, *options = arguments
+    call = " ".join(["&", *map(_powershell_text, [program, *map(_windows_argument, options)])])
+    start = "$PSNativeCommandArgumentPassing = 'Legacy'; try {"
+    end = f"if ($LASTEXITCODE) {{ throw }} }} catch {{ '{_FAILURE}' }}; exit 0"
+    return f"{start} {call}; {end}", (
+        f"{start} $OutputEncoding = [Text.UTF8Encoding]::new(); "
+        "$chunk = [IO.StreamReader]::new([Console]::OpenStandardInput()).ReadToEnd(); "
+        f"""if ($chunk -match '"finishReason":"(?!STOP")') {{ $chunk | {call} }} """
+        f"else {{ '{{}}' }}; {end}"
+    )
+
+
+def _windows_argument(text: str) -> str:
+    """PowerShell 5 copies quotes into a command line unescaped, so we escape them beforehand."""
+    if not re.search(r'[\s"]', text):
+        return text
+    return '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", text).replace('"', '""') + '"'
+
+
+def _powershell_text(text: str) -> str:
+    """PowerShell takes curly quotes for straight ones. A `$` is kept from the agent, as above."""
+    quoted = "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", text) + "'"
+    return "(" + quoted.replace("$", "$'+'") + ")" if "$" in text else quoted

@@ -6,14 +6,18 @@
 - Any failure lets the answer stand, and tells the user why.
 """
 
+import math
 import os
+from collections.abc import Sequence
 
 import msgspec
 
+from dsh_reviewer._checks.base import Check
+from dsh_reviewer._checks.command import time_for_commands
 from dsh_reviewer._loop.challenges import Progress
 from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._loop.reply import Reply
-from dsh_reviewer._reviews.results import ReviewError
+from dsh_reviewer._reviews.results import Review, ReviewError
 from dsh_reviewer._settings.schema import RANGES, log
 from dsh_support.drivers import Flow
 from dsh_support.live import SettingsError
@@ -22,15 +26,17 @@ from dsh_support.text import brief
 from .claude import block_cap
 from .gemini import GeminiTranscript
 from .memos import Memo, MemoFile
-from .reading import MAX_LAG_S, Read, heard_digest, read_turn
+from .reading import MAX_LAG_S, Read, Reading, read_turn, response_digest
 from .stop import HookError, Stop, read_stop
 
-TIMEOUT_S = RANGES["timeoutMs"][1] // 1000 + 60
-"""For the agent to allow, so that `timeoutMs` ends a slow review however it is set later."""
+
+def hook_timeout_s(checks: Sequence[Check]) -> int:
+    """For the agent to allow, so that our own limits end a slow review, whatever `timeoutMs` is."""
+    return math.ceil(RANGES["timeoutMs"][1] / 1000 + time_for_commands(checks)) + 60
 
 
-def answer_hook(engine: Engine, event: object) -> Flow[dict[str, str]]:
-    """The JSON object for the agent."""
+def answer_hook(engine: Engine, checks: Sequence[Check], event: object) -> Flow[dict[str, str]]:
+    """The JSON object for the agent. `checks` are those that the engine runs."""
     try:
         stop, settings = read_stop(event), engine.settings.get()
         if not settings.enabled or stop.hook_event_name == "SubagentStop":
@@ -38,13 +44,18 @@ def answer_hook(engine: Engine, event: object) -> Flow[dict[str, str]]:
         if stop.hook_event_name == "AfterModel" and not stop.cuts_reply:
             return {}
         with MemoFile(engine.home, stop.session_id) as file:
-            has_waited = yield from file.lock(settings.timeout_ms / 1000 + 2 * MAX_LAG_S)
+            review_s = settings.timeout_ms / 1000 + time_for_commands(checks)
+            has_waited = yield from file.lock(review_s + 2 * MAX_LAG_S)
             memo = file.load()
             if stop.hook_event_name == "AfterModel":
                 return (yield from _note_cut(stop, memo, file))
             if has_waited and memo.awaits_revision:
                 return {}  # The hook is listed twice, and the other has sent this reply back.
-            return (yield from _review(engine, stop, memo, file, is_counted=has_waited))
+            if (reading := (yield from read_turn(stop, memo))) is None:
+                return {}
+            if not (reading.turn.prompts or checks):
+                return _notice(reading.problem) if reading.problem else {}
+            return (yield from _review(engine, stop, reading, memo, file, is_counted=has_waited))
     except Exception as error:
         return unreviewed(error)
 
@@ -66,16 +77,14 @@ def _note_cut(stop: Stop, memo: Memo, file: MemoFile) -> Flow[dict[str, str]]:
     """Gemini CLI tells only `AfterModel` that a reply was stopped, as on grounds of safety."""
     transcript = GeminiTranscript(stop)
     yield from Read(transcript)
-    memo.cut_cue = transcript.cue
+    memo.cut_cue = transcript.last_input_id
     file.save(memo)
     return {}
 
 
 def _review(
-    engine: Engine, stop: Stop, memo: Memo, file: MemoFile, is_counted: bool
+    engine: Engine, stop: Stop, reading: Reading, memo: Memo, file: MemoFile, is_counted: bool
 ) -> Flow[dict[str, str]]:
-    if (reading := (yield from read_turn(stop, memo))) is None:
-        return {}
     turn = reading.turn
     if not (reading.carries_on and memo.turn):
         memo = Memo(turn=max(turn.turn, memo.turn + 1), lot=Progress().lot)
@@ -83,8 +92,8 @@ def _review(
     memo.challenges = max(memo.challenges, turn.challenges)
     blocks = max(memo.stops - is_counted, 1) if stop.stop_hook_active else 0
     memo.stops, memo.awaits_revision, memo.cut_cue = blocks + 1, False, None
-    memo.prompt_digest, memo.heard = heard_digest(stop, 0), len(stop.prompt_response)
-    memo.heard_digest = heard_digest(stop, memo.heard)
+    memo.prompt_digest, memo.heard = response_digest(stop, 0), len(stop.prompt_response)
+    memo.heard_digest = response_digest(stop, memo.heard)
     file.save(memo)  # If this fails, it is better that no review has been paid for.
 
     progress = Progress(
@@ -93,6 +102,8 @@ def _review(
         rejected=memo.rejected,
         turn_id=memo.turn_id,
         first_score=memo.first_score,
+        can_restore=False,
+        may_score=bool(turn.prompts),
     )
     if stop.agent == "claude":
         progress.ceiling = block_cap() - max(blocks - memo.challenges, 0)
@@ -100,8 +111,17 @@ def _review(
     so_far = msgspec.structs.replace(turn, turn=memo.turn)
     review = yield from engine.review_reply(so_far, reply, None, progress)
     if review.feedback is None:
-        return _notice(review.reason) if review.error else {}
+        return _let_stand(review, reading.problem)
     memo.challenges, memo.rejected = progress.challenges, progress.rejected
     memo.first_score, memo.awaits_revision = progress.first_score, True
     file.save(memo)
     return {"decision": "block", "reason": review.feedback}
+
+
+def _let_stand(review: Review, problem: str | None) -> dict[str, str]:
+    """The user is told whenever an answer stands that they might take to be verified."""
+    if review.error:
+        return _notice(review.reason)
+    if review.check:
+        return {"systemMessage": f"dsh-reviewer: this answer still fails `{review.check}`."}
+    return {"systemMessage": f"dsh-reviewer only ran its checks: {problem}"} if problem else {}

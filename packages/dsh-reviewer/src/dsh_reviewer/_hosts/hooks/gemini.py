@@ -2,16 +2,18 @@
 
 from typing import Any
 
-from dsh_reviewer._turns.messages import blocks_of, get, text_of
+from dsh_reviewer._turns.feedback import find_feedback
+from dsh_reviewer._turns.messages import as_text, blocks_of, get, text_of
 from dsh_reviewer._turns.turn import Turn
 
 from .stop import Stop
-from .transcript import Transcript, squeezed
+from .transcript import Request, Transcript, prompt_in, without_spaces
 
 _INJECTED = (
-    *("<session_context>", "<state_snapshot>", "Please continue."),
+    *("<session_context>", "<state_snapshot>", "Please continue.", "System: Please continue."),
     "I ran the following shell command:\n```sh\n",
 )
+_HINT = "User steering update:"
 _COUNTS = {
     "input": "promptTokenCount",
     "output": "candidatesTokenCount",
@@ -27,7 +29,7 @@ class GeminiTranscript(Transcript):
         self._rows: dict[str, dict[str, Any]] = {}
 
     @property
-    def cue(self) -> str:
+    def last_input_id(self) -> str:
         """The id of the prompt, feedback or tool result that the model has last replied to."""
         return next((key for key, row in reversed(self._rows.items()) if row["type"] == "user"), "")
 
@@ -45,45 +47,72 @@ class GeminiTranscript(Transcript):
 
     def as_turn(self) -> Turn:
         """The hook's input has the prompt, so a transcript without it adds only earlier ones."""
-        self.prompts = []
-        rows, asked = list(self._rows.values()), squeezed(self._stop.prompt)
-        typed = {
-            at: text_of(row)
-            for at, row in enumerate(rows)
-            if row["type"] == "user" and not any(map(_is_result, blocks_of(row)))
-        }
-        # Other hooks may append their context to it.
-        matches = (at for at in reversed(typed) if _is_same(squeezed(typed[at]), asked))
+        self.prompts, self.request = [], Request()
+        rows, asked = list(self._rows.values()), _prompt_in(self._stop.prompt)
+        typed = {at: _prompt_in(text_of(row)) for at, row in enumerate(rows) if _is_prompt(row)}
+        if _is_steer(asked) and typed:  # After some blocks, the input's prompt is the feedback.
+            asked = next((text for text in reversed(typed.values()) if not _is_steer(text)), "")
+        wanted = without_spaces(asked)
+        matches = (at for at in reversed(typed) if without_spaces(typed[at]) == wanted)
         opening = next(matches, len(rows))
-        for at, text in typed.items():
-            if at < opening and not text.lstrip().startswith(_INJECTED):
-                self._hear(text, is_typed=True)
-        self.work, self.responses = [], {}
-        self._own_prompts = [{"role": "user", "content": self._stop.prompt}]
-        self.prompts += self._own_prompts
+        for at, row in enumerate(rows[:opening]):
+            if at in typed and not _is_steer(typed[at]):
+                self._add_prompt(typed[at])
+            else:
+                self._read_other_prompts(row)
+        self._open_request()
+        self._add_prompt("" if _is_steer(asked) else asked)
         self.turn_id = rows[opening]["id"] if opening < len(rows) else None
         for row in rows[opening + 1 :]:
+            self._read_other_prompts(row)
             if row["type"] == "gemini":
                 self._read_model(row)
             else:
-                self._hear(text_of(row), is_typed=False)
+                self._note_if_steer(text_of(row))
         return super().as_turn()
 
-    def _read_model(self, row: dict[str, Any]) -> None:
-        self.work.append({"role": "assistant", "id": row["id"], "content": text_of(row)})
+    def _read_other_prompts(self, row: dict[str, Any]) -> None:
+        """What reaches the model during a turn: hints, answers, comments on a plan, and skills."""
+        if row["type"] == "user" and (text := text_of(row)).startswith(_HINT):
+            self._add_prompt(text.partition("<user_input>")[2].rpartition("</user_input>")[0])
         for call in row.get("toolCalls") or ():
-            results = blocks_of({"content": call.get("result")})
-            output = [get(get(part, "functionResponse"), "response") for part in results]
-            result = {"output": output[0], "is_error": call.get("status") == "error"}
-            self.work.append(call | {"type": "function_call"})
-            self.work.append(result | {"type": "function_call_output", "call_id": call.get("id")})
+            name, output = call.get("name"), as_text(get(_response(call), "output"))
+            if name == "ask_user":
+                self._add_answers(as_text(call.get("args")), output)
+            elif name == "exit_plan_mode" and output.startswith("Plan rejected. User feedback:"):
+                self._add_prompt(output)
+            elif name == "activate_skill":
+                self._extend_prompt(output.partition("<available_resources>")[0])
+
+    def _read_model(self, row: dict[str, Any]) -> None:
+        work = self.request.work
+        work.append({"role": "assistant", "id": row["id"], "content": text_of(row)})
+        for call in row.get("toolCalls") or ():
+            result = {"output": _response(call), "is_error": call.get("status") == "error"}
+            work.append(call | {"type": "function_call"})
+            work.append(result | {"type": "function_call_output", "call_id": call.get("id")})
         usage = {name: get(row.get("tokens"), key) for key, name in _COUNTS.items()}
-        self.responses[row["id"]] = {"model": row.get("model"), "usageMetadata": usage}
+        self.request.responses[row["id"]] = {"model": row.get("model"), "usageMetadata": usage}
 
 
-def _is_result(part: object) -> bool:
-    return get(part, "functionResponse") is not None
+def _response(call: dict[str, Any]) -> object:
+    first, *_ = blocks_of({"content": call.get("result")})
+    return get(get(first, "functionResponse"), "response")
 
 
-def _is_same(typed: str, asked: str) -> bool:
-    return typed.partition("<hook_context>")[0] == asked.partition("<hook_context>")[0]
+def _is_prompt(row: dict[str, Any]) -> bool:
+    if row["type"] != "user" or any(get(part, "functionResponse") for part in blocks_of(row)):
+        return False
+    return not text_of(row).lstrip().startswith((*_INJECTED, _HINT))
+
+
+def _prompt_in(text: str) -> str:
+    """Gemini CLI appends the files that are named with `@`, and other hooks' context."""
+    for addition in ("--- Content from referenced files ---", "<hook_context>"):
+        text = text.partition(addition)[0]
+    return prompt_in(text)
+
+
+def _is_steer(text: str) -> bool:
+    """Gemini CLI passes feedback on as it is, so any other words around it are the user's."""
+    return (found := find_feedback(text)) is not None and not found.wrapping

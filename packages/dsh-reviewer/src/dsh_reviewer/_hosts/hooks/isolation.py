@@ -1,53 +1,52 @@
-"""A user's scorer runs in a child process, so that nothing it does can spoil the hook's reply.
+"""A user's scorer and checks run in a child process, so they cannot spoil the hook's reply.
 
-It may write to standard output, exit, crash or never return. To an agent, the status 2 is an order
-to try again, which no cap of ours would count.
+They may write to standard output, exit, crash or never return. To an agent, the status 2 is an
+order to try again, which no cap of ours would count.
 """
 
-import atexit
-import multiprocessing
-import os
-import signal
+import json
+import pickle
 import sys
 from collections.abc import Callable
 from tempfile import TemporaryFile
 
+from dsh_reviewer._checks.processes import run_process
+from dsh_support.drivers import run
+
 from .stop import HookError
 
-START_S = 10.0
-"""Allowed beyond `timeoutMs`, to import the scorer and read the transcript."""
-EXIT_S = 2.0
+START_S = 20.0
+"""Allowed beyond the review's own time, to import the user's code and read the transcript."""
+
+# The child's standard input is a file that holds its task, and to which it appends the result.
+# It runs the user's exit handlers, which may save records, but waits for no thread of theirs.
+_CHILD = """\
+import atexit, json, os, pickle, sys, threading
+channel = open(os.dup(0), "r+b")
+sys.path[:] = pickle.load(channel)
+channel.write(json.dumps(pickle.load(channel)()).encode())
+channel.close()
+threading.Timer(2, os._exit, [0]).start()
+atexit._run_exitfuncs()
+os._exit(0)
+"""
 
 
 def run_isolated(review: Callable[[], dict[str, str]], timeout_s: float) -> dict[str, str]:
     """Raises `HookError` if the child gives no result."""
-    # A new interpreter would double the hook's time.
-    context, limit_s = multiprocessing.get_context("fork"), timeout_s + START_S
-    receiver, sender = context.Pipe(duplex=False)
-
-    def work() -> None:
-        # Agents wait for the hook's pipes to close, so nothing that the scorer starts may hold one.
-        for descriptor in (1, 2):
-            os.dup2(printed.fileno(), descriptor)
-        signal.alarm(int(limit_s + EXIT_S) + 1)  # In case the agent has killed the parent.
-        # Before Python 3.13 a child runs no exit handler, and the scorer's may save its records.
-        atexit._clear()
-        sender.send(review())
-        atexit._run_exitfuncs()
-
-    with TemporaryFile("w+", errors="replace") as printed, receiver:
-        with sender:
-            (child := context.Process(target=work)).start()
-        try:
-            if not receiver.poll(limit_s):
-                raise HookError(f"the scorer's process gave no result in {limit_s:g} seconds")
-            output: dict[str, str] = receiver.recv()
-        except EOFError:
-            raise HookError("the scorer's process exited or was killed") from None
-        finally:
-            child.join(EXIT_S)
-            child.kill()
-            child.join()
-            printed.seek(0)
-            sys.stderr.writelines(printed)
-    return output
+    limit_s = timeout_s + START_S
+    with TemporaryFile(buffering=0) as channel:
+        task_size = channel.write(pickle.dumps(sys.path) + pickle.dumps(review))
+        channel.seek(0)
+        # With -P, nothing is imported from the working folder, which may be a stranger's.
+        child = [sys.executable, "-P", "-u", "-c", _CHILD]
+        ended = run(run_process(child, limit_s, stdin=channel))
+        channel.seek(task_size)
+        result = channel.read()
+    sys.stderr.write(ended.output)
+    if result:
+        output: dict[str, str] = json.loads(result)
+        return output
+    if ended.status is None:
+        raise HookError(f"your scorer or check gave no result in {limit_s:g} seconds")
+    raise HookError("the process that runs your scorer or check exited or was killed")

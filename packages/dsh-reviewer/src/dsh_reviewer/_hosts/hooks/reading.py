@@ -5,21 +5,26 @@ import time
 from typing import assert_never
 
 import msgspec
+from msgspec.structs import replace
 
-from dsh_reviewer._turns.feedback import is_feedback
 from dsh_reviewer._turns.messages import fingerprint, role_of
 from dsh_reviewer._turns.turn import Turn
+from dsh_reviewer._turns.work import ToolResult
 from dsh_support.drivers import Flow, Pause, Step
 
 from .claude import ClaudeTranscript
 from .codex import CodexTranscript
 from .gemini import GeminiTranscript
 from .memos import Memo
-from .stop import HookError, Stop
-from .transcript import Transcript, squeezed
+from .stop import Stop
+from .transcript import Transcript, without_spaces
 
 MAX_LAG_S = 2.0
 _POLL_S = 0.02
+_PROMPT_MISSING = "the turn's prompt is not in the agent's transcript"
+_TRANSCRIPT_MISSING = (
+    "the agent keeps no transcript to read the prompt from; let it save its sessions"
+)
 
 
 class Read(Step[Turn]):
@@ -37,16 +42,16 @@ class Read(Step[Turn]):
 
 class Reading(msgspec.Struct, frozen=True):
     turn: Turn
+    """It has no prompts if no person asked anything in it, or if they cannot be found."""
     turn_id: str | None
     carries_on: bool
     """Whether it is the turn in the memo."""
+    problem: str | None = None
+    """Why the prompts cannot be found."""
 
 
 def read_turn(stop: Stop, memo: Memo) -> Flow[Reading | None]:
-    """None if nobody has asked anything in it.
-
-    Raises `HookError` if the question is unknown, since any other would be the wrong one.
-    """
+    """None if the agent is still at work on the request, and will answer it in a later turn."""
     match stop.agent:
         case "claude":
             return _await_rows(ClaudeTranscript(stop), stop, stop.prompt_id, memo)
@@ -62,64 +67,65 @@ def _await_rows(
     transcript: Transcript, stop: Stop, turn_id: str | None, memo: Memo
 ) -> Flow[Reading | None]:
     """The input has the reply and not the prompt, and the rows are written a moment later."""
-    # A prompt that arrives during a revision may have an id of its own, and renews no cap.
-    carries_on = stop.stop_hook_active or (turn_id is not None and turn_id == memo.turn_id)
     said, deadline = stop.last_assistant_message, None
     while True:
         turn = yield from Read(transcript)
         deadline = deadline or time.monotonic() + MAX_LAG_S
         has_ids = None not in (turn_id, transcript.turn_id)
         is_other_turn = has_ids and turn_id != transcript.turn_id
-        has_reply = squeezed(turn.reply) == squeezed(said) if said else bool(turn.reply)
-        lacks_steer = carries_on and memo.awaits_revision and turn.challenges < memo.challenges
-        is_current = has_reply and not is_other_turn
-        is_late = time.monotonic() > deadline or not stop.transcript_path
-        if (is_current and not lacks_steer) or is_late or said is None:
+        request_id = (has_ids and not is_other_turn and transcript.request.turn_id) or turn_id
+        # A prompt that arrives during a revision may have an id of its own, and renews no cap.
+        carries_on = stop.stop_hook_active or (bool(request_id) and request_id == memo.turn_id)
+        has_reply = without_spaces(turn.reply) == without_spaces(said) if said else bool(turn.reply)
+        is_revision = carries_on and memo.awaits_revision
+        lacks_steer = is_revision and turn.challenges < memo.challenges
+        is_current = has_reply and not is_other_turn and not lacks_steer
+        if is_current or said is None or time.monotonic() > deadline or not stop.transcript_path:
             break
         yield from Pause(_POLL_S)
+    reply = turn.reply if said is msgspec.UNSET and not lacks_steer else said or ""
     # With no ids to go by, a prompt that has another answer is an earlier turn's.
     is_answered = bool(turn.reply) and not (has_ids or has_reply or carries_on)
-    if said is not None and (is_other_turn or is_answered or not turn.prompts):
-        raise HookError(
-            "the turn's prompt is not in the agent's transcript"
-            if transcript.exists
-            else "the agent keeps no transcript to read the prompt from; let it save its sessions"
-        )
-    if has_ids and not (transcript.is_asked or (carries_on and memo.awaits_revision)):
+    if said is not None and (is_other_turn or is_answered or not transcript.prompts):
+        unknown = replace(turn, prompts=(), tool_results=(), challenges=0, interrupted=False)
+        problem = _PROMPT_MISSING if transcript.exists else _TRANSCRIPT_MISSING
+        return Reading(_unrecorded(unknown, reply), request_id, carries_on, problem)
+    if transcript.is_waiting:
         return None
-    if said is not msgspec.UNSET:
-        turn = msgspec.structs.replace(turn, reply=said or "")
-    elif lacks_steer:
-        turn = msgspec.structs.replace(turn, reply="")
-    if not is_current or lacks_steer:
-        turn = msgspec.structs.replace(turn, message_id=None, responses=())
-    return Reading(turn, turn_id, carries_on)
+    if is_revision and not turn.prompts and request_id != memo.turn_id:
+        turn, request_id = replace(turn, prompts=transcript.prompts), memo.turn_id
+    turn = replace(turn, reply=reply) if is_current else _unrecorded(turn, reply)
+    return Reading(turn, request_id, carries_on)
 
 
-def _read_gemini(stop: Stop, memo: Memo) -> Flow[Reading | None]:
+def _read_gemini(stop: Stop, memo: Memo) -> Flow[Reading]:
     """The input has the prompt and no id, and runs the turn's drafts together."""
     transcript = GeminiTranscript(stop)
     turn = yield from Read(transcript)
-    if not (transcript.is_asked or (is_feedback(stop.prompt) and turn.prompts)):
-        return None
-    said = stop.prompt_response
-    has_grown = memo.heard_digest == heard_digest(stop, memo.heard) and (
+    said, work = stop.prompt_response, transcript.request.work
+    has_grown = memo.heard_digest == response_digest(stop, memo.heard) and (
         memo.awaits_revision or len(said) > memo.heard
     )
     if transcript.turn_id is None:
-        is_same_turn = memo.awaits_revision and memo.prompt_digest == heard_digest(stop, 0)
+        is_same_turn = memo.awaits_revision and memo.prompt_digest == response_digest(stop, 0)
     else:
         is_same_turn = transcript.turn_id == memo.turn_id
     # The transcript has the reply as it was written, and apart from what announced a tool call.
-    has_replied = bool(transcript.work) and role_of(transcript.work[-1]) != "user"
-    is_current = has_replied and squeezed(said).endswith(squeezed(turn.reply))
+    has_replied = bool(work) and role_of(work[-1]) != "system"
+    is_current = has_replied and without_spaces(said).endswith(without_spaces(turn.reply))
     if not is_current and said != "[no response text]":
-        unseen = said[memo.heard :] if has_grown else said
-        turn = msgspec.structs.replace(turn, reply=unseen.strip(), message_id=None, responses=())
-    if memo.cut_cue == transcript.cue:
-        turn = msgspec.structs.replace(turn, interrupted=True)
+        turn = _unrecorded(turn, (said[memo.heard :] if has_grown else said).strip())
+    if memo.cut_cue == transcript.last_input_id:
+        turn = replace(turn, interrupted=True)
     return Reading(turn, transcript.turn_id, stop.stop_hook_active or has_grown or is_same_turn)
 
 
-def heard_digest(stop: Stop, length: int) -> int:
+def _unrecorded(turn: Turn, reply: str) -> Turn:
+    """For a reply that the transcript lacks. It may lack an edit too, so commands must run."""
+    gap = ToolResult(name="transcript", output="Some of this turn's tool calls may be missing.")
+    results = [*turn.tool_results, gap]
+    return replace(turn, reply=reply, tool_results=results, message_id=None, responses=())
+
+
+def response_digest(stop: Stop, length: int) -> int:
     return fingerprint(f"{stop.prompt}\0{stop.prompt_response[:length]}")

@@ -14,18 +14,26 @@ class HookError(Exception):
     """The hook cannot review this stop. The message is shown, so it quotes no prompt or reply."""
 
 
+class BackgroundTask(msgspec.Struct, frozen=True):
+    id: str = ""
+    type: str = ""
+
+
 class Stop(msgspec.Struct, frozen=True):
     """The fields that are used, under the agents' own names."""
 
     hook_event_name: str
     session_id: str
     transcript_path: str | None = None
+    cwd: str | None = None
     stop_hook_active: bool = False
     """A hook has blocked in this turn. Gemini CLI forgets that at each tool call."""
     prompt_id: str | None = None
     """Claude Code's id for the turn."""
+    background_tasks: list[BackgroundTask] = []
+    """What Claude Code has left running."""
     turn_id: str | None = None
-    """Codex's."""
+    """Codex's id for the turn."""
     last_assistant_message: str | msgspec.UnsetType | None = msgspec.UNSET
     prompt: str = ""
     prompt_response: str = ""
