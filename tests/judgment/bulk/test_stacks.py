@@ -199,3 +199,24 @@ def test_a_run_goes_on_with_the_second_judge_while_the_first_is_down(kit):
     outcomes, stopped_by = in_bulk(kit, judge, [str(number) for number in range(200)])
     assert (stopped_by, {each.usage.cost_usd for each in outcomes}) == (None, {1.0})
     assert len(first.asks) <= 50
+
+
+@pytest.mark.parametrize("code", ["unauthorized", "payment-required"])
+def test_a_first_judges_dead_key_stops_the_run_and_is_not_paid_over(kit, code):
+    first, second = kit.fake(Fails(code)), kit.fake(Server())
+    judge = kit.Escalating(first, second, at_least=0.9)
+    outcomes, stopped_by = in_bulk(kit, judge, [str(number) for number in range(200)])
+    assert (outcomes, stopped_by.code, second.asks) == ([], code, [])
+
+
+def test_a_callers_own_wrapper_hides_no_connection(kit):
+    class Counting:
+        def __init__(self, judge):
+            self.ask = judge.ask
+
+    paid = Server()
+    paid.dies_after, paid.cause_of_death = 10, "dead key"
+    cheap = kit.fake(Server(lambda state: state.isdigit() and int(state) % 4))
+    judge = Counting(kit.Escalating(cheap, kit.fake(paid), at_least=0.9))
+    _, stopped_by = in_bulk(kit, judge, [str(number) for number in range(2000)], concurrency=16)
+    assert (stopped_by.code, paid.wasted <= 50) == ("unauthorized", True)

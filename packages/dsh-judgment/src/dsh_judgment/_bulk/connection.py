@@ -125,9 +125,7 @@ class Connection:
                 with shared.lock:
                     now = time.monotonic()
                     if shared.stopped or self.breaker.refuses(now):
-                        refusal = NotSent("the request was not sent, since the run is stopping")
-                        refusal.down = self.breaker.down
-                        raise refusal
+                        raise _not_sent(self.breaker.down)
                     wait_s = self._wait_s(now) if self._queue[0] is turn else inf
                     if wait_s <= 0 and self.breaker.state == "closed":
                         self.pace.start(now)
@@ -215,6 +213,14 @@ class Connection:
             yield from Pause(min(left_s, POLL_S))
         with shared.lock:
             shared.pausing -= frees_slot
+
+
+def _not_sent(down: JudgmentError | None) -> NotSent:
+    refusal = NotSent("the request was not sent, since the run is stopping")
+    refusal.down, refusal.usage = down, Bill().usage()
+    if down is not None:  # `Escalating` goes on after an outage, and not after a dead key.
+        refusal.code = down.code
+    return refusal
 
 
 def _outcome_of(put: Put) -> Flow[RowOutcome]:
