@@ -33,7 +33,7 @@ _LENGTH = re.compile(rb"(?i)\r\ncontent-length: *(\d+)")
 
 def ours(upstream, folder, transport="default"):
     connection = {"protocol": "system-one", "model": MODEL, "transport": transport}
-    connection["baseUrl"] = f"{upstream}/v1/systemone"
+    connection |= {"baseUrl": f"{upstream}/v1/systemone", "timeoutMs": 120_000}
     settings = Path(folder, f"{transport}.json")
     settings.write_text(json.dumps({"connections": {"stub": connection}}))
     return [sys.executable, "-m", "dsh_judgment", "serve", "--config", settings, "--home", folder]

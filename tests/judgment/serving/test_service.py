@@ -21,8 +21,10 @@ from dsh_judgment import (
     Escalating,
     JudgmentError,
     Retrying,
+    attributed,
     image,
     noul,
+    read_ledger,
 )
 from dsh_judgment.testing import (
     Abstains,
@@ -139,17 +141,14 @@ def test_the_token_and_the_upstream_key_stay_on_their_own_sides(
     assert KEY not in failed.text + str(failed.headers)
 
 
-def test_a_header_carries_attribution_to_the_ledger(served, serve, ledger_rows):
+def test_a_header_carries_attribution_to_the_ledger_which_counts_a_call_once(served, serve):
     upstream = serve(lambda exchange: exchange.reply(reply()))
     server = served(AsyncClient(settings(upstream.url, price={"inputPerMillionUsd": 1})))
-    headers = {"x-dsh-attribution": "customer=a%26b"}
-    with Client.preset("served", base_url=f"{server.url}/v1/systemone", headers=headers) as judge:
-        usage = judge.ask(TICKET, QUESTIONS).usage
+    with attributed({"team": "支持"}):
+        usage = server.judge.ask(TICKET, QUESTIONS, attribution={"customer": "a&b"}).usage
     assert (usage.input_tokens, usage.output_tokens, usage.cost_usd) == (400, 50, 0.0004)
-    assert [row.get("attribution") for row in ledger_rows() if row["connection"] == "main"] == [
-        {"customer": "a&b"},
-        None,
-    ]
+    [entry] = read_ledger()
+    assert (entry.cost_usd, entry.attribution) == (0.0004, {"team": "支持", "customer": "a&b"})
     assert server.post(headers={"x-dsh-attribution": "nonsense"}).status_code == 422
 
 

@@ -4,14 +4,17 @@ It checks no answer and records nothing, since `Call` does both for all backends
 nothing to return it raises `JudgmentError`, `TransportError` or, at the deadline, `TimeoutError`.
 """
 
+from collections.abc import Mapping
 from threading import Event
 from typing import Protocol
+from urllib.parse import urlencode
 
 import msgspec
 
 from dsh_judgment._config.schema import SecretHeader, Settings
 from dsh_judgment._questions.checks import Batch
 from dsh_judgment._questions.content import CheckedState
+from dsh_support.accounts.attribution import HEADER as ATTRIBUTION_HEADER
 from dsh_support.credentials import Key
 from dsh_support.http import Post
 from dsh_support.vendors.usage import Spent
@@ -33,6 +36,8 @@ class Request(msgspec.Struct):
     """The keys of the secret headers, by reference."""
     abandoned: Event | None = None
     """For a backend that runs in a thread: set when nobody waits for the answer any more."""
+    attribution: Mapping[str, str] | None = None
+    """Set only for `dsh-judgment serve`, which keeps it in its ledger. No model may see it."""
 
     def post(self) -> Post:
         settings = self.settings
@@ -41,6 +46,8 @@ class Request(msgspec.Struct):
             headers["typesafe-danger-zone-images"] = "true"
         for name, value in settings.headers.items():
             headers[name.lower()] = value if isinstance(value, str) else self._secret(value)
+        if self.attribution:
+            headers[ATTRIBUTION_HEADER] = urlencode(self.attribution)
         return Post(settings.base_url, self.body, self.timeout_s, self.key, extra_headers=headers)
 
     def _secret(self, header: SecretHeader) -> Key:

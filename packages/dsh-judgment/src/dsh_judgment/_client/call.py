@@ -53,6 +53,10 @@ class Call:
         self._attribution = attribution
         self._emitter = emitter
         self._counts = counts
+        self._is_in_ledger = route.config.ledger.enabled
+        if request.settings.preset == "served":
+            # The server records the call. It often shares our home, where the cost would double.
+            self._is_in_ledger, request.attribution = False, attribution
         self._fingerprint = route.target.fingerprint(request.outline)
         self._model = request.settings.model
         self._usage: Usage | None = None
@@ -102,7 +106,7 @@ class Call:
             sorted(batch.option_counts),
             self._attribution,
         )
-        if self._route.config.ledger.enabled:
+        if self._is_in_ledger:
             self._emitter.store(self._dispatch.at.date(), self._dispatch)
         self._span = self._emitter.start_span(call_began, self._dispatch)
         self._started = time.perf_counter()
@@ -208,7 +212,7 @@ class Call:
             row.validation = BrokenRule(broken.rule, name, *numbers)
         if outcome == "ok":
             self._route.target.verified_at = row.at
-        if self._route.config.ledger.enabled:
+        if self._is_in_ledger:
             # Under the day of its dispatch, so that a call's two rows share a file.
             self._emitter.store(dispatch.at.date(), row, same_file=True)
         if self._counts is not None:
