@@ -19,7 +19,11 @@ def usage_document(usage: Usage) -> dict[str, Any]:
 
 
 def result_document(result: Result) -> dict[str, Any]:
-    """Any judge's result as a plain dict, as `dsh-judgment ask --json` prints it."""
+    """Turn any judge's result into plain values.
+
+    Returns:
+        A dict with camelCase keys, ready for `json.dumps`, as `dsh-judgment ask --json` prints it.
+    """
     return {
         "answers": {name: answer_document(answer) for name, answer in result.answers.items()},
         "source": result.source,

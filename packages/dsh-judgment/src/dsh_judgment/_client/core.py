@@ -7,7 +7,7 @@ import dsh_judgment_contract as contract
 from dsh_judgment._accounts.ledger.writer import ledger_emitter
 from dsh_judgment._accounts.quota import Counts, open_counts
 from dsh_judgment._answers.results import ConnectionStatus, Health, PurposeStatus, Status
-from dsh_judgment._backends.protocols.sight import check_images
+from dsh_judgment._backends.protocols.images import check_images
 from dsh_judgment._backends.seam import Request
 from dsh_judgment._config.checks import CheckedConfig
 from dsh_judgment._config.schema import MAX_TIMEOUT_MS, QuotaStore, Settings

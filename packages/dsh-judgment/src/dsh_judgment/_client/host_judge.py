@@ -22,7 +22,6 @@ _Returned: TypeAlias = str | SdkResponse | None
 
 class HostOptions(TypedDict, total=False):
     model: str
-    """For results, the ledger and fingerprints. Name it, so that a cache tells models apart."""
     purposes: Iterable[str]
     timeout_ms: int
     quota: Quota
@@ -50,11 +49,23 @@ class _Hosted(Core):
 
 
 class HostModelJudge(_Hosted, Client):
-    """A `Judge` that calls `function(messages)` once for each ask, and validates its answer.
+    """A `Judge` that calls a chat model through your function, once for each ask.
 
-    The function returns the response of OpenAI's or Anthropic's SDK, or the bare text. It runs in
-    a thread of its own, which is left behind at the deadline. An exception from it becomes
-    `internal`, unless it carries an HTTP status or is a `JudgmentError` or a `TimeoutError`.
+    Args:
+        function: Takes a list of chat messages. It returns the response of OpenAI's or Anthropic's
+            SDK, that response's JSON, or the bare text, which has no tokens or cost to record. It
+            runs in a thread of its own, which is left running at the deadline. If it raises an
+            exception with an HTTP status, the error gets the code that a server's would. A
+            `JudgmentError` is kept, a `TimeoutError` is `timeout`, and any other is `internal`.
+
+    Keyword Args:
+        model: The name in results, the ledger and fingerprints, by default `host-model`. Set it
+            if several models share a cache.
+        purposes: The purposes that callers may name. The only connection is `host`.
+        timeout_ms: The limit for a whole call, by default 60,000.
+        quota: Hourly limits, as on a `Connection`.
+        ledger: Whether calls are recorded. They are by default.
+        home: Used in place of `$DSH_HOME`.
     """
 
     def __init__(

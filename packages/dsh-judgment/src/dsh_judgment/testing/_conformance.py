@@ -9,7 +9,11 @@ from ._subject import Subject, WrongKindError
 
 
 class ConformanceError(AssertionError):
-    """A judge breaks the contract. `failures` says how, by the name of each check that failed."""
+    """A judge breaks the contract.
+
+    Attributes:
+        failures: What went wrong, by the name of each check that failed.
+    """
 
     def __init__(self, failures: dict[str, str]) -> None:
         super().__init__(failures)
@@ -21,9 +25,15 @@ class ConformanceError(AssertionError):
 
 
 def check_judge(judge: Judge, *, purpose: str | None = None, connection: str | None = None) -> None:
-    """Raise `ConformanceError` unless the judge keeps the contract.
+    """Check that a judge keeps the contract, with about 15 real asks and one probe.
 
-    This makes about 15 real asks, over `purpose` or `connection` if one is given.
+    Args:
+        judge: The judge to check.
+        purpose: The purpose to ask under, for a judge with no default connection.
+        connection: The connection to ask over, in place of a purpose.
+
+    Raises:
+        ConformanceError: If any check fails. It lists them all.
     """
     run(_check_all(Subject(judge, purpose, connection)))
 

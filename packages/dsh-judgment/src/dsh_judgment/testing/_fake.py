@@ -33,47 +33,47 @@ _PROBE = Ask(PROBE_STATE, PROBE)
 _HANGS = (Breaks("hang"), Breaks("drip"))
 
 
-class _Played:
+class _ScriptedCall:
     """One step of the script, as the backend of one call.
 
     It is made before the call, which would turn the script's mistakes into a `JudgmentError`.
     """
 
     def __init__(self, script: Script, ask: Ask, request: Request, *, probe: bool) -> None:
-        delay_s, self._move = script.play(ask, probe=probe)
-        self._is_late = delay_s >= request.timeout_s or self._move in _HANGS
+        delay_s, self._action = script.play(ask, probe=probe)
+        self._is_late = delay_s >= request.timeout_s or self._action in _HANGS
         self._wait_s = request.timeout_s if self._is_late else delay_s
-        move = self._move
-        self._claims = scripted_claims(request.batch, move) if isinstance(move, Mapping) else {}
+        action = self._action
+        self._claims = scripted_claims(request.batch, action) if isinstance(action, Mapping) else {}
 
     def _claimed(self, request: Request) -> Claimed:
         if self._is_late:
             raise TimeoutError
-        match self._move:
+        match self._action:
             case Breaks(how):
                 raise TransportError("broken", f"a scripted {how}")
             case Fails(code, retry_after_ms=wait_ms):
                 raise failure(code, "dispatch", f"a scripted {code}", retry_after_ms=wait_ms)
             case RawReply():
-                return read_reply(request, encode_reply(self._move))
+                return read_reply(request, encode_reply(self._action))
         return Claimed(self._claims, request.settings.model, Spent(len(request.outline) // 4, 0))
 
 
-class _FakeBackend(_Played, Backend):
+class _FakeBackend(_ScriptedCall, Backend):
     def answer(self, request: Request) -> Claimed:
         if self._wait_s > 0:
             time.sleep(self._wait_s)
         return self._claimed(request)
 
 
-class _AsyncFakeBackend(_Played, AsyncBackend):
+class _AsyncFakeBackend(_ScriptedCall, AsyncBackend):
     async def answer(self, request: Request) -> Claimed:
         await asyncio.sleep(self._wait_s)
         return self._claimed(request)
 
 
-class _Unlisted(Router):
-    """For a test that lists no purposes, and so has not meant any name to be unknown."""
+class _RouterWithoutPurposes(Router):
+    """A test that lists no purposes cannot have meant to test an unknown name."""
 
     def resolve(self, purpose: str | None, connection: str | None) -> Route:
         try:
@@ -104,7 +104,7 @@ class _Fake(Core):
         config = check_config(document, served=False)
         super().__init__(config, None)
         if purposes is None:
-            self._router = _Unlisted(config, self._home)
+            self._router = _RouterWithoutPurposes(config, self._home)
         self._script = Script(steps)
 
     @property
@@ -114,11 +114,16 @@ class _Fake(Core):
 
 
 class FakeJudge(_Fake, SyncCore):
-    """A `Judge` that takes one step for each ask, and then repeats the last.
+    """A `Judge` that answers from a script. It has one connection, `fake`, and touches no file.
 
-    With no steps it answers everything at even odds. It has one connection, `fake`, and touches no
-    file. It knows only the given `purposes`; if none are given, an unknown name is a `ScriptError`.
-    It is healthy unless the next step is a fault, which the probe then uses up.
+    `health()` succeeds without using a step, unless the next is a `Fails`, `Breaks` or `RawReply`.
+
+    Args:
+        *steps: Each ask takes the next step, and the last one repeats. The default is `even_odds`.
+        purposes: The purposes that it knows. Without this argument, an unknown purpose or
+            connection raises `ScriptError`, so that code which fails closed cannot pass its test
+            without asking. With it, even as `[]`, the error is the real `JudgmentError`.
+        model: The name in its results.
     """
 
     def ask(

@@ -69,8 +69,8 @@ def _error_document(error: JudgmentError) -> dict[str, Any]:
     return stored_error_document(error) | {"unbilled": isinstance(error.usage, _results.Unbilled)}
 
 
-class Take:
-    """One recorder's rows. They supersede earlier takes of the same requests, and erase nothing."""
+class RecordingWriter:
+    """Appends one recorder's rows, under an id of their own that the file calls `take`."""
 
     def __init__(self, path: StrPath) -> None:
         self._journal = Journal(Path(path).absolute())
@@ -98,7 +98,7 @@ class Take:
 
 
 class Recording:
-    """Each request's outcomes from its newest take, in order, and then the last again."""
+    """Each request's outcomes from its newest recorder, in order, and then the last again."""
 
     def __init__(self, path: StrPath) -> None:
         self._path = os.fspath(path)

@@ -24,13 +24,17 @@ ANY_IMAGE = "llama-cpp"
 class ScriptError(AssertionError):
     """A script or a recording cannot answer a request.
 
-    It is no `JudgmentError`, so that the fallback of the code under test cannot hide it.
+    It is not a `JudgmentError`, so an `except JudgmentError` in the code under test cannot hide it.
     """
 
 
 @dataclass(frozen=True)
 class Ask:
-    """A request that passed the checks. A server sees only the state and the questions."""
+    """A valid request that a fake received, with the arguments of `Judge.ask` as attributes.
+
+    A `FakeServer` sees only the state and the questions, as JSON: option ids are text there, and
+    images are `Image`s. This class is unrelated to the `Ask` of a form.
+    """
 
     state: State
     questions: Questions
@@ -41,7 +45,11 @@ class Ask:
 
 @dataclass(frozen=True)
 class Abstains:
-    """In place of one answer: the model declines that question."""
+    """In place of one answer: the model declines that question.
+
+    Attributes:
+        reason: `refusal`, or `no-answer`.
+    """
 
     reason: AbstainReason = "refusal"
 
@@ -51,7 +59,12 @@ class Abstains:
 
 @dataclass(frozen=True)
 class Fails:
-    """The call ends in a `JudgmentError` with this code."""
+    """A step that ends the call in a `JudgmentError`.
+
+    Attributes:
+        code: The error's code, such as `rate-limited`.
+        retry_after_ms: How long the error asks the caller to wait.
+    """
 
     code: ErrorCode
     _: KW_ONLY
@@ -63,7 +76,13 @@ class Fails:
 
 @dataclass(frozen=True)
 class Breaks:
-    """No whole reply arrives. `hang` and `drip` last until the caller's deadline."""
+    """A step in which no whole reply arrives.
+
+    Attributes:
+        how: `hang` sends nothing and `drip` sends an endless body, so both end in `timeout`.
+            `disconnect` closes the connection before the reply and `cut-off` during it, so both
+            are `unavailable`.
+    """
 
     how: Breakage
 
@@ -73,7 +92,13 @@ class Breaks:
 
 @dataclass(frozen=True)
 class RawReply:
-    """This very reply. Bytes and text are sent as they are, and anything else as JSON."""
+    """A step that sends exactly this HTTP reply. A `FakeJudge` reads it as `system-one`.
+
+    Attributes:
+        body: Bytes and text are sent as they are, and anything else as JSON.
+        status: The HTTP status.
+        headers: Further headers. The content type is JSON unless it is given here.
+    """
 
     body: object
     _: KW_ONLY
@@ -91,7 +116,12 @@ def encode_reply(raw: RawReply) -> Reply:
 
 @dataclass(frozen=True)
 class Slow:
-    """Another step, after a wait."""
+    """A step that happens after a wait, or ends in `timeout` if the deadline comes first.
+
+    Attributes:
+        step: What happens after the wait.
+        delay_ms: How long to wait.
+    """
 
     step: "Step"
     _: KW_ONLY
@@ -99,13 +129,13 @@ class Slow:
 
 
 Scripted: TypeAlias = float | str | Enum | Mapping[Any, float] | Sequence[float] | Abstains
-Move: TypeAlias = Mapping[str, Scripted] | Fails | Breaks | RawReply
-Step: TypeAlias = Move | Slow | Callable[[Ask], "Step"]
+Action: TypeAlias = Mapping[str, Scripted] | Fails | Breaks | RawReply
+Step: TypeAlias = Action | Slow | Callable[[Ask], "Step"]
 """Answers by question name, a fault, or a function from the `Ask` to either."""
 
 
 def even_odds(ask: Ask) -> dict[str, Scripted]:
-    """The step that answers any question, with every outcome equally likely."""
+    """The step that answers any questions, giving every outcome the same probability."""
     answers: dict[str, Scripted] = {}
     for name, question in check_questions(ask.questions).checked.items():
         share = 1 / len(labels := labels_of(question))
@@ -125,7 +155,7 @@ class Script:
         self._position = 0
         self._lock = threading.Lock()
 
-    def play(self, ask: Ask, *, probe: bool) -> tuple[float, Move]:
+    def play(self, ask: Ask, *, probe: bool) -> tuple[float, Action]:
         """The seconds to wait, and what happens then. A probe meets faults, but uses no answers."""
         with self._lock:
             step = self._steps[min(self._position, len(self._steps) - 1)]

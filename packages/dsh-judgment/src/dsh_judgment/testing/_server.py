@@ -54,8 +54,16 @@ _TICK_S = 0.01
 class FakeServer(Closing):
     """Serves `system-one` and `openai-decisions` on 127.0.0.1 until it is closed.
 
-    It takes the same steps as `FakeJudge`. With `api_key`, any other key gets a 401. If a step
-    fails or does not fit a request, the client gets a 500 and `close` raises the cause.
+    Replies name the model that was asked for, and count an input token for every four bytes.
+
+    Args:
+        *steps: As for `FakeJudge`, but each must be one that the protocol can express. For any
+            other, or one that does not fit the request, the client gets a 500.
+        api_key: If it is given, any other key gets a 401.
+        port: By default a free one.
+
+    Attributes:
+        origin: The server's address, as `http://127.0.0.1:PORT`.
     """
 
     def __init__(self, *steps: Step, api_key: str | None = None, port: int = 0) -> None:
@@ -73,12 +81,23 @@ class FakeServer(Closing):
         return self.origin + PATHS[protocol]
 
     def config(self, protocol: WireName = "system-one", **fields: object) -> dict[str, Any]:
-        """Settings for a `Client`, with the ledger off. `fields` are spelled as in the file."""
+        """Settings for a `Client` of this server, with the ledger off.
+
+        Args:
+            protocol: `system-one` or `openai-decisions`.
+            **fields: Further settings of the connection, in camelCase as in the file.
+        """
         connection = {"protocol": protocol, "baseUrl": self.url(protocol), "model": "fake"}
         connection["images"] = ANY_IMAGE
         return {"connections": {"fake": connection | fields}, "ledger": {"enabled": False}}
 
     def close(self) -> None:
+        """Stop the server.
+
+        Raises:
+            ScriptError: For the first mistake in the script. What a step itself raised is
+                raised here too.
+        """
         self._listener.close()
         if mistakes := self._listener.mistakes:
             self._listener.mistakes = []
@@ -133,13 +152,13 @@ class _Exchange(BaseHTTPRequestHandler):
         if protocol is None:
             return self._send(error_reply("system-one", 404, f"post to {list(_PROTOCOLS)}"), None)
         try:
-            move = self._refusal(protocol) or self._play(protocol, body)
+            action = self._refusal(protocol) or self._play(protocol, body)
         except Exception as mistake:
             self.server.mistakes.append(mistake)
-            move = failure_reply(
+            action = failure_reply(
                 protocol, failure("internal", "dispatch", f"the script failed: {mistake}")
             )
-        return self._send(move, protocol) if isinstance(move, Reply) else self._break(move)
+        return self._send(action, protocol) if isinstance(action, Reply) else self._break(action)
 
     def _refusal(self, protocol: WireName) -> Reply | None:
         host = self.headers.get("host", "").partition(":")[0]
@@ -159,13 +178,13 @@ class _Exchange(BaseHTTPRequestHandler):
         except JudgmentError as error:
             return failure_reply(protocol, error)
         ask = Ask(received.state, received.batch.questions)
-        delay_s, move = self.server.script.play(ask, probe=received.is_probe())
+        delay_s, action = self.server.script.play(ask, probe=received.is_probe())
         self.server.closed.wait(delay_s)
-        if isinstance(move, Mapping):
-            return _answering(protocol, received, move, body)
-        if isinstance(move, Fails):
-            return _failing(protocol, move)
-        return encode_reply(move) if isinstance(move, RawReply) else move
+        if isinstance(action, Mapping):
+            return _answering(protocol, received, action, body)
+        if isinstance(action, Fails):
+            return _failing(protocol, action)
+        return encode_reply(action) if isinstance(action, RawReply) else action
 
     def _send(self, reply: Reply, protocol: WireName | None) -> None:
         headers = {"content-length": str(len(reply.body))}

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 Attribution: TypeAlias = Mapping[str, str]
 
 HEADER = "x-dsh-attribution"
-"""Carries attribution to the policy, spelled as a URL's query."""
+"""Carries attribution to the policy or to a served judge, spelled as a URL's query."""
 
 _MAX_BYTES = 8192
 _block: ContextVar[Attribution | None] = ContextVar("dsh_attribution", default=None)
@@ -50,7 +50,12 @@ def in_force(given: Attribution | None = None) -> Attribution | None:
 def attributed(attribution: Attribution) -> AbstractContextManager[None]:
     """Mark every ask, review and policy decision in a `with` block, and in the tasks it starts.
 
-    An inner block, and then a call's own `attribution`, win key by key. Raises `ValueError`.
+    Args:
+        attribution: Whose work it is, such as `{"customer": "acme"}`. An inner block overrides
+            it key by key, and a call's own `attribution` overrides both.
+
+    Raises:
+        ValueError: Unless it maps text to text, in at most 8,192 bytes.
     """
     return marked(checked(attribution))
 

@@ -1,4 +1,4 @@
-"""One event, told three ways: a journal's row, a log record, and a span with its metrics."""
+"""Reporting an event as a journal's row, a log record, and a span with its metrics."""
 
 import logging
 import sys
@@ -44,7 +44,9 @@ class Emitter:
         if "opentelemetry.trace" not in sys.modules:
             return None
         span = _span_class(self._log)
-        return span(self._log.name, *describe(*args, **kw)) if span and span.is_heard() else None
+        return (
+            span(self._log.name, *describe(*args, **kw)) if span and span.has_provider() else None
+        )
 
     def announce(
         self,

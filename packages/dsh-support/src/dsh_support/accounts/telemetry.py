@@ -40,7 +40,7 @@ class Span:
         self._token = context.attach(trace.set_span_in_context(self._span))
 
     @staticmethod
-    def is_heard() -> bool:
+    def has_provider() -> bool:
         """Many libraries import the API, whose own providers discard everything."""
         return not (
             type(trace.get_tracer_provider()).__module__.startswith(trace.__name__)

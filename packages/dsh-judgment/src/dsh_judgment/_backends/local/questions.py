@@ -24,18 +24,18 @@ MAX_QUESTION_TOKENS = 1024
 # no such data for scores, which take the most cautious value.
 NOUL_TEMPERATURE = 1.65
 CHOICE_TEMPERATURE = 1.2
-HEATS_TEMPERATURE = 1.0
+GROUPED_TEMPERATURE = 1.0
 SCORE_TEMPERATURE = max(NOUL_TEMPERATURE, CHOICE_TEMPERATURE)
 
-_HEAT_OPTIONS = 16
-_HEAT_TOKENS = 384
+_GROUP_OPTIONS = 16
+_GROUP_TOKENS = 384
 _QUESTION = re.compile(
     r"\?|^(is|are|was|were|do|does|did|has|have|can|could|should|will|would)\b", re.IGNORECASE
 )
 _WORD = re.compile(r"[^\W\d]{3}")
 
 
-Inquiry: TypeAlias = Generator[list[Prompt], list[Logits], PlainClaim]
+PromptRounds: TypeAlias = Generator[list[Prompt], list[Logits], PlainClaim]
 """Yields rounds of prompts, is sent their logits, and returns the answer."""
 
 
@@ -48,20 +48,20 @@ def answer_all(
     """Every question is checked before any is run, and each round runs as one batch."""
     text = reader.read(state, "the state", MAX_STATE_TOKENS).text
     tokens = reader.tokens(f'Text: "{text}"')
-    inquiries = {
+    pending = {
         name: _Asker(reader, tokens, name).ask(question) for name, question in batch.checked.items()
     }
-    rounds = {name: next(inquiry) for name, inquiry in inquiries.items()}
+    rounds = {name: next(asking) for name, asking in pending.items()}
     answers = {}
     while rounds:
         logits = iter(label_logits([prompt for prompts in rounds.values() for prompt in prompts]))
         for name, prompts in list(rounds.items()):
             try:
-                rounds[name] = inquiries[name].send([next(logits) for _ in prompts])
+                rounds[name] = pending[name].send([next(logits) for _ in prompts])
             except StopIteration as finished:
                 answers[name] = finished.value
                 del rounds[name]
-    return {name: answers[name] for name in inquiries}
+    return {name: answers[name] for name in pending}
 
 
 class _Asker:
@@ -72,7 +72,7 @@ class _Asker:
         self._state = state
         self._what = f"question {name!r}"
 
-    def ask(self, question: Checked) -> Inquiry:
+    def ask(self, question: Checked) -> PromptRounds:
         match question:
             case CheckedNoul():
                 return self._noul(question)
@@ -82,7 +82,7 @@ class _Asker:
                 return self._score(question)
         assert_never(question)
 
-    def _noul(self, question: CheckedNoul) -> Inquiry:
+    def _noul(self, question: CheckedNoul) -> PromptRounds:
         criteria = question.criteria or {}
         contents = (question.instructions, criteria.get("true"), criteria.get("false"))
         parts = [self._read(content) for content in contents]
@@ -100,7 +100,7 @@ class _Asker:
         [logits] = yield [self._prompt(f"Based on the text, {lead} OPTIONS: {listing}", labels)]
         return claim_of(question, _softmax(logits / NOUL_TEMPERATURE))
 
-    def _score(self, question: CheckedScore) -> Inquiry:
+    def _score(self, question: CheckedScore) -> PromptRounds:
         prompt, *levels = map(self._read, (question.instructions, *question.criteria))
         self._check_size([prompt, *levels])
         lead = f"Based on the text, answer the question. {prompt.text}"
@@ -109,37 +109,37 @@ class _Asker:
         rising, falling = yield [self._lettered(lead, texts), self._lettered(lead, texts[::-1])]
         return claim_of(question, _softmax((rising + falling[::-1]) / 2 / SCORE_TEMPERATURE))
 
-    def _choice(self, question: CheckedChoice) -> Inquiry:
-        """Options that are too many for one prompt run in heats, whose winners meet again."""
+    def _choice(self, question: CheckedChoice) -> PromptRounds:
+        """Options that are too many for one prompt are asked in groups, and then the winners."""
         prompt = self._read(question.instructions)
         options = {key: self._option(key, value) for key, value in question.criteria.items()}
         self._check_size([prompt, *sorted(options.values(), key=lambda option: option.size)[-2:]])
         # A model favours some positions. Sorting keeps the caller's order out of the answer.
-        field = sorted(options, key=lambda key: (options[key].text.casefold(), key))
+        remaining = sorted(options, key=lambda key: (options[key].text.casefold(), key))
         behind: list[tuple[str, str, float]] = []
-        while len(field) > 1:
-            heats = _heats(field, [options[key].size for key in field])
-            contested = [heat for heat in heats if len(heat) > 1]
+        while len(remaining) > 1:
+            groups = _groups(remaining, [options[key].size for key in remaining])
+            contested = [group for group in groups if len(group) > 1]
             results = yield [
-                self._lettered(prompt.text, [options[key].text for key in heat])
-                for heat in contested
+                self._lettered(prompt.text, [options[key].text for key in group])
+                for group in contested
             ]
             beaten = set()
-            for heat, logits in zip(contested, results, strict=True):
-                winner = heat[logits.argmax()]
-                for key, gap in zip(heat, logits - logits.max(), strict=True):
+            for group, logits in zip(contested, results, strict=True):
+                winner = group[logits.argmax()]
+                for key, gap in zip(group, logits - logits.max(), strict=True):
                     if key != winner:
                         behind.append((key, winner, gap))
                         beaten.add(key)
-            field = [key for key in field if key not in beaten]
+            remaining = [key for key in remaining if key not in beaten]
         # Each option keeps the odds that it had against the one that beat it.
-        standing = {field[0]: 0.0}
+        standing = {remaining[0]: 0.0}
         for key, winner, gap in reversed(behind):
             standing[key] = standing[winner] + gap
         logits = np.array([standing[key] for key in options])
-        temperature = HEATS_TEMPERATURE if len(options) > _HEAT_OPTIONS else CHOICE_TEMPERATURE
+        temperature = GROUPED_TEMPERATURE if len(options) > _GROUP_OPTIONS else CHOICE_TEMPERATURE
         # The winner also takes a tie, which would otherwise go by the caller's order.
-        return claim_of(question, _softmax(logits / temperature)) | {"choice": field[0]}
+        return claim_of(question, _softmax(logits / temperature)) | {"choice": remaining[0]}
 
     def _option(self, key: str, description: object) -> Passage:
         name = key.replace("_", " ")
@@ -166,18 +166,18 @@ class _Asker:
         return Prompt(self._state, self._reader.tokens(text), labels)
 
 
-def _heats(field: Sequence[str], sizes: Sequence[int]) -> list[list[str]]:
+def _groups(remaining: Sequence[str], sizes: Sequence[int]) -> list[list[str]]:
     """Even groups of neighbours that each fit a prompt. Any two options may share one."""
-    most = math.ceil(len(field) / math.ceil(len(field) / _HEAT_OPTIONS))
-    heats: list[list[str]] = [[]]
+    most = math.ceil(len(remaining) / math.ceil(len(remaining) / _GROUP_OPTIONS))
+    groups: list[list[str]] = [[]]
     tokens = 0
-    for key, size in zip(field, sizes, strict=True):
-        if len(heats[-1]) == most or (len(heats[-1]) > 1 and tokens + size > _HEAT_TOKENS):
-            heats.append([])
+    for key, size in zip(remaining, sizes, strict=True):
+        if len(groups[-1]) == most or (len(groups[-1]) > 1 and tokens + size > _GROUP_TOKENS):
+            groups.append([])
             tokens = 0
-        heats[-1].append(key)
+        groups[-1].append(key)
         tokens += size
-    return heats
+    return groups
 
 
 def _softmax(logits: Logits) -> list[float]:

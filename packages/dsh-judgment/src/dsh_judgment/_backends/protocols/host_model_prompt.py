@@ -16,7 +16,7 @@ from dsh_judgment._questions.checks import Checked, CheckedChoice, CheckedNoul, 
 from dsh_judgment._questions.content import CheckedState, encode
 from dsh_judgment_contract import MAX_CHOICE_OPTIONS
 
-from .sight import chat_part, cut_at_images
+from .images import chat_part, cut_at_images
 
 Message: TypeAlias = dict[str, Any]
 """Its `content` is text, or with images a list of parts."""

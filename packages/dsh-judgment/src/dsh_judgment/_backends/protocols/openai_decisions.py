@@ -13,7 +13,7 @@ from dsh_judgment._questions.content import CheckedState, as_text
 from dsh_judgment._strict_json import unless_repeated
 from dsh_judgment_contract import Image
 
-from .sight import data_url, parts_of
+from .images import data_url, parts_of
 
 _REFUSAL = Abstain("refusal")
 _SIDES = {"true": "Yes", "false": "No"}

@@ -14,7 +14,7 @@ from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import Batch, Checked
 from dsh_judgment._questions.content import CheckedState, as_text, encode
 
-from .sight import chat_part, data_url, format_of, parts_of
+from .images import chat_part, data_url, format_of, parts_of
 
 
 def body(settings: Settings, state: CheckedState, batch: Batch) -> object:

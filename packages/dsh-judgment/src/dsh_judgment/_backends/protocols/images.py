@@ -38,7 +38,7 @@ def format_of(image: Image) -> str:
 
 def check_images(settings: Settings, images: Collection[Image]) -> None:
     """Refuse what the server would refuse, or worse, would ignore or read as text."""
-    if remedy := _why_blind(settings):
+    if remedy := _why_no_images(settings):
         raise bad_state(f"{settings} cannot see images; {remedy}")
     is_chosen = settings.protocol == "system-one"
     limits = _LIMITS.get(settings.images if is_chosen else settings.protocol, _Limits())
@@ -61,7 +61,7 @@ def check_images(settings: Settings, images: Collection[Image]) -> None:
                 )
 
 
-def _why_blind(settings: Settings) -> str | None:
+def _why_no_images(settings: Settings) -> str | None:
     if settings.images is None and settings.protocol == "system-one":
         return 'if its server can, say how it takes them, as in images = "typesafe"'
     if settings.images == "openrouter" and settings.base_url == PRESETS["openrouter"].base_url:
