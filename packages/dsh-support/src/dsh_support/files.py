@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from io import FileIO
 from pathlib import Path
 from typing import TypeAlias
@@ -38,6 +39,8 @@ def write_atomically(path: Path, data: bytes) -> None:
     """Replace a file in one step, with mode 0600. A symbolic link keeps pointing at it."""
     import tempfile
 
+    from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
     path = path.resolve()
     make_private_folder(path.parent)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
@@ -46,6 +49,13 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(descriptor)
-        Path(draft).replace(path)
+        # Windows refuses to replace a file for as long as another process is reading it.
+        patiently = Retrying(
+            retry=retry_if_exception_type(PermissionError),
+            stop=stop_after_delay(2 if sys.platform == "win32" else 0),
+            wait=wait_fixed(0.01),
+            reraise=True,
+        )
+        patiently(Path(draft).replace, path)
     finally:
         Path(draft).unlink(missing_ok=True)

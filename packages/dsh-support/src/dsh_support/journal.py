@@ -1,6 +1,7 @@
 """An append-only file of JSON lines that threads and processes share."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -76,15 +77,23 @@ class Journal:
                     stat = self.path.stat()
                 if stat.st_nlink and stat.st_ino == self._inode:
                     return self._file, stat.st_size
-            except FileNotFoundError:
-                pass
+            except (FileNotFoundError, PermissionError):
+                pass  # Windows denies access to a deleted file until it has been closed.
             self._file.close()
             self._file, self._own_end = None, 0
         make_private_folder(self.path.parent)
-        self._file = open_private(self.path, "a+")
+        self._file = _open_for_appending(self.path)
         stat = os.fstat(self._file.fileno())
         self._inode: int = stat.st_ino
         return self._file, stat.st_size
+
+
+def _open_for_appending(path: Path) -> FileIO:
+    if sys.platform == "win32":
+        from .windows import open_for_appending
+
+        return FileIO(open_for_appending(path), "a+")
+    return open_private(path, "a+")
 
 
 def _ends_mid_line(file: FileIO, size: int) -> bool:
