@@ -1,6 +1,7 @@
 """The listener on `llm/stream`, with a scripted adapter in the harness's place."""
 
 import json
+from urllib.parse import quote
 
 import pytest
 
@@ -203,7 +204,10 @@ def test_a_frozen_python_is_given_up_and_replaced(plugin):
     let hasEnded
     console.error = (said) => (hasEnded ||= said.includes('Python ended'))
     signalPython('SIGSTOP')
+    const realTimeout = setTimeout
+    globalThis.setTimeout = (call, ms) => realTimeout(call, ms === 10_000 ? 100 : ms)
     const first = await stream()
+    globalThis.setTimeout = realTimeout
     await until(() => hasEnded)
     return [first, await stream()]
     """
@@ -217,7 +221,11 @@ def test_a_frozen_python_ends_with_the_harness(plugin):
     assert plugin.run("signalPython('SIGSTOP'); return 'frozen'") == "frozen"
 
 
-def test_a_python_that_hangs_as_it_starts_neither_holds_up_the_harness_nor_outlives_it(plugin):
+def test_a_python_that_hangs_as_it_starts_neither_holds_up_the_harness_nor_outlives_it(
+    plugin, monkeypatch
+):
+    hurry = "const t=AbortSignal.timeout;AbortSignal.timeout=(ms)=>t.call(AbortSignal,ms/100)"
+    monkeypatch.setenv("NODE_OPTIONS", f"--import=data:text/javascript,{quote(hurry)}")
     plugin.start_with("sleep", "600")
     assert plugin.run("return performance.now()") < 30_000
     assert "slow to start" in plugin.warnings
