@@ -1,6 +1,8 @@
-"""Every check of the project. Plain `nox` runs those that CI runs."""
+"""Every check of the project. Plain `nox` runs `check`, and .ci/run lists what CI adds."""
 
 import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import nox
 
@@ -10,6 +12,7 @@ nox.options.download_python = "never"
 
 PROJECT = nox.project.load_toml()
 PYTHONS = nox.project.python_versions(PROJECT)
+THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 # The harness is a 320 MB runtime, so only its own session installs it.
 EXTRAS = sorted(PROJECT["project"]["optional-dependencies"].keys() - {"dsh"})
 OPT_IN = "llama or harness or install or agents or dsh_web"
@@ -19,45 +22,86 @@ def install(session, *groups, extras=EXTRAS, options=()):
     """The bundle from this checkout, with extras and dependency groups."""
     bundle = f".[{','.join(extras)}]" if extras else "."
     tools = nox.project.dependency_groups(PROJECT, *groups)
-    session.install("--compile-bytecode", *options, "--editable", bundle, *tools)
+    session.install(*options, "--editable", bundle, *tools)
+    # Many containers set this, and then every process that a test starts compiles its imports.
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
 
 
-def pytest(session, selection, *options):
-    workers = min(os.cpu_count() or 1, 4)
-    parallel = [f"--numprocesses={workers}", "--dist=loadfile"]
-    session.run("pytest", "-q", *parallel, "-m", selection, *options, *session.posargs)
+def install_for_checkers(session):
+    # Its source has the same types as its wheel, without the 150 MB of Claude Code.
+    from_source = ["--no-binary=claude-agent-sdk"]
+    install(session, "lint", "types", "test", "hosts", "agents", options=from_source)
+    session.install("--no-deps", PROJECT["project"]["optional-dependencies"]["dsh"][0])
 
 
-@nox.session
-def lint(session):
-    """ruff on all code, and the rule that the three products never import one another."""
-    install(session, "lint", extras=())
+def run_linters(session):
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("lint-imports", "--no-cache")
 
 
+def run_type_checkers(session, *, silent=False):
+    session.run("mypy", silent=silent)
+    session.run("mypy", "tests/typing", silent=silent)
+    session.run("pyright", "--project", "tests/typing", silent=silent)
+    session.run("python", "-m", "tests.typed_examples", silent=silent)
+
+
+def pytest(session, selection, *options):
+    # One more worker than cores, because many tests wait for a server or a timer.
+    workers = min((os.cpu_count() or 1) + 1, 6)
+    parallel = [f"--numprocesses={workers}", "--dist=loadfile", "--no-loadscope-reorder"]
+    session.run("pytest", "-q", *parallel, "-m", selection, *options, *session.posargs)
+
+
 @nox.session
+def check(session):
+    """Lint, types and the suite, on this Python and in one environment."""
+    install_for_checkers(session)
+    run_linters(session)
+    # The type checkers use one core, so they run beside the suite and print only if they fail.
+    with ThreadPoolExecutor() as pool:
+        typed = pool.submit(run_type_checkers, session, silent=True)
+        pytest(session, f"not ({OPT_IN})")
+        typed.result()
+
+
+@nox.session(default=False)
+def lint(session):
+    """ruff on all code, and the rules on what may import what."""
+    install(session, "lint", extras=())
+    run_linters(session)
+
+
+@nox.session(default=False)
 def types(session):
     """mypy --strict on the source; uses, misuses and the manual under mypy and pyright."""
-    # Its source has the same types as its wheel, without the 150 MB of Claude Code.
-    install(session, "types", "test", "hosts", "agents", options=["--no-binary=claude-agent-sdk"])
-    session.install("--no-deps", PROJECT["project"]["optional-dependencies"]["dsh"][0])
-    session.run("mypy")
-    session.run("mypy", "tests/typing")
-    session.run("pyright", "--project", "tests/typing")
-    session.run("python", "-m", "tests.typed_examples")
+    install_for_checkers(session)
+    run_type_checkers(session)
 
 
-@nox.session(python=PYTHONS)
+@nox.session(default=False)
 def tests(session):
-    """The suite. The local model and the browser are tested on the oldest Python alone."""
+    """The suite alone, on this Python: `nox -s tests -- tests/policy`."""
     install(session, "test", "hosts")
-    slow = "" if session.python == PYTHONS[0] else " or model or browser"
-    pytest(session, f"not ({OPT_IN}{slow})")
+    pytest(session, f"not ({OPT_IN})")
 
 
-@nox.session(python=PYTHONS[0])
+@nox.session(default=False)
+def docs(session):
+    """Build the manual into site/. Any warning is a failure."""
+    install(session, "docs", extras=())
+    session.run("mkdocs", *(session.posargs or ["build", "--strict"]))
+
+
+@nox.session(python=[each for each in PYTHONS if each != THIS_PYTHON], default=False)
+def matrix(session):
+    """The suite on every other supported Python, without the real models and the browser."""
+    install(session, "test", "hosts")
+    pytest(session, f"not ({OPT_IN} or model or browser)")
+
+
+@nox.session(python=PYTHONS[0], default=False)
 def lowest(session):
     """The suite on the lowest dependencies, without the frameworks, which would raise them."""
     extras = sorted(set(EXTRAS) - {"langchain", "openai-agents", "pydantic-ai"})
@@ -65,11 +109,19 @@ def lowest(session):
     pytest(session, f"not ({OPT_IN} or model or browser)", "--ignore=tests/hosts")
 
 
-@nox.session
+@nox.session(default=False)
 def wheels(session):
     """Build the wheels, and use each, and the bundle, from a clean environment."""
     install(session, "test", extras=())
     session.run("pytest", "-q", "-m", "install", "tests/project/test_installs.py", *session.posargs)
+
+
+@nox.session(default=False)
+def wine(session):
+    """The suite on Windows's Python, under Wine. tests/wine.py says what it needs."""
+    session.install("filelock")
+    selection = f"not ({OPT_IN} or model or browser)"
+    session.run("python", "-m", "tests.wine", "-q", "-m", selection, *session.posargs)
 
 
 @nox.session(default=False)
