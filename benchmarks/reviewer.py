@@ -2,7 +2,8 @@
 
 The model is a loopback server in another process, whose time is not counted. The peer is timed
 too where `deepagents` and `langchain-openai` are installed. A second table gives the time that a
-background review adds to a turn; the argument `background` prints that one alone.
+background review adds to a turn; the argument `background` prints that one alone. The argument
+`checks` times a reviewer that has checks and no scorer.
 """
 
 import asyncio
@@ -88,7 +89,7 @@ def serve(parent: Connection) -> None:
 def ours(reviewer: Reviewer) -> Rival:
     def review(messages: Messages, times: int) -> None:
         for _ in range(times):
-            assert reviewer.review(Turn.from_messages(messages, session_id="s")).score == 90
+            assert reviewer.review(Turn.from_messages(messages, session_id="s")).decision == "pass"
 
     return review
 
@@ -97,7 +98,7 @@ def ours_async(reviewer: AsyncReviewer, runner: asyncio.Runner) -> Rival:
     async def review(messages: Messages, times: int) -> None:
         for _ in range(times):
             turn = Turn.from_messages(messages, session_id="s")
-            assert (await reviewer.review(turn)).score == 90
+            assert (await reviewer.review(turn)).decision == "pass"
 
     return lambda messages, times: runner.run(review(messages, times))
 
@@ -167,7 +168,26 @@ def report(base_url: str) -> None:
         print(f"{name:32}" + "".join(f"{column[name]:13.2f}" for column in columns))
 
 
+def report_checks() -> None:
+    """The checks do nothing, so all of the time is the reviewer's."""
+    print(f"{'CPU ms a review, by checks':32}" + "".join(f"{count:13}" for count in (1, 3, 10)))
+    with tempfile.TemporaryDirectory() as home, asyncio.Runner() as runner:
+        columns = []
+        for count in (1, 3, 10):
+            options: dict[str, Any] = {"home": home, "checks": [lambda turn: None] * count}
+            rivals = {
+                "Reviewer": ours(Reviewer(**options)),
+                "AsyncReviewer": ours_async(AsyncReviewer(**options), runner),
+            }
+            columns.append(measure(rivals, conversation(2, ENGLISH)))
+    for name in columns[0]:
+        print(f"{name:32}" + "".join(f"{column[name]:13.2f}" for column in columns))
+
+
 def main() -> None:
+    if sys.argv[1:] == ["checks"]:
+        report_checks()
+        return
     here, there = multiprocessing.Pipe()
     multiprocessing.Process(target=serve, args=(there,), daemon=True).start()
     base_url = f"{here.recv()}/v1"

@@ -191,6 +191,26 @@ asyncio.new_event_loop().run_until_complete(later.run(lambda _: "Fast.", "Hi", s
 """,
     "fork": "os.wait() if os.fork() else ask('c')",
     "worker": "multiprocessing.get_context('fork').Process(target=ask, args='c').start()",
+    "pool that is joined": """
+def work(session):
+    ask(session)
+
+pool = multiprocessing.get_context('fork').Pool(1)
+pool.map(work, "c"), pool.close(), pool.join()
+""",
+    "pool that is terminated, after each task has drained": """
+def work(session):
+    with reviewer:
+        ask(session)
+
+with multiprocessing.get_context('fork').Pool(1) as pool:
+    pool.map(work, "c")
+""",
+    "SIGTERM with a handler that exits": """
+import signal, sys
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+ask("c"), signal.raise_signal(signal.SIGTERM)
+""",
 }
 
 

@@ -2,74 +2,32 @@
 
 import asyncio
 import inspect
-import threading
 import time
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import Future, wait
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Awaitable, Callable, Hashable, Iterator
+from concurrent.futures import CancelledError, wait
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from dsh_support.drivers import Flow, Step, start_in_thread
-from dsh_support.forks import reset_after_fork
+
+from ._threads import THREADS
 
 T = TypeVar("T")
 
 HOST_LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("host_loop", default=None)
 """The loop that asked for a background review. An async scorer's connections belong to it."""
 
-MAX_STUCK_CALLS = 32
 _POLL_S = 0.05
+
+
+class ExitedError(Exception):
+    """A scorer or a check raised `SystemExit`."""
 
 
 class _LoopEndedError(Exception):
     """The host's loop cancelled a scorer's call, or closed under it."""
-
-
-class StuckError(TimeoutError):
-    """So many calls to a function have hung that no more threads are given to it."""
-
-
-class _StuckCalls:
-    """The threads that are still in a call which nobody waits for, since Python cannot end them.
-
-    They are counted by the function's code, because hosts wrap one function anew for each call.
-    """
-
-    def __init__(self) -> None:
-        self.reset()
-        reset_after_fork(self)
-
-    def reset(self) -> None:
-        self._lock = threading.Lock()
-        self._counts: Counter[object] = Counter()
-
-    @contextmanager
-    def thread(self, function: Callable[..., object], call: Callable[[], T]) -> Iterator[Future[T]]:
-        """Start `call`, which calls `function`. It is stuck if it outlasts the block."""
-        inner = unwrapped(function)
-        code = getattr(inner, "__code__", type(inner))
-        if self._counts[code] >= MAX_STUCK_CALLS:
-            raise StuckError(
-                f"{self._counts[code]} earlier calls to it have timed out and are still running; "
-                "give its own waits a timeout"
-            )
-        outcome = start_in_thread(call)
-        try:
-            yield outcome
-        finally:
-            if not outcome.done():
-                self._add(code, 1)
-                outcome.add_done_callback(lambda _: self._add(code, -1))
-
-    def _add(self, code: object, change: int) -> None:
-        with self._lock:
-            self._counts[code] += change
-
-
-_STUCK = _StuckCalls()
 
 
 def unwrapped(function: Callable[..., object]) -> Callable[..., object]:
@@ -89,9 +47,11 @@ class BoundedCall(Step[T]):
 
     function: Callable[[], Awaitable[T] | T]
     timeout_s: float
+    users_function: Callable[..., object] | None = None
+    """The one to count a hung call against, if `function` is ours."""
 
     def run(self) -> T:
-        with _STUCK.thread(self.function, self._to_the_end) as outcome:
+        with THREADS.calling(self._to_the_end, self._source()) as outcome:
             return outcome.result(max(self.timeout_s, 0))
 
     def _to_the_end(self) -> T:
@@ -101,16 +61,23 @@ class BoundedCall(Step[T]):
                 return result
             return await_from_thread(result, self.timeout_s)
 
-    async def _ato_the_end(self) -> T:
-        with _without_exit():
-            return await _call_off_the_loop(self.function, is_bounded=True)
-
     async def arun(self) -> T:
+        deadline = time.monotonic() + self.timeout_s
+        if is_async(self.function):
+            result = self.function()
+        else:
+            with (
+                _without_exit(),
+                THREADS.calling(_for_asyncio(self.function), self._source()) as outcome,
+            ):
+                result = await _within(self.timeout_s, asyncio.wrap_future(outcome))
+        if not inspect.isawaitable(result):
+            return result
         # A task of its own, so that a function which is slow to stop holds nobody up.
-        task = asyncio.ensure_future(self._ato_the_end())
+        task = asyncio.ensure_future(_awaited_without_exit(result))
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
-            await asyncio.wait([task], timeout=self.timeout_s)
+            await asyncio.wait([task], timeout=deadline - time.monotonic())
             if not task.done():
                 raise TimeoutError
             if task.cancelled():
@@ -119,6 +86,12 @@ class BoundedCall(Step[T]):
         finally:
             task.cancel()
 
+    def _source(self) -> Hashable:
+        """The function's code, since hosts wrap one function anew for each call."""
+        inner = unwrapped(self.users_function or self.function)
+        source: Hashable = getattr(inner, "__code__", None) or inner.__class__.__qualname__
+        return source
+
 
 @contextmanager
 def _without_exit() -> Iterator[None]:
@@ -126,7 +99,12 @@ def _without_exit() -> Iterator[None]:
     try:
         yield
     except SystemExit as error:
-        raise RuntimeError("the function called sys.exit") from error
+        raise ExitedError from error
+
+
+async def _awaited_without_exit(awaitable: Awaitable[T]) -> T:
+    with _without_exit():
+        return await awaitable
 
 
 class AgentCall(Step[object]):
@@ -142,7 +120,12 @@ class AgentCall(Step[object]):
         return result
 
     async def arun(self) -> object:
-        return await _call_off_the_loop(self.function, is_bounded=False)
+        if is_async(self.function):
+            result = self.function()
+        else:
+            # Not the loop's executor: hung calls would fill it, and keep the process from ending.
+            result = await asyncio.wrap_future(start_in_thread(_for_asyncio(self.function)))
+        return await result if inspect.isawaitable(result) else result
 
 
 def await_from_thread(awaitable: Awaitable[T], timeout_s: float) -> T:
@@ -178,18 +161,12 @@ async def _within(timeout_s: float, awaitable: Awaitable[T]) -> T:
         return await awaitable
 
 
-async def _call_off_the_loop(function: Callable[[], Awaitable[T] | T], *, is_bounded: bool) -> T:
-    if is_async(function):
-        return await cast("Awaitable[T]", function())
-
-    def call() -> Awaitable[T] | T:
+def _for_asyncio(function: Callable[[], T]) -> Callable[[], T]:
+    def call() -> T:
         try:
             return function()
-        except StopIteration as error:  # asyncio cannot carry this one, and would wait for ever.
+        # asyncio cannot carry the first out of a thread, and takes the second for its own.
+        except (StopIteration, CancelledError) as error:
             raise RuntimeError(repr(error)) from error
 
-    # Not the loop's executor: hung calls would fill it, and then keep the process from ending.
-    thread = _STUCK.thread(function, call) if is_bounded else nullcontext(start_in_thread(call))
-    with thread as outcome:
-        result = await asyncio.wrap_future(outcome)
-    return await result if inspect.isawaitable(result) else result
+    return call

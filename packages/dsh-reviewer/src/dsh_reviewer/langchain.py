@@ -41,6 +41,13 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
     """Reviews the agent's final answer, which alone reaches the state and the checkpoints.
 
     List it last, so that it sees the model that other middleware chose.
+
+    Args:
+        scorer: What scores an answer. By default the settings' model, or else the agent's own.
+        **options: Any of the `AdapterOptions`, such as `checks` and `threshold`.
+
+    Raises:
+        SettingsError: If a setting is bad.
     """
 
     def __init__(self, scorer: Scorer | None = None, **options: Unpack[AdapterOptions]) -> None:

@@ -66,8 +66,16 @@ _HANDED_OFF: Waiting[TResponseInputItem, _Generated] = Waiting()
 class ReviewedModel(Adapter, Model):
     """An agent's model, whose final answers are reviewed before the runner sees them.
 
-    `model` is a `Model`, or a name for the SDK's default provider: `RunConfig.model_provider`
-    does not apply to it, and `RunConfig.model` replaces it, reviewer and all.
+    `RunConfig.model` replaces it, and so turns the reviewer off.
+
+    Args:
+        model: A `Model`, or a name for the SDK's default provider. `RunConfig.model_provider`
+            does not apply to a name; pass `provider.get_model(name)` for another provider.
+        scorer: What scores an answer. By default the settings' model, or else the agent's own.
+        **options: Any of the `AdapterOptions`, such as `checks` and `threshold`.
+
+    Raises:
+        SettingsError: If a setting is bad.
     """
 
     def __init__(
@@ -238,6 +246,7 @@ class ReviewedModel(Adapter, Model):
         await self.wrapped._cleanup_on_run_end(owner)
 
     async def close(self) -> None:
+        """Finish the background reviews, and close the model inside."""
         await self._engine.aclose()  # First, since a background review may need the model.
         await self.wrapped.close()
 

@@ -49,6 +49,13 @@ class ReviewCapability(Adapter, AbstractCapability[Any]):
     """Reviews the agent's final answer, which alone reaches the result, the history and streams.
 
     Revisions spend none of the agent's output retries.
+
+    Args:
+        scorer: What scores an answer. By default the settings' model, or else the agent's own.
+        **options: Any of the `AdapterOptions`, such as `checks` and `threshold`.
+
+    Raises:
+        SettingsError: If a setting is bad.
     """
 
     # A dataclass's equality would make any two alike, whatever their settings.

@@ -26,6 +26,10 @@ class Checked(msgspec.Struct):
     finding: str | None = None
     error: BaseException | None = None
 
+    @property
+    def cleared(self) -> int:
+        return self.passed + self.skipped
+
 
 class Checklist:
     def __init__(self, checks: Iterable[Check]) -> None:
@@ -35,7 +39,11 @@ class Checklist:
                 "checks must be a list of functions that take a Turn, such as "
                 "[is_json, command('pytest -q')]"
             )
-        self._checks = [(_name_of(check), check) for check in checks]
+        self._checks = list(checks)
+        self._names = [_name_of(check) for check in checks]
+        self._is_plain = [
+            not (isinstance(each, SelfTimedCheck) or is_async(each)) for each in checks
+        ]
         self.is_async = any(map(is_async, checks))
         """Whether any check needs its caller's event loop."""
 
@@ -44,9 +52,9 @@ class Checklist:
 
     def run(self, turn: Turn, timeout_s: float) -> Flow[Checked]:
         checked = Checked(timeout_s)
-        for name, check in self._checks:
+        while checked.name is None and checked.cleared < len(self._checks):
             try:
-                finding = yield from despite_loop_ends(partial(_call, check, turn, checked))
+                finding = yield from despite_loop_ends(partial(self._run_from, turn, checked))
                 checked.finding = _as_finding(finding)
             except CheckSkipped:
                 checked.skipped += 1
@@ -55,21 +63,37 @@ class Checklist:
                 raise
             except BaseException as error:
                 checked.error = error
-            if checked.finding is not None or checked.error is not None:
-                checked.name = name
-                break
-            checked.passed += 1
+            if checked.finding is None and checked.error is None:
+                checked.passed += 1
+            else:
+                checked.name = self._names[checked.cleared]
         return checked
 
+    def _run_from(self, turn: Turn, checked: Checked) -> Flow[object]:
+        """Run the next check, and give what it returned.
 
-def _call(check: Check, turn: Turn, checked: Checked) -> Flow[object]:
-    if isinstance(check, SelfTimedCheck):
-        return (yield from check._run(turn))
-    started = time.monotonic()
-    try:
-        return (yield from BoundedCall(partial(check, turn), checked.seconds_left))
-    finally:
-        checked.seconds_left -= time.monotonic() - started
+        Handing work to a thread is slow, so sync checks that follow a pass run in the same call.
+        The result is then that of the last one to run, and those before it are counted here.
+        """
+        first = at = checked.cleared
+        if isinstance(check := self._checks[first], SelfTimedCheck):
+            return (yield from check._run(turn))
+        deadline = time.monotonic() + checked.seconds_left
+
+        def run_plain() -> object:
+            nonlocal at
+            while (returned := self._checks[at](turn)) is None:
+                if self._is_plain[at + 1 : at + 2] != [True] or time.monotonic() > deadline:
+                    break
+                at += 1
+            return returned
+
+        call = run_plain if self._is_plain[first] else partial(check, turn)
+        try:
+            return (yield from BoundedCall(call, checked.seconds_left, check))
+        finally:
+            checked.passed += at - first
+            checked.seconds_left = deadline - time.monotonic()
 
 
 def _as_finding(returned: object) -> str | None:

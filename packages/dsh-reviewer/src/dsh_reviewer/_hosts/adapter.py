@@ -14,14 +14,18 @@ from dsh_support.files import StrPath
 
 
 class AdapterOptions(Options, total=False):
-    """The reviewer's settings, its `home`, and `on_review`, which is called with each review."""
+    """The keywords of every adapter, beside the `Settings` and the `PaceOptions`."""
 
     checks: Sequence[Check]
+    """Functions that verify an answer, run in order before the scorer."""
     self_review: bool
+    """Whether the agent's own model scores if no other is named. With checks, off by default."""
     home: StrPath | None
+    """The folder for the settings file and the history, in place of `$DSH_HOME`."""
     on_review: Callable[[Review], object] | None
+    """A sync function that is called with each `Review`."""
     attribution: Mapping[str, str] | None
-    """For every review. An `attributed` block round a run adds to it."""
+    """Labels for every review. An `attributed` block around a run adds to them."""
 
 
 class Adapter(Reviewing):
@@ -30,10 +34,6 @@ class Adapter(Reviewing):
     _needs_scorer = False
 
     def __init__(self, scorer: Scorer | None = None, **options: Unpack[AdapterOptions]) -> None:
-        """With no scorer, the settings' review model scores, or else the agent's own model.
-
-        Raises `SettingsError` for bad settings.
-        """
         home = options.pop("home", None)
         callback = options.pop("on_review", None)
         attribution = options.pop("attribution", None)

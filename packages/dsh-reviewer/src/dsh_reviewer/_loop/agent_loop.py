@@ -30,10 +30,15 @@ class RunOptions(TypedDict, total=False):
     """The keywords of `run` and `stream`."""
 
     session_id: str | None
+    """The conversation's id in the history. By default, a random one."""
     threshold: int | None
+    """The lowest score that passes in this run, in place of the reviewer's."""
     rubric: str | Sequence[str]
+    """Criteria for this run, in addition to the reviewer's."""
     fallback: Scorer | None
+    """The scorer to use if neither the code nor the settings name one."""
     attribution: Attribution | None
+    """Labels for your own accounts, such as a customer's id."""
 
 
 def run_agent(

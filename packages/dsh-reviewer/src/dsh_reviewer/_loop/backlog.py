@@ -40,7 +40,7 @@ class QueueCounts(msgspec.Struct, frozen=True, kw_only=True):
     """Never run, because the queue was full or closing ran out of time."""
 
 
-class Errand(msgspec.Struct, eq=False):
+class QueuedReview(msgspec.Struct, eq=False):
     review: Callable[[str | None], Flow[object]]
     """Given a reason, it records that the review was dropped, and scores nothing."""
     needs_loop: bool
@@ -60,8 +60,8 @@ class Backlog:
 
     def reset(self) -> None:
         self._lock = threading.Condition()
-        self._waiting: deque[Errand] = deque()
-        self._pending: set[Errand] = set()
+        self._waiting: deque[QueuedReview] = deque()
+        self._pending: set[QueuedReview] = set()
         self._keepers: set[asyncio.Task[None]] = set()
         self._workers = self._finished = self._dropped = 0
         self._may_linger = False
@@ -71,23 +71,23 @@ class Backlog:
             pending = len(self._pending)
             return QueueCounts(pending=pending, finished=self._finished, dropped=self._dropped)
 
-    def add(self, errand: Errand) -> bool:
+    def add(self, queued: QueuedReview) -> bool:
         """Say whether there was room."""
         with self._lock:
-            if len(self._pending) >= self._pace.max_pending or not self._hire():
+            if len(self._pending) >= self._pace.max_pending or not self._ensure_worker():
                 self._dropped += 1
                 return False
-            self._pending.add(errand)
-            self._waiting.append(errand)
+            self._pending.add(queued)
+            self._waiting.append(queued)
             self._may_linger = not _exiting.is_set()
             self._lock.notify()
-        if errand.loop and errand.needs_loop:
-            keeper = errand.loop.create_task(self._keep_loop_open(errand))
+        if queued.loop and queued.needs_loop:
+            keeper = queued.loop.create_task(self._keep_loop_open(queued))
             self._keepers.add(keeper)
             keeper.add_done_callback(self._keepers.discard)
         return True
 
-    def _hire(self) -> bool:
+    def _ensure_worker(self) -> bool:
         """Start a worker if one more is needed and allowed, and say whether there is any."""
         if self._workers < min(len(self._pending) + 1, self._pace.concurrency):
             with suppress(RuntimeError):  # The system has no thread to give.
@@ -102,20 +102,20 @@ class Backlog:
                 if not self._waiting:
                     self._workers -= 1
                     return
-                errand = self._waiting.popleft()
-            self._carry_out(errand, None)
+                queued = self._waiting.popleft()
+            self._carry_out(queued, None)
 
-    def _carry_out(self, errand: Errand, dropped: str | None) -> None:
+    def _carry_out(self, queued: QueuedReview, dropped: str | None) -> None:
         try:
-            errand.context.run(HOST_LOOP.set, errand.loop)
-            errand.context.run(run, errand.review(dropped))
+            queued.context.run(HOST_LOOP.set, queued.loop)
+            queued.context.run(run, queued.review(dropped))
         except BaseException as error:  # A scorer may even raise SystemExit.
             log.warning("A background review ended with %s", type(error).__name__)
         with self._lock:
-            self._pending.discard(errand)
+            self._pending.discard(queued)
             self._finished += dropped is None
             self._dropped += dropped is not None
-        errand.done.set_result(None)
+        queued.done.set_result(None)
 
     def drain(self) -> None:
         """Wait for the reviews that are pending now."""
@@ -124,12 +124,12 @@ class Backlog:
             self._may_linger = False
             self._lock.notify_all()
             # Blocking a loop would only starve the reviews that need it. Its end waits for them.
-            errands = [e for e in self._pending if not (loop and e.loop is loop and e.needs_loop)]
+            reviews = [e for e in self._pending if not (loop and e.loop is loop and e.needs_loop)]
         # A framework's `run_sync` leaves its loop stopped, with the scorer's call under way.
-        for idle in {e.loop for e in errands if e.loop and not e.loop.is_running() and not loop}:
+        for idle in {e.loop for e in reviews if e.loop and not e.loop.is_running() and not loop}:
             if not idle.is_closed():
-                idle.run_until_complete(self._await(errands))
-        self._wait(errands)
+                idle.run_until_complete(self._await(reviews))
+        self._wait(reviews)
 
     async def adrain(self) -> None:
         if self._workers:
@@ -142,47 +142,47 @@ class Backlog:
         for done in own:
             await asyncio.wait([asyncio.wrap_future(done)])
 
-    async def _keep_loop_open(self, errand: Errand) -> None:
+    async def _keep_loop_open(self, queued: QueuedReview) -> None:
         try:
-            await asyncio.wait([asyncio.wrap_future(errand.done)])
+            await asyncio.wait([asyncio.wrap_future(queued.done)])
         except asyncio.CancelledError:
             # `asyncio.run` is ending, and waits for the tasks that it has cancelled.
-            await self._await([errand])
+            await self._await([queued])
             raise
 
-    async def _await(self, errands: Collection[Errand]) -> None:
-        endings = [asyncio.wrap_future(errand.done) for errand in errands]
+    async def _await(self, reviews: Collection[QueuedReview]) -> None:
+        endings = [asyncio.wrap_future(queued.done) for queued in reviews]
         await asyncio.wait(endings, timeout=self._pace.drain_timeout_s)
-        self._drop_waiting(errands)
+        self._drop_waiting(reviews)
         await asyncio.wait(endings)
 
-    def _wait(self, errands: Collection[Errand]) -> None:
-        endings = [errand.done for errand in errands]
+    def _wait(self, reviews: Collection[QueuedReview]) -> None:
+        endings = [queued.done for queued in reviews]
         try:
             wait(endings, self._pace.drain_timeout_s)
         finally:  # Also on Ctrl-C, or the workers would keep the process alive.
-            self._drop_waiting(errands)
+            self._drop_waiting(reviews)
         wait(endings)  # Those under way end within `timeout_ms`.
 
-    def _drop_waiting(self, errands: Collection[Errand]) -> None:
+    def _drop_waiting(self, reviews: Collection[QueuedReview]) -> None:
         with self._lock:
-            late = set(errands).intersection(self._waiting)
+            late = set(reviews).intersection(self._waiting)
             self._waiting = deque(each for each in self._waiting if each not in late)
-        for errand in late:
-            self._carry_out(errand, "the reviewer closed before its turn; raise drain_timeout_s")
+        for queued in late:
+            self._carry_out(queued, "the reviewer closed before its turn; raise drain_timeout_s")
 
 
 class Enqueue(Step[bool]):
     """Hands a review over without waiting, and gives whether there was room for it."""
 
     backlog: Backlog
-    errand: Errand
+    queued: QueuedReview
 
     def run(self) -> bool:
-        return self.backlog.add(self.errand)
+        return self.backlog.add(self.queued)
 
     async def arun(self) -> bool:
-        self.errand.loop, self.errand.asker = asyncio.get_running_loop(), asyncio.current_task()
+        self.queued.loop, self.queued.asker = asyncio.get_running_loop(), asyncio.current_task()
         return self.run()
 
 

@@ -25,7 +25,7 @@ from dsh_support.drivers import Flow
 from dsh_support.files import StrPath, home_folder
 from dsh_support.vendors.reasoning import without_reasoning
 
-from .backlog import Backlog, Enqueue, Errand
+from .backlog import Backlog, Enqueue, QueuedReview
 from .challenges import Draft, Progress, ProgressTable
 from .grading import Grade, Grader, check_scorer, lost_revision
 from .pace import lot_of, split_options
@@ -142,10 +142,10 @@ class Engine:
             return (yield from review(turn))
         if _reason_to_skip(turn, without_reasoning(turn.reply), settings := self.settings.get()):
             return (yield from review(turn))
-        errand = Errand(
+        queued = QueuedReview(
             partial(review, turn.snapshot()), self._grader.needs_loop(settings, fallback)
         )
-        if (yield from Enqueue(self.backlog, errand)):
+        if (yield from Enqueue(self.backlog, queued)):
             return self._unrecorded(turn, "queued", "the reply is scored in the background")
         return (yield from review(turn, "the queue is full; lower sample, or raise concurrency"))
 

@@ -14,7 +14,8 @@ from dsh_reviewer._scorers.chat import ChatScorer
 from dsh_reviewer._scorers.submission import cut, submit
 from dsh_reviewer._settings.providers import located
 from dsh_reviewer._settings.schema import Settings, provider_named
-from dsh_reviewer._steps import StuckError, despite_loop_ends
+from dsh_reviewer._steps import ExitedError, despite_loop_ends
+from dsh_reviewer._threads import StuckError
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.accounts.attribution import marked
 from dsh_support.credentials import Credentials
@@ -81,7 +82,7 @@ class Grader:
         else:
             shown = turn if said is turn.reply else replace(turn, reply=said)
             grade = yield from self._score(shown, checked, settings, fallback)
-        return replace(grade, checks_cleared=checked.passed + checked.skipped)
+        return replace(grade, checks_cleared=checked.cleared)
 
     def _score(
         self, turn: Turn, checked: Checked, settings: Settings, fallback: Scorer | None
@@ -180,6 +181,8 @@ def _failed(who: str, failure: Failure, error: BaseException, settings: Settings
             )
         case StuckError():
             failure, reason = "timeout", f"{who} was not called: {error}"
+        case ExitedError():
+            reason = f"{who} raised SystemExit"
         case TimeoutError():
             failure, reason = "timeout", f"{who} timed out (timeoutMs is {settings.timeout_ms})"
         case SettingsError():

@@ -11,13 +11,18 @@ from dsh_support.live import SettingsError
 
 
 class PaceOptions(TypedDict, total=False):
+    """Which turns are reviewed, and when. Both reviewers and every adapter take these keywords."""
+
     background: bool
-    """Score after the answer has been delivered, and never send it back."""
+    """Review after the answer is delivered. It implies `max_challenges=0` and `on_error="warn"`."""
     sample: float
-    """The share of turns to review, from 0 to 1."""
+    """The share of turns to review, from 0 to 1. The default is 1."""
     max_pending: int
+    """How many background reviews may be unfinished: 1,000 by default, and 1,000,000 at most."""
     concurrency: int
+    """How many background reviews run at once: 16 by default, and 1,000 at most."""
     drain_timeout_s: float
+    """How long closing lets waiting reviews start: 60 by default, and 86,400 at most."""
 
 
 class Options(Overrides, PaceOptions, total=False):

@@ -46,23 +46,39 @@ class _Base(Reviewing):
         on_review: Callable[[Review], object] | None = None,
         **options: Unpack[Options],
     ) -> None:
-        """With no scorer, `reviewProvider` and `reviewModel` choose the model.
-
-        Settings given here win over the file, which is read afresh for each review. A host that
-        passes a `fallback` scorer to each call sets `require_scorer=False`. Raises
-        `SettingsError` for bad settings, or if there is nothing to score with.
-        """
         self._engine = Engine(scorer, home, options, require_scorer, on_review, checks=checks)
 
 
 class Reviewer(_Base, Closing):
-    """Scores replies and sends weak ones back. One instance serves any number of threads."""
+    """Checks and scores an agent's answers, and sends weak ones back.
+
+    One instance serves any number of threads. Close it when the program ends, or use `with`.
+
+    Args:
+        scorer: What scores an answer. By default, the model that the settings name, if any.
+        checks: Functions that verify an answer, run in order before the scorer.
+        home: The folder for the settings file and the history, in place of `$DSH_HOME`.
+        require_scorer: Set it to False if each call is given a `fallback` scorer.
+        on_review: A sync function that is called with each `Review`.
+        **options: Any of the `Settings`, which then wins over the settings file, and any of the
+            `PaceOptions`, such as `background` and `sample`.
+
+    Raises:
+        SettingsError: If a setting is bad, or if there is neither a scorer nor a check.
+    """
 
     def review(self, turn: Turn, *, fallback: Scorer | None = None) -> Review:
-        """Decide about one reply, within `timeout_ms`.
+        """Decide about one reply, for a program that runs the agent's loop itself.
 
-        A scorer's failure is the decision `unscored`, or `ReviewError` under `on_error="raise"`.
-        `fallback` scores when neither code nor settings name a scorer.
+        Args:
+            turn: The reply, and the prompts that led to it.
+            fallback: The scorer to use if neither the code nor the settings name one.
+
+        Returns:
+            The decision, with the feedback to send or the answer to deliver.
+
+        Raises:
+            ReviewError: If a check or the scorer gives no verdict, and `on_error` is "raise".
         """
         return run(self._engine.review(turn, fallback))
 
@@ -72,11 +88,20 @@ class Reviewer(_Base, Closing):
         prompt: str | Sequence[object],
         **options: Unpack[RunOptions],
     ) -> Outcome:
-        """Call `agent(messages)` until its answer passes or the challenges run out.
+        """Call an agent until its answer passes, or may be sent back no more.
 
-        `prompt` is a text or a list of messages, which is left as it was. The agent returns
-        text, messages or an SDK's response, whole or streamed, and the tool calls that it adds are
-        kept. Its exceptions propagate until there is a draft to deliver.
+        Args:
+            agent: A function that takes a copy of the messages. It returns text, messages or an
+                SDK's response, whole or streamed. Its exceptions propagate until there is a
+                draft to deliver.
+            prompt: A text, or a list of messages, which is not changed.
+            **options: Any of the `RunOptions`, such as `threshold` and `rubric`.
+
+        Returns:
+            The answer, the conversation without rejected drafts, and every review.
+
+        Raises:
+            ReviewError: If a check or the scorer gives no verdict, and `on_error` is "raise".
         """
         return run(run_agent(self._engine, agent, prompt, options))
 
@@ -86,9 +111,10 @@ class Reviewer(_Base, Closing):
         prompt: str | Sequence[object],
         **options: Unpack[RunOptions],
     ) -> AnswerStream:
-        """As `run`, but iterate over the answer's text.
+        """Do what `run` does, with the same arguments, and iterate over the answer's text.
 
-        It comes as the agent writes it, or in one piece at the end if it might be sent back.
+        Returns:
+            The text as the agent writes it, or in one piece at the end if it may be sent back.
         """
         flow = run_agent(self._engine, agent, prompt, options)
         return AnswerStream(flow)
@@ -99,7 +125,10 @@ class Reviewer(_Base, Closing):
 
 
 class AsyncReviewer(_Base, AsyncClosing):
-    """`Reviewer` for asyncio. Cancelling a call stops its review, and counts no challenge."""
+    """`Reviewer` for asyncio, with the same arguments.
+
+    Cancelling a call stops its review, which is recorded as cancelled and sends nothing back.
+    """
 
     async def review(self, turn: Turn, *, fallback: Scorer | None = None) -> Review:
         """As `Reviewer.review`."""

@@ -19,7 +19,10 @@ _MAX_OPEN_TURNS = 10_000
 
 
 class HistoryEntry(Columns, frozen=True, kw_only=True, rename="camel"):
-    """A stored review. It holds no prompt and no reply, though a reason may quote them."""
+    """A stored review, with the fields of `Review` and the time, `at`.
+
+    It holds no prompt, reply or check's output, though a scorer's reason may quote the turn.
+    """
 
     v: int = 1
     at: datetime
@@ -81,7 +84,13 @@ def entry_of(review: Review, at: datetime, is_delivered: bool) -> HistoryEntry:
 def read_history(
     home: StrPath | None = None, *, since: date | None = None, until: date | None = None
 ) -> Iterator[HistoryEntry]:
-    """The reviews of the given UTC days, newest first, read lazily. Torn lines are passed over."""
+    """Read the stored reviews lazily, newest first. Damaged lines are skipped.
+
+    Args:
+        home: The folder that holds the history, in place of `$DSH_HOME`.
+        since: The first day to read, in UTC.
+        until: The last day to read, in UTC.
+    """
     for path in reversed(days(history_folder(home), since, until)):
         yield from read_journal_backwards(path, HistoryEntry)
 

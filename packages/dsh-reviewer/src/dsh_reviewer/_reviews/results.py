@@ -55,9 +55,9 @@ class Review(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
     decision: Decision
     score: int | None
-    """From 1 to 100, and None when `unscored`, `skipped` or `queued`."""
+    """From 1 to 100. None if no scorer gave one, as when a check failed or there is no scorer."""
     reason: str
-    """The scorer's main finding, or why there is no score."""
+    """The finding of the scorer or of the failed check, or why there is no verdict."""
     threshold: int
     attempt: int
     """1 for the first reply of a turn, and one more after each steer."""
@@ -71,11 +71,13 @@ class Review(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     answer_attempt: int
     """The attempt that wrote `answer`."""
     usage: Usage
+    """What the scorer consumed."""
     shortened: bool = False
     """Whether the scorer saw the turn with parts left out."""
     error: Failure | None = None
+    """What went wrong, if there is no verdict because of a failure."""
     capped_by: CapCause | None = None
-    """Why a reply below the threshold was not sent back. None unless the decision is `capped`."""
+    """Why a reply that did not pass was not sent back. None unless the decision is `capped`."""
     answer_score: int | None = None
     """The score of `answer`."""
     first_score: int | None = None
@@ -83,7 +85,7 @@ class Review(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     rewrite: Usage | None = None
     """What the agent consumed between the last steer and this reply. None for a first draft."""
     model: str | None = None
-    """The scorer's."""
+    """The name of the scorer's model."""
     turn_id: str | None = None
     """Tells apart turns with one `session_id` and `turn`. None in a loop that the host drives."""
     attribution: Mapping[str, str] | None = None
@@ -96,14 +98,16 @@ def total_usage(reviews: Iterable[Review]) -> Usage:
 
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True):
-    """The end of a whole loop."""
+    """What `run` returns."""
 
     answer: str
+    """The answer to deliver."""
     decision: Decision
     """That of the last review, so never `steer`."""
     score: int | None
     """The score of `answer`."""
     reviews: Sequence[Review]
+    """One for each draft, in order."""
     messages: list[Any]
     """The messages that were given, the agent's tool calls and their results, then the answer.
 
@@ -132,7 +136,11 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class ReviewError(Exception):
-    """A reply could not be scored. Raised only under `on_error="raise"`."""
+    """A check or the scorer gave no verdict. Raised only under `on_error="raise"`.
+
+    Attributes:
+        review: The review, whose `error` and `reason` give the cause.
+    """
 
     def __init__(self, review: Review) -> None:
         super().__init__(review)

@@ -69,11 +69,22 @@ class _Send(Step[Reply]):
 class ChatScorer(TextScorer):
     """Asks a model that speaks OpenAI chat completions or Anthropic Messages.
 
-    `base_url` ends in `/v1`. `credential_ref` names the variable that holds the key, which is
-    looked up for each review; `api_key` gives the key itself. `structured` asks the server to
-    hold the model to the verdict's JSON schema. `extra_body` adds fields to each request.
-    `price` applies when a reply states no cost. An `http_client` stays yours to close.
-    Raises `SettingsError`.
+    Args:
+        base_url: The endpoint's base URL, which ends in `/v1`.
+        model: The model's name.
+        credential_ref: The name of the variable that holds the key. For each review it is looked
+            up in the environment, the stored credentials, `./.env` and then `$DSH_HOME/.env`.
+        api_key: The key itself, in place of `credential_ref`.
+        protocol: "openai" or "anthropic".
+        structured: Whether to ask the server to enforce the verdict's JSON schema.
+        extra_body: More fields for each request, such as `{"temperature": 0}`.
+        allow_insecure_http: Whether a key may travel over plain HTTP beyond loopback.
+        own_model: Whether this is the agent's own model, which may see tool results.
+        price: The price to use when a reply states no cost.
+        http_client: Your own client, which you close yourself.
+
+    Raises:
+        SettingsError: If an argument is bad.
     """
 
     def __init__(

@@ -23,12 +23,15 @@ _MODEL_NAME = re.compile(r"[A-Za-z0-9_./:@+-]{1,100}")
 
 
 class FunctionScorer(TextScorer):
-    """Wraps a function, sync or async, that takes a system and a user message as dicts.
+    """Scores with any model that your own function calls.
 
-    It returns the response of OpenAI's or Anthropic's SDK, a `Completion`, or the bare text. If it
-    has a parameter named `max_tokens`, it is given the limit. A sync function runs in a thread of
-    its own, so that the review can leave it behind when time is up. `model` is its name in the
-    history, by default the response's. `price` applies when a response states no cost.
+    Args:
+        function: A function, sync or async, that takes a system and a user message as dicts. It
+            returns the response of OpenAI's or Anthropic's SDK, a `Completion`, or the bare text.
+            If it has a parameter named `max_tokens`, it is given the limit.
+        own_model: Whether this is the agent's own model, which may see tool results.
+        model: The model's name in the history. By default, the one in the response.
+        price: The price to use when a response states no cost.
     """
 
     def __init__(

@@ -35,11 +35,18 @@ _REMEDIES = {
 class JudgeScorer(Scorer):
     """Asks a `Judge` or an `AsyncJudge` how likely each criterion is to hold.
 
-    The score is the weakest criterion's probability, in percent, and that criterion is the
-    finding. A reply that is likely a fair clarifying question scores that likelihood instead, if
-    it is higher. Any abstention leaves the reply unscored. `rubric` replaces the built-in
-    criteria, and the reviewer's and the turn's rubrics add to it. `also_ask` names the questions
-    that are asked beside the criteria; one that is left out counts as answered no.
+    The score is the weakest criterion's probability, in percent, and that criterion is the finding.
+
+    Args:
+        judge: The judge to ask.
+        rubric: The criteria, in place of `DEFAULT_RUBRIC`. The reviewer's and the turn's are added.
+        purpose: The purpose by which the judge routes the request.
+        connection: The judge's connection to use, in place of a purpose.
+        also_ask: The questions that are asked beside the criteria. One that is left out counts as
+            answered no, so without "declines" a refusal may be sent back.
+
+    Raises:
+        ValueError: If the rubric is empty, or both `purpose` and `connection` are given.
     """
 
     def __init__(

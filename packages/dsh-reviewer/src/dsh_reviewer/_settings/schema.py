@@ -36,7 +36,10 @@ _NUMBER = re.compile(r"\s*([+-]?[0-9]{1,18}(?:\.[0-9]+)?)\s*")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
-    """The settings in force: the defaults, then the file, then the arguments in code."""
+    """The settings in force. Arguments in code win over the file, and the file over the defaults.
+
+    The manual's page on the reviewer's settings describes each one, under its name in the file.
+    """
 
     enabled: bool = True
     threshold: int = 80

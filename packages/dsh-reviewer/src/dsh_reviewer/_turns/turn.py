@@ -13,16 +13,19 @@ from .work import ToolResult, Work
 
 
 class Turn(msgspec.Struct, frozen=True, kw_only=True):
-    """An agent's latest reply. Challenges are counted for each `session_id` and `turn`."""
+    """An agent's latest reply, with what led to it. It is what a check is given."""
 
     session_id: str
+    """The conversation's id. Give each conversation its own, since the cap is counted by it."""
     turn: int
+    """The number of the user's request within the session, which its revisions share."""
     prompts: Sequence[str]
     """Everything that the user has asked in the session, oldest first."""
     reply: str
     message_id: str | None = None
     """The host's id for the reply, under which its score is kept."""
     tool_results: Sequence[ToolResult] = ()
+    """Every tool call of this turn, oldest first, including those of earlier drafts."""
     rubric: str | Sequence[str] = ()
     """Criteria for this turn, on top of the reviewer's own."""
     threshold: int | None = None
@@ -30,7 +33,9 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
     cwd: str | None = None
     """The agent's working folder, if it is not this process's."""
     subagent: bool = False
+    """Whether a subagent wrote the reply, which is then not reviewed."""
     interrupted: bool = False
+    """Whether the reply was cut off or stopped by its provider. It is then not reviewed."""
     challenges: int = 0
     """Steers known to have been made in this turn, perhaps by another process."""
     attachments: Sequence[int | str] = ()
@@ -88,12 +93,18 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
         attribution: Attribution | None = None,
         responses: Sequence[object] = (),
     ) -> Self:
-        """Read OpenAI-style or Anthropic-style messages, as dicts or as the SDKs' objects.
+        """Build a turn from a conversation. Keywords not listed here set the same field.
 
-        System messages, injected context and earlier feedback are left out; `injected` picks
-        further messages to leave out. The reply is the closing assistant message, and is empty if
-        that one calls a tool. It is interrupted if it says that the provider stopped it. `turn`
-        defaults to the number of turns, so pass it if you trim the history.
+        Args:
+            messages: Chat completions messages, Responses items or Anthropic messages, as dicts
+                or as the SDKs' objects. The reply is the closing assistant message, and is empty
+                if that one calls a tool.
+            turn: By default, the number of turns in the messages. Pass it if you trim them.
+            injected: A function that is true of the messages which your program added in the
+                user's role. They are left out.
+
+        Raises:
+            TypeError: If a message has no role that is known.
         """
         kept = [each for each in messages if not injected(each)] if injected else list(messages)
         prompts = Prompts(kept)

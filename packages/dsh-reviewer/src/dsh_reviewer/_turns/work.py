@@ -38,6 +38,7 @@ class ToolResult(msgspec.Struct, frozen=True, kw_only=True):
     output: str
     arguments: str = ""
     failed: bool = False
+    """Whether the host marked the result as an error."""
     read_only: bool = False
     """Whether the host knows that this tool changes nothing."""
 
