@@ -1,32 +1,26 @@
-"""A consumer's loop: which element of a page should an agent use next?
+"""An agent's loop: which element of a page should it use next?
 
-It imports the contract alone, so it runs on any judge. The judge gives probabilities, and every
-decision about them is made here. To try it, call `next_step(Client(), page)`.
+The judge gives probabilities, and every decision about them is made here. It runs on any judge,
+and on a page with any number of elements. To try it, call `next_step(Client(), page)`.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from dsh_judgment_contract import (
-    API_VERSION,
-    MAX_CHOICE_OPTIONS,
-    Choice,
-    Judge,
-    JudgmentError,
-    Noul,
-    Questions,
-)
+from dsh_judgment import Abstain, ChoiceAnswer, Judge, JudgmentError, choose
 
 PURPOSE = "browser.action"
+PROMPT = "Which element should be used next to reach the goal?"
+# A choice always picks something, so it needs ways out.
+WAYS_OUT = {"done": "None, since the goal is reached", "none": "None of these would help"}
 SURE = 0.8
-FEWEST_OPTIONS = 4
-MAX_ASKS = 8
+MAX_LOOKS = 3
 
 
 class Page(Protocol):
     def snapshot(self) -> tuple[str, Mapping[str, str]]:
-        """The goal and the page as text, and its elements by id, most promising first."""
+        """The goal and the page as text, and a description of each element by its id."""
 
 
 @dataclass(frozen=True)
@@ -37,54 +31,30 @@ class Step:
 
 
 def next_step(judge: Judge, page: Page) -> Step:
-    if judge.api_version != API_VERSION:
-        return Step("fall-back", "the judge keeps another version of the contract")
-    # This sends nothing. It says that the purpose resolves, not that a key works.
-    route = judge.status().purposes.get(PURPOSE)
-    if route is None or not route.usable:
-        return Step("fall-back", f"no judge serves {PURPOSE}")
-
-    limit = MAX_CHOICE_OPTIONS
-    for _ in range(MAX_ASKS):
+    for _ in range(MAX_LOOKS):
+        state, options = look(page)
         try:
-            if step := decide(judge, page, limit):
-                return step
+            chosen = choose(
+                judge, state, PROMPT, options, always_offer=list(WAYS_OUT), purpose=PURPOSE
+            )
         except JudgmentError as error:
-            broken = error.validation
-            if broken is None or broken.rule != "distribution-normalized":
-                return Step("fall-back", error.code)
-            # Many rounded probabilities lose their sum. Ask about fewer, and never rescale.
-            limit = min(16, (broken.option_count or limit) // 2)
-            if limit < FEWEST_OPTIONS:
-                return Step("fall-back", broken.rule)
+            return Step("fall-back", error.code)
+        # The page may have changed while the judge was thinking.
+        if chosen.is_current(*look(page)):
+            return step_for(chosen.answer)
     return Step("fall-back", "the page keeps changing")
 
 
-def decide(judge: Judge, page: Page, limit: int) -> Step | None:
-    """One batch, for one paid call. None if the page changed while the judge was thinking."""
-    state, questions, done, target = look(page, limit)
-    result = judge.ask(state, questions, purpose=PURPOSE, timeout_ms=5000)
-
-    state_now, questions_now, *_ = look(page, limit)
-    if judge.fingerprint(state_now, questions_now, purpose=PURPOSE) != result.fingerprint:
-        return None
-
-    finished, element = result.answer(done), result.answer(target)
-    if finished.kind == "abstain":
-        return Step("fall-back", finished.reason)
-    if finished.probability >= SURE:
-        return Step("stop", "the goal is reached")
-    if element.kind == "abstain":
-        return Step("fall-back", element.reason)
-    if element.option_id == "none" or element.probabilities[element.option_id] < SURE:
-        return Step("fall-back", "no element stands out")
-    return Step("use", element.option_id)
-
-
-def look(page: Page, limit: int) -> tuple[str, Questions, Noul, Choice[str]]:
+def look(page: Page) -> tuple[str, dict[str, str]]:
     state, elements = page.snapshot()
-    # A choice always picks something, so give it a way out.
-    options = dict(list(elements.items())[: limit - 1]) | {"none": "None of these"}
-    done: Noul = {"kind": "noul", "prompt": "The goal has been reached."}
-    target: Choice[str] = {"kind": "choice", "prompt": "Which element is next?", "options": options}
-    return state, {"done": done, "target": target}, done, target
+    return state, {**elements, **WAYS_OUT}
+
+
+def step_for(answer: ChoiceAnswer[str] | Abstain) -> Step:
+    if answer.kind == "abstain":
+        return Step("fall-back", answer.reason)
+    if answer.option_id == "none" or answer.probabilities[answer.option_id] < SURE:
+        return Step("fall-back", "no element stands out")
+    if answer.option_id == "done":
+        return Step("stop", "the goal is reached")
+    return Step("use", answer.option_id)

@@ -26,7 +26,9 @@ from dsh_judgment import Cached, Client, JudgmentError, attributed, image, read_
 from dsh_judgment.langchain import JudgeClassifier
 from dsh_judgment.pydantic_ai import JudgeModel
 from dsh_judgment.testing import Abstains, AsyncFakeJudge, Fails, FakeJudge, FakeServer, RawReply
+from tests.hosts.test_manual import in_a_thread
 from tests.judgment.pictures import png
+from tests.manual import run_examples
 
 
 class Team(Enum):
@@ -353,3 +355,12 @@ def test_a_missing_framework_is_named(adapter, library, monkeypatch):
         monkeypatch.setitem(sys.modules, name, None)
     with pytest.raises(ImportError, match=r"pip install (pydantic-ai-slim|langchain)"):
         import_module(f"dsh_judgment.{adapter}")
+
+
+@pytest.mark.filterwarnings("ignore:.*beta")
+def test_the_guide(monkeypatch, capsys):
+    with FakeServer({"urgent": 0.9, "team": "billing"}, {"urgent": 0.75}) as server:
+        monkeypatch.setenv("DSH_JUDGMENT_PRESET", "llama-cpp")
+        monkeypatch.setenv("DSH_JUDGMENT_BASE_URL", server.url())
+        in_a_thread(run_examples, "docs/guides/decision-models.md")["judge"].close()
+    assert capsys.readouterr().out == "urgent=True team='billing'\n0.75\n"

@@ -35,6 +35,7 @@ def typesafe(respx_mock, monkeypatch):
     "page",
     [
         "docs/guides/ask.md",
+        "docs/guides/candidates.md",
         "docs/guides/connect.md",
         "docs/guides/http.md",
         "docs/guides/spending.md",

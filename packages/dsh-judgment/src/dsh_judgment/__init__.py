@@ -69,6 +69,8 @@ from ._questions.images import image
 
 if TYPE_CHECKING:
     from ._bulk import aask_many, ask_many
+    from ._candidates.choosing import Chosen, achoose, choose
+    from ._candidates.each import Each, aask_each, ask_each
     from ._client.host_judge import AsyncHostModelJudge, HostModelJudge
     from ._tools.learning.fitting import FitReport, fit
     from ._wrappers.cached import AsyncCached, Cached
@@ -79,6 +81,8 @@ else:
     # These need asyncio or tenacity, which would double the time that importing takes.
     _ON_FIRST_USE = {
         "._bulk": ("aask_many", "ask_many"),
+        "._candidates.choosing": ("Chosen", "achoose", "choose"),
+        "._candidates.each": ("Each", "aask_each", "ask_each"),
         "._client.host_judge": ("AsyncHostModelJudge", "HostModelJudge"),
         "._tools.learning.fitting": ("FitReport", "fit"),
         "._wrappers.cached": ("AsyncCached", "Cached"),
@@ -123,12 +127,14 @@ __all__ = [
     "Cached",
     "Choice",
     "ChoiceAnswer",
+    "Chosen",
     "Client",
     "Coalescing",
     "Config",
     "Connection",
     "ConnectionStatus",
     "Content",
+    "Each",
     "ErrorCode",
     "Escalating",
     "FitReport",
@@ -166,10 +172,14 @@ __all__ = [
     "Undecided",
     "Usage",
     "Validation",
+    "aask_each",
     "aask_many",
+    "achoose",
+    "ask_each",
     "ask_many",
     "attributed",
     "choice",
+    "choose",
     "fit",
     "image",
     "likeliest_level",

@@ -170,6 +170,6 @@ def _incomplete(name: str, sent: Collection[str], keys: Collection[str]) -> Judg
 def _not_normalized(name: str, total: float, count: int) -> JudgmentError:
     detail = f"its {count} probabilities sum to {total:.7g}, not 1 ± {NORMALIZATION_TOLERANCE}"
     if count > 16:
-        detail += "; ask again with 16 options or fewer"
+        detail += "; ask again with 16 options or fewer, as choose() does"
     numbers = (count, round(total, 12), NORMALIZATION_TOLERANCE)
     return bad_reply("distribution-normalized", name, detail, *numbers)

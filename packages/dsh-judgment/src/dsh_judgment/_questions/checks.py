@@ -161,6 +161,17 @@ def _check(questions: object) -> Batch:
     return batch
 
 
+def check_long_choice(prompt: Content, options: Mapping[Any, Content | None]) -> None:
+    """Check a choice that may have more options than one question can hold."""
+    pairs = list(options.items())
+    # Each slice starts at the last option of the one before, so that none is left with just one.
+    for start in range(0, len(pairs) - 1, MAX_CHOICE_OPTIONS - 1):
+        some = dict(pairs[start : start + MAX_CHOICE_OPTIONS])
+        _check({"choice": {"kind": "choice", "prompt": prompt, "options": some}})
+    if len(set(map(option_text, options))) < len(options):
+        raise bad_request("question-identity", "choice", "option ids must be distinct")
+
+
 def _noul(name: str, prompt: Content, criteria: object, batch: Batch) -> CheckedNoul:
     criteria = {} if criteria is None else criteria
     if not isinstance(criteria, Mapping) or not criteria.keys() <= {"true", "false"}:

@@ -1,0 +1,1 @@
+"""Judging many items, or choosing among many options, in few requests to any judge."""

@@ -1,0 +1,150 @@
+"""Putting any number of questions about one state to a judge, in as few requests as fit."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
+from typing import Any, Unpack
+
+from msgspec import field
+from msgspec.structs import replace
+
+from dsh_judgment._bulk import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY, ain_order, in_order
+from dsh_judgment._bulk.connection import RowOutcome
+from dsh_judgment._bulk.run import Run
+from dsh_judgment._client.kinds import AskOptions, check_arguments
+from dsh_judgment._config.schema import ProtocolName, Settings
+from dsh_judgment._questions.content import check_state, encode
+from dsh_judgment._wrappers.base import Arguments, check_positive
+from dsh_judgment._wrappers.bill import Bill
+from dsh_judgment._wrappers.limits import limits_of, settings_under
+from dsh_judgment_contract import Answer, AsyncJudge, Judge, JudgmentError, Questions, State
+from dsh_support.accounts.attribution import in_force
+from dsh_support.drivers import Flow, Step
+
+_MAX_BYTES = 2**17
+"""Of the questions in one request. About 32,000 tokens, which is half of what TypeSafe takes."""
+_USUAL_MAX_QUESTIONS = 400
+# These take time for each question, so a full request would outlast the connection's timeout.
+_SLOW_MAX_QUESTIONS: dict[ProtocolName, int] = {"local": 8, "host-model": 32}
+
+
+class Options(AskOptions, total=False):
+    """The keyword arguments of `Judge.ask`, and two of `ask_many`."""
+
+    concurrency: int
+    attempts: int
+
+
+class Asker:
+    """Asks about one state, over any number of rounds, and adds up what they cost."""
+
+    def __init__(self, judge: Judge | AsyncJudge, state: State, **options: Unpack[Options]) -> None:
+        self._concurrency = options.pop("concurrency", DEFAULT_CONCURRENCY)
+        self._attempts = options.pop("attempts", DEFAULT_ATTEMPTS)
+        check_positive(concurrency=self._concurrency, attempts=self._attempts)
+        check_arguments(judge, options)
+        self._judge = judge
+        route = options.get("purpose"), options.get("connection")
+        if (timeout_ms := options.get("timeout_ms")) is not None:
+            check_positive(timeout_ms=timeout_ms)
+        connections = settings_under(judge, *route)
+        self.max_options = limits_of(connections).options
+        self._max_questions = min(map(_most_questions, connections), default=_USUAL_MAX_QUESTIONS)
+        # A copy, so that every request is about the same state.
+        self.state = check_state(state).snapshot()
+        attribution = in_force(options.get("attribution"))
+        self._arguments = Arguments(self.state, {}, *route, timeout_ms, attribution)
+        self.bill = Bill()
+        self.failed_question: str | None = None
+        """The question that the last error was about, if it was about one."""
+
+    def ask(self, questions: Questions) -> Flow[dict[str, Answer]]:
+        """An answer to each question, in order. An error carries the usage of every request."""
+        unanswered = {name: len(encode(question)) for name, question in questions.items()}
+        answers: dict[str, Answer] = {}
+        max_bytes, is_too_large = _MAX_BYTES, False
+        while unanswered:
+            groups = list(_groups(unanswered, self._max_questions, max_bytes))
+            if is_too_large:
+                # The state or one question may never fit. The largest request alone shows that.
+                groups = [max(groups, key=lambda group: sum(group.values()))]
+            requests = [{name: questions[name] for name in group} for group in groups]
+            outcomes = yield from _Send(self._plan(), requests)
+            for outcome in outcomes:
+                self.bill.add(outcome)
+            is_too_large = False
+            for group, outcome in zip(groups, outcomes, strict=False):
+                if not isinstance(outcome, JudgmentError):
+                    answers.update(outcome.answers)
+                elif outcome.code == "too-large" and len(group) > 1:
+                    max_bytes, is_too_large = min(max_bytes, sum(group.values()) // 2), True
+                else:
+                    raise self._failure(outcome, group)
+            unanswered = {name: size for name, size in unanswered.items() if name not in answers}
+        return {name: answers[name] for name in questions}
+
+    def _plan(self) -> Run[Questions]:
+        return Run(
+            self._judge,
+            lambda questions: replace(self._arguments, questions=questions),
+            self._concurrency,
+            self._attempts,
+            ordered=True,
+            expected=("too-large", "invalid-response"),
+        )
+
+    def _failure(self, error: JudgmentError, group: Mapping[str, int]) -> JudgmentError:
+        named = error.validation.question_id if error.validation else None
+        if error.code == "too-large":
+            [named] = group
+        self.failed_question = named if named in group else None
+        return self.bill.on_error(error)
+
+
+def _most_questions(settings: Settings) -> int:
+    usual = _SLOW_MAX_QUESTIONS.get(settings.protocol, _USUAL_MAX_QUESTIONS)
+    return settings.max_questions or usual
+
+
+def _groups(sizes: Mapping[str, int], max_count: int, max_bytes: int) -> Iterator[dict[str, int]]:
+    """Runs of questions that each fill a request. One that is larger goes alone."""
+    group: dict[str, int] = {}
+    total = 0
+    for name, size in sizes.items():
+        if group and (len(group) == max_count or total + size > max_bytes):
+            yield group
+            group, total = {}, 0
+        group[name] = size
+        total += size
+    yield group
+
+
+class _Send(Step[list[RowOutcome]]):
+    """The outcomes of the first requests, in order. After a failure no more are started."""
+
+    plan: Run[Any]
+    requests: Sequence[Questions]
+    outcomes: list[RowOutcome] = field(default_factory=list)
+    has_failed: bool = False
+
+    def run(self) -> list[RowOutcome]:
+        try:
+            for outcome in in_order(self._until_failure(), self.plan):
+                self._note(outcome)
+        except JudgmentError as error:
+            self._note(error)
+        return self.outcomes
+
+    async def arun(self) -> list[RowOutcome]:
+        try:
+            async for outcome in ain_order(self._until_failure(), self.plan):
+                self._note(outcome)
+        except JudgmentError as error:
+            self._note(error)
+        return self.outcomes
+
+    def _until_failure(self) -> Iterator[Questions]:
+        return takewhile(lambda _: not self.has_failed, self.requests)
+
+    def _note(self, outcome: RowOutcome) -> None:
+        self.outcomes.append(outcome)
+        self.has_failed |= isinstance(outcome, JudgmentError)
