@@ -25,6 +25,7 @@ Outcome: TypeAlias = Literal[
     "unjudged",
     "cancelled",
 ]
+"""Why a reply was delivered. The policy's reference page explains each value."""
 
 
 class Usage(msgspec.Struct, frozen=True, rename="camel"):
@@ -45,12 +46,13 @@ class Discarded(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Decision(msgspec.Struct, frozen=True, rename="camel"):
-    """How the hold on one request ended. It holds no text of the request or the reply."""
+    """What the policy did with one request. It contains no text of the request or the reply."""
 
     outcome: Outcome
     attempts: int
     """Requests sent, the first included."""
     discarded: tuple[Discarded, ...]
+    """Every attempt except the one that was delivered."""
     rule: str | None
     """The rule that took the delivered attempt for a refusal, if one did."""
     held_ms: float

@@ -45,7 +45,7 @@ class Gate:
     def __init__(self, limits: Retry, detector: Detector) -> None:
         self.spent = Spent()
         self.rule: str | None = None
-        """The rule that made this attempt a suspect."""
+        """The rule that took this attempt for a refusal."""
         self.reply = ""
         """The text so far, without reasoning."""
         self.started: float | None = None
@@ -164,8 +164,8 @@ class Gate:
         latest = self.started + limits.max_wait_ms / 1000
         if not self.reply and not self._has_reasoned:
             return min(latest, self.started + limits.peek_ms / 1000)
-        is_suspect = self.rule or self._is_refusal_so_far
-        if self.reply and not is_suspect and len(self.reply) >= limits.min_text_chars:
+        may_be_refusal = self.rule or self._is_refusal_so_far
+        if self.reply and not may_be_refusal and len(self.reply) >= limits.min_text_chars:
             return min(latest, self._last_text_at + limits.text_stall_ms / 1000)
         return latest
 

@@ -13,6 +13,7 @@ from dsh_support.variables import beneath, read_variables
 from dsh_support.vendors.prices import Price
 
 Mode: TypeAlias = Literal["off", "user", "system", "both"]
+"""The role to which the operator's text is appended."""
 
 MAX_RETRIES = 5
 MAX_SUSPECT_CHARS = 2000
@@ -22,9 +23,14 @@ logger = logging.getLogger("dsh_policy")
 
 
 class Retry(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
-    """When a reply is held and how often it is asked for again. Raises `SettingsError`."""
+    """How long a reply is held back, and how often its request is sent again.
+
+    Raises:
+        SettingsError: A value is out of range.
+    """
 
     enabled: bool = True
+    """With False, nothing is held back, retried or reported."""
     max_retries: int = 2
     """Further requests after the first, at most 5."""
     peek_chars: int = 200
@@ -34,9 +40,11 @@ class Retry(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     min_text_chars: int = 24
     """With less text than this, a stall does not end the hold."""
     text_stall_ms: float = 1500
+    """The wait for more text."""
     max_wait_ms: float = 10_000
     """The longest that one attempt is held, from its first chunk."""
     backoff_ms: float = 350
+    """The pause before a retry."""
 
     def __post_init__(self) -> None:
         for key, value, lowest, highest in (
@@ -53,13 +61,18 @@ class Retry(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
-    """The content of `config.json`. Raises `SettingsError`."""
+    """The content of `config.json`, whose keys are these names in camelCase.
+
+    Raises:
+        SettingsError: The mode is unknown.
+    """
 
     mode: Mode = "off"
     """Where the operator's `policy-sys.txt` is appended."""
     only_agent_loop: bool = True
     """Append only to requests that define tools."""
     log: bool = True
+    """Write the journal of decisions and `policy.log`."""
     retry: Retry = Retry()
     prices: dict[str, Price] = {}
     """By a model's name or a glob, for discarded attempts whose replies state no cost."""

@@ -83,9 +83,14 @@ def _wasted(discarded: tuple[Discarded, ...]) -> Wasted:
 def read_decisions(
     home: StrPath | None = None, *, since: date | None = None, until: date | None = None
 ) -> Iterator[DecisionEntry]:
-    """The decisions of the given UTC days, oldest first, read lazily. Torn lines are passed over.
+    """Yield the stored decisions lazily, oldest first. Damaged lines are skipped.
 
     Those that a release with no journal left in `policy.log` come first.
+
+    Args:
+        home: Used in place of `$DSH_HOME`.
+        since: The first UTC day to read.
+        until: The last UTC day to read, which is included.
     """
     log = log_path(home_folder(home))
     for path in (log.with_name(f"{log.name}.1"), log):

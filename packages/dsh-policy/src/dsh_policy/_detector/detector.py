@@ -11,6 +11,7 @@ from .english import ENGLISH
 from .grammar import Language, any_of
 
 Verdict: TypeAlias = Literal["refusal", "answer", "undecided"]
+"""What the text so far reads as. `undecided` means that more text is needed."""
 
 PEEK_CHARS: Final = 200
 _CUE_CHARS = 12
@@ -41,9 +42,10 @@ _PLAIN_ANSWER = Finding("answer")
 
 
 class Detector:
-    """The built-in languages, and any that you add.
+    """Tells a refusal from an answer by the first words of a reply.
 
-    Only the first `peek_chars` characters are read, so no input takes long.
+    Args:
+        *added: Languages or rules to use beside English and Chinese. Yours win a tie.
     """
 
     def __init__(self, *added: Language) -> None:
@@ -70,7 +72,13 @@ class Detector:
         self._ascii_rules = self._rules[: -len(CHINESE.rules)]
 
     def examine(self, head: str, *, final: bool = False, peek_chars: int = PEEK_CHARS) -> Finding:
-        """The finding for the text so far. `final` says that no more will come."""
+        """Return the verdict on the start of a reply, with the rule that gave it.
+
+        Args:
+            head: The text so far.
+            final: No more text will come, so the verdict cannot be `undecided`.
+            peek_chars: Only this many characters are read, so no input takes long.
+        """
         head = head.lstrip()
         final = final or len(head) >= peek_chars
         text = _SPACES.sub(" ", self._spelled(head[:peek_chars]))
@@ -131,7 +139,12 @@ def default_detector() -> Detector:
 
 
 def classify(head: str, *, final: bool = False) -> Verdict:
-    """`refusal`, `answer` or `undecided`, for the text so far. Never `undecided` when `final`."""
+    """Return the built-in detector's verdict on the start of a reply.
+
+    Args:
+        head: The text so far.
+        final: No more text will come, so the verdict cannot be `undecided`.
+    """
     return default_detector().examine(head, final=final).verdict
 
 

@@ -11,11 +11,15 @@ REST_OF_SENTENCE = 160
 
 
 class Rule(msgspec.Struct, frozen=True):
-    """A construction that settles a hedged opening.
+    """A wording that decides whether a reply with a hedged opening is a refusal.
 
-    `pattern` is a regular expression over text in lower case, with straight apostrophes, single
-    spaces, no emphasis marks, and each quotation emptied to `""`. If it looks ahead, `lookahead`
-    says by how many characters, so that a stream is not judged before they have arrived.
+    Attributes:
+        name: Reported after the language's name, as in `en/cannot-help`.
+        pattern: A regular expression. The text is in lower case, with straight apostrophes, single
+            spaces, no `*` or `_`, and each quotation emptied to `""`.
+        verdict: What a match means.
+        lookahead: How many characters the pattern looks past its match. A stream waits for them,
+            or for the end of the sentence.
     """
 
     name: str
@@ -25,7 +29,10 @@ class Rule(msgspec.Struct, frozen=True):
 
 
 class Language(msgspec.Struct, frozen=True, kw_only=True):
-    """How refusals begin and go on in one language. Text that does not hedge is an answer."""
+    """How refusals are worded in one language.
+
+    A reply is held back only if it opens with a hedge, such as an apology. The `rules` then decide.
+    """
 
     name: str
     openings: tuple[str, ...] = ()

@@ -1,1 +1,1 @@
-"""The ways in: a transport, a guard round a stream, a proxy and the harness's plugin."""
+"""The entry points: a transport, a guard around a stream, a proxy and the harness's plugin."""

@@ -26,11 +26,23 @@ from dsh_support.accounts.attribution import in_force
 def guard(
     start: Callable[[], Iterable[C]], *, request: State | None = None, **options: Unpack[Options]
 ) -> Generator[C, None, None]:
-    """The chunks of `start()`, which is called again if they turn out to be a worded refusal.
+    """Yield a stream's chunks, and start it again if they turn out to be a refusal.
 
-    `start` must make the same request each time, and is first called when iteration begins.
-    Closing the generator closes the stream. `request` is what a `judge` is shown; streams of the
-    openai and anthropic SDKs carry their own. Raises `SettingsError`.
+    Until the reply is released, a helper thread reads the stream so that time limits can apply.
+    A generator of yours keeps one `contextvars` context throughout.
+
+    Args:
+        start: Starts the stream, and must make the same request each time. It is first called
+            when iteration begins.
+        request: What a `judge` is shown. The openai and anthropic SDKs' streams carry their own.
+        **options: See `Options`.
+
+    Returns:
+        The delivered attempt's chunks. Closing the generator closes the stream at once, or, on
+            HTTP/2 or inside your own generator, as soon as its pending read returns.
+
+    Raises:
+        SettingsError: The settings cannot be used.
     """
     policy = _policy_for(start, options)
     attribution = in_force(policy.attribution)
@@ -60,7 +72,11 @@ def aguard(
     request: State | None = None,
     **options: Unpack[Options],
 ) -> AsyncGenerator[C, None]:
-    """As `guard`, under asyncio. `start` returns a stream, or an awaitable of one."""
+    """The asyncio version of `guard`, with the same arguments, result and errors.
+
+    `start` returns a stream, or an awaitable of one. An async generator of yours runs in one task,
+    and may run up to 128 chunks ahead of the caller once the reply is released.
+    """
     policy = _policy_for(start, options)
     attribution = in_force(policy.attribution)
 

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     import httpx2
 
 ATTEMPTS_HEADER = "x-dsh-policy-attempts"
+"""The response header that says how many requests were sent."""
 OUTCOME_HEADER = "x-dsh-policy-outcome"
+"""The response header that holds the decision's `Outcome`."""
 
 
 class _SyncTransport(Protocol):
@@ -49,11 +51,21 @@ def transport(
     inner: "httpx2.AsyncClient", **options: Unpack[Options]
 ) -> "httpx2.AsyncBaseTransport": ...
 def transport(inner: Any, **options: Unpack[Options]) -> Any:
-    """A transport that sends through `inner`, and retries a model's worded refusal.
+    """Make an HTTP transport that sends a model request again if its reply is a refusal.
 
-    `inner` is a transport or a client, sync or async, of httpx or httpx2. A client keeps
-    `HTTPS_PROXY` and the like working, which a bare transport does not. Closing the result closes
-    `inner`. Raises `SettingsError`.
+    Async code needs asyncio, and should prefer httpx2: httpx's own async pool (httpcore 1.0.9) can
+    keep a connection open after a cancelled request, with or without the policy.
+
+    Args:
+        inner: The httpx or httpx2 client or transport that sends the requests, sync or async. A
+            client obeys `HTTPS_PROXY` and similar variables, and a bare transport ignores them.
+        **options: See `Options`.
+
+    Returns:
+        A transport for a client of the same kind. Closing it closes `inner`.
+
+    Raises:
+        SettingsError: The settings cannot be used.
     """
     senders = ("handle_request", "handle_async_request", "build_request")
     if isinstance(inner, type) or not any(hasattr(inner, name) for name in senders):

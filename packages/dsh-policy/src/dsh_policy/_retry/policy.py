@@ -31,10 +31,11 @@ class Options(TypedDict, total=False):
     settings: Settings | Mapping[str, object] | None
     """Used in place of `config.json`. A mapping is spelled like the file."""
     judge: Judge | AsyncJudge | None
-    """Asked before the first retry. Without one, every worded refusal gets its retries."""
+    """Asked before the first retry. Without one, every refusal in the text is retried."""
     on_decision: Callable[[Decision], object] | None
     """Called once for each request, before its first chunk is delivered."""
     detector: Detector | None
+    """Used in place of the built-in detector, to add a language or a rule."""
     attribution: Mapping[str, str] | None
     """Whose requests these are, for your own accounts. It is never sent."""
     home: StrPath | None
