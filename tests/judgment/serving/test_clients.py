@@ -64,7 +64,8 @@ def test_typesafes_client_uploads_images_and_none_is_dropped(served):
     state = {"photo": placed, "note": f"Compare {mentioned}"}
     with typesafe(served(judge := FakeJudge())) as client:
         client.system_one(state=state, questions={"q": NOUL}, assets={str(mentioned): mentioned})
-    assert judge.asks[0].state == [state | {"photo": image(first)}, str(mentioned), image(second)]
+    read = {"photo": image(first), "note": "Compare <image 1>"}
+    assert judge.asks[0].state == [read, "<image 1>", image(second)]
 
 
 def test_a_compressed_body_is_read_by_the_fake_server_too(served):

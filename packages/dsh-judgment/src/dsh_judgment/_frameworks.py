@@ -8,8 +8,7 @@ from typing import Any
 
 from dsh_judgment._answers.kinds import confidence_of, probabilities_of
 from dsh_judgment._client.kinds import AskOptions
-from dsh_judgment._errors import bad_request, failure
-from dsh_judgment._questions.checks import DETAIL_KEY
+from dsh_judgment._errors import failure
 from dsh_judgment._wrappers.limits import settings_under
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Questions, Result, State
 
@@ -26,18 +25,6 @@ async def ask_either(judge: Any, state: State, questions: Questions, options: As
     outcome = ask() if inspect.iscoroutinefunction(judge.ask) else await asyncio.to_thread(ask)
     result: Result = await outcome if inspect.isawaitable(outcome) else outcome
     return result
-
-
-def our_questions(questions: Mapping[str, Mapping[str, Any]]) -> Questions:
-    converted: dict[str, Any] = {}
-    for name, question in questions.items():
-        if (kind := question["type"]) not in DETAIL_KEY:
-            detail = f"a judge answers nouls, choices and scores, but not a {kind}"
-            raise bad_request("question-identity", name, detail)
-        converted[name] = {"kind": kind, "prompt": question["instructions"] or ""}
-        if question["criteria"] is not None:
-            converted[name][DETAIL_KEY[kind]] = question["criteria"]
-    return converted
 
 
 def their_answers(result: Result, questions: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

@@ -6,9 +6,10 @@ from typing import Any, Unpack
 from dsh_judgment_contract import AsyncJudge, Judge, Questions, Result
 from dsh_support.extras import needs
 
+from ._answers.kinds import questions_from_wire
 from ._client.kinds import AskOptions, check_arguments, check_kind
 from ._errors import bad_state
-from ._frameworks import ask_either, model_name_of, our_questions, their_answers
+from ._frameworks import ask_either, model_name_of, their_answers
 from ._questions.images import image
 
 with needs("dsh_judgment.langchain", "langchain"):
@@ -60,7 +61,9 @@ class JudgeClassifier(BaseDecisionModel):
 
 
 def _questions_of(questions: dict[str, Question]) -> Questions:
-    return our_questions({name: _plain(each.model_dump()) for name, each in questions.items()})
+    return questions_from_wire(
+        {name: _plain(each.model_dump()) for name, each in questions.items()}
+    )
 
 
 def _state_of(state: State) -> Any:

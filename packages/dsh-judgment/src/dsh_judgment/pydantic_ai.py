@@ -15,8 +15,9 @@ from dsh_judgment_contract import (
 )
 from dsh_support.extras import needs
 
+from ._answers.kinds import questions_from_wire
 from ._client.kinds import AskOptions, check_arguments
-from ._frameworks import ask_either, model_name_of, our_questions, their_answers
+from ._frameworks import ask_either, model_name_of, their_answers
 from ._questions.images import image
 from ._wrappers.limits import limits_of, settings_under
 
@@ -94,7 +95,9 @@ class JudgeModel(decision.DecisionModel[None]):
         if (seconds := getattr(timeout, "read", timeout)) is not None:  # It may be httpx's object.
             options["timeout_ms"] = ceil(seconds * 1000)
         try:
-            questions = our_questions({name: asdict(q) for name, q in request.questions.items()})
+            questions = questions_from_wire(
+                {name: asdict(q) for name, q in request.questions.items()}
+            )
             result = await ask_either(self.judge, _state_of(request), questions, options)
             self._raise_refusals(result)
             answers = their_answers(result, questions)

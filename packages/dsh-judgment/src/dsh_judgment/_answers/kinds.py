@@ -4,18 +4,20 @@ Every question has labels, which are the answers that it allows, and every answe
 a probability. A module should name a kind only to check it, or to spell it for a model or a file.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, assert_never
 
+from dsh_judgment._errors import bad_request
 from dsh_judgment._questions.builders import likeliest_level
 from dsh_judgment._questions.checks import (
+    DETAIL_KEY,
     Checked,
     CheckedChoice,
     CheckedNoul,
     CheckedScore,
     option_text,
 )
-from dsh_judgment_contract import Answer, ChoiceAnswer, Content, NoulAnswer, ScoreAnswer
+from dsh_judgment_contract import Answer, ChoiceAnswer, Content, NoulAnswer, Questions, ScoreAnswer
 
 Label: TypeAlias = bool | str | int
 """A yes or no, the text of an option's id, or a level counted from 0."""
@@ -38,6 +40,19 @@ def labels_of(question: Checked) -> dict[Label, Content | None]:
 def is_ordered(question: Checked) -> bool:
     """Whether the labels form a scale, on which a near miss is better than a far one."""
     return isinstance(question, CheckedScore)
+
+
+def questions_from_wire(sent: Mapping[str, Mapping[str, Any]]) -> Questions:
+    """Our questions, not yet checked, from those that are spelled as in `system-one`."""
+    questions: dict[str, Any] = {}
+    for name, question in sent.items():
+        if (kind := question["type"]) not in DETAIL_KEY:
+            detail = f"a judge answers nouls, choices and scores, but not a {kind}"
+            raise bad_request("question-identity", name, detail)
+        questions[name] = {"kind": kind, "prompt": question["instructions"] or ""}
+        if (criteria := question["criteria"]) is not None or kind != "noul":
+            questions[name][DETAIL_KEY[kind]] = criteria
+    return questions
 
 
 def claim_of(question: Checked, probabilities: Sequence[float]) -> PlainClaim:

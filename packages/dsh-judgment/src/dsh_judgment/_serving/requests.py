@@ -1,15 +1,19 @@
 """Reading a request in either protocol as a state and questions."""
 
+import json
+import re
 from base64 import b64decode
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
 import msgspec
+from msgspec.structs import asdict
 
+from dsh_judgment._answers.kinds import questions_from_wire
 from dsh_judgment._backends.protocols.system_one import listed_image
 from dsh_judgment._client.core import PROBE, PROBE_STATE
 from dsh_judgment._errors import bad_request, bad_state, failure
-from dsh_judgment._questions.checks import DETAIL_KEY, Batch, check_questions
+from dsh_judgment._questions.checks import Batch, check_questions
 from dsh_judgment._questions.content import encode, with_images
 from dsh_judgment._questions.images import image, is_image_as_text
 from dsh_judgment_contract import Content, Image
@@ -18,6 +22,7 @@ from .bodies import read_document
 
 WireName: TypeAlias = Literal["system-one", "openai-decisions"]
 PATHS: dict[WireName, str] = {"system-one": "/v1/systemone", "openai-decisions": "/v1/decisions"}
+_RANDOM_NAME = re.compile("<image:[0-9a-f]{32}>")
 
 
 class _Asset(msgspec.Struct):
@@ -101,16 +106,21 @@ def read_request(protocol: WireName, headers: Mapping[str, str], body: bytes) ->
 
 
 def _from_system_one(sent: _SystemOne, files: Mapping[str, bytes]) -> Received:
-    questions: dict[str, dict[str, Any]] = {}
-    for name, question in sent.questions.items():
-        if question.type not in DETAIL_KEY:
-            raise bad_request("question-identity", name, f"its type must be in {[*DETAIL_KEY]}")
-        prompt = "" if question.instructions is None else question.instructions
-        questions[name] = {"kind": question.type, "prompt": prompt}
-        if question.criteria is not None or question.type != "noul":
-            questions[name][DETAIL_KEY[question.type]] = question.criteria
+    if sent.assets:
+        sent = _with_numbered_assets(sent)
+    questions = questions_from_wire({name: asdict(each) for name, each in sent.questions.items()})
     state, batch = _state_with_images(sent, files), check_questions(questions)
     return Received(sent.model, state, batch, from_own_client=sent.x_dsh_client)
+
+
+def _with_numbered_assets(sent: _SystemOne) -> _SystemOne:
+    """TypeSafe's client names an image at random, even in text, which no judge would accept."""
+    numbers = {name: number for number, name in enumerate(sent.assets, len(sent.images) + 1)}
+    written = _RANDOM_NAME.sub(
+        lambda name: listed_image(numbers[name[0]]) if name[0] in numbers else name[0],
+        json.dumps(msgspec.to_builtins(sent)),
+    )
+    return msgspec.convert(json.loads(written), _SystemOne)
 
 
 def _state_with_images(sent: _SystemOne, files: Mapping[str, bytes]) -> Content:
