@@ -75,6 +75,7 @@ def test_a_token_is_made_for_any_judge_and_a_purpose_is_kept(command):
         (["--preset=llama-cpp", "--purpose=triage"], None, "unknown-purpose"),
         (["--preset=llama-cpp", "--port=70000"], None, "is not a port"),
         (["--preset=fitted", "--model=nowhere"], None, "nowhere"),
+        (["--preset=served"], TOKEN, "is this server itself"),
         (["--preset=local", "--judge=a:b"], None, "not both"),
         (["--judge=judge"], None, "MODULE:NAME"),
         (["--judge=nowhere:judge"], None, "No module named 'nowhere'"),

@@ -5,14 +5,16 @@ import logging
 import os
 import signal
 from typing import Any
+from urllib.parse import urlsplit
 
 import click
 
 from dsh_judgment._backends.table import IN_PROCESS
 from dsh_judgment._client.clients import AsyncClient, Client
-from dsh_judgment._client.core import PROBE, PROBE_STATE, missing_setup, settings_of
+from dsh_judgment._client.core import PROBE, PROBE_STATE, missing_setup
 from dsh_judgment._client.routes import ConfigSource
 from dsh_judgment._config.presets import SERVE_TOKEN
+from dsh_judgment._wrappers.limits import settings_under
 from dsh_support.credentials import is_loopback
 from dsh_support.extras import needs
 
@@ -56,7 +58,7 @@ def serve(
     given_token = _token()
     judge = imported(named, _as_judge)[0] if named else AsyncClient(config)
     route = {name: value for name, value in route_given.items() if value is not None}
-    models, token = _prepare(judge, route), Token(given_token)
+    models, token = _prepare(judge, route, port), Token(given_token)
     app = serving_app(Service(judge, route, max_in_flight), token, models)
     server = Server(local_only(app) if is_loopback(host) else app, port, host=host, drain_s=None)
     logging.basicConfig(format="%(message)s")
@@ -86,17 +88,22 @@ def _as_judge(found: object) -> Any:
     return found
 
 
-def _prepare(judge: Any, route: dict[str, str]) -> list[str]:
+def _prepare(judge: Any, route: dict[str, str], port: int) -> list[str]:
     """The models' names. What would fail every request fails now, and nothing is paid for."""
     judge.fingerprint(PROBE_STATE, PROBE, **route)
-    if not isinstance(judge, Client | AsyncClient):
-        return list(dict.fromkeys(each.model for each in judge.status().connections.values()))
-    if error := missing_setup(judge):
-        raise error
-    settings = settings_of(judge, route.get("purpose"), route.get("connection"))
-    if settings.protocol in IN_PROCESS:
-        # This loads the model, which takes longer than a client would wait for its first answer.
-        health: Any = judge.health(**route)
-        if error := (asyncio.run(health) if asyncio.iscoroutine(health) else health).error:
+    used = settings_under(judge, route.get("purpose"), route.get("connection"))
+    for settings in used:
+        address = urlsplit(settings.endpoint)
+        if address.port == port and is_loopback(address.hostname or ""):
+            raise click.UsageError(
+                f"{settings} is this server itself; choose another --connection, --preset or --port"
+            )
+    if isinstance(judge, Client | AsyncClient):
+        if error := missing_setup(judge):
             raise error
-    return [settings.model]
+        if used[0].protocol in IN_PROCESS:
+            # This loads the model, which takes longer than a client waits for its first answer.
+            health: Any = judge.health(**route)
+            if error := (asyncio.run(health) if asyncio.iscoroutine(health) else health).error:
+                raise error
+    return list(dict.fromkeys(each.model for each in used or judge.status().connections.values()))
