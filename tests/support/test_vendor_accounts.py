@@ -33,7 +33,7 @@ def reasoning(count):
         (CHAT | UPSTREAM | {"cost": 0, "is_byok": True}, Spent(100, 10, 0.004)),
         (PLAIN | UPSTREAM | {"cost": 0.001, "is_byok": True}, Spent(100, 10, 0.005)),
         (CHAT | UPSTREAM | {"cost": 0.004}, Spent(100, 10, 0.004)),
-        (CHAT | {"cost": 0, "is_byok": True}, Spent(100, 10, cost_is_hidden=True)),
+        (CHAT | {"cost": 0, "is_byok": True}, Spent(100, 10, has_other_charges=True)),
         (CHAT | reasoning(900) | {"total_tokens": 1010}, Spent(100, 910)),
         (CHAT | reasoning(900), Spent(100, 910)),
         (CHAT | reasoning(4) | {"total_tokens": 114}, Spent(100, 14)),

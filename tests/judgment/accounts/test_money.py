@@ -82,7 +82,7 @@ def test_a_price_that_may_be_wrong_is_not_given(document, fields):
 
 
 def test_a_users_price_has_cache_rates_and_a_tier():
-    long = {"aboveInputTokens": 1000, "inputPerMillionUsd": 4}
+    long = {"aboveInputTokens": 1000, "inputPerMillionUsd": 4, "cachedInputPerMillionUsd": 4}
     price = {"inputPerMillionUsd": 2, "cachedInputPerMillionUsd": 1, "longContext": long}
     costs = [answered(luna(n, 600), "openai", price=price).cost_usd for n in (1000, 2000)]
     assert costs == pytest.approx([0.0014, 0.008])

@@ -9,6 +9,7 @@ from typing import Any, NoReturn, cast
 
 from dsh_support.drivers import arun
 from dsh_support.extras import needs
+from dsh_support.vendors.charges import shows_other_charges
 from dsh_support.vendors.endings import ending_of, reply_ending
 
 from ._hosts.adapter import Adapter
@@ -261,6 +262,7 @@ def _completion(response: ai.ModelResponse) -> Completion:
         model=response.model_name,
         cached_tokens=response.usage.cache_read_tokens,
         cache_write_tokens=response.usage.cache_write_tokens,
+        has_other_charges=shows_other_charges([vars(response.usage), response.provider_details]),
     )
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from dsh_judgment_contract import JudgmentError
 from dsh_support.http import AsyncSender, Reply, Sender
-from dsh_support.vendors.usage import Spent, read_spent
+from dsh_support.vendors.usage import Spent, read_spent, with_header_cost
 
 from .protocols import protocol_of
 from .replies import read_document, read_request_id
@@ -43,6 +43,7 @@ def read_reply(request: Request, reply: Reply) -> Claimed:
     except JudgmentError as unreadable:
         return Claimed(None, None, Spent(), read_request_id(reply, {}), unreadable)
     claimed = claimed_in(request, document, read_request_id(reply, document))
+    claimed.spent = with_header_cost(claimed.spent, reply.headers)
     if reports_failure(document):
         claimed.error = server_failure(request, reply)
     return claimed

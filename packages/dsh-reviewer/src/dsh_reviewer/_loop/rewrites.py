@@ -8,8 +8,9 @@ import msgspec
 from dsh_reviewer._reviews.results import Usage
 from dsh_reviewer._scorers.base import Completion, spent_on
 from dsh_reviewer._turns.messages import get
+from dsh_support.vendors.charges import reply_shows_other_charges
 from dsh_support.vendors.prices import Price, cost_at, price_of
-from dsh_support.vendors.usage import read_spent
+from dsh_support.vendors.usage import read_spent, with_header_cost
 
 
 def usage_of(responses: Iterable[object], prices: Mapping[str, Price]) -> Usage:
@@ -38,24 +39,32 @@ def as_completion(response: Any, model: str | None = None) -> Completion | None:
     """The bill in a LangChain message or an OpenAI Agents response, which write 0 for unknown."""
     if isinstance(usage := getattr(response, "usage_metadata", None), dict):
         details, about = usage.get("input_token_details") or {}, response.response_metadata
+        reported = about.get("token_usage") or about.get("usage")
         return Completion(
             "",
             usage["input_tokens"] or None,
             usage["output_tokens"] if usage["input_tokens"] else None,
-            read_spent({"usage": about.get("token_usage")}).cost_usd,
+            with_header_cost(read_spent({"usage": reported}), about.get("headers") or {}).cost_usd,
             model=about.get("model_name"),
             cached_tokens=details.get("cache_read"),
-            cache_write_tokens=details.get("cache_creation"),
+            cache_write_tokens=details.get("cache_creation")
+            or details.get("ephemeral_5m_input_tokens"),
+            has_other_charges=reply_shows_other_charges(about, [usage, reported]),
         )
     if hasattr(usage := getattr(response, "usage", None), "request_usage_entries"):
         counts: Any = usage
+        details = counts.input_tokens_details.model_dump(warnings=False)
+        items = [{"type": get(item, "type")} for item in getattr(response, "output", ())]
         return Completion(
             "",
             counts.input_tokens or None,
             counts.output_tokens if counts.input_tokens else None,
             model=model,
-            cached_tokens=get(counts.input_tokens_details, "cached_tokens"),
-            cache_write_tokens=get(counts.input_tokens_details, "cache_write_tokens"),
+            cached_tokens=details.get("cached_tokens"),
+            cache_write_tokens=details.get("cache_write_tokens"),
+            has_other_charges=reply_shows_other_charges(
+                {"output": items}, [details, getattr(response, "raw_usage", None)]
+            ),
         )
     return None
 

@@ -194,14 +194,17 @@ class Completion(msgspec.Struct, frozen=True):
     """Those of `input_tokens` that were read from the vendor's cache."""
     cache_write_tokens: int | None = None
     """Those of `input_tokens` that were written to it."""
+    has_other_charges: bool = False
+    """Whether the call was also billed for something that no `Price` covers, such as a search."""
 
 
 def spent_on(completion: Completion) -> Spent:
     """Constructing a Struct checks nothing, and these numbers go into the history."""
     usage = msgspec.structs.asdict(completion)
-    return read_spent(
+    spent = read_spent(
         {"usage": usage | {"cost": completion.cost_usd, "input_tokens_details": usage}}
     )
+    return msgspec.structs.replace(spent, has_other_charges=completion.has_other_charges or None)
 
 
 class TextScorer(Scorer):

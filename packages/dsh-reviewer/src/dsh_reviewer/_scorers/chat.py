@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import msgspec
+
 from dsh_reviewer._settings.prices import GivenPrice, checked_price
 from dsh_reviewer._settings.providers import ChatProtocol, Provider
 from dsh_reviewer._steps import HOST_LOOP, await_from_thread
@@ -15,7 +17,7 @@ from dsh_support.live import SettingsError
 from dsh_support.vendors.completions import Completed, read_completed
 from dsh_support.vendors.echoes import hide_echoes
 from dsh_support.vendors.errors import read_error
-from dsh_support.vendors.usage import read_spent
+from dsh_support.vendors.usage import read_spent, with_header_cost
 
 from . import chat_wire as wire
 from .base import (
@@ -185,9 +187,10 @@ class ChatScorer(TextScorer):
     def _read(self, job: Job, post: Post, reply: Reply) -> Completed:
         document = wire.decode(reply.body)
         answer, error = read_completed(document), wire.error_in(document)
+        spent = with_header_cost(read_spent(document), reply.headers)
         if answer and (answer.ending == "safety" or not (error or answer.ending == "transient")):
-            return answer
-        if (spent := read_spent(document)).input_tokens is not None or spent.cost_usd is not None:
+            return msgspec.structs.replace(answer, spent=spent)
+        if spent.input_tokens is not None or spent.cost_usd is not None:
             job.bill(spent)
         if error:
             self._fail(job, post, reply, error)

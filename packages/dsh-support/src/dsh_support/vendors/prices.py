@@ -15,42 +15,57 @@ class Rates(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=Tru
     input_per_million_usd: _Dollars
     output_per_million_usd: _Dollars = 0.0
     cached_input_per_million_usd: _Dollars | None = None
-    """For input that is read from the vendor's cache. None is the rate of other input."""
     cache_write_per_million_usd: _Dollars | None = None
-    """For input that is written to the vendor's cache. None is the rate of other input."""
 
 
 class LongContextPrice(Rates, frozen=True, kw_only=True):
-    """The rates for the whole of a call that has more than so many input tokens."""
+    """The rates for the whole of a call with much input. It takes the four rates of `Price`.
+
+    Attributes:
+        above_input_tokens: These rates apply to a call with more input tokens than this.
+    """
 
     above_input_tokens: Annotated[int, Meta(ge=0, le=2**53)]
 
 
 class Price(Rates, frozen=True, kw_only=True):
-    """Used for a call's cost when the server reports none."""
+    """A model's standard rates in dollars, used for a call's cost when the server states none.
+
+    A call that is billed for anything else, such as audio or a web search, has an unknown cost.
+
+    Attributes:
+        input_per_million_usd: For input tokens.
+        output_per_million_usd: For output tokens.
+        cached_input_per_million_usd: For input tokens that are read from the vendor's cache.
+            Without it, a call that has some has an unknown cost.
+        cache_write_per_million_usd: The same for input tokens that are written to the cache, to be
+            kept for the vendor's shortest time.
+        long_context: Other rates, for a call with much input.
+    """
 
     long_context: LongContextPrice | None = None
 
 
 def cost_at(price: Price | None, spent: Spent) -> float | None:
-    """The server's figure, else the tokens at the price, else None."""
+    """The server's figure, else the tokens at the price if it covers them all, else None."""
     tokens_in, tokens_out = spent.input_tokens, spent.output_tokens
-    if spent.cost_usd is not None or spent.cost_is_hidden or tokens_in is None or price is None:
+    if spent.cost_usd is not None or spent.has_other_charges or tokens_in is None or price is None:
         return spent.cost_usd
-    if (spent.cached_tokens or 0) + (spent.cache_write_tokens or 0) > tokens_in:
-        return None
+    cached, written = spent.cached_tokens or 0, spent.cache_write_tokens or 0
     long = price.long_context
     rates: Rates = long if long and tokens_in > long.above_input_tokens else price
-    if tokens_out is None and rates.output_per_million_usd:
+    if cached + written > tokens_in or (tokens_out is None and rates.output_per_million_usd):
         return None
     micro_usd = (tokens_out or 0) * rates.output_per_million_usd
-    if spent.cached_tokens and rates.cached_input_per_million_usd is not None:
-        micro_usd += spent.cached_tokens * rates.cached_input_per_million_usd
-        tokens_in -= spent.cached_tokens
-    if spent.cache_write_tokens and rates.cache_write_per_million_usd is not None:
-        micro_usd += spent.cache_write_tokens * rates.cache_write_per_million_usd
-        tokens_in -= spent.cache_write_tokens
-    return (micro_usd + tokens_in * rates.input_per_million_usd) / 1e6
+    for tokens, rate in (
+        (cached, rates.cached_input_per_million_usd),
+        (written, rates.cache_write_per_million_usd),
+    ):
+        # Where input is free, as on a server of your own, so is its cache.
+        if tokens and rate is None and rates.input_per_million_usd:
+            return None
+        micro_usd += tokens * (rate or 0)
+    return (micro_usd + (tokens_in - cached - written) * rates.input_per_million_usd) / 1e6
 
 
 def price_of(model: str | None, prices: Mapping[str, Price]) -> Price | None:

@@ -1,16 +1,21 @@
 """The tokens and the cost that a reply reports, in any vendor's spelling: right, or None."""
 
+from collections.abc import Mapping
 from math import inf
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
+
+from .charges import reply_shows_other_charges
 
 _MAX_COUNT = 2**53
 _XAI_TICKS_PER_USD = 10**10
 _CHAT_NAMES = ("prompt_tokens", "completion_tokens")
 _OTHER_NAMES = ("input_tokens", "output_tokens")
 _DECISIONS_KEYS = {*_OTHER_NAMES, "input_tokens_details", "output_tokens_details", "total_tokens"}
-_VERCEL_KEYS = {"provider_metadata", "providerMetadata"}
+_CACHE_KEYS = {"cached_tokens", "cache_write_tokens"}
+_BILLING_KEYS = ("usage", "usageMetadata", "service_tier", "output", "candidates")
+_UNUSUAL_KEYS = {"provider_metadata", "providerMetadata", "service_tier", "output"}
 
 
 class Spent(msgspec.Struct, frozen=True, gc=False):
@@ -23,8 +28,8 @@ class Spent(msgspec.Struct, frozen=True, gc=False):
     cost_usd: float | None = None
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
-    cost_is_hidden: bool = False
-    """The reply shows a charge that cannot be totalled, so a list price would be wrong too."""
+    has_other_charges: Literal[True] | None = None
+    """The reply shows a charge that no price covers. Never False, as a later event may show one."""
 
 
 _NOTHING = Spent()
@@ -37,24 +42,41 @@ def read_spent(reply: object) -> Spent:
     usage = reply.get("usage")
     if type(usage) is not dict:
         if type(usage := reply.get("usageMetadata")) is dict:
-            return _gemini(usage)
+            return _gemini(reply, usage)
         # The events of Responses, Messages and Interactions wrap the reply.
         for wrapper in ("response", "message", "interaction"):
             if type(inner := reply.get(wrapper)) is dict:
-                return read_spent({k: inner.get(k) for k in ("usage", "usageMetadata")})
+                return read_spent({key: inner.get(key) for key in _BILLING_KEYS})
         usage = {}
     # A judge's usual replies skip the other vendors' rules, which would add 3% to a small ask.
     tokens_in, tokens_out = _count(usage.get("input_tokens")), _count(usage.get("output_tokens"))
-    if tokens_in and tokens_out is not None and _VERCEL_KEYS.isdisjoint(reply):
+    if tokens_in and tokens_out is not None and _UNUSUAL_KEYS.isdisjoint(reply):
         if len(usage) == 2:
             return Spent(tokens_in, tokens_out)
         if usage.keys() == _DECISIONS_KEYS and usage["total_tokens"] == tokens_in + tokens_out:
             details = _table(usage["input_tokens_details"])
             cached, written = details.get("cached_tokens"), details.get("cache_write_tokens")
-            return Spent(tokens_in, tokens_out, None, _count(cached), _count(written))
+            if details.keys() <= _CACHE_KEYS and len(_table(usage["output_tokens_details"])) <= 1:
+                return Spent(tokens_in, tokens_out, None, _count(cached), _count(written))
     tokens_in, tokens_out, cached, written = _tokens(usage)
+    # Anthropic leaves the call that compacted the context out of the reply's own counts.
+    for step in steps if type(steps := usage.get("iterations")) is list else ():
+        if _table(step).get("type") == "compaction":
+            more_in, more_out, *_ = _tokens(step)
+            tokens_in, tokens_out = _sum(tokens_in, more_in), _sum(tokens_out, more_out)
     cost, is_hidden = _cost(reply, usage)
-    return Spent(tokens_in, tokens_out, cost, cached, written, is_hidden)
+    has_others = is_hidden or reply_shows_other_charges(reply, usage)
+    return Spent(tokens_in, tokens_out, cost, cached, written, has_others or None)
+
+
+def with_header_cost(spent: Spent, headers: Mapping[str, str]) -> Spent:
+    """With the cost that a LiteLLM proxy states in a header, unless the body states one.
+
+    A cost of 0 is not taken, since it is also what that proxy gives a model that it cannot price.
+    """
+    if spent.cost_usd is not None or (stated := headers.get("x-litellm-response-cost")) is None:
+        return spent
+    return msgspec.structs.replace(spent, cost_usd=_amount(stated) or None)
 
 
 def _tokens(usage: dict[str, Any]) -> tuple[int | None, int | None, int | None, int | None]:
@@ -96,12 +118,16 @@ def _with_reasoning(usage: dict[str, Any], name: str, tokens_in: int | None, sho
     return shown + reasoning if reasoning > shown else shown
 
 
-def _gemini(usage: dict[str, Any]) -> Spent:
+def _gemini(reply: dict[str, Any], usage: dict[str, Any]) -> Spent:
     # Gemini leaves out a count that is zero, which only the total tells from one not yet known.
     tokens_in = _sum(usage.get("promptTokenCount"), usage.get("toolUsePromptTokenCount"))
     shown = usage.get("candidatesTokenCount", 0 if "totalTokenCount" in usage else None)
     tokens_out = _sum(shown, usage.get("thoughtsTokenCount"))
-    return Spent(tokens_in, tokens_out, None, _count(usage.get("cachedContentTokenCount")))
+    cached, has_others = (
+        usage.get("cachedContentTokenCount"),
+        reply_shows_other_charges(reply, usage),
+    )
+    return Spent(tokens_in, tokens_out, None, _count(cached), None, has_others or None)
 
 
 def _cost(reply: dict[str, Any], usage: dict[str, Any]) -> tuple[float | None, bool]:
