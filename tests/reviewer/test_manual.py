@@ -36,6 +36,11 @@ def test_the_reviewer_guides(base_url, configure, monkeypatch, caplog):
     assert (names["outcome"].gain, names["review"].decision, caplog.text) == (50, "pass", "")
 
 
+def test_the_guide_to_checks(capsys):
+    run_examples("docs/guides/checks.md")
+    assert capsys.readouterr().out == """{"speed": 299792} ['is_json', None]\n"""
+
+
 def test_the_background_guide(base_url, monkeypatch, capsys):
     monkeypatch.setenv("MY_BASE_URL", base_url)
     run_examples("docs/guides/review-in-background.md")
