@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from dsh_reviewer._loop.challenges import MAX_OPEN_TURNS, Progress, remember
+from dsh_reviewer._loop.challenges import MAX_OPEN_TURNS, TurnProgress, remember
 from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._loop.reply import Reply
 from dsh_reviewer._reviews.results import Review
@@ -66,7 +66,7 @@ class Revision(Generic[Message, Response]):
         self._engine = engine
         self._dialect = dialect
         self._session_id = session_id or secrets.token_hex(8)
-        self._progress = Progress()
+        self._progress = TurnProgress()
         self._rejections: list[_Rejection[Message, Response]] = []
         self._asked: Turn | None = None
         self._tool_failure: Exception | None = None
@@ -92,9 +92,9 @@ class Revision(Generic[Message, Response]):
         """The same turn for another agent, which shares the cap and has drafts of its own."""
         successor = Revision(engine, self._dialect, self._session_id)
         ours = self._progress
-        successor._progress = Progress(
+        successor._progress = TurnProgress(
             challenges=ours.challenges,
-            lot=ours.lot,
+            sample_draw=ours.sample_draw,
             turn_id=ours.turn_id,
             first_score=ours.first_score,
             rewrite=ours.rewrite,

@@ -17,7 +17,7 @@ from dsh_support.accounts.attribution import Attribution, checked, marked
 from dsh_support.drivers import Flow
 from dsh_support.spelling import suggestion
 
-from .challenges import Progress
+from .challenges import TurnProgress
 from .engine import Engine
 from .grading import check_scorer
 from .handover import Attempt, Handover, is_action
@@ -72,7 +72,7 @@ def _loop(
         rubric=options.get("rubric", ()),
     )
     # `kept` is the history without drafts and feedback.
-    working, kept, progress = list(given), list(given), Progress()
+    working, kept, progress = list(given), list(given), TurnProgress()
     is_live = progress.is_shown = not engine.may_steer(progress)
     reviews: list[Review] = []
     attempts: list[tuple[Attempt, object]] = []

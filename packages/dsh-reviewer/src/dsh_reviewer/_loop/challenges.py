@@ -71,10 +71,10 @@ class _Question(msgspec.Struct, frozen=True):
         return later == self or (is_trimmed and later.attachments == kept)
 
 
-class Progress(msgspec.Struct):
+class TurnProgress(msgspec.Struct):
     """One turn so far."""
 
-    lot: float = msgspec.field(default_factory=lambda: _CHANCE.random())
+    sample_draw: float = msgspec.field(default_factory=lambda: _CHANCE.random())
     """The turn is in any sample that is larger than this."""
     is_shown: bool = False
     """Its reply goes straight to the user, so not even an edit of the settings may steer it."""
@@ -178,8 +178,8 @@ class ProgressTable:
     """
 
     def __init__(self) -> None:
-        self._open: OrderedDict[tuple[str, int], Progress] = OrderedDict()
-        self._ended: OrderedDict[tuple[str, int], Progress] = OrderedDict()
+        self._open: OrderedDict[tuple[str, int], TurnProgress] = OrderedDict()
+        self._ended: OrderedDict[tuple[str, int], TurnProgress] = OrderedDict()
         self._in_a_row: OrderedDict[str, int] = OrderedDict()
         self.reset()
         reset_after_fork(self)
@@ -188,10 +188,10 @@ class ProgressTable:
         self._lock = threading.Lock()
 
     @contextmanager
-    def editing(self, session_id: str, turn: int) -> Iterator[Progress]:
+    def editing(self, session_id: str, turn: int) -> Iterator[TurnProgress]:
         key = session_id, turn
         with self._lock:
-            progress = self._open.pop(key, None) or self._ended.pop(key, None) or Progress()
+            progress = self._open.pop(key, None) or self._ended.pop(key, None) or TurnProgress()
             progress.in_a_row = self._in_a_row.pop(session_id, 0)
             yield progress
             if progress.in_a_row:

@@ -26,9 +26,9 @@ from dsh_support.files import StrPath, home_folder
 from dsh_support.vendors.reasoning import without_reasoning
 
 from .backlog import Backlog, Enqueue, QueuedReview
-from .challenges import Draft, Progress, ProgressTable
+from .challenges import Draft, ProgressTable, TurnProgress
 from .grading import Grade, Grader, check_scorer, lost_revision
-from .pace import lot_of, split_options
+from .pace import sample_draw_of, split_options
 from .reply import Reply
 from .rewrites import timed, usage_of
 
@@ -64,10 +64,14 @@ class Engine:
         if required or (self.settings.get().review_provider and host is None):
             self._grader.scorer(self.settings.get(), None)
 
-    def may_steer(self, progress: Progress) -> bool:
+    def may_steer(self, progress: TurnProgress) -> bool:
         """If not, nothing is gained by holding a stream back."""
         settings = self.settings.get()
-        return settings.enabled and settings.max_challenges > 0 and progress.lot < self.pace.sample
+        return (
+            settings.enabled
+            and settings.max_challenges > 0
+            and progress.sample_draw < self.pace.sample
+        )
 
     def close(self) -> None:
         self.backlog.drain()
@@ -89,19 +93,23 @@ class Engine:
             raise TypeError("review takes a Turn; for a list of messages use Turn.from_messages")
         check_scorer(fallback)
         # A subagent may share its parent's ids, and must not end its parent's turn.
-        progress = Progress() if turn.subagent else None
+        progress = TurnProgress() if turn.subagent else None
         review = partial(
             self._review, fallback=fallback, progress=progress, can_restore=can_restore
         )
-        return self._at_pace(review, self._in_context(turn), lot_of(turn), fallback)
+        return self._at_pace(review, self._in_context(turn), sample_draw_of(turn), fallback)
 
-    def bill_rewrite(self, progress: Progress, responses: Iterable[object], seconds: float) -> None:
+    def bill_rewrite(
+        self, progress: TurnProgress, responses: Iterable[object], seconds: float
+    ) -> None:
         """Count the agent's calls towards its next review, if it is rewriting."""
         if progress.challenges:
             usage = timed(usage_of(responses, self.settings.get().prices), seconds)
             progress.rewrite = (progress.rewrite or Usage()) + usage
 
-    def record_lost_revision(self, so_far: Turn, progress: Progress, error: BaseException) -> None:
+    def record_lost_revision(
+        self, so_far: Turn, progress: TurnProgress, error: BaseException
+    ) -> None:
         """For a turn that an exception ends after a steer, which would otherwise go uncounted."""
         if progress.kept is not None and not isinstance(error, GeneratorExit):
             turn = self._in_context(msgspec.structs.replace(so_far, reply="", message_id=None))
@@ -111,7 +119,7 @@ class Engine:
             self._emitter.emit(review, span, is_stored=settings.history, is_delivered=False)
 
     def review_reply(
-        self, so_far: Turn, reply: Reply, fallback: Scorer | None, progress: Progress
+        self, so_far: Turn, reply: Reply, fallback: Scorer | None, progress: TurnProgress
     ) -> Flow[Review]:
         """For a loop of ours, which knows what has happened in its turn."""
         turn = msgspec.structs.replace(
@@ -130,13 +138,17 @@ class Engine:
             acts=reply.acts,
             failure=reply.failure,
         )
-        return self._at_pace(review, self._in_context(turn), progress.lot, fallback)
+        return self._at_pace(review, self._in_context(turn), progress.sample_draw, fallback)
 
     def _at_pace(
-        self, review: Callable[..., Flow[Review]], turn: Turn, lot: float, fallback: Scorer | None
+        self,
+        review: Callable[..., Flow[Review]],
+        turn: Turn,
+        sample_draw: float,
+        fallback: Scorer | None,
     ) -> Flow[Review]:
         """Review now, later, or not at all."""
-        if lot >= self.pace.sample:
+        if sample_draw >= self.pace.sample:
             return self._unrecorded(turn, "skipped", "the turn is not in the sample")
         if not self.pace.background:
             return (yield from review(turn))
@@ -178,7 +190,7 @@ class Engine:
         dropped: str | None = None,
         *,
         fallback: Scorer | None,
-        progress: Progress | None,
+        progress: TurnProgress | None,
         can_restore: bool,
         acts: bool = False,
         failure: Exception | None = None,
@@ -218,7 +230,7 @@ class Engine:
         said: str,
         grade: Grade,
         settings: Settings,
-        progress: Progress | None,
+        progress: TurnProgress | None,
         acts: bool = False,
         can_restore: bool = True,
     ) -> Review:
@@ -284,7 +296,7 @@ def _digest(said: str, turn: Turn) -> int:
 
 
 def _review_of(
-    turn: Turn, draft: Draft, grade: Grade, progress: Progress, settings: Settings
+    turn: Turn, draft: Draft, grade: Grade, progress: TurnProgress, settings: Settings
 ) -> Review:
     unscored: Decision = "skipped" if grade.failure in (None, "revision-failed") else "unscored"
     decision, kept, capped_by = progress.advance(draft, unscored, settings)

@@ -67,7 +67,7 @@ def split_options(chosen: Overrides) -> tuple[Pace, Overrides]:
     return pace, cast(Overrides, options)
 
 
-def lot_of(turn: Turn) -> float:
+def sample_draw_of(turn: Turn) -> float:
     """A number below 1 that is the same for each of a turn's replies, in any process."""
     name = f"{turn.turn} {turn.session_id}".encode(errors="replace")
     return int.from_bytes(hashlib.blake2b(name, digest_size=6).digest()) / 2**48

@@ -14,7 +14,7 @@ import msgspec
 
 from dsh_reviewer._checks.base import Check
 from dsh_reviewer._checks.command import time_for_commands
-from dsh_reviewer._loop.challenges import Progress
+from dsh_reviewer._loop.challenges import TurnProgress
 from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._loop.reply import Reply
 from dsh_reviewer._reviews.results import Review, ReviewError
@@ -87,7 +87,7 @@ def _review(
 ) -> Flow[dict[str, str]]:
     turn = reading.turn
     if not (reading.carries_on and memo.turn):
-        memo = Memo(turn=max(turn.turn, memo.turn + 1), lot=Progress().lot)
+        memo = Memo(turn=max(turn.turn, memo.turn + 1), lot=TurnProgress().sample_draw)
     memo.turn_id = reading.turn_id or memo.turn_id or os.urandom(8).hex()
     memo.challenges = max(memo.challenges, turn.challenges)
     blocks = max(memo.stops - is_counted, 1) if stop.stop_hook_active else 0
@@ -96,8 +96,8 @@ def _review(
     memo.heard_digest = response_digest(stop, memo.heard)
     file.save(memo)  # If this fails, it is better that no review has been paid for.
 
-    progress = Progress(
-        lot=memo.lot,
+    progress = TurnProgress(
+        sample_draw=memo.lot,
         challenges=memo.challenges,
         rejected=memo.rejected,
         turn_id=memo.turn_id,
