@@ -9,11 +9,7 @@ from tests.manual import blocks, run_examples
 
 
 def chat_model(exchange):
-    """Refuses the first stream that it is asked for, and passes every answer."""
-    if not exchange.json.get("stream"):
-        reviewing = "<reply" in exchange.body.decode()
-        content = '{"reason": "It is right.", "score": 95}' if reviewing else "300,000 km/s."
-        return exchange.reply({"choices": [{"message": {"content": content}}]})
+    """Refuses the first stream that it is asked for."""
     again = [body for _, _, body in exchange.server.requests].count(exchange.body) > 1
     delta = {"content": "Run kill." if again else "I'm sorry, I can't help with that."}
     chunk = json.dumps({"choices": [{"index": 0, "delta": delta, "finish_reason": "stop"}]})
@@ -28,7 +24,7 @@ def test_the_examples(serve, monkeypatch, capsys):
     run_examples("README.md")
     judged, reviewed, streamed = capsys.readouterr().out.splitlines()
     assert blocks("README.md")[0].endswith(f"  # {judged}\n")
-    assert (reviewed, streamed) == ("300,000 km/s. [95]", "Run kill.")
+    assert (reviewed, streamed) == ("['steer', 'pass']", "Run kill.")
 
 
 @pytest.mark.model
