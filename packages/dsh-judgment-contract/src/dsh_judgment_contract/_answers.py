@@ -6,10 +6,14 @@ from typing import Any, Literal, Protocol, TypeAlias, overload
 from ._questions import Choice, K, Noul, Score
 
 AbstainReason: TypeAlias = Literal["refusal", "no-answer"]
+"""The model declined the question, or it had no answer to give."""
 Source: TypeAlias = Literal["live", "cache", "shared"]
+"""A result came from the caller's own request, from a cache, or from another caller's request."""
 
 
 class NoulAnswer(Protocol):
+    """The answer to a yes-or-no question."""
+
     @property
     def kind(self) -> Literal["noul"]: ...
     @property
@@ -22,6 +26,8 @@ class NoulAnswer(Protocol):
 
 
 class ChoiceAnswer(Protocol[K]):
+    """The answer to a choice. Its `confidence` is as on `NoulAnswer`."""
+
     @property
     def kind(self) -> Literal["choice"]: ...
     @property
@@ -30,13 +36,15 @@ class ChoiceAnswer(Protocol[K]):
 
     @property
     def probabilities(self) -> Mapping[K, float]:
-        """One entry for every option."""
+        """One entry for every option, in the question's order."""
 
     @property
     def confidence(self) -> float | None: ...
 
 
 class ScoreAnswer(Protocol):
+    """The answer to a score. Its `confidence` is as on `NoulAnswer`."""
+
     @property
     def kind(self) -> Literal["score"]: ...
     @property
@@ -61,10 +69,18 @@ class Abstain(Protocol):
 
 
 Answer: TypeAlias = NoulAnswer | ChoiceAnswer[Any] | ScoreAnswer | Abstain
+"""Any answer. Test its `kind` to narrow it."""
 
 
 class Usage(Protocol):
-    """What a call consumed. Whatever is unknown is None, never 0."""
+    """What a call consumed. Whatever is unknown is None, never 0.
+
+    Attributes:
+        input_tokens: Includes input that the vendor read from its cache.
+        output_tokens: Includes reasoning that the reply does not show.
+        latency_ms: How long the caller waited.
+        cost_usd: The server's figure, or else the tokens at the connection's price.
+    """
 
     @property
     def input_tokens(self) -> int | None: ...
@@ -80,7 +96,14 @@ class Usage(Protocol):
 
 
 class Result(Protocol):
-    """The validated answers to one batch."""
+    """The validated answers to one batch of questions.
+
+    Attributes:
+        fingerprint: Identifies the request, as `Judge.fingerprint` does.
+        usage: The tokens, time and cost.
+        connection: The name of the connection that answered.
+        request_id: The server's id for the request, if it gave one.
+    """
 
     @property
     def answers(self) -> Mapping[str, Answer]:
@@ -111,7 +134,8 @@ class Result(Protocol):
     def answer(self, question: Noul) -> NoulAnswer | Abstain:
         """The answer to a question of the batch, typed by that question.
 
-        The question is matched by identity, then by unique equality. Otherwise `LookupError`.
+        Raises:
+            LookupError: Neither this very object, nor exactly one equal to it, was asked.
         """
 
     @overload

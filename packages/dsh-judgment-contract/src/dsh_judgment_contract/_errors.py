@@ -19,7 +19,9 @@ ErrorCode: TypeAlias = Literal[
     "quota-exceeded",
     "internal",
 ]
+"""What went wrong."""
 Phase: TypeAlias = Literal["resolve", "validate-request", "dispatch", "validate-response"]
+"""Where a call failed. Nothing is sent in the first two phases."""
 Rule: TypeAlias = Literal[
     "state-serializable",
     "questions-nonempty",
@@ -35,10 +37,20 @@ Rule: TypeAlias = Literal[
     "score-consistent",
     "model-name",
 ]
+"""A rule that a request or a reply must pass."""
 
 
 class Validation(Protocol):
-    """The rule that a request or a reply broke. A number is None unless it is known."""
+    """The rule that a request or a reply broke. What does not apply is None.
+
+    Attributes:
+        rule: The rule.
+        question_id: The name of the question at fault.
+        detail: What was wrong, in words.
+        option_count: How many options or levels that question has.
+        sum: What its probabilities added up to.
+        tolerance: The tolerance that was exceeded.
+    """
 
     @property
     def rule(self) -> Rule: ...
@@ -59,15 +71,23 @@ class JudgmentError(Exception):
 
     A judge creates it with a message and then assigns the attributes that it knows.
     It pickles with them.
+
+    Attributes:
+        code: What went wrong.
+        phase: Where the call failed.
+        retryable: Whether the fault is temporary, so that the same request is worth sending again.
+        retry_after_ms: The wait that the server asked for, or the time until a quota has room.
+        validation: The rule that was broken, if one was.
+        fingerprint: That of the request, once it has passed the checks.
+        usage: What the failed call consumed. A rejected reply is still paid for.
+        request_id: The server's id for the request.
     """
 
     code: ErrorCode = "internal"
     phase: Phase = "dispatch"
     retryable: bool = False
-    """Whether a passing fault caused it, so that the same request is worth sending again."""
     retry_after_ms: int | None = None
     validation: Validation | None = None
     fingerprint: str | None = None
     usage: Usage | None = None
-    """What the failed call consumed: a rejected reply is still paid for."""
     request_id: str | None = None

@@ -11,6 +11,8 @@ from ._questions import Questions, State
 
 
 class ConnectionStatus(Protocol):
+    """A connection's protocol and model, and what is known of its key and its health."""
+
     @property
     def protocol(self) -> str: ...
     @property
@@ -25,6 +27,8 @@ class ConnectionStatus(Protocol):
 
 
 class PurposeStatus(Protocol):
+    """The connection that serves a purpose, or the error that asking under it would raise."""
+
     @property
     def connection(self) -> str: ...
     @property
@@ -36,6 +40,8 @@ class PurposeStatus(Protocol):
 
 
 class Status(Protocol):
+    """A judge's connections and purposes by name. It is `configured` if it has a connection."""
+
     @property
     def configured(self) -> bool: ...
     @property
@@ -72,13 +78,22 @@ class _LocalMethods(Protocol):
         purpose: str | None = None,
         connection: str | None = None,
     ) -> str:
-        """The fingerprint that `ask` would give this request."""
+        """The fingerprint that `ask` would give this request. Nothing is sent.
+
+        Compare it with a result's to learn whether that result is still about the current state.
+        """
 
     def status(self) -> Status:
-        """What is configured."""
+        """What is configured. Nothing is sent."""
 
 
 class Judge(_LocalMethods, Protocol):
+    """Anything that answers named questions about a state with validated probabilities.
+
+    Clients, wrappers and test doubles are all judges. Accept this type, and the application can
+    choose among them.
+    """
+
     def ask(
         self,
         state: State,
@@ -89,17 +104,31 @@ class Judge(_LocalMethods, Protocol):
         timeout_ms: int | None = None,
         attribution: Mapping[str, str] | None = None,
     ) -> Result:
-        """Answer every question about the state, or raise `JudgmentError`.
+        """Answer every question about the state.
 
-        Giving both `purpose` and `connection` is `invalid-request`. `timeout_ms` bounds the whole
-        call. `attribution` is for the judge's own accounts and never reaches the model.
+        Args:
+            state: What is judged.
+            questions: At least one question, by name.
+            purpose: A name for the job, for which the settings choose the connection.
+            connection: A connection's name, in place of a purpose. With neither, the default one.
+            timeout_ms: Replaces the connection's timeout. It covers a whole exchange, even a reply
+                that arrives slowly. Where asks are retried, it applies to each attempt.
+            attribution: Labels for the judge's own accounts. The model never sees them.
+
+        Returns:
+            An answer or an abstention for each question.
+
+        Raises:
+            JudgmentError: The request is invalid, the call failed, or the reply broke a rule.
         """
 
     def health(self, *, purpose: str | None = None, connection: str | None = None) -> Health:
-        """Send a real, audited probe. A failure is returned, not raised."""
+        """Ask one tiny question, which is paid for and recorded. A failure is returned."""
 
 
 class AsyncJudge(_LocalMethods, Protocol):
+    """A `Judge` whose `ask` and `health` are awaited."""
+
     async def ask(
         self,
         state: State,

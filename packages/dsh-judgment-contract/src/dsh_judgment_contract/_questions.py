@@ -21,10 +21,11 @@ Content: TypeAlias = str | Mapping[str, object] | Sequence[object]
 """Text or structured JSON."""
 
 MediaType: TypeAlias = Literal["image/png", "image/jpeg", "image/webp", "image/gif"]
+"""The formats that an image may have."""
 
 
 class Image(TypedDict):
-    """It may stand anywhere in a state. A judge that cannot see refuses it, like any bytes."""
+    """An image, which may stand anywhere in a state. A judge that cannot see refuses it."""
 
     kind: Literal["image"]
     media_type: MediaType
@@ -88,5 +89,6 @@ class Score(TypedDict):
 
 
 Question: TypeAlias = Noul | Choice[Any] | Score
+"""Any question."""
 Questions: TypeAlias = Mapping[str, Question]
 """A batch of questions by name."""

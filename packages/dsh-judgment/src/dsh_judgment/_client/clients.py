@@ -59,10 +59,7 @@ class SyncCore(Core, Closing):
         timeout_ms: int | None = None,
         attribution: Mapping[str, str] | None = None,
     ) -> Result:
-        """Send one request and return its validated answers, or raise `JudgmentError`.
-
-        Nothing is retried, redirected, split, truncated or repaired.
-        """
+        """As `Judge.ask`, in one request. Nothing is retried, redirected, split or repaired."""
         route = self._router.resolve(purpose, connection)
         call = self._prepare(route, state, questions, timeout_ms, attribution)
         return call.run(self._backend(call.request))
@@ -146,7 +143,14 @@ class _Configured(Core, Generic[HttpClient]):
         http_client: HttpClient | None = None,
         **overrides: Unpack[Overrides],
     ) -> Self:
-        """A client with one connection, named after the preset."""
+        """Make a client with one connection, which is named after the preset.
+
+        Args:
+            name: The preset.
+            home: As for `Client`.
+            http_client: As for `Client`.
+            **overrides: Fields of `Connection` that replace the preset's.
+        """
         return cls(preset_document(name, overrides), home=home, http_client=http_client)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -159,9 +163,15 @@ class _Configured(Core, Generic[HttpClient]):
 class Client(_Configured["httpx.Client"], SyncCore):
     """A `Judge` over the configured connections. Safe across threads and after a fork.
 
-    `config` is a path (TOML, JSON or YAML), a mapping spelled like the file, or a `Config`. With
-    none, `judgment.toml` in the home folder is read, or else `TYPESAFE_API_KEY` selects that
-    preset. Settings that are broken raise `not-configured`. `http_client` stays yours to close.
+    Args:
+        config: A path to TOML, JSON or YAML, a mapping spelled like that file, or a `Config`. By
+            default `judgment.toml` in the home folder is read. Without that file, the
+            `DSH_JUDGMENT_` variables choose a connection, or else `TYPESAFE_API_KEY` does.
+        home: The folder of the settings, keys and ledger. By default `$DSH_HOME` or `~/.dsh`.
+        http_client: An httpx client to send with, which stays yours to close.
+
+    Raises:
+        JudgmentError: The settings are broken. Its code is `not-configured`.
     """
 
     def _backend(self, request: Request) -> Backend:
@@ -169,7 +179,7 @@ class Client(_Configured["httpx.Client"], SyncCore):
 
 
 class AsyncClient(_Configured["httpx.AsyncClient"], AsyncCore):
-    """`Client` for asyncio. Cancelling a call closes its connection and is recorded."""
+    """`Client` for asyncio, with the same arguments. A cancelled call is recorded too."""
 
     def _backend(self, request: Request) -> AsyncBackend:
         return kept_backend(self._backends, request, open_async_backend, self._http_client)

@@ -26,7 +26,12 @@ class _Section(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=
 
 
 class Quota(_Section, frozen=True, kw_only=True):
-    """A local guard over a sliding hour. 0 is unlimited."""
+    """Limits that are enforced before sending, over a sliding hour.
+
+    Attributes:
+        calls_per_hour: The most requests. 0 is unlimited.
+        input_tokens_per_hour: The most input tokens. 0 is unlimited.
+    """
 
     calls_per_hour: _Count = 0
     input_tokens_per_hour: _Count = 0
@@ -45,37 +50,59 @@ class SecretHeader(_Section, frozen=True, kw_only=True):
     """A header whose value is looked up, and kept out of sight, like a key."""
 
     credential_ref: str
+    """The name of the variable that holds the key."""
     prefix: str = ""
     """What comes before the key, such as `"Bearer "`."""
 
 
 class Connection(_Section, frozen=True, kw_only=True):
-    """One model at one endpoint. A field left as None comes from the preset, if there is one."""
+    """One model at one endpoint. A field left as None comes from the preset, if there is one.
+
+    Attributes:
+        preset: A ready-made connection, which fills in what you leave out.
+        protocol: How the model is asked. It is never guessed from the URL.
+        base_url: The whole endpoint.
+        model: As the server names it, or the folder of a fitted judge.
+        credential_ref: The name of the variable that holds the key, never the key. An empty name
+            drops the preset's.
+        timeout_ms: For a whole call. By default 10 s, or 60 s for `host-model`, and 120 s for a
+            model that runs on this machine.
+        max_questions: The most questions in a request. More is `too-large`, and is not sent.
+        max_options: The same, for the options of a choice.
+        argmax_tolerance: How far the chosen option's probability may be below the largest, for a
+            server that rounds. By default 0.000001, and at most 0.01.
+        expect_model: A glob for the model's name in replies, in place of the usual rule.
+        allow_insecure_http: Lets a key cross plain HTTP to a host other than loopback.
+        price: Gives a call its cost when the server reports none.
+        quota: Limits on calls and tokens.
+        transport: `fast` sends through libcurl.
+        probabilities: For `host-model`: whether the model writes them as JSON, or its logprobs
+            are read.
+        images: For `system-one`: whose way of sending images the server follows. `none` refuses
+            images on any protocol.
+        headers: Added to each request.
+        extra_body: Fields to add to each request. They never replace the model, the state or the
+            questions.
+    """
 
     preset: PresetName | None = None
     protocol: ProtocolName | None = None
     base_url: str | None = None
-    """The whole endpoint."""
     model: str | None = None
     credential_ref: str | None = None
-    """The name of a key, never the key. An empty name drops the preset's."""
     timeout_ms: Annotated[int, Meta(gt=0, le=MAX_TIMEOUT_MS)] | None = None
     max_questions: Annotated[int, Meta(ge=1, le=2**53)] | None = None
     max_options: Annotated[int, Meta(ge=MIN_CHOICE_OPTIONS, le=MAX_CHOICE_OPTIONS)] | None = None
     argmax_tolerance: Annotated[float, Meta(ge=0, le=MAX_ARGMAX_TOLERANCE)] | None = None
     expect_model: str | None = None
-    """A glob for the model's name in replies."""
     allow_insecure_http: bool = False
     price: Price | None = None
     quota: Quota = Quota()
     transport: Transport = "default"
     probabilities: Probabilities | None = None
-    """For `host-model`: whether the model writes its distributions, or its logprobs are read."""
     images: ImageSpelling | None = None
-    """For `system-one`: whose way of sending images the server follows. `none` refuses them."""
     headers: dict[str, str | SecretHeader] = {}
     extra_body: dict[str, object] = {}
-    """Fields to add to each request. They never replace the model, the state or the questions."""
 
     @property
     def header_references(self) -> list[str]:
@@ -89,19 +116,35 @@ class Connection(_Section, frozen=True, kw_only=True):
 
 
 class Purpose(_Section, frozen=True, kw_only=True):
-    """A name under which callers ask, so that they need not know the connection."""
+    """A name under which callers ask, so that they need not know the connection.
+
+    Attributes:
+        connection: The name of the connection that serves it.
+        quota: Limits for this purpose, which apply as well as the connection's.
+    """
 
     connection: str
     quota: Quota = Quota()
 
 
 class Ledger(_Section, frozen=True, kw_only=True):
+    """Whether each call is recorded in the home folder."""
+
     enabled: bool = True
 
 
 class Config(_Section, frozen=True, kw_only=True):
+    """A client's settings, as `judgment.toml` holds them. They are checked when it is made.
+
+    Attributes:
+        default_connection: For calls that name none. It may be left out if there is only one.
+        connections: By name.
+        purposes: By name.
+        ledger: Whether calls are recorded.
+        quota_store: Where several machines count their quotas together.
+    """
+
     default_connection: str | None = None
-    """May be left out when there is one connection."""
     connections: dict[str, Connection] = {}
     purposes: dict[str, Purpose] = {}
     ledger: Ledger = Ledger()

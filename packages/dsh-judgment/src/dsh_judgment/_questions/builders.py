@@ -27,7 +27,13 @@ def enum_levels(enum: type[IntEnum], descriptions: Mapping[Any, Content | None])
 
 
 def noul(prompt: Content, *, true: Content | None = None, false: Content | None = None) -> Noul:
-    """A yes-or-no question. `true` and `false` say what each answer means."""
+    """Make a yes-or-no question, which is answered with the probability of yes.
+
+    Args:
+        prompt: A question, or a claim that is true or false.
+        true: What a yes means.
+        false: What a no means.
+    """
     question: Noul = {"kind": "noul", "prompt": prompt}
     if true is not None:
         question["criteria"] = {"true": true}
@@ -43,7 +49,17 @@ def choice(prompt: Content, options: Mapping[K, Content | None]) -> Choice[K]: .
 @overload
 def choice(prompt: Content, options: Sequence[K]) -> Choice[K]: ...
 def choice(prompt: Content, options: Iterable[Any]) -> Choice[Any]:
-    """One of several options: an Enum, a list of ids, or a mapping from id to description."""
+    """Make a question that picks one option, and gives each a probability.
+
+    Args:
+        prompt: What to choose by.
+        options: An Enum, a list of ids, or a mapping from each id to its description or None. The
+            model sees the ids: an Enum member's value if that is text, or else its name. The
+            answer holds your own objects.
+
+    Raises:
+        JudgmentError: An option is listed twice, or the options have no order.
+    """
     if isinstance(options, Mapping):
         return {"kind": "choice", "prompt": prompt, "options": dict(options)}
     if isinstance(options, str | set | frozenset):
@@ -61,7 +77,13 @@ def choice(prompt: Content, options: Iterable[Any]) -> Choice[Any]:
 
 
 def score(prompt: Content, levels: Sequence[Content] | type[IntEnum]) -> Score:
-    """A rating on a scale: its levels lowest first, or an IntEnum's names in order of value."""
+    """Make a question that rates on a scale, and gives each level a probability.
+
+    Args:
+        prompt: What to rate.
+        levels: A description of each level, lowest first, or an IntEnum, whose names the model sees
+            in order of value. The answer counts levels from 0, whatever those values are.
+    """
     if isinstance(levels, type):
         if not issubclass(levels, IntEnum):
             raise bad_request("score-arity", None, "levels must be a list or an IntEnum")
@@ -76,7 +98,12 @@ def likeliest_level(answer: ScoreAnswer, levels: type[L]) -> L: ...
 def likeliest_level(answer: ScoreAnswer, levels: type[IntEnum] | None = None) -> int:
     """The level with the highest probability, or the lowest of several that tie.
 
-    It is counted from 0, or is a member of the IntEnum that the question was made from.
+    Args:
+        answer: The answer to a score.
+        levels: The IntEnum that the question was made from, to get a member in place of an index.
+
+    Raises:
+        ValueError: `levels` is not as long as the answer's scale.
     """
     level = answer.probabilities.index(max(answer.probabilities))
     if levels is None:
