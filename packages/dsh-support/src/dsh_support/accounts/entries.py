@@ -23,15 +23,19 @@ class Columns(msgspec.Struct, frozen=True, gc=False):
     """
 
     def keys(self) -> KeysView[str]:
+        """The names of the columns."""
         return flattened(self).keys()
 
     def items(self) -> ItemsView[str, Any]:
+        """Each column's name and value."""
         return flattened(self).items()
 
     def values(self) -> ValuesView[Any]:
+        """The value of each column."""
         return flattened(self).values()
 
     def get(self, column: str, default: Any = None) -> Any:
+        """The value of a column such as `attribution.customer`, or `default` if it is absent."""
         name, dot, part = column.partition(".")
         if name not in self.__struct_fields__:
             return default
