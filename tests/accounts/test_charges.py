@@ -72,7 +72,11 @@ def discarded(usage):
     def stream(text):
         events = [
             {"type": "message_start", "message": {"role": "assistant", "usage": usage}},
-            {"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}},
+            {
+                "type": "content_block_delta",
+                "index": 0,
+                "delta": {"type": "text_delta", "text": text},
+            },
             {
                 "type": "message_delta",
                 "delta": {"stop_reason": "end_turn"},
@@ -90,7 +94,9 @@ def discarded(usage):
         upstream, settings={"prices": prices}, on_decision=decisions.append
     )
     with httpx.Client(transport=transport) as http:
-        http.post("http://127.0.0.1/v1/messages", json={"model": "m", "stream": True})
+        http.post(
+            "http://127.0.0.1/v1/messages", json={"model": "m", "stream": True, "messages": []}
+        )
     return decisions[0].discarded[0].usage.cost_usd
 
 
