@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from dsh_judgment import Client, JudgmentError, choice, image, noul, score
+from dsh_judgment import Client, Escalating, JudgmentError, choice, image, noul, score
 from dsh_judgment._backends.fitted.familiarity import Familiarity
-from dsh_judgment._backends.fitted.folder import load
+from dsh_judgment.testing import FakeJudge
 from tests.judgment.pictures import png
 
 from .tiny import FURIOUS_ABOUT_BILLING, QUESTIONS, STRANGE, TEAM, tickets
@@ -42,21 +42,13 @@ def test_the_end_of_a_long_state_is_read(judge):
     assert judge.ask(state, QUESTIONS).answer(TEAM).option_id == tickets(1)[0]["team"]
 
 
-def test_one_sentence_is_not_drowned_by_familiar_ones(judge):
-    rows = tickets(60)
+def test_a_long_state_is_undecided_where_its_sentences_disagree(judge):
+    rows = [row for row in tickets(60) if row["team"] == "billing"]
     calm, angry = ([row["body"] for row in rows if row["angry"] == side] for side in (False, True))
-    states = ["\n".join(calm[:12]), "\n".join([*calm[:12], angry[0]])]
-    without, within = (judge.ask(state, QUESTIONS).answers["angry"].probability for state in states)
-    assert without < 0.1 < 0.5 < within
-
-
-@pytest.mark.parametrize("chances", [[0.001] * 8 + [0.4], [0.02] * 300])
-def test_doubtful_sentences_make_a_long_state_sure_of_neither_side(saved, chances):
-    head = load(saved)[1].heads["angry"]._replace(frequencies=np.array([0.95, 0.05]))
-    by_window = np.array([[1 - chance, chance] for chance in chances])
-    shares = head.heeding(np.array([0.99, 0.01]), by_window)
-    assert shares.sum() == pytest.approx(1)
-    assert shares.max() < 0.9
+    assert judge.ask("\n".join(calm[:12]), QUESTIONS).answers["angry"].probability < 0.1
+    for mixed in ([*calm[:12], angry[0]], [calm[0], *angry[:3]], [calm[0], angry[0]]):
+        team, anger, _ = judge.ask("\n".join(mixed), QUESTIONS).answers.values()
+        assert (team.option_id, anger.kind) == ("billing", "abstain")
 
 
 def test_a_row_of_empty_cells_gets_no_answer(learn):
@@ -74,13 +66,29 @@ def test_an_answer_does_not_depend_on_other_states_or_questions(judge):
     assert together == [judge.ask(state, {"team": TEAM}).answer(TEAM) for state in states]
 
 
-def test_the_order_of_keys_and_a_lone_key_change_nothing(judge):
+def test_only_the_fitted_column_is_judged(judge):
     def answers(state):
         return judge.ask(state, QUESTIONS).answers
 
-    assert answers({"body": FURIOUS_ABOUT_BILLING}) == answers(FURIOUS_ABOUT_BILLING)
-    pairs = [("my", "refund invoice"), ("order", "outrageous hello")]
-    assert answers(dict(pairs)) == answers(dict(reversed(pairs)))
+    body = FURIOUS_ABOUT_BILLING
+    for state in ({"body": body}, {"text": body}, {"id": 7, "Body": body, "note": "parcel thanks"}):
+        assert answers(state) == answers(body)
+    assert {each.kind for each in answers({"body": "", "note": body}).values()} == {"abstain"}
+    with pytest.raises(JudgmentError, match="has no key 'body'"):
+        answers({"id": 7, "text": body})
+
+
+def test_a_judge_of_several_columns_needs_those_that_every_row_had(learn):
+    rows = [row | {"about": "my order"} for row in tickets(20)]
+    learn([rows[0] | {"note": "hello again"}, *rows[1:]], columns=())
+    state = {"body": FURIOUS_ABOUT_BILLING, "about": "my order"}
+    with Client.preset("fitted", model="model") as judge:
+        reordered = {"id": 7, **dict(reversed(state.items()))}
+        assert judge.ask(reordered, QUESTIONS).answers == judge.ask(state, QUESTIONS).answers
+        for lacking in (FURIOUS_ABOUT_BILLING, {"body": FURIOUS_ABOUT_BILLING}):
+            with pytest.raises(JudgmentError, match="has no key 'about'"):
+                judge.ask(lacking, QUESTIONS)
+        assert judge.health().ok
 
 
 @pytest.mark.parametrize(
@@ -93,12 +101,19 @@ def test_the_order_of_keys_and_a_lone_key_change_nothing(judge):
         ({"team": noul(TEAM["prompt"])}, "it was a choice"),
         ({"angry": noul("They are angry", true="Shouting")}, "criteria differ"),
         ({"mood": score("Mood?", ["FURIOUS", "ANNOYED", "CALM"])}, "levels differ"),
-        ({"other": noul("It rains")}, "'other' was not fitted"),
+        ({"renamed": noul("They are angry ")}, "prompt differs"),
     ],
 )
-def test_a_new_or_changed_question_is_refused(judge, questions, cause):
-    with pytest.raises(JudgmentError, match=cause) as caught:
-        judge.ask("hello", questions)
+def test_a_changed_question_is_refused_and_never_escalated(judge, questions, cause):
+    for asked in (judge, Escalating(judge, FakeJudge(), at_least=0.9)):
+        with pytest.raises(JudgmentError, match=cause) as caught:
+            asked.ask("hello", questions)
+        assert caught.value.code == "not-configured"
+
+
+def test_a_question_that_was_never_fitted_is_an_invalid_request(judge):
+    with pytest.raises(JudgmentError, match="'other' was not fitted") as caught:
+        judge.ask("hello", {"other": noul("It rains")})
     assert caught.value.code == "invalid-request"
 
 

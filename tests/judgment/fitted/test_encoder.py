@@ -1,15 +1,19 @@
 """Reading a text: its windows, and the encoder's own settings."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
+from huggingface_hub import constants
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_judgment import JudgmentError
+from dsh_judgment import Client, JudgmentError
 from dsh_judgment._backends.fitted.encoder import Encoder
 from dsh_judgment._backends.fitted.windows import split
 
-from .tiny import tickets, write_encoder
+from .tiny import QUESTIONS, tickets, write_encoder
 
 
 @given(st.text(" \n.;。！”ab字", max_size=400), st.integers(4, 100))
@@ -33,6 +37,31 @@ def test_the_encoders_own_settings_are_followed(encoder, tmp_path):
     assert np.array_equal(Encoder(prefixed).read(["parcel"])[0].vectors, expected.vectors)
     assert not np.allclose(Encoder(first).read(["hello parcel"])[0].vectors, expected.vectors)
     assert max(len(window.ids) for window in long.windows) <= 24
+
+
+def test_a_prefix_is_stored_and_used_in_judging(learn):
+    learn(tickets(20), prefix="hello ")
+    assert json.loads(Path("model/judge.json").read_text())["encoderUsage"]["prefix"] == "hello "
+    with Client.preset("fitted", model="model") as judge:
+        assert judge.ask("parcel", QUESTIONS).usage.input_tokens == 4
+
+
+def test_a_new_machine_downloads_the_revision_that_was_fitted(learn, tmp_path, monkeypatch):
+    commits = ["a" * 40, "b" * 40]
+    hub = {commit: write_encoder(tmp_path / commit, seed) for seed, commit in enumerate(commits)}
+    latest = commits[0]
+    monkeypatch.setattr(
+        "huggingface_hub.snapshot_download", lambda _, revision, **__: hub[revision or latest]
+    )
+    name = learn(tickets(20), encoder="intfloat/e5-small-v2").model
+    manifest = json.loads(Path("model/judge.json").read_text())
+    assert (manifest["encoderRevision"], manifest["encoderUsage"]["prefix"]) == (latest, "query: ")
+    latest = commits[1]
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "new machine"))
+    assert learn(tickets(20), encoder="intfloat/e5-small-v2", output="other").model != name
+    with Client.preset("fitted", model="model") as judge:
+        assert judge.ask("parcel", QUESTIONS).model == name
+    assert learn(tickets(20), encoder=f"intfloat/e5-small-v2@{commits[0]}").model == name
 
 
 @pytest.mark.parametrize(

@@ -4,18 +4,31 @@ import json
 import random
 import string
 import sys
+import uuid
+from dataclasses import dataclass
 from enum import Enum, IntEnum
 from pathlib import Path
+from typing import Annotated, Literal
 
 import numpy as np
 import pytest
 import xlsxwriter
 
-from dsh_judgment import Client, JudgmentError, Thresholds, image, likeliest_level, noul, score
+from dsh_judgment import (
+    Ask,
+    Client,
+    Form,
+    JudgmentError,
+    Thresholds,
+    image,
+    likeliest_level,
+    noul,
+    score,
+)
 from dsh_judgment._backends.fitted.folder import load
 from tests.judgment.pictures import png
 
-from .tiny import FILLER, QUESTIONS, TEAM, contents, tickets, write_csv
+from .tiny import FILLER, FURIOUS_ABOUT_BILLING, QUESTIONS, TEAM, contents, tickets, write_csv
 
 ONLY_TEAM = {"team": TEAM}
 
@@ -91,7 +104,8 @@ def test_cells_may_be_enums_numpy_scalars_or_nan(learn):
         row | {"team": team(row["team"]), "angry": np.bool_(row["angry"])} | {"mood": mood}
         for row, mood in zip(rows, np.array([row["mood"] for row in rows]), strict=True)
     ]
-    assert learn([*typed, {"body": "hello", "team": float("nan")}]).model == learn(rows).model
+    assert learn([*typed, {"body": float("nan"), "team": None}]).model == learn(rows).model
+    assert learn([*rows, {"body": "hello", "team": float("nan")}]).unlabelled == 1
 
 
 def test_duplicates_do_not_leak_into_held_out_predictions(learn):
@@ -106,6 +120,75 @@ def test_duplicates_do_not_leak_into_held_out_predictions(learn):
     assert (accuracy.rows, accuracy.value < 0.7) == (80, True)
     saved = Thresholds.load("model").questions["q"]
     assert (saved.yes, saved.no) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "identifier", "is_left_out"),
+    [
+        ("id", str, True),
+        ("key", lambda number: str(uuid.UUID(int=number * 7**40)), True),
+        ("at", lambda number: f"2026-03-01 10:{number // 60:02}:{number % 60:02}", True),
+        ("编号", lambda number: f"工单{number:04}", True),
+        ("who", lambda number: f"Mx {chr(97 + number % 26)}{chr(97 + number // 26)}", False),
+    ],
+)
+def test_an_identifier_hides_no_duplicates(learn, name, identifier, is_left_out):
+    chance = random.Random(0)
+    noise = [f"my {''.join(chance.choices(string.ascii_lowercase, k=12))}" for _ in range(60)]
+    rows = [{name: identifier(n), "body": noise[n // 5], "q": n < 150} for n in range(300)]
+    report = learn(rows, questions={"q": noul("It is")}, columns=())
+    assert (name in report.identifiers, name not in report.columns) == (is_left_out, is_left_out)
+    assert report.questions["q"].accuracy.rows == 60
+    saved = Thresholds.load("model").questions["q"]
+    assert (saved.yes, saved.no) == (None, None)
+
+
+@pytest.mark.parametrize("endings", [("कल", "काल", "कील"), ("ป่า", "ป้า", "ปา"), ("👍", "👎", "$")])
+def test_texts_that_differ_in_a_vowel_sign_or_a_symbol_are_no_duplicates(learn, endings):
+    rows = [row | {"body": f"{row['body']} {end}"} for row in tickets(12) for end in endings]
+    assert learn(rows, questions=ONLY_TEAM).questions["team"].accuracy.rows == 36
+
+
+def test_a_later_files_label_wins(learn):
+    rows = tickets(20)
+    wrong = [rows[0] | {"team": "legal"}, *rows[1:]]
+    texts = write_csv([{"id": n, "body": row["body"]} for n, row in enumerate(rows)], "texts.csv")
+    mended = write_csv([{"body": rows[0]["body"], "team": rows[0]["team"]}], "mended.csv")
+    expected = learn(rows).model
+    assert learn([texts, write_csv(wrong), mended], columns=()).model == expected
+    assert learn([mended, wrong]).model != expected
+
+
+def test_files_with_different_columns_are_refused(learn):
+    other = write_csv([{"text": "my parcel", "team": "shipping"}], "other.csv")
+    with pytest.raises(ValueError, match=r"other.csv has the columns \['text'\] to judge"):
+        learn([write_csv(tickets(20)), other], columns=())
+    with pytest.raises(ValueError, match=r"other\.csv: has no column 'body'"):
+        learn(["rows.csv", other])
+
+
+@dataclass
+class Tags:
+    tags: Annotated[set[Literal["billing", "angry"]], Ask("Which apply?")]
+
+
+def tagged(count, spell):
+    return [
+        {"body": row["body"], "tags": spell(names)}
+        for row in tickets(count)
+        for names in [["billing"] * (row["team"] == "billing") + ["angry"] * row["angry"]]
+    ]
+
+
+def test_one_column_may_list_several_labels(learn):
+    form = Form(Tags)
+    spellings = [set, json.dumps, str]
+    spellings += [lambda names, gap=gap: gap.join(names).title() or "None" for gap in (", ", ";")]
+    assert len({learn(tagged(30, spell), questions=form).model for spell in spellings}) == 1
+    with Client.preset("fitted", model="model") as judge:
+        assert form.ask(judge, FURIOUS_ABOUT_BILLING) == Tags({"billing", "angry"})
+    with pytest.raises(ValueError, match=r"line 1: in the column 'tags'.* mean 'billing'"):
+        learn(tagged(30, lambda _: "angry; biling"), questions=form)
 
 
 def test_a_state_may_have_a_row_for_each_question(learn):

@@ -33,7 +33,7 @@ def test_a_new_fit_leaves_json_safetensors_and_no_rows_text(learn, folder):
     suffixes = sorted(path.suffix for path in folder.iterdir())
     assert suffixes == [".json", ".json", ".safetensors", ".txt"]
     assert not any(b"courier" in data for data in contents(folder).values())
-    assert json.loads((folder / "judge.json").read_text())["version"] == 1
+    assert json.loads((folder / "judge.json").read_text())["version"] == 2
 
 
 def test_a_folder_that_version_1_wrote_gives_the_same_answers(encoder):
@@ -42,6 +42,9 @@ def test_a_folder_that_version_1_wrote_gives_the_same_answers(encoder):
     team, angry, mood = ask(folder, "refund parcel hmm my order outrageous").answers.values()
     found = team.probabilities["billing"], angry.probability, mood.value
     assert found == pytest.approx((0.069, 0.946, 1.987), abs=0.02)
+    with Client.preset("fitted", model=folder) as judge:
+        result = judge.ask({"any": "refund", "keys": "invoice hmm"}, QUESTIONS)
+    Thresholds.load(folder).check_model(result)
 
 
 @pytest.mark.parametrize("writes", [0, 1, 2])
@@ -95,7 +98,7 @@ def test_nothing_is_written_before_the_fit_is_done(learn, saved, folder):
         ("judge.json", lambda data: b"\xff\x00\xfe", "cannot be loaded"),
         ("judge.json", lambda data: b"[" * 100_000, "judge.json is damaged"),
         ("judge.json", lambda data: data.replace(b"legal", b"sales"), "changed since fitting"),
-        ("judge.json", lambda data: data.replace(b'"version": 1', b'"version": 2'), "version 2"),
+        ("judge.json", lambda data: data.replace(b'"version": 2', b'"version": 3'), "version 3"),
     ],
 )
 def test_a_damaged_folder_is_refused_and_a_new_fit_mends_it(learn, folder, pattern, damage, cause):

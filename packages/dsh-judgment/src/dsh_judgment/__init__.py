@@ -73,6 +73,7 @@ if TYPE_CHECKING:
     from ._candidates.each import Each, aask_each, ask_each
     from ._client.host_judge import AsyncHostModelJudge, HostModelJudge
     from ._tools.learning.fitting import FitReport, fit
+    from ._tools.learning.picking import pick
     from ._wrappers.cached import AsyncCached, Cached
     from ._wrappers.coalescing import AsyncCoalescing, Coalescing
     from ._wrappers.escalating import AsyncEscalating, Escalating
@@ -85,6 +86,7 @@ else:
         "._candidates.each": ("Each", "aask_each", "ask_each"),
         "._client.host_judge": ("AsyncHostModelJudge", "HostModelJudge"),
         "._tools.learning.fitting": ("FitReport", "fit"),
+        "._tools.learning.picking": ("pick",),
         "._wrappers.cached": ("AsyncCached", "Cached"),
         "._wrappers.coalescing": ("AsyncCoalescing", "Coalescing"),
         "._wrappers.escalating": ("AsyncEscalating", "Escalating"),
@@ -184,6 +186,7 @@ __all__ = [
     "image",
     "likeliest_level",
     "noul",
+    "pick",
     "read_ledger",
     "result_document",
     "score",

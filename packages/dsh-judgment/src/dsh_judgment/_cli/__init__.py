@@ -8,7 +8,7 @@ from dsh_judgment_contract import JudgmentError
 from dsh_support.terminal import Commands, with_home
 
 _NAMES = (
-    *("ask", "status", "health", "ledger", "batch", "calibrate", "fit"),
+    *("ask", "status", "health", "ledger", "batch", "calibrate", "pick", "fit"),
     *("serve", "console", "mcp", "dsh"),
 )
 

@@ -1,15 +1,11 @@
 """`dsh-judgment fit`: a judge of your own, from labelled rows."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
 from dsh_judgment._answers.kinds import Label
-from dsh_judgment._backends.fitted import DEFAULT_ENCODER
 from dsh_judgment._tools.learning import fitting
 from dsh_judgment._tools.learning.calibration.tables import (
     Table,
@@ -20,12 +16,12 @@ from dsh_judgment._tools.learning.calibration.tables import (
 )
 from dsh_judgment._tools.learning.fitting.report import ENOUGH_ROWS, WEAK_RECALL, FitReport
 from dsh_judgment_contract import Questions
-from dsh_support.tables import Source, source_options
 from dsh_support.terminal import print_json
 from dsh_support.text import one_line
 
 from .calibrate import print_tables, warn_of_unassured
-from .options import column_option, json_option, label_option, questions_option
+from .learning import learning_options, progress_bars
+from .options import json_option, questions_option
 
 _MOST_SHOWN = 10
 _EXAMPLE = """\b
@@ -37,10 +33,8 @@ Example:
 
 
 @click.command(epilog=_EXAMPLE)
-@source_options("ROWS")
+@learning_options
 @questions_option()
-@column_option
-@label_option()
 @click.option(
     "--output",
     required=True,
@@ -53,26 +47,15 @@ Example:
     default=fitting.DEFAULT_PRECISION,
     help="The precision that the saved thresholds assure.",
 )
-@click.option(
-    "--encoder", metavar="NAME", default=DEFAULT_ENCODER, help="A Hugging Face id or a folder."
-)
 @json_option
-def fit(source: Source, questions: Questions, output: Path, as_json: bool, **options: Any) -> None:
-    """Learn a judge from labelled ROWS, and report how it does on rows held out.
+def fit(questions: Questions, output: Path, as_json: bool, **options: Any) -> None:
+    """Learn a judge from ROWS and any MORE files, and report how it does on rows held out.
 
-    ROWS is CSV, JSON or a workbook. It needs no key, and no row leaves this machine.
+    Each is CSV, JSON or a workbook. A later file's label wins, and unlabelled rows help too.
+    It needs no key, and no row leaves this machine.
     """
-    with _progress_bars() as progress:
-        report = fitting.fit(
-            source.path,
-            questions,
-            output=output,
-            sheet=source.sheet,
-            encoding=source.encoding,
-            delimiter=source.delimiter,
-            progress=progress,
-            **options,
-        )
+    with progress_bars() as progress:
+        report = fitting.fit(questions=questions, output=output, progress=progress, **options)
     findings = report.questions
     if as_json:
         print_json(report)
@@ -80,30 +63,26 @@ def fit(source: Source, questions: Questions, output: Path, as_json: bool, **opt
         makers = (_summary, _thresholds, _miss_rates, _confusions, _thin_labels)
         tables = (make(report) for make in makers)
         print_tables([table for table in tables if table.rows])
+    _note(f"Read {report.rows:,} labelled and {report.unlabelled:,} unlabelled states.")
     if report.columns and not options["columns"]:
-        listed = ", ".join(map(repr, report.columns))
-        click.echo(one_line(f"Learned from {listed}. Choose fewer with --column."), err=True)
-    click.echo(one_line(f"Saved {report.model} and its thresholds in {output}."), err=True)
-    warn_of_unassured({name: each.held_out.thresholds for name, each in findings.items()})
+        _note(f"Learned from {_listed(report.columns)}. Choose fewer with --column.")
+    if report.identifiers:
+        _note(f"Left out {_listed(report.identifiers)}, whose values only tell the rows apart.")
+    _note(f"Saved {report.model} and its thresholds in {output}.")
+    warn_of_unassured({name: each.thresholds for name, each in findings.items()})
+    if needed := max(each.random_rows_needed or 0 for each in findings.values()):
+        remedy = f"label at least {needed:,} more rows from `dsh-judgment pick --random`"
+        _note(f"For the missing thresholds, {remedy}.", "yellow")
     if unlabelled := [name for name in questions if name not in findings]:
-        note = f"The judge will refuse {', '.join(map(repr, unlabelled))}, for want of a --label."
-        click.secho(one_line(note), fg="yellow", err=True)
+        _note(f"The judge will refuse {_listed(unlabelled)}, for want of a --label.", "yellow")
 
 
-@contextmanager
-def _progress_bars() -> Iterator[fitting.ProgressCallback]:
-    """A bar for each stage. Where there is no terminal, only the stage's name is printed."""
-    bars: dict[str, Any] = {}
-    with ExitStack() as open_bar:
+def _note(text: str, colour: str | None = None) -> None:
+    click.secho(one_line(text), fg=colour, err=True)
 
-        def show(stage: str, done: int, total: int) -> None:
-            if stage not in bars:
-                open_bar.close()
-                bar = click.progressbar(length=total, label=stage.title(), file=sys.stderr)
-                bars[stage] = open_bar.enter_context(bar)
-            bars[stage].update(done - bars[stage].pos)
 
-        yield show
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names))
 
 
 def _summary(report: FitReport) -> Table:
@@ -121,9 +100,11 @@ def _summary(report: FitReport) -> Table:
                 decimal(each.held_out.mean_absolute_error),
             ]
             for name, each in report.questions.items()
+            if each.accuracy and each.held_out
         ],
         [
             "Cross-validated, with 95% intervals. An abstention is wrong, and repeats count once.",
+            "Rows that were picked as informative are no fair sample, and are not measured.",
             "Lower is better for Brier, ECE (calibration error, 10 bins) and MAE (in levels).",
         ],
     )
@@ -136,7 +117,7 @@ def _thresholds(report: FitReport) -> Table:
         [
             [name, f"{advice.wanted_precision * 100:g}%", *cells]
             for name, each in report.questions.items()
-            for advice in each.held_out.thresholds
+            for advice in each.thresholds
             for basis, *cells in advice_cells(advice)
             if basis == "assured"
         ],
@@ -148,7 +129,7 @@ def _thresholds(report: FitReport) -> Table:
 
 
 def _miss_rates(report: FitReport) -> Table:
-    findings = (([name], each.held_out.thresholds) for name, each in report.questions.items())
+    findings = (([name], each.thresholds) for name, each in report.questions.items())
     return miss_rates(["question"], findings)
 
 
@@ -168,7 +149,7 @@ def _confusions(report: FitReport) -> Table:
 def _thin_labels(report: FitReport) -> Table:
     return Table(
         "Thin labels",
-        ["question", "needs more rows", "rows", "right"],
+        ["question", "needs more rows", "measured", "right"],
         [
             [name, _word(label.label), label.rows, label.right]
             for name, each in report.questions.items()

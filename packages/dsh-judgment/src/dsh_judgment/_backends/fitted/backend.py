@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 
-from dsh_judgment._answers.results import Abstain
 from dsh_judgment._backends.local.runtime import Deadline
 from dsh_judgment._backends.seam import Claimed, Request
 from dsh_judgment._config.fitted import MANIFEST
@@ -18,8 +17,9 @@ from dsh_support.vendors.usage import Spent
 
 from .encoder import Encoder
 from .folder import load
-from .model import Head, Model
-from .windows import state_text
+from .model import NO_ANSWER, Head, Model
+from .shift import ShiftDetector
+from .windows import WHOLE_TOKENS, state_text
 
 
 class _Loaded:
@@ -27,6 +27,8 @@ class _Loaded:
         self.name = name
         self.model = model
         self.encoder = encoder
+        familiarity = model.familiarity
+        self.detector = ShiftDetector(name, familiarity) if familiarity.percentiles else None
         self._last: tuple[object, dict[str, Head]] = (None, {})
 
     def heads_for(self, batch: Batch) -> dict[str, Head]:
@@ -52,14 +54,20 @@ class FittedBackend:
     def answer(self, request: Request) -> Claimed:
         loaded = self._load(request.settings)
         deadline = Deadline(time.monotonic() + request.timeout_s, request.abandoned)
-        # A health check's question was never fitted. Reading its state shows that all is loaded.
-        heads = {} if request.is_probe else loaded.heads_for(request.batch)
+        model, encoder = loaded.model, loaded.encoder
         # The caller may have edited its own state while the model loaded.
-        text = state_text(msgspec.json.decode(request.body)["state"])
-        [reading] = loaded.encoder.read([text], deadline=deadline)
-        claims = loaded.model.predict(reading, heads)
-        abstentions = dict.fromkeys(request.batch.checked, Abstain("no-answer"))
-        return Claimed(claims or abstentions, loaded.name, Spent(reading.tokens, 0, 0.0))
+        state = msgspec.json.decode(request.body)["state"]
+        if request.is_probe:
+            # Its question was never fitted. Reading its state shows that all is loaded.
+            [reading] = encoder.read([state_text(state)], deadline=deadline)
+            abstentions = dict.fromkeys(request.batch.checked, NO_ANSWER)
+            return Claimed(abstentions, loaded.name, Spent(reading.tokens, 0, 0.0))
+        heads, text = loaded.heads_for(request.batch), model.columns.text_of(state)
+        whole_tokens = model.most_tokens or WHOLE_TOKENS
+        [reading] = encoder.read([text], deadline=deadline, whole_tokens=whole_tokens)
+        claims, likeness = model.predict(reading, heads)
+        shifted = loaded.detector.observe(likeness) if loaded.detector and text else None
+        return Claimed(claims, loaded.name, Spent(reading.tokens, 0, 0.0), shifted=shifted)
 
     def close(self) -> None:
         self._loaded = {}
@@ -77,7 +85,9 @@ class FittedBackend:
         for loaded in self._loaded.values():
             if loaded.encoder.usage == model.usage:
                 return loaded.encoder
-        encoder = Encoder(model.encoder)
+        is_pinned = model.revision and not Path(model.encoder).expanduser().is_dir()
+        source = f"{model.encoder}@{model.revision}" if is_pinned else model.encoder
+        encoder = Encoder(source, model.usage.prefix)
         if encoder.usage != model.usage:
             raise failure(
                 "not-configured",

@@ -1,21 +1,25 @@
 """Reading texts with a sentence encoder on CTranslate2."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 import numpy as np
 
-from dsh_judgment._backends.local.cache import converted_model
+from dsh_judgment._backends.local.cache import converted_model, revision_of
 from dsh_judgment._backends.local.reader import load_tokenizer
 from dsh_judgment._backends.local.runtime import Deadline, damaged
 
 from .arrays import Flags, Floats, Integers, unit
 from .conversion import SENTENCE_ENCODER, USAGE_FILE, WORDS_FILE, Directions
 from .network import Network
-from .windows import Ids, Window, split
+from .windows import WHOLE_TOKENS, Ids, Window, split
+
+# Their model cards ask for this prefix, but their configuration files do not name it.
+_E5, _E5_PREFIX = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2)?"), "query: "
 
 
 class Reading(NamedTuple):
@@ -55,18 +59,35 @@ class Reading(NamedTuple):
             yield Reading([window], vector[None], self.table)
 
 
-class Encoder:
-    """A Hugging Face id or a folder, converted on first use. Safe across threads and forks."""
+class SavedVectors(Protocol):
+    """Windows that an earlier run has encoded."""
 
-    def __init__(self, model: str) -> None:
+    def find(self, windows: Iterable[Ids]) -> dict[Ids, Floats]: ...
+
+    def add(self, vectors: Mapping[Ids, Floats]) -> None: ...
+
+
+class Encoder:
+    """A Hugging Face id or a folder, converted on first use. Safe across threads and forks.
+
+    `prefix` is put before each text. None stands for the prefix that the encoder's authors ask for.
+    """
+
+    def __init__(self, model: str, prefix: str | None = None) -> None:
         folder = converted_model(model, SENTENCE_ENCODER)
-        local = Path(model).expanduser()
-        self.source = str(local.resolve()) if local.is_dir() else model
+        if (local := Path(model).expanduser()).is_dir():
+            self.source, self.revision = str(local.resolve()), None
+        else:
+            self.source = model.partition("@")[0]
+            self.revision = revision_of(self.source, folder)
         try:
-            self.usage = msgspec.json.decode((folder / USAGE_FILE).read_bytes(), type=Directions)
+            usage = msgspec.json.decode((folder / USAGE_FILE).read_bytes(), type=Directions)
             self._table = np.asarray(np.load(folder / WORDS_FILE, mmap_mode="r"))
         except (OSError, ValueError, EOFError, msgspec.DecodeError) as error:
             raise damaged(folder, error) from error
+        if prefix is None:
+            prefix = _E5_PREFIX if _E5.fullmatch(self.source) else usage.prefix
+        self.usage = msgspec.structs.replace(usage, prefix=prefix)
         self._tokenizer = load_tokenizer(folder)
         self._network = Network(folder, self.usage)
 
@@ -76,13 +97,21 @@ class Encoder:
         *,
         deadline: Deadline | None = None,
         progress: Callable[[int, int], None] | None = None,
+        whole_tokens: int = WHOLE_TOKENS,
+        saved: SavedVectors | None = None,
     ) -> list[Reading]:
-        """A text's reading does not depend on the texts beside it. `progress` counts windows."""
-        windowed = [split(text, self._tokenize, self.usage.max_tokens) for text in texts]
+        """A text's reading does not depend on the texts beside it. `progress` counts windows.
+
+        A text of more than `whole_tokens` is read by sentences.
+        """
+        limits = self.usage.max_tokens, whole_tokens
+        windowed = [split(text, self._tokenize, *limits) for text in texts]
         distinct = dict.fromkeys(window.ids for windows in windowed for window in windows)
-        vectors: dict[Ids, Floats] = {}
-        for batch in self._network.embed(distinct, deadline):
+        vectors = saved.find(distinct) if saved else {}
+        for batch in self._network.embed([ids for ids in distinct if ids not in vectors], deadline):
             vectors.update(batch)
+            if saved:
+                saved.add(batch)
             if progress:
                 progress(len(vectors), len(distinct))
         return [

@@ -1,5 +1,6 @@
 """A sample of the rows' windows. A state far from all of them is unfamiliar."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,10 @@ class Familiarity(NamedTuple):
     """For the mean likeness of the other windows."""
     lone_floor: float
     """For the best window where most are unknown, since one of many passes by chance."""
+    percentiles: Sequence[float] = ()
+    """The rows' own likeness, from the lowest to the 25th percentile, for noticing a shift."""
+    row_count: int = 0
+    """How many different rows those were measured on."""
 
     def compare(self, vectors: Floats) -> tuple[Floats, Floats]:
         """Each window's greatest likeness, and each example's to a window that is known."""

@@ -24,23 +24,33 @@ from .conversion import Directions
 from .familiarity import Familiarity
 from .model import Head, Model, Neighbours, Weights
 from .ngrams import Ngrams
+from .windows import WHOLE_TOKENS, Columns
 
-VERSION = 1
+VERSION = 2
 
 
 class _Versioned(msgspec.Struct):
     version: int
 
 
-class _Manifest(_Versioned, rename="camel"):
+class _Manifest(_Versioned, rename="camel", omit_defaults=True, kw_only=True):
+    """What version 1 lacks has a default and is then omitted, so that its names still hold."""
+
     name: str
     encoder: str
+    encoder_revision: str | None = None
     encoder_usage: Directions
     questions: dict[str, Checked]
     window_floor: float
     state_floor: float
     lone_floor: float
-    most_windows: int | None
+    most_windows: int | msgspec.UnsetType | None = msgspec.UNSET
+    """Version 1 has this in place of `most_tokens`."""
+    most_tokens: int | None = None
+    columns: tuple[str, ...] = ()
+    optional_columns: tuple[str, ...] = ()
+    likeness_percentiles: tuple[float, ...] = ()
+    likeness_rows: int = 0
     weights_sha256: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
 
     def weights_file(self) -> str:
@@ -48,7 +58,8 @@ class _Manifest(_Versioned, rename="camel"):
 
     def true_name(self) -> str:
         """A digest of all that decides an answer, which where the encoder is kept does not."""
-        content = msgspec.json.encode(msgspec.structs.replace(self, name="", encoder=""))
+        unplaced = msgspec.structs.replace(self, name="", encoder="", encoder_revision=None)
+        content = msgspec.json.encode(unplaced)
         return f"{NAME_PREFIX}{hashlib.sha256(content).hexdigest()[:16]}"
 
 
@@ -72,18 +83,22 @@ class Packed(NamedTuple):
         for number, head in enumerate(model.heads.values()):
             for part, values in (head.weights._asdict() | head.neighbours._asdict()).items():
                 tensors[f"heads.{number}.{part}"] = np.ascontiguousarray(values)
-            tensors[f"heads.{number}.frequencies"] = head.frequencies
         weights = safetensors.numpy.save(tensors)
         manifest = _Manifest(
             version=VERSION,
             name="",
             encoder=model.encoder,
+            encoder_revision=model.revision,
             encoder_usage=model.usage,
             questions={name: head.question for name, head in model.heads.items()},
             window_floor=model.familiarity.window_floor,
             state_floor=model.familiarity.state_floor,
             lone_floor=model.familiarity.lone_floor,
-            most_windows=model.most_windows,
+            most_tokens=model.most_tokens,
+            columns=tuple(model.columns.names),
+            optional_columns=tuple(model.columns.optional),
+            likeness_percentiles=tuple(model.familiarity.percentiles),
+            likeness_rows=model.familiarity.row_count,
             weights_sha256=hashlib.sha256(weights).hexdigest(),
         )
         manifest.name = manifest.true_name()
@@ -151,8 +166,8 @@ def _manifest_if_whole(folder: Path) -> _Manifest | None:
 def _read_manifest(folder: Path) -> _Manifest:
     text = decode_text((folder / MANIFEST).read_bytes())
     try:
-        if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
-            raise ValueError(f"its format is version {version}, and this release reads {VERSION}")
+        if (version := msgspec.json.decode(text, type=_Versioned).version) not in (1, VERSION):
+            raise ValueError(f"its format is version {version}, which this release cannot read")
         manifest = msgspec.json.decode(text, type=_Manifest)
     except msgspec.DecodeError as error:
         raise ValueError(f"{MANIFEST} is damaged ({error})") from error
@@ -171,16 +186,24 @@ def _read_model(folder: Path, manifest: _Manifest) -> Model:
             question,
             Weights(*(tensors[f"heads.{number}.{part}"] for part in Weights._fields)),
             Neighbours(*(tensors[f"heads.{number}.{part}"] for part in Neighbours._fields)),
-            tensors[f"heads.{number}.frequencies"],
         )
         for number, (name, question) in enumerate(manifest.questions.items())
     }
-    examples = tensors["examples"].astype(np.float32)
+    familiarity = Familiarity(
+        tensors["examples"].astype(np.float32),
+        manifest.window_floor,
+        manifest.state_floor,
+        manifest.lone_floor,
+        manifest.likeness_percentiles,
+        manifest.likeness_rows,
+    )
     return Model(
         manifest.encoder,
+        manifest.encoder_revision,
         manifest.encoder_usage,
+        Columns(manifest.columns, manifest.optional_columns),
         Ngrams(tensors["ngrams.buckets"], tensors["ngrams.rarity"]),
-        Familiarity(examples, manifest.window_floor, manifest.state_floor, manifest.lone_floor),
+        familiarity,
         heads,
-        manifest.most_windows,
+        WHOLE_TOKENS * manifest.most_windows if manifest.most_windows else manifest.most_tokens,
     )

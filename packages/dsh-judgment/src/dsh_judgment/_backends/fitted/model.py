@@ -7,17 +7,19 @@ import msgspec
 import numpy as np
 
 from dsh_judgment._answers.kinds import PlainClaim, claim_of, is_ordered
-from dsh_judgment._errors import excerpt, failure
-from dsh_judgment._questions.checks import Checked, CheckedChoice, CheckedNoul
+from dsh_judgment._answers.results import Abstain
+from dsh_judgment._errors import excerpt, failure, not_configured
+from dsh_judgment._questions.checks import Checked, CheckedChoice
 from dsh_judgment._questions.content import as_text, encode
 
 from .arrays import Floats, Integers, softmax
 from .conversion import Directions
 from .encoder import Reading
 from .familiarity import Familiarity
-from .ngrams import Ngrams
+from .ngrams import Ngrams, plain
+from .windows import Columns
 
-_DOMINANT = 2 / 3
+NO_ANSWER = Abstain("no-answer")
 
 _decode_question = msgspec.json.Decoder[Checked](Checked).decode
 
@@ -68,68 +70,61 @@ class Head(NamedTuple):
     question: Checked
     weights: Weights
     neighbours: Neighbours
-    frequencies: Floats
-    """Each label's share of the rows."""
 
-    def background(self) -> int | None:
-        """The label that a text gets when nothing in it stands out, if there is such a label."""
-        if self.frequencies.max() >= _DOMINANT:
-            return int(self.frequencies.argmax())
-        return 0 if isinstance(self.question, CheckedNoul) else None
 
-    def heeding(self, whole: Floats, by_window: Floats) -> Floats:
-        """Mixes in the view that one window decides, as far as the background is common.
-
-        Short rows do not say how likely a long text is to hold such a window. If it is as likely as
-        a row, the odds against the background are the mean of the windows' odds. If each window is,
-        the background needs them all. Either view alone is often sure and wrong, so each has half.
-        """
-        background = self.background() or 0
-        calm = np.maximum(by_window[:, background], 1e-12)
-        odds = (by_window / calm[:, None]).mean(axis=0)
-        each = np.maximum(by_window.sum(axis=0), 1e-12)
-        each[background] = 0
-        each *= (1 - calm.prod()) / each.sum()
-        each[background] = calm.prod()
-        weight = float(self.frequencies[background])
-        mixed: Floats = weight * (odds / odds.sum() + each) / 2 + (1 - weight) * whole
-        return mixed.clip(max=1)  # Rounding can leave a share just above 1.
+class Prediction(NamedTuple):
+    claims: dict[str, PlainClaim | Abstain]
+    likeness: float
+    """The mean, over the state's windows, of the cosine to the nearest example."""
 
 
 class Model(NamedTuple):
     encoder: str
     """A Hugging Face id or a folder."""
+    revision: str | None
+    """The encoder's commit on Hugging Face."""
     usage: Directions
+    columns: Columns
     ngrams: Ngrams
     familiarity: Familiarity
     heads: Mapping[str, Head]
-    most_windows: int | None
-    """Where most rows were one window: the number that hardly any row exceeded."""
+    most_tokens: int | None
+    """Where most rows were one window: the length that hardly any row exceeded."""
 
     def heads_for(self, questions: Mapping[str, Checked]) -> dict[str, Head]:
         """Raises `JudgmentError` for a question that is new or has changed."""
         return {name: self._head(name, as_stored(asked)) for name, asked in questions.items()}
 
-    def predict(self, reading: Reading, heads: Mapping[str, Head]) -> dict[str, PlainClaim] | None:
-        """None for a state that is blank or unfamiliar."""
+    def predict(self, reading: Reading, heads: Mapping[str, Head]) -> Prediction:
+        """Abstains from every question if the state is blank or unfamiliar."""
         nearest, likeness = self.familiarity.compare(reading.vectors)
+        claims: dict[str, PlainClaim | Abstain] = dict.fromkeys(heads, NO_ANSWER)
         kept = self.familiarity.known(nearest)
-        if kept is None or not reading.text():
-            return None
-        known = reading.only(kept)
-        shares = self._shares(known, likeness, heads)
-        # Short rows cannot teach that one sentence outweighs many, and the mean would drown it.
-        if self.most_windows and len(known.windows) > self.most_windows:
-            heeding = {name: head for name, head in heads.items() if head.background() is not None}
-            alone = [
-                self._shares(window, self.familiarity.compare(window.vectors)[1], heeding)
-                for window in (known.apart() if heeding else ())
-            ]
-            for name, head in heeding.items():
-                shares[name] = head.heeding(shares[name], np.array([each[name] for each in alone]))
-        return {
-            name: claim_of(head.question, shares[name].tolist()) for name, head in heads.items()
-        }
+        if kept is not None and reading.text():
+            known = reading.only(kept)
+            shares = self._shares(known, likeness, heads)
+            if self.most_tokens and reading.tokens > self.most_tokens:
+                shares = self._undisputed(shares, known, heads)
+            for name, each in shares.items():
+                claims[name] = claim_of(heads[name].question, each.tolist())
+        return Prediction(claims, float(nearest.sum()) / len(nearest))
+
+    def _undisputed(
+        self, shares: dict[str, Floats], reading: Reading, heads: Mapping[str, Head]
+    ) -> dict[str, Floats]:
+        """Drops each answer that a sentence contradicts.
+
+        Short rows cannot teach whether one sentence of a long text outweighs the others.
+        """
+        for window in reading.apart():
+            likeness = self.familiarity.compare(window.vectors)[1]
+            alone = self._shares(window, likeness, {name: heads[name] for name in shares})
+            shares = {
+                name: whole
+                for name, whole in shares.items()
+                if alone[name].max() <= 0.5 or alone[name].argmax() == whole.argmax()
+            }
+        return shares
 
     def _shares(
         self, reading: Reading, likeness: Floats, heads: Mapping[str, Head]
@@ -137,7 +132,7 @@ class Model(NamedTuple):
         meaning, wording = reading.meaning(), reading.wording()
         columns, values = self.ngrams.weigh(reading.text())
         shares = {}
-        for name, (_, weights, neighbours, _) in heads.items():
+        for name, (_, weights, neighbours) in heads.items():
             logits = weights.bias + meaning @ weights.meaning + wording @ weights.wording
             logits += values @ weights.ngrams.take(columns, axis=0)
             logits += (reading.vectors @ weights.window).max(axis=0)
@@ -150,20 +145,25 @@ class Model(NamedTuple):
         for head in (namesake, *self.heads.values()):
             if head and head.question == asked:
                 return head
-        if namesake:
-            cause = f"has changed since fitting ({_change(namesake.question, asked)})"
-        else:
-            # With their prompts, since an MCP tool or a reviewer asks by no name of the user's.
-            known = [
-                f"{key!r}: {excerpt(as_text(head.question.instructions))!r}"
-                for key, head in self.heads.items()
-            ]
-            cause = f"was not fitted (this judge knows {', '.join(known)})"
-        raise failure(
-            "invalid-request",
-            "validate-request",
-            f"question {name!r} {cause}; ask a question as it was fitted, or fit again",
+        remedy = "ask a question as it was fitted, or fit again"
+        alike = (head for head in self.heads.values() if _prompt(head.question) == _prompt(asked))
+        if changed := namesake or next(alike, None):
+            # A fault in the set-up, so that `Escalating` does not pay another judge for every ask.
+            change = _change(changed.question, asked)
+            raise not_configured(
+                f"question {name!r} has changed since fitting ({change}); {remedy}"
+            )
+        # With their prompts, since an MCP tool or a reviewer asks by no name of the user's.
+        known = ", ".join(
+            f"{key!r}: {excerpt(as_text(head.question.instructions))!r}"
+            for key, head in self.heads.items()
         )
+        message = f"question {name!r} was not fitted (this judge knows {known}); {remedy}"
+        raise failure("invalid-request", "validate-request", message)
+
+
+def _prompt(question: Checked) -> str:
+    return plain(as_text(question.instructions))
 
 
 def _change(fitted: Checked, asked: Checked) -> str:

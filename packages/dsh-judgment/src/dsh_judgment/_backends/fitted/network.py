@@ -58,7 +58,7 @@ class Network:
 
     def embed(
         self, windows: Collection[Ids], deadline: Deadline | None
-    ) -> Iterator[Iterable[tuple[Ids, Floats]]]:
+    ) -> Iterator[dict[Ids, Floats]]:
         """Each window with its unit vector, a batch at a time. Raises `TimeoutError`."""
         self._load()
         # With nothing to share a batch with, starting a worker would only add to the wait.
@@ -68,7 +68,7 @@ class Network:
                 vectors = self._run(job.width, job.windows)
             finally:
                 self._unqueued.release()
-            yield zip(job.windows, vectors, strict=True)
+            yield dict(zip(job.windows, vectors, strict=True))
             return
         if sum(map(len, windows)) <= _LONG_TOKENS:
             yield from self._embed(windows, deadline)
@@ -83,12 +83,13 @@ class Network:
 
     def _embed(
         self, windows: Iterable[Ids], deadline: Deadline | None
-    ) -> Iterator[Iterable[tuple[Ids, Floats]]]:
+    ) -> Iterator[dict[Ids, Floats]]:
         started = deque[_Job]()
 
-        def finish_oldest() -> Iterable[tuple[Ids, Floats]]:
+        def finish_oldest() -> dict[Ids, Floats]:
             job = started.popleft()
-            return zip(job.windows, job.vectors.result(deadline and deadline.left_s()), strict=True)
+            vectors = job.vectors.result(deadline and deadline.left_s())
+            return dict(zip(job.windows, vectors, strict=True))
 
         for job in self._jobs(windows):
             # Only a few at a time, so that a long text holds up nobody and leaves no backlog.

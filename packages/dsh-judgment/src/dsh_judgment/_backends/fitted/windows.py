@@ -2,18 +2,19 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import msgspec
 
 from dsh_judgment._backends.local.reader import as_prose
-from dsh_judgment._errors import failure
+from dsh_judgment._errors import excerpt, failure
+from dsh_support.tables import find_name
 
 Ids: TypeAlias = tuple[int, ...]
 
 MAX_CHARACTERS = 1_000_000
-_WHOLE_TOKENS = 64
+WHOLE_TOKENS = 64
 """A longer text is read by sentences, since one that decides is lost in the mean of many."""
 _SENTENCE_END = re.compile(r"(?<=[。！？；\n])(?![。！？；\n”’」』）])|(?<=[.!?;؟।])\s")
 _WORD_REACH = 20
@@ -22,6 +23,35 @@ _WORD_REACH = 20
 class Window(NamedTuple):
     text: str
     ids: Ids
+
+
+class Columns(NamedTuple):
+    """The keys that the rows' states had. There are none if those states had no names."""
+
+    names: Sequence[str] = ()
+    optional: Sequence[str] = ()
+    """Those of them that some rows lacked."""
+
+    def text_of(self, state: object) -> str:
+        """The text of these columns of a state, without its other keys. Raises `JudgmentError`."""
+        if not self.names or _is_blank(state):
+            return state_text(state)
+        cells = state if isinstance(state, dict) else {}
+        found = {name: key for name in self.names if (key := find_name(name, cells)) is not None}
+        if len(self.names) == 1 and found:
+            return state_text(cells[found[self.names[0]]])
+        if len(self.names) == 1 and len(cells) <= 1:
+            return state_text(state)
+        missing = [name for name in self.names if name not in found]
+        if not found or any(name not in self.optional for name in missing):
+            raise failure(
+                "invalid-request",
+                "validate-request",
+                f"the state has no key {excerpt(repr(missing[0]))}; this judge was fitted on the "
+                f"columns {excerpt(', '.join(self.names), 200)}, so give an object with those keys",
+            )
+        kept = {name: cells[key] for name, key in found.items()}
+        return state_text({name: "" if _is_blank(cell) else cell for name, cell in kept.items()})
 
 
 def state_text(plain: object) -> str:
@@ -49,10 +79,12 @@ def _is_blank(plain: object) -> bool:
     return plain is None or (isinstance(plain, str) and not plain.strip())
 
 
-def split(text: str, tokenize: Callable[[str], Ids], max_tokens: int) -> list[Window]:
+def split(
+    text: str, tokenize: Callable[[str], Ids], max_tokens: int, whole_tokens: int = WHOLE_TOKENS
+) -> list[Window]:
     """At least one window, even for an empty text."""
     whole = Window(text.strip(), tokenize(text.strip()))
-    if len(whole.ids) <= min(_WHOLE_TOKENS, max_tokens):
+    if len(whole.ids) <= min(whole_tokens, WHOLE_TOKENS, max_tokens):
         return [whole]
 
     def fitting(passage: str) -> Iterator[Window]:

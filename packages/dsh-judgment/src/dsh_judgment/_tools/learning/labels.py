@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from typing import assert_never
+
+import msgspec
 
 from dsh_judgment._answers.kinds import Label
 from dsh_judgment._errors import excerpt
@@ -19,6 +22,8 @@ _TRUTHS = dict.fromkeys(("true", "yes", "y", "1", "是"), True)
 _TRUTHS |= dict.fromkeys(("false", "no", "n", "0", "否"), False)
 # A table with a gap in a column of whole numbers exports them as 1.0.
 _WHOLE = re.compile(r"\s*(-?[0-9]{1,9})(?:\.0+)?\s*")
+_MEMBER_SEPARATOR = re.compile(r"[,;，；、\r\n]")
+NO_MEMBER = "none"
 
 
 def check_apart(columns: Sequence[str], labels: Mapping[str, str]) -> None:
@@ -28,30 +33,74 @@ def check_apart(columns: Sequence[str], labels: Mapping[str, str]) -> None:
             raise RowError(f"the column {column!r} holds labels, so it cannot be judged too")
 
 
+def members_of(field: str, questions: Questions) -> dict[str, str]:
+    """If `field` is a form's list or set: the name of each member's noul, by the member."""
+    return {
+        name.removeprefix(f"{field}."): name
+        for name, question in questions.items()
+        if field not in questions and name.startswith(f"{field}.") and question["kind"] == "noul"
+    }
+
+
+def labelled_questions(questions: Questions, labels: Iterable[str]) -> list[str]:
+    """The questions that have a column of labels, of their own or with their list or set."""
+    names: set[str] = set()
+    for name in labels:
+        if name not in questions and not members_of(name, questions):
+            raise RowError(f"there is no question {name!r} to label; {suggestion(name, questions)}")
+        names.update(members_of(name, questions).values() or [name])
+    return [name for name in questions if name in names]
+
+
 def labels_by_row(
     table: Table, rows: Iterable[Row], questions: Questions, labels: Mapping[str, str]
 ) -> list[tuple[Row, dict[str, Label]]]:
     """Those of a table's rows that have a label, each with its labels by question."""
-    for name in labels:
-        if name not in questions:
-            raise RowError(f"there is no question {name!r} to label; {suggestion(name, questions)}")
+    labelled_questions(questions, labels)
     labelled = [(row, cells) for row in rows if (cells := _cells(row, labels))]
+    members = {name: members_of(name, questions) for name in labels}
     readers = {}
     for name, column in labels.items():
         if not (texts := {cells[name] for _, cells in labelled if name in cells}):
             raise RowError(f"{table.name}: the column {column!r} is empty; fill in some labels")
-        readers[name] = _column_reader(questions[name], texts)
+        if not members[name]:
+            readers[name] = _column_reader(questions[name], texts)
 
-    def read(row: Row, name: str, text: str) -> Label:
-        try:
-            return readers[name](text)
-        except ValueError as error:
-            raise table.error(row, f"in the column {labels[name]!r}, {error}") from None
+    def read(row: Row, cells: Mapping[str, str]) -> dict[str, Label]:
+        found: dict[str, Label] = {}
+        for name, text in cells.items():
+            try:
+                if members[name]:
+                    found |= _member_labels(text, members[name])
+                else:
+                    found[name] = readers[name](text)
+            except ValueError as error:
+                raise table.error(row, f"in the column {labels[name]!r}, {error}") from None
+        return found
 
-    return [
-        (row, {name: read(row, name, text) for name, text in cells.items()})
-        for row, cells in labelled
-    ]
+    return [(row, read(row, cells)) for row, cells in labelled]
+
+
+def _member_labels(cell: str, members: Mapping[str, str]) -> dict[str, Label]:
+    """Yes for each member that the cell lists, and no for the others."""
+    listed = [cell] if _find(cell, members) is not None else _split_members(cell)
+    chosen = set()
+    for text in listed:
+        if (member := _find(text, members)) is None:
+            hint = suggestion(text, [*members, NO_MEMBER])
+            raise ValueError(f"the label {excerpt(text)!r} is no member; {hint}")
+        chosen.add(member)
+    return {name: member in chosen for member, name in members.items()}
+
+
+def _split_members(cell: str) -> list[str]:
+    if cell.strip().casefold() == NO_MEMBER:
+        return []
+    with suppress(msgspec.DecodeError):
+        return list(map(str, msgspec.json.decode(cell, type=list[str | int])))
+    # pandas writes a list as Python does, with single quotes.
+    parts = (part.strip().strip("[]'\"") for part in _MEMBER_SEPARATOR.split(cell))
+    return [part for part in parts if part]
 
 
 def _cells(row: Row, labels: Mapping[str, str]) -> dict[str, str]:

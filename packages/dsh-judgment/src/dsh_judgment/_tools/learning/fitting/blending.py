@@ -63,6 +63,8 @@ class Blend(NamedTuple):
             bias=self.bias.astype(np.float32),
         )
         for share, learner in zip(self.shares[:-1], learners, strict=True):
-            getattr(merged, learner.part)[:] += share * learner.weights
+            parts = ["meaning", "wording"] if learner.part == "both" else [learner.part]
+            for part, weights in zip(parts, np.split(learner.weights, len(parts)), strict=True):
+                getattr(merged, part)[:] += share * weights
             merged.bias[:] += share * learner.bias
         return merged

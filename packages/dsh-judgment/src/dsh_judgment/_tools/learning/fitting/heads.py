@@ -12,6 +12,7 @@ from dsh_judgment._questions.checks import Checked
 
 from .blending import Blend
 from .learners import Features, Lesson, Linear, learn
+from .pool import Pool
 from .survey import Survey, are_long, sample
 
 FOLDS = 5
@@ -37,6 +38,7 @@ def fit_head(
     question: Checked,
     features: Features,
     known: Survey,
+    pool: Pool | None,
     plan: Plan,
     name_rows: Mapping[int, int],
     advance: Callable[[], None],
@@ -52,6 +54,8 @@ def fit_head(
         importance[chosen.sum() :] = _NAME_IMPORTANCE
         lesson = Lesson(features.take(rows), targets, importance, label_count)
         learners = learn(lesson, ordered=is_ordered(question), long=long)
+        if pool:
+            learners.append(pool.learner(rows, targets, label_count, plan.rows[~chosen]))
         # An example may have come from a duplicate that is labelled for other questions only.
         groups, firsts = np.unique(known.groups[rows], return_index=True)
         by_group = np.full(len(known.groups), -1)
@@ -78,8 +82,7 @@ def fit_head(
     for fold in folds:
         probabilities[fold] = blend_from(plan.distinct & ~fold).probabilities(logits[:, fold])
     weights = blend_from(plan.distinct).merge(all_learners, features)
-    frequencies = np.bincount(plan.targets, minlength=label_count) / len(plan.targets)
-    return Head(question, weights, all_neighbours, frequencies), probabilities
+    return Head(question, weights, all_neighbours), probabilities
 
 
 def _nearest(rows: Features, examples: Floats, neighbours: Neighbours, label_count: int) -> Floats:

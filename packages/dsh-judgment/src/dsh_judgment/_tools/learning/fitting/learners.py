@@ -24,6 +24,10 @@ class Features(NamedTuple):
     """A sparse matrix."""
     windows: Sequence[Floats]
 
+    @property
+    def both(self) -> Floats:
+        return np.hstack([self.meaning, self.wording])
+
     def take(self, rows: Integers) -> "Features":
         windows = [self.windows[row] for row in rows]
         return Features(self.meaning[rows], self.wording[rows], self.ngrams[rows], windows)
@@ -39,7 +43,8 @@ def sparse_matrix(rows: Sequence[Sparse], width: int) -> Any:
 class Linear(NamedTuple):
     """One learner's logits, with a column for each label."""
 
-    part: Literal["meaning", "wording", "ngrams", "window"]
+    part: Literal["meaning", "wording", "ngrams", "window", "both"]
+    """`both` takes meaning and wording side by side."""
     weights: Floats
     bias: Floats
 
@@ -131,10 +136,10 @@ def _nearest_mean(vectors: Floats, lesson: Lesson) -> tuple[Floats, Floats]:
 
 
 def _classify(estimator: Any, rows: Any, lesson: Lesson) -> tuple[Floats, Floats]:
-    return _solve(estimator, rows, lesson.targets, lesson.label_count, lesson.importance)
+    return solve(estimator, rows, lesson.targets, lesson.label_count, lesson.importance)
 
 
-def _solve(
+def solve(
     estimator: Any, rows: Any, targets: Integers, count: int, importance: Floats | None = None
 ) -> tuple[Floats, Floats]:
     """Weights and a bias for all `count` labels, whichever of them the rows have."""
@@ -179,7 +184,7 @@ def _telling_window(lesson: Lesson) -> Linear:
     background = lesson.label_count
     for strength in (0.3, *[2] * _WINDOW_ROUNDS):
         regression = logistic_regression(strength, class_weight="balanced")
-        weights, bias = _solve(regression, vectors, targets, background + 1)
+        weights, bias = solve(regression, vectors, targets, background + 1)
         weights, bias = weights[:, :-1] - weights[:, -1:], bias[:-1] - bias[-1]
         support = np.einsum("ij,ij->i", vectors, weights.T[inherited])
         targets = np.full(len(vectors), background)

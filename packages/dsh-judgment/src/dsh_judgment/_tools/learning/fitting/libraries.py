@@ -6,11 +6,13 @@ from typing import Any
 
 from scipy.optimize import minimize
 from scipy.sparse import csr_matrix
+from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_limits
 
 __all__ = [
+    "KMeans",
     "LinearSVC",
     "Ridge",
     "csr_matrix",

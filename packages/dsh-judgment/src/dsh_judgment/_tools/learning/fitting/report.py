@@ -5,13 +5,12 @@ from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from dsh_judgment._answers.kinds import Label, picked_label
 from dsh_judgment._answers.results import Result, Usage
 from dsh_judgment._tools.learning.calibration.candidates import Candidate
-from dsh_judgment._tools.learning.calibration.figures import Figure, Measures, Share
+from dsh_judgment._tools.learning.calibration.figures import Advice, Figure, Measures, Share
 from dsh_judgment._tools.learning.calibration.measures import measure
+from dsh_judgment._tools.learning.calibration.thresholds import fewest_rows
 from dsh_judgment._tools.learning.examples import Example
 from dsh_judgment_contract import Answer, Question
 
@@ -22,10 +21,13 @@ _NO_USAGE = Usage(None, None, 0, None)
 
 
 class HeldOut(NamedTuple):
-    """One question's rows, less repeats, each judged by a head that saw no row with its state."""
+    """One question's rows, less repeats."""
 
     labels: Sequence[Label]
-    answered: Iterable[tuple[Example, Answer]]
+    counts: Counter[Label]
+    """Of all the rows that were learned from."""
+    answered: Iterable[tuple[Label, Answer]]
+    """For the fair rows only. Each was judged by a head that saw no row with its state."""
 
 
 class Confusion(Figure, frozen=True):
@@ -35,53 +37,85 @@ class Confusion(Figure, frozen=True):
 
 
 class LabelReport(Figure, frozen=True):
+    """How one answer fared.
+
+    Attributes:
+        label: The answer.
+        rows: How many of the measured rows have this label.
+        right: How many of those were answered rightly.
+        needs_rows: Under ten rows were labelled with it, or it has fewer than most labels and is
+            missed one time in five.
+    """
+
     label: Label
     rows: int
     right: int
     needs_rows: bool
-    """It has under ten rows, or has fewer than most and is missed one time in five."""
 
 
 class QuestionReport(Figure, frozen=True):
-    accuracy: Share
-    """An abstention counts as wrong."""
-    held_out: Measures
-    """What `calibrate` measures, over the answered rows."""
+    """One question's figures, over five folds. Rows picked as informative are not measured.
+
+    Attributes:
+        accuracy: With its 95% interval. An abstention is wrong. None if no row could be measured.
+        held_out: What `calibrate` measures, thresholds included. None if no row could be measured.
+        confusions: Each `label`, what it was `taken_for` and in how many `rows`, commonest first.
+        labels: The figures of each answer.
+        random_rows_needed: If a threshold is missing, about how many more random rows it takes.
+            None if none is missing, or if the judge is not precise enough for more rows to help.
+    """
+
+    accuracy: Share | None
+    held_out: Measures | None
     confusions: list[Confusion]
-    """The commonest first."""
     labels: list[LabelReport]
+    random_rows_needed: int | None
+
+    @property
+    def thresholds(self) -> list[Advice]:
+        """The findings from which the saved thresholds come."""
+        return self.held_out.thresholds if self.held_out else []
 
 
 class FitReport(Figure, frozen=True):
-    """How well a fitted judge does on rows that it did not learn from."""
+    """How well a fitted judge does on rows that it did not learn from.
+
+    Attributes:
+        model: The name in its results.
+        rows: The number of different states that have a label.
+        unlabelled: The number of different states that have none.
+        columns: Those that it learned from. Empty if the states were not given in columns.
+        identifiers: The columns that were left out because they only tell rows apart.
+        questions: The figures of each question, by its name.
+    """
 
     model: str
-    """The name in its results."""
     rows: int
+    unlabelled: int
     columns: list[str]
-    """Those that it learned from. Empty if the states were not given in columns."""
+    identifiers: list[str]
     questions: dict[str, QuestionReport]
 
 
 def report_on(name: str, question: Question, held: HeldOut, precision: float) -> QuestionReport:
     judge, questions = Candidate("held out"), {name: question}
     pairs = Counter[tuple[Label, Label | None]]()
-    for example, answer in held.answered:
+    for line, (label, answer) in enumerate(held.answered):
         result = Result({name: answer}, questions, "live", "", _NO_USAGE, "fitted", "", "", None)
-        judge.outcomes[replace(example, questions=questions)] = result
-        pairs[example.labels[name], picked_label(answer)] += 1
-    [measures] = measure(list(judge.outcomes), [judge], [precision]).results
+        judge.outcomes[Example(line, "", questions, {name: label}, None)] = result
+        pairs[label, picked_label(answer)] += 1
     rows = Counter(label for label, _ in pairs.elements())
-    usual = median(rows.values())
+    measures = measure(list(judge.outcomes), [judge], [precision]).results[0] if rows else None
+    usual = median(held.counts.values())
 
     def about(label: Label) -> LabelReport:
-        count, right = rows[label], pairs[label, label]
-        is_weak = count < usual and right < WEAK_RECALL * count
-        return LabelReport(label, count, right, count < ENOUGH_ROWS or is_weak)
+        learned, right = held.counts[label], pairs[label, label]
+        is_weak = learned < usual and right < WEAK_RECALL * rows[label]
+        return LabelReport(label, rows[label], right, learned < ENOUGH_ROWS or is_weak)
 
     labels = list(map(about, held.labels))
     return QuestionReport(
-        Share.of(sum(each.right for each in labels), rows.total()),
+        Share.of(sum(each.right for each in labels), rows.total()) if rows else None,
         measures,
         [
             Confusion(label, pick, count)
@@ -89,4 +123,15 @@ def report_on(name: str, question: Question, held: HeldOut, precision: float) ->
             if pick is not None and pick != label
         ],
         labels,
+        _random_rows_needed(measures, question, precision),
     )
+
+
+def _random_rows_needed(found: Measures | None, question: Question, precision: float) -> int | None:
+    lacking = [each for each in found.thresholds if not each.assured] if found else []
+    if found and found.thresholds and not lacking:
+        return None
+    # A noul's yes and no each need a threshold of their own.
+    fewest = fewest_rows(precision) * (2 if question["kind"] == "noul" else 1)
+    estimates = [each.more_rows_needed or 0 for each in lacking]
+    return max([fewest - (found.rows if found else 0), *estimates, 0]) or None

@@ -1,94 +1,214 @@
-"""The labelled rows to learn from, out of a file or out of mappings."""
+"""The rows of several files as one set of states, each with the labels that it has."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from enum import Enum
+import hashlib
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from dsh_judgment._questions.checks import check_questions, option_text
-from dsh_judgment._questions.content import as_text
-from dsh_judgment._tools.batch.answers import columns_of, is_output
-from dsh_judgment._tools.learning.examples import (
-    OWN_QUESTION,
-    Example,
-    examples_in_columns,
-    examples_with_own_questions,
+from dsh_judgment._answers.kinds import Label
+from dsh_judgment._backends.fitted.arrays import Integers
+from dsh_judgment._backends.fitted.ngrams import plain
+from dsh_judgment._backends.fitted.windows import Columns, state_text
+from dsh_judgment._errors import bad_state
+from dsh_judgment._forms.form import Form
+from dsh_judgment._questions.checks import check_questions
+from dsh_judgment._questions.content import as_text, check_state
+from dsh_judgment._tools.inputs.states import is_blank, state_of
+from dsh_judgment._tools.learning.examples import OWN_QUESTION, examples_with_own_questions
+from dsh_judgment._tools.learning.labels import (
+    check_apart,
+    labelled_questions,
+    labels_by_row,
+    members_of,
 )
 from dsh_judgment_contract import JudgmentError, Question, Questions
 from dsh_support.rows import RowError
-from dsh_support.tables import Row, Source, Table
+from dsh_support.tables import Row, Source, Table, find_name
+
+from .files import INFORMATIVE, File, state_columns, tables_of
 
 
-class _Mappings(Table):
-    """Rows in memory, whose lines count from 1."""
+class Item(msgspec.Struct, eq=False):
+    """One state, however many rows have it."""
 
-    def __init__(self, mappings: Iterable[Mapping[str, object]], named: Sequence[str]) -> None:
-        super().__init__(Source("rows"), named)
-        self._mappings = mappings
-
-    def _read(self) -> Iterator[Row]:
-        for line, mapping in enumerate(self._mappings, 1):
-            if not isinstance(mapping, Mapping):
-                raise RowError(
-                    f"rows, line {line}: is a {type(mapping).__name__}, not a mapping from column "
-                    'to value; for a DataFrame, give frame.to_dict("records")'
-                )
-            yield Row(line, {str(column): _plain(cell) for column, cell in mapping.items()})
+    state: object
+    text: str
+    cells: Mapping[str, Any] = {}
+    """The first row that had it."""
+    labels: dict[str, Label] = {}
+    mark: str | None = None
+    """How it was last picked, if it was."""
+    unfair: set[str] = set()
+    """The questions that it was labelled for because it is informative."""
 
 
-def _plain(cell: object) -> object:
-    if isinstance(cell, np.generic):
-        cell = cell.item()
-    if isinstance(cell, float) and math.isnan(cell):  # how pandas spells an empty cell
-        return None
-    return option_text(cell) if isinstance(cell, Enum) else cell
+class Dataset(NamedTuple):
+    items: list[Item]
+    questions: Questions
+    """Those that have a column of labels."""
+    labels: Mapping[str, str]
+    """That column, for each question or each list or set."""
+    columns: Columns
+    judged: Sequence[str]
+    """The files' columns that make up a state."""
+    identifiers: Sequence[str] = ()
+    files: Sequence[File] = ()
 
 
-def read_examples(
-    rows: Source | Iterable[Mapping[str, object]],
-    questions: Questions | None,
-    columns: Sequence[str],
+def read_dataset(
+    rows: object,
+    asked: Questions | Form[Any] | None,
+    columns: str | Sequence[str],
     labels: Mapping[str, str] | None,
-) -> tuple[list[Example], Questions]:
-    """The rows that have a label, and the questions that they label. Raises `RowError`."""
+    options: Source,
+) -> Dataset:
+    """Raises `RowError`, or `JudgmentError` for a malformed question."""
+    questions = asked.questions if isinstance(asked, Form) else asked
+    columns = [columns] if isinstance(columns, str) else columns
     if not questions:
-        if columns or labels or not isinstance(rows, Source):
+        tables = tables_of(rows, options, ())
+        if columns or labels or any(type(table) is not Table for table in tables):
             raise RowError("give the questions that the labels answer")
-        return _with_named_questions(examples_with_own_questions(Table(rows), None))
+        return _with_own_questions(tables)
     check_questions(questions)
-    labels = labels or {name: name for name in questions}
-    named = [*columns, *labels.values()]
-    table = Table(rows, named) if isinstance(rows, Source) else _Mappings(rows, named)
-    examples = examples_in_columns(table, _inputs(table, columns), questions, columns, labels, None)
-    for example in examples:
-        if isinstance(example.state, JudgmentError):
-            raise table.error(Row(example.line, None), f"{example.state}; mend it, or remove it")
-    return examples, {name: question for name, question in questions.items() if name in labels}
+    named = labels.values() if labels else {*questions, *(_field(n, questions) for n in questions)}
+    files = [File(table, columns) for table in tables_of(rows, options, [*columns, *named])]
+    labels = labels or _default_labels(questions, files)
+    questions = {name: questions[name] for name in labelled_questions(questions, labels)}
+    check_apart(columns, labels)
+    judged, identifiers = (columns, []) if columns else state_columns(files, labels.values())
+    items: dict[tuple[str, ...], Item] = {}
+    for file in files:
+        _merge(file, items, questions, labels, judged, is_named=bool(columns))
+    known = _columns_of(items.values(), judged)
+    return Dataset(_with_texts(items, known), questions, labels, known, judged, identifiers, files)
 
 
-def _inputs(table: Table, columns: Sequence[str]) -> Iterator[Row]:
-    """A row of a batch's output gives the columns that it came with, and any added since."""
-    for row in table:
-        if not is_output(row.value):
-            yield row
-        elif columns:
-            table.required = ()  # In JSON Lines, the columns are inside each row's input.
-            yield Row(row.line, columns_of(row.value))
-        else:
-            raise table.error(row, "is a batch's output; name the columns to judge with --column")
+def _field(name: str, questions: Questions) -> str:
+    """The list or set that a question belongs to, or else its own name."""
+    field = name.partition(".")[0]
+    return field if name in members_of(field, questions).values() else name
 
 
-def _with_named_questions(examples: Sequence[Example]) -> tuple[list[Example], Questions]:
+def _default_labels(questions: Questions, files: Sequence[File]) -> dict[str, str]:
+    apart = {name for name in questions if any(file.has(name) for file in files)}
+    names = (name if name in apart else _field(name, questions) for name in questions)
+    return {name: name for name in names}
+
+
+def _merge(
+    file: File,
+    items: dict[tuple[str, ...], Item],
+    questions: Questions,
+    labels: Mapping[str, str],
+    judged: Sequence[str],
+    *,
+    is_named: bool,
+) -> None:
+    """Add a file's states to `items`. Its labels replace those of earlier files."""
+    if any(file.marks) and not any(map(file.has, labels.values())):
+        raise RowError(
+            f"{file.table.name}: was picked for labelling, but has no column "
+            f"{next(iter(labels.values()))!r}; give the --questions and --label that `pick` had"
+        )
+    filled = {name: column for name, column in labels.items() if file.is_filled(column)}
+    found = {id(row): each for row, each in labels_by_row(file.table, file.rows, questions, filled)}
+    votes: dict[tuple[Item, str], list[Label]] = defaultdict(list)
+    for row, mark in zip(file.rows, file.marks, strict=True):
+        given = found.get(id(row), {})
+        key = tuple(_as_typed(row.cell(column)) for column in judged)
+        if key not in items:
+            present = [each for each in judged if is_named or find_name(each, row.value)]
+            try:
+                items[key] = Item(_checked_state(row, judged, present), "", row.value)
+            except JudgmentError as error:
+                if given:
+                    raise file.table.error(row, f"{error}; mend it, or remove it") from None
+                continue
+        item = items[key]
+        item.mark = mark or item.mark
+        if mark == INFORMATIVE:
+            # `pick` copies a label that the row already had, and that one is as fair as it was.
+            had = (name for name in given if name in item.labels or (item, name) in votes)
+            item.unfair |= questions.keys() - set(had)
+        for name, label in given.items():
+            votes[item, name].append(label)
+    for (item, name), cast in votes.items():
+        # Where one file disagrees with itself, its commonest label stands, or else its last.
+        item.labels[name] = Counter(reversed(cast)).most_common(1)[0][0]
+
+
+def _as_typed(cell: object) -> str:
+    """A cell without what a spreadsheet changes: line ends, TRUE for true, escaping apostrophes."""
+    text = "" if is_blank(cell) else " ".join(as_text(cell).replace("'", "").split())
+    return text.lower() if text in ("TRUE", "FALSE") else text
+
+
+def _checked_state(row: Row, judged: Sequence[str], present: Sequence[str]) -> object:
+    if isinstance(state := state_of(row, judged), JudgmentError):
+        raise state
+    return _readable(state if len(judged) == 1 else {name: row.cell(name) for name in present})
+
+
+def _readable(state: Any) -> object:
+    """The state as plain JSON. Raises `JudgmentError` if a fitted judge cannot read it."""
+    checked = check_state(state)
+    if checked.images:
+        raise bad_state("a fitted judge cannot see images, so judge only the text")
+    state_text(snapshot := checked.snapshot())
+    return snapshot
+
+
+def _columns_of(items: Iterable[Item], judged: Sequence[str]) -> Columns:
+    states = [item.state for item in items]
+    objects = [state for state in states if isinstance(state, dict)]
+    if not objects or len(objects) < len(states):
+        return Columns(() if objects else judged)
+    counts = Counter(key for state in objects for key in state)
+    return Columns(sorted(counts), sorted(key for key in counts if counts[key] < len(objects)))
+
+
+def _with_texts(items: Mapping[Any, Item], columns: Columns) -> list[Item]:
+    for item in items.values():
+        item.text = columns.text_of(item.state)
+    return list(items.values())
+
+
+def _with_own_questions(tables: Sequence[Table]) -> Dataset:
     """Questions that rows carry are numbered in the order in which they first appear."""
     names: dict[str, str] = {}
     questions: dict[str, Question] = {}
-    renamed = []
-    for example in examples:
-        question = example.questions[OWN_QUESTION]
-        name = names.setdefault(as_text(question), f"question_{len(names) + 1}")
-        questions[name] = question
-        labels = {name: example.labels[OWN_QUESTION]}
-        renamed.append(msgspec.structs.replace(example, questions=questions, labels=labels))
-    return renamed, questions
+    items: dict[str, Item] = {}
+    for table in tables:
+        for example in examples_with_own_questions(table, None):
+            question = example.questions[OWN_QUESTION]
+            name = names.setdefault(as_text(question), f"question_{len(names) + 1}")
+            questions[name] = question
+            try:
+                state = _readable(example.state)
+            except JudgmentError as error:
+                raise table.error(Row(example.line, None), str(error)) from None
+            item = items.setdefault(as_text(state), Item(state, ""))
+            item.labels[name] = example.labels[OWN_QUESTION]
+    columns = _columns_of(items.values(), ())
+    return Dataset(_with_texts(items, columns), questions, {}, columns, columns.names)
+
+
+def in_random_order(items: Iterable[Item], seed: str) -> list[Item]:
+    """An order that depends on the texts alone, so that adding a row moves no other."""
+    return sorted(items, key=lambda item: hashlib.sha256((seed + item.text).encode()).digest())
+
+
+def group_duplicates(texts: Iterable[str]) -> Integers:
+    """A number for each text, shared by those that differ only in case, spacing or punctuation."""
+    numbers: dict[str, int] = {}
+    keys = (_without_punctuation(text) or text for text in map(plain, texts))
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.int64)
+
+
+def _without_punctuation(text: str) -> str:
+    return "".join([each for each in text if unicodedata.category(each)[0] not in "PZ"])

@@ -40,8 +40,13 @@ class Survey(NamedTuple):
     """For each row: whether it would be familiar if it and its duplicates had been left out."""
 
 
-def survey(rows: Sequence[Reading], groups: Integers, names: Sequence[Reading]) -> Survey:
-    """The labels' `names` are all kept as examples, and are numbered after the rows."""
+def survey(
+    rows: Sequence[Reading], labelled: int, groups: Integers, names: Sequence[Reading]
+) -> Survey:
+    """The first `labelled` rows are preferred as examples.
+
+    The labels' `names` are all kept as examples, and are numbered after the rows.
+    """
     readings = [*rows, *names]
     sizes = [len(reading.windows) for reading in readings]
     vectors = np.concatenate([reading.vectors for reading in readings])
@@ -52,8 +57,11 @@ def survey(rows: Sequence[Reading], groups: Integers, names: Sequence[Reading]) 
     firsts: dict[tuple[int, ...], int] = {}
     windows = (window for row in rows for window in row.windows)
     originals = np.array([firsts.setdefault(w.ids, index) for index, w in enumerate(windows)])
-    sampled = np.unique(originals)[sample(len(firsts), _MOST_EXAMPLES)]
-    chosen = np.append(sampled, np.arange(count, len(vectors)))
+    candidates = np.unique(originals)
+    first, second = np.split(candidates, [np.searchsorted(candidates, sum(sizes[:labelled]))])
+    first = first[sample(len(first), _MOST_EXAMPLES)]
+    second = second[sample(len(second), _MOST_EXAMPLES - len(first))]
+    chosen = np.concatenate([first, second, np.arange(count, len(vectors))])
     examples = vectors[chosen].astype(np.float16).astype(np.float32)  # as they are stored
 
     nearest = np.empty(count, dtype=np.float32)
@@ -73,11 +81,16 @@ def survey(rows: Sequence[Reading], groups: Integers, names: Sequence[Reading]) 
     # Long rows teach the heads which windows to pass over, and the least usual often decides.
     long = are_long(sizes[: len(rows)])
     window_floor = -1.0 if long else _floor(np.array([row.min() for row in distinct]))
-    state_floor = _floor(np.array([row.mean() for row in distinct]))
+    means = np.array([row.mean() for row in distinct])
+    state_floor = _floor(means)
     # Means of many windows lie so close together that a slight drift would pass their floor.
     state_floor = min(state_floor, float(np.quantile(nearest, _ORDINARY)))
     floors = window_floor, state_floor, float(np.quantile(nearest, _GIVEN_UP_ALONE))
-    familiarity = Familiarity(examples, *(min(floor, highest) for floor in floors))
+    window_floor, state_floor, lone_floor = (min(floor, highest) for floor in floors)
+    percentiles = np.percentile(means, range(26)).round(6).tolist()
+    familiarity = Familiarity(
+        examples, window_floor, state_floor, lone_floor, percentiles, len(means)
+    )
     familiar = np.array([familiarity.known(row) is not None for row in by_row])
     familiar &= [bool(row.text()) for row in rows]
     return Survey(familiarity, all_groups, owners[chosen], familiar)

@@ -1,56 +1,56 @@
 """Fitting a model to labelled rows, and predicting each row as if it had been left out."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count
 from typing import Any
 
 import numpy as np
 
-from dsh_judgment._answers.kinds import claim_of, is_ordered, labels_of
-from dsh_judgment._answers.results import Abstain
+from dsh_judgment._answers.kinds import Label, claim_of, is_ordered, labels_of
 from dsh_judgment._answers.validator import check_answers
 from dsh_judgment._backends.fitted.arrays import Flags, Floats, Integers
 from dsh_judgment._backends.fitted.encoder import Encoder, Reading
-from dsh_judgment._backends.fitted.model import Model, as_stored
-from dsh_judgment._backends.fitted.ngrams import Ngrams, plain
+from dsh_judgment._backends.fitted.model import NO_ANSWER, Model, as_stored
+from dsh_judgment._backends.fitted.ngrams import Ngrams
 from dsh_judgment._backends.fitted.windows import state_text
-from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice
-from dsh_judgment._questions.content import check_state
-from dsh_judgment._tools.learning.examples import Example
-from dsh_judgment_contract import Answer, JudgmentError
+from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, check_questions
+from dsh_judgment_contract import Answer
 from dsh_support.rows import RowError
 
 from .heads import FOLDS, Plan, fit_head
 from .learners import Features, sparse_matrix
 from .libraries import threadpool_limits
+from .pool import MOST_UNLABELLED, Pool
 from .report import HeldOut
+from .rows import Dataset, Item, group_duplicates, in_random_order
 from .survey import survey
+from .vectors import saved_vectors
 
 MIN_ROWS = 10
 """Different states for each question."""
-_MARKS = re.compile(r"[\W_]+")
 
 
 def train(
-    rows: Sequence[Example],
-    questions: Mapping[str, Checked],
-    encoder_name: str,
-    progress: Callable[[Any, int, int], None],
+    data: Dataset, open_encoder: Callable[[], Encoder], progress: Callable[[Any, int, int], None]
 ) -> tuple[Model, dict[str, HeldOut]]:
-    """The same rows and questions give the same model on the same machine and libraries.
+    """A model, and each fair row's answer from a model that did not learn from that row.
 
+    The same rows and questions give the same model on the same machine and libraries.
     Raises `RowError` before the encoder is loaded, and `JudgmentError` if it cannot be.
     """
-    questions = {name: as_stored(question) for name, question in questions.items()}
-    texts = list(map(_text, rows))
-    groups = _group_duplicates(texts)
+    checked = check_questions(data.questions).checked
+    questions = {name: as_stored(question) for name, question in checked.items()}
+    rows, labelled = working_rows(data.items)
+    groups = group_duplicates(_main_texts(rows))
     plans = {name: _plan(name, question, rows, groups) for name, question in questions.items()}
-    encoder = Encoder(encoder_name)
-    readings = encoder.read(texts, progress=partial(progress, "reading"))
-    names = {name: _label_texts(question) for name, question in questions.items()}
-    named = encoder.read(text for by_label in names.values() for text in by_label.values())
+    encoder = open_encoder()
+    names = {name: label_texts(question) for name, question in questions.items()}
+    texts = [row.text for row in rows] + [text for each in names.values() for text in each.values()]
+    with saved_vectors(encoder, may_add=False) as saved:
+        everything = encoder.read(texts, progress=partial(progress, "reading"), saved=saved)
+    readings, named = everything[: len(rows)], everything[len(rows) :]
 
     steps, positions = count(), count(len(rows))
     heads, held_out = {}, {}
@@ -61,52 +61,78 @@ def train(
     advance()
     # Sums are rounded by how they are shared out, so more threads would give another model.
     with threadpool_limits(1):
-        known = survey(readings, groups, named)
-        ngrams = Ngrams.learn(reading.text() for reading in readings + named)
-        features = _features(readings + named, ngrams)
+        known = survey(readings, labelled, groups, named)
+        ngrams = Ngrams.learn(reading.text() for reading in everything)
+        features = _features(everything, ngrams)
+        pooled = [name for name, plan in plans.items() if _needs_pool(len(plan.rows), len(rows))]
+        pool = Pool.of(features.meaning, features.wording) if pooled else None
         for name, question in questions.items():
-            plan = plans[name]
+            plan, own_pool = plans[name], pool if name in pooled else None
             name_rows = {target: next(positions) for target in names[name]}
-            heads[name], shares = fit_head(question, features, known, plan, name_rows, advance)
-            held_out[name] = HeldOut(
-                plan.labels, _answers(question, rows, plan, shares, known.familiar)
+            heads[name], shares = fit_head(
+                question, features, known, own_pool, plan, name_rows, advance
             )
-    usual, most = np.quantile([len(each.windows) for each in readings], [0.5, 0.99], method="lower")
-    most_windows = int(most) if usual == 1 else None
-    model = Model(encoder.source, encoder.usage, ngrams, known.familiarity, heads, most_windows)
+            fair = plan.distinct & [name not in rows[row].unfair for row in plan.rows]
+            held_out[name] = HeldOut(
+                plan.labels,
+                Counter(plan.labels[target] for target in plan.targets[plan.distinct]),
+                _answers(question, plan, fair, shares, known.familiar),
+            )
+    model = Model(
+        encoder.source,
+        encoder.revision,
+        encoder.usage,
+        data.columns,
+        ngrams,
+        known.familiarity,
+        heads,
+        _most_tokens(readings),
+    )
     return model, held_out
 
 
+def working_rows(items: Sequence[Item]) -> tuple[list[Item], int]:
+    """The labelled rows and then a sample of the others, and the number that are labelled."""
+    labelled = [item for item in items if item.labels]
+    unlabelled = in_random_order((item for item in items if not item.labels), "pool")
+    return labelled + unlabelled[:MOST_UNLABELLED], len(labelled)
+
+
+def _needs_pool(labelled: int, total: int) -> bool:
+    """Unlabelled rows add little where most rows have a label, or where very many do."""
+    return total - labelled >= max(labelled / 2, 2 * MIN_ROWS) and total <= 1.5 * MOST_UNLABELLED
+
+
+def _main_texts(rows: Sequence[Item]) -> list[str]:
+    """The column that holds most of the text, so that a name beside it hides no duplicate."""
+    objects = [row.state for row in rows if isinstance(row.state, dict)]
+    lengths = Counter[str]()
+    for state in objects:
+        lengths.update({key: len(state_text(cell)) for key, cell in state.items()})
+    for main, length in lengths.most_common(1):
+        cells = [state_text(state.get(main)) for state in objects]
+        if len(cells) == len(rows) and 2 * length > lengths.total() and len(set(cells)) >= MIN_ROWS:
+            return [cell or row.text for cell, row in zip(cells, rows, strict=True)]
+    return [row.text for row in rows]
+
+
+def _most_tokens(readings: Sequence[Reading]) -> int | None:
+    if np.quantile([len(each.windows) for each in readings], 0.5, method="lower") > 1:
+        return None
+    return int(np.quantile([each.tokens for each in readings], 0.999, method="higher"))
+
+
 def _answers(
-    question: Checked, rows: Sequence[Example], plan: Plan, shares: Floats, familiar: Flags
-) -> Iterator[tuple[Example, Answer]]:
-    """As a client would return them."""
+    question: Checked, plan: Plan, fair: Flags, shares: Floats, familiar: Flags
+) -> Iterator[tuple[Label, Answer]]:
+    """Each fair row's label, and its answer as a client would return it."""
     batch = Batch({"": question}, {}, {}, set())
-    for row, probabilities in zip(plan.rows[plan.distinct], shares[plan.distinct], strict=True):
-        claim = (
-            claim_of(question, probabilities.tolist()) if familiar[row] else Abstain("no-answer")
-        )
-        yield rows[row], check_answers({"": claim}, batch, 0)[""]
+    for row, target, each in zip(plan.rows[fair], plan.targets[fair], shares[fair], strict=True):
+        claim = claim_of(question, each.tolist()) if familiar[row] else NO_ANSWER
+        yield plan.labels[target], check_answers({"": claim}, batch, 0)[""]
 
 
-def _text(row: Example) -> str:
-    try:
-        state = check_state(row.state)
-        if not state.images:
-            return state_text(state.snapshot())
-    except JudgmentError as error:
-        raise RowError(f"line {row.line}: {error}") from error
-    raise RowError(f"line {row.line}: a fitted judge cannot see images; judge only the text")
-
-
-def _group_duplicates(texts: Sequence[str]) -> Integers:
-    """A number for each text, shared by those that differ only in case, spacing or punctuation."""
-    numbers: dict[str, int] = {}
-    keys = (_MARKS.sub("", text) or text for text in map(plain, texts))
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.int64)
-
-
-def _plan(name: str, question: Checked, rows: Sequence[Example], groups: Integers) -> Plan:
+def _plan(name: str, question: Checked, rows: Sequence[Item], groups: Integers) -> Plan:
     labels = list(labels_of(question))
     columns = {label: column for column, label in enumerate(labels)}
     labelled = np.flatnonzero([name in row.labels for row in rows])
@@ -119,7 +145,9 @@ def _plan(name: str, question: Checked, rows: Sequence[Example], groups: Integer
             f"question {name!r} has too few rows: {len(firsts)} different labelled states, "
             f"and fitting needs at least {MIN_ROWS}; label more rows"
         )
-    counts = np.bincount(targets[firsts])
+    distinct = np.zeros(len(labelled), dtype=np.bool_)
+    distinct[np.unique(members * len(labels) + targets, return_index=True)[1]] = True
+    counts = np.bincount(targets[distinct])
     if len(set(targets.tolist())) == 1:
         only = labels[int(targets[0])]
         raise RowError(
@@ -135,12 +163,10 @@ def _plan(name: str, question: Checked, rows: Sequence[Example], groups: Integer
     # Dealing each label's groups in turn leaves some of them outside every fold.
     order = np.lexsort((np.random.RandomState(0).permutation(len(firsts)), targets[firsts]))
     folds = (np.argsort(order) % FOLDS)[members]
-    distinct = np.zeros(len(labelled), dtype=np.bool_)
-    distinct[np.unique(members * len(labels) + targets, return_index=True)[1]] = True
     return Plan(labels, labelled, targets, folds, distinct)
 
 
-def _label_texts(question: Checked) -> dict[int, str]:
+def label_texts(question: Checked) -> dict[int, str]:
     """What the question itself says of each label: all that is known of one without rows."""
     if isinstance(question, CheckedChoice):
         return {
