@@ -173,6 +173,8 @@ def test_the_draft_outlives_a_revision_that_is_no_better(harness, reviewer, mode
     configure(home, maxChallenges=1)
     result = reviewer.start(harness(model([GOOD, revision], [79, 20]).url)).run(QUESTION)
     assert reviewer.answer(result) == GOOD
+    wait_until(lambda: len(list(read_history())) == 2)
+    assert (next(read_history()).answer_score, reviewer.answer(result)) == (79, GOOD)
 
 
 def test_outages_and_cut_off_answers_end_the_turn(harness, reviewer, reviews, model, home):

@@ -353,11 +353,48 @@ def test_the_profiles_patch_starts_a_reviewer_that_ends_with_its_input():
         assert review(shim, *ASKED)["type"] == "decided"
 
 
-def scored(relay, score):
-    with relay.open("review", stop()) as exchange:
+def scored(relay, score, *events):
+    with relay.open("review", stop(*events)) as exchange:
         exchange.receive()
         exchange.send({"text": verdict(score), "finish": "stop"})
         return exchange.receive()
+
+
+def test_the_plugin_records_the_last_draft_as_delivered(home):
+    events = [*ASKED]
+    with python_side(install(main, home), row={"maxChallenges": 2}) as relay:
+        for score in (78, 30, 10):
+            events.append(assistant(f"Worth {score}."))
+            scored(relay, score, *events)
+            events.append(user("Revise it.", "dsh-reviewer"))
+    last = next(read_history())
+    assert (last.decision, last.answer_attempt, last.answer_score) == ("capped", 3, 10)
+    report = json.loads(CliRunner().invoke(main, ["report", "--json"]).stdout)
+    assert report["total"]["meanGain"] == -68
+
+
+def test_the_patch_row_cannot_name_a_check(home):
+    with python_side(install(main, home), row={"checks": ["os:abort"]}) as relay:
+        assert "the patch row: unknown key 'checks'" in relay.process.stderr.readline()
+        assert scored(relay, 90) == {"type": "decided", "feedback": None}
+
+
+def test_a_check_sees_the_working_folder_and_which_tools_only_read():
+    seen = []
+
+    def is_polite(turn):
+        seen.append((turn.cwd, [result.read_only for result in turn.tool_results]))
+        return None if "please" in turn.reply else "Say please."
+
+    worked = (*ASKED, *tool("grep", {}, "Found."), *tool("bash", {}, "Done."))
+    with HarnessReviewer(checks=[is_polite]) as reviewer:
+        first, second = (
+            shim_of(reviewer).call("review", stop(*worked, assistant(text)) | {"cwd": "/project"})
+            for text in ("Go.", "Go, please.")
+        )
+    assert "Say please." in first["feedback"]
+    assert second == {"type": "decided", "feedback": None}
+    assert seen == [("/project", [True, False])] * 2
 
 
 def test_the_patch_row_applies_until_the_page_saves_over_it(home):

@@ -4,9 +4,11 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import httpx
 import pytest
+import yaml
 from click.testing import CliRunner
 
 from dsh_judgment import read_ledger
@@ -335,6 +337,50 @@ def test_a_new_instruction_cancels_the_review_of_the_old_answer(dsh, host_model,
         ("unscored", "cancelled"),
     ]
     assert len(host_model.asked) == 2
+
+
+@pytest.mark.dsh_web
+def test_the_badge_names_a_failed_check(dsh, host_model, home, visit, monkeypatch):
+    from playwright.sync_api import expect
+
+    def has_units(turn):
+        return None if "km" in turn.reply else "Give the unit."
+
+    monkeypatch.setenv("REVIEWER_HTTP", "0")
+    install(reviewer, home)
+    harness = dsh("npm")
+    host_model.answers = [WEAK, GOOD, "Fast.", "Very fast."]
+    with HarnessReviewer(checks=[has_units], max_challenges=1) as ours:
+        harness.patch(*yaml.safe_load(Path(ours.patch).read_bytes()))
+        with harness.web() as web:
+            conversation = Conversation(visit(web.link))
+            passed, failed = (conversation.send(QUESTION).locator("[data-review]") for _ in "12")
+            expect(passed).to_have_text("Checks passed · attempt 2")
+            expect(failed).to_have_text("Failed: has_units · attempt 2")
+            expect(failed).to_have_attribute("data-review", "below")
+    assert not host_model.graded
+
+
+@pytest.mark.dsh_web
+def test_the_draft_that_the_chat_ends_on_is_the_delivered_one(dsh, host_model, home, visit):
+    from playwright.sync_api import expect
+
+    install(reviewer, home)
+    harness = dsh("npm")
+    harness.patch({"id": "dsh-reviewer-py", "config": {"maxChallenges": 2}})
+    host_model.answers, host_model.scores = [GOOD, WEAK, "No idea.", WEAK, HANG], [78, 30, 10]
+    with harness.web() as web:
+        conversation = Conversation(visit(web.link))
+        conversation.send(QUESTION)
+        conversation.begin("And sound?")
+        assert host_model.hanging.wait(60)
+        conversation.stop()
+        conversation.open_tab("Reviews")
+        tab = conversation.page.frame_locator("iframe")
+        delivered = tab.locator(".turn").last.locator(".review").filter(has_text="Delivered")
+        expect(delivered).to_contain_text("10 · attempt 3")
+        expect(tab.locator("#figures")).to_contain_text("-68.0")
+        expect(tab.locator("#figures")).to_contain_text("Turns: 2")
 
 
 TYPED = """

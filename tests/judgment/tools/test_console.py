@@ -396,3 +396,10 @@ def test_rejections_are_those_of_the_command_and_filters_are_trimmed(console, se
         {"text": "probability-range "},
     ):
         assert console.http.get("/api/ledger", params=filters).json()["found"] == 2, filters
+
+
+def test_a_connections_limits_outlast_an_edit(console):
+    console.file.write_text(table("main", maxQuestions=8, maxOptions=20))
+    console.edit("main", model="newer", baseUrl="https://b.test/v1", callsPerHour=5)
+    saved = tomllib.loads(console.file.read_text())["connections"]["main"]
+    assert (saved["model"], saved["maxQuestions"], saved["maxOptions"]) == ("newer", 8, 20)

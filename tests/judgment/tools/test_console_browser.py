@@ -376,6 +376,19 @@ def test_a_rejected_calls_cost_is_whole_at_any_width(open_console, home, width):
     assert fits == (width > 390)
 
 
+def test_a_shift_in_a_fitted_judges_traffic_is_shown_and_can_be_found(open_console, home):
+    write_calls(home, 5)
+    page = open_console()
+    expect(page.locator("#calls tr")).to_have_count(5)
+    expect(page.locator("#shifted")).to_be_hidden()
+    (day,) = (home / "judgment-ledger").iterdir()
+    day.write_text(day.read_text().replace('"ok"', '"ok", "shifted": true', 2))
+    expect(page.locator("#shifted")).to_contain_text("answered 2 of these calls")
+    page.get_by_label("Contains").fill("shifted")
+    page.keyboard.press("Enter")
+    expect(page.locator("#calls .badge")).to_have_text(["ok", "shifted"] * 2)
+
+
 def test_a_released_ledger_shows_whole(open_console, home):
     shutil.copytree(RELEASED, home, dirs_exist_ok=True)
     page = open_console()

@@ -294,3 +294,26 @@ def test_a_turn_that_crosses_midnight_is_whole_and_counted_as_in_the_report(api,
     assert [[entry["score"] for entry in each["item"]] for each in found["items"]] == [[40, 50]]
     report = CliRunner().invoke(main, ["report", "--since", day, "--until", day, "--json"])
     assert found["total"] == json.loads(report.stdout)["total"]
+
+
+def test_a_checks_verdict_is_listed_and_found_by_its_message(api):
+    def is_short(turn):
+        return "Private output." if len(turn.reply) > 5 else None
+
+    with Reviewer(checks=[is_short]) as reviewer:
+        for reply in ("A long one.", "Yes."):
+            reviewer.review(turn(reply, message_id=reply))
+    listed = api.get("/api/reviews")
+    verdicts = [(e["decision"], e["score"], e["check"]) for e in listed.json()["entries"]]
+    assert verdicts == [("pass", None, None), ("steer", None, "is_short")]
+    assert "Private" not in listed.text
+    (found,) = api.get("/api/reviews", params={"messageId": "A long one."}).json()["entries"]
+    assert found["check"] == "is_short"
+
+
+@pytest.mark.parametrize("key", ["checks", "check", "run"])
+def test_neither_the_api_nor_the_file_can_name_a_check(api, configure, key):
+    assert api.post("/api/config", json={key: ["os:abort"]}, headers=TOKEN).status_code == 400
+    configure(**{key: ["os:abort"]})
+    assert f"unknown key '{key}'" in api.get("/api/config").json()["warnings"][0]
+    assert Reviewer(scoring(90)).review(turn()).decision == "pass"

@@ -1,13 +1,14 @@
 """The page, in a real browser."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from dsh_reviewer import Completion, Reviewer, create_app
+from dsh_reviewer import Completion, Reviewer, ReviewError, create_app
 from dsh_reviewer._cli import main
 from dsh_support.loopback import Server
 from tests.browser import MARKUP, chromium, poll_now, press, slow_reply, visit  # noqa: F401
@@ -157,6 +158,37 @@ def test_a_capped_turn_shows_its_cause_its_answer_and_the_reports_figures(open_p
     expect(page.locator("#figures b")).to_have_text(["50.0%", "1", "$1.00", "+10.0", "0", "–"])
     expect(page.locator("#figures")).to_contain_text("Tokens: 400 in, 40 out")
     expect(page.locator("#figures")).to_contain_text("Cost unknown: 2")
+
+
+def test_checks_show_by_name_and_need_no_score(open_page):
+    def has_units(turn):
+        if turn.reply == "Broken.":
+            raise OSError
+        return None if "km" in turn.reply else "Private output."
+
+    with Reviewer(checks=[has_units], max_challenges=1) as reviewer:
+        for drafts in (["Fast.", "In km."], ["Fast.", "Quick."], ["Broken."]):
+            reviewer.run(lambda messages, drafts=drafts: drafts[len(messages) > 1], "How fast?")
+    page = open_page()
+    broken, capped, passed = (page.locator(".turn").nth(n) for n in range(3))
+    expect(passed.locator(".badge")).to_have_text(["attempt 1", "attempt 2", "Delivered"])
+    expect(passed.locator(".badge.good")).to_have_text("attempt 2")
+    expect(capped.locator("bdi")).to_have_text(["The check “has_units” failed."] * 2)
+    expect(broken).to_contain_text("A check could not run")
+    expect(broken).to_contain_text("has_units")
+    expect(page.locator("#figures")).to_contain_text("has_units: 3")
+    assert not re.search("Private|null|NaN|undefined", page.locator("main").inner_text())
+    page.get_by_label("Contains").fill("“has_units” failed")
+    page.keyboard.press("Enter")
+    expect(page.locator(".turn")).to_have_count(2)
+
+
+def test_a_turn_that_raised_delivered_nothing(open_page):
+    with Reviewer(scoring(40, OSError()), on_error="raise") as reviewer, pytest.raises(ReviewError):
+        reviewer.run(lambda messages: f"Draft {len(messages)}", "Why?")
+    shown = open_page().locator(".turn")
+    expect(shown.locator(".review")).to_have_count(2)
+    expect(shown).not_to_contain_text("delivered", ignore_case=True)
 
 
 def test_overlapping_runs_in_one_session_are_two_turns(open_page):

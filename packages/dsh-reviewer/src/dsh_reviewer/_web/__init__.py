@@ -9,10 +9,15 @@ DEFAULT_PORT = 3987
 
 
 def create_app(*, home: StrPath | None = None, token: str | None = None) -> App:
-    """The ASGI app behind `dsh-reviewer serve`, to serve or mount on loopback.
+    """Make the ASGI app behind `dsh-reviewer serve`. It answers only requests to loopback.
 
-    Changing the review model needs `Authorization: Bearer <token>`; with no token, nobody can.
-    Raises `SettingsError` if the settings file is broken.
+    Args:
+        home: The folder of the settings and the history. By default it is `$DSH_HOME`.
+        token: The bearer token that a request needs to change the review model. Without one,
+            no request can change it.
+
+    Raises:
+        SettingsError: The settings file is broken.
     """
     return hosted_app(home, Token(token), HostSettings())
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
@@ -36,7 +36,7 @@ from .editing import (
     unusable_keys,
     warnings_about,
 )
-from .messages import ScoredMessages
+from .messages import JudgedMessages, Verdict
 from .turns import TURNS, ReviewQuery
 
 _FILTERS = ("sessionId", "decision", "attribution", "text", "since", "until")
@@ -50,7 +50,7 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
     sources = Sources(home, {}, host)
     settings = sources.live()
     find_turns = TURNS.over(history_folder(home))
-    messages = ScoredMessages(history_folder(home))
+    messages = JudgedMessages(history_folder(home))
 
     def get_config(_: Request) -> Response:
         try:
@@ -126,7 +126,7 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
     def reviews(request: Request) -> Response:
         if (wanted := request.query_params.get("messageId")) is not None:
             return _entries(newest_first(request, wanted), 1)
-        return _entries(_latest_scores(islice(newest_first(request), _MAX_SCANNED)), _MAX_ENTRIES)
+        return _entries(_latest_verdicts(islice(newest_first(request), _MAX_SCANNED)), _MAX_ENTRIES)
 
     routes = [
         Route("/api/health", lambda _: json_response({"ok": True, "at": datetime.now(UTC)})),
@@ -140,12 +140,14 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
     return page_app(Path(__file__).parent, routes, ranges=RANGES)
 
 
-def _latest_scores(entries: Iterable[HistoryEntry]) -> Iterator[HistoryEntry]:
-    """The scored entries, with only the newest for a message that was scored twice."""
+def _latest_verdicts(entries: Iterable[HistoryEntry]) -> Iterator[HistoryEntry]:
+    """The entries that passed or failed, with only the newest for each message."""
     seen = set()
     for entry in entries:
         message = entry.session_id, entry.message_id
-        if entry.score is not None and (entry.message_id is None or message not in seen):
+        if entry.decision in get_args(Verdict) and (
+            entry.message_id is None or message not in seen
+        ):
             seen.add(message)
             yield entry
 

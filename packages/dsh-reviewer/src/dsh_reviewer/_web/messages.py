@@ -1,8 +1,9 @@
-"""Finding a message's scores, which each badge of a conversation asks for."""
+"""Finding a message's verdicts, which each badge of a conversation asks for."""
 
 import threading
 from datetime import date
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 import msgspec
 
@@ -14,11 +15,15 @@ _KEPT_MESSAGES = 50_000
 """No earlier day is read once this many have been, so memory does not grow with the history."""
 
 
-class _Scored(msgspec.Struct, rename="camel"):
+Verdict: TypeAlias = Literal["pass", "steer", "capped"]
+"""The decisions that a score or a check has led to."""
+
+
+class _Judged(msgspec.Struct, rename="camel"):
     """A row without both of these does not decode, and is passed over."""
 
     message_id: str
-    score: int
+    decision: Verdict
 
 
 class _Day:
@@ -27,13 +32,13 @@ class _Day:
         self.offsets: dict[str, list[int]] = {}
 
     def entries_of(self, message_id: str) -> list[HistoryEntry]:
-        for offset, row in self.file.new_rows(_Scored):
+        for offset, row in self.file.new_rows(_Judged):
             self.offsets.setdefault(row.message_id, []).append(offset)
         lines = map(self.file.line_at, reversed(self.offsets.get(message_id, ())))
         return list(decode_rows(lines, HistoryEntry))
 
 
-class ScoredMessages:
+class JudgedMessages:
     """Reads each row once, however many messages are asked for. Any thread may call it."""
 
     def __init__(self, folder: Path) -> None:

@@ -48,8 +48,16 @@ def _texts(entry: HistoryEntry) -> tuple[str | None, ...]:
     cause = (entry.capped_by or "unknown") if entry.decision == "capped" else entry.error
     labels = entry.decision, f"cause-{cause}", "shortened" if entry.shortened else ""
     words = chain.from_iterable(_WORDS.get(label, ()) for label in labels)
+    failed = _WORDS["checkFailed"] if entry.check and not entry.error else ()
     ids = entry.session_id, entry.message_id, entry.turn_id
-    return entry.reason, *ids, entry.model, cause, *words
+    return (
+        entry.reason,
+        *ids,
+        entry.model,
+        cause,
+        *words,
+        *(text.format(check=entry.check) for text in failed),
+    )
 
 
 class _Figures(Summary[HistoryEntry]):

@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from dsh_reviewer._scorers.base import Completion
 from dsh_reviewer._turns.turn import Turn
@@ -13,6 +14,13 @@ from ._prompts import Message, SessionPrompts
 
 SOURCE = "dsh-reviewer"
 """The id of the shim's row, and the source of the messages that the plugin adds."""
+
+# The harness's tools that change nothing in the working folder.
+_READ_ONLY_TOOLS = {
+    *("read", "read_image", "glob", "grep", "web_search", "web_fetch", "skill"),
+    *("ask_user_question", "exit_plan_mode", "todo_write", "job_list"),
+    *("create_goal", "get_goal", "update_goal"),
+}
 
 
 class Event(msgspec.Struct):
@@ -45,6 +53,9 @@ class EndingTurn(msgspec.Struct, rename="camel"):
     session_id: str
     turn: int
     events: list[Event]
+    cwd: str | None = None
+    has_ended: bool = False
+    """The turn failed or was stopped during a revision, so it can only be recorded."""
     provider: str | None = None
     model: str | None = None
     """With `provider`, what wrote the answer."""
@@ -63,10 +74,11 @@ class EndingTurn(msgspec.Struct, rename="camel"):
             data = event.data
             match event.type:
                 case "turn/start":
-                    # An empty message keeps an earlier turn's answer from passing for this one's.
+                    # Here and after feedback, an empty message ends the earlier answer.
                     work.append({"role": "assistant"})
                     challenges, earlier_work = 0, len(work)
                 case "user/message" if data["source"]["kind"] == SOURCE:
+                    work.append({"role": "assistant"})
                     challenges += 1
                     bills.clear()
                 case "user/message":
@@ -93,9 +105,11 @@ class EndingTurn(msgspec.Struct, rename="camel"):
             [*prompts.messages, *work],
             session_id=self.session_id,
             turn=self.turn,
-            interrupted=interrupted,
+            cwd=self.cwd,
+            interrupted=interrupted or self.has_ended,
         )
-        return msgspec.structs.replace(turn, challenges=challenges, responses=bills)
+        results = [replace(r, read_only=r.name in _READ_ONLY_TOOLS) for r in turn.tool_results]
+        return replace(turn, tool_results=results, challenges=challenges, responses=bills)
 
     def _bill(self, usage: object) -> Completion | None:
         try:

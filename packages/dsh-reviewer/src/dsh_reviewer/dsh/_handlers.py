@@ -27,7 +27,9 @@ class _Visit(PageRequest):
 
 
 class Handlers:
-    def __init__(self, engine: Engine, host: HostSettings, page: FramedPage) -> None:
+    def __init__(
+        self, engine: Engine, host: HostSettings, page: FramedPage, *, can_restore: bool
+    ) -> None:
         self.loaded = threading.Event()
         self.latest: OrderedDict[str, Review] = OrderedDict()
         """The last review of each recent session."""
@@ -39,6 +41,7 @@ class Handlers:
         self._engine = engine
         self._host = host
         self._page = page
+        self._can_restore = can_restore
 
     async def _note_loaded(self, _: Channel) -> object:
         self.loaded.set()
@@ -61,7 +64,7 @@ class Handlers:
             raise MessageError(problem) from None
         own_model = HarnessScorer(channel, ending, ending.provider, ending.model)
         try:
-            review = await arun(self._engine.review(turn, own_model))
+            review = await arun(self._engine.review(turn, own_model, can_restore=self._can_restore))
         except ReviewError as error:
             return {"type": "failed", "error": str(error)}
         except Exception as error:

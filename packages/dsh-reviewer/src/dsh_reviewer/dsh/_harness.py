@@ -45,19 +45,33 @@ class HarnessReviewer(Adapter, Closing):
     """Reviews the turns of any number of harnesses, from a thread of its own, until it is closed.
 
     It also serves the page and the JSON API on `REVIEWER_HTTP_PORT`, unless `REVIEWER_HTTP` is 0.
+
+    Args:
+        scorer: What scores each answer. Without one, the settings' review model does, or else
+            the model that wrote the answer. With `checks`, that last needs `self_review=True`.
+        **options: Any setting, `checks`, and `on_review`, which is called on the reviewer's
+            thread. `home` defaults to `$DSH_HOME`, so pass it if the harness has a `dsh_home`.
+
+    Attributes:
+        patch: The path to pass in `DeepSeekHarness(patches=...)`. The file holds a token.
+        page_url: The link to the page, with its token, or None if the page is not served.
+
+    Raises:
+        SettingsError: A setting, or `REVIEWER_HTTP_PORT`, cannot be used.
     """
 
     patch: str
-    """The path of the patch for `DeepSeekHarness(patches=...)`. It holds this launch's token."""
     page_url: str | None
-    """The link to the page, with its token. None if the page is not being served."""
+    _can_restore = True
+    """Whether the user can be given an earlier draft, as `answer` does."""
 
     def __init__(self, scorer: Scorer | None = None, **options: Unpack[AdapterOptions]) -> None:
         self._host = host = self._host or HostSettings()
         super().__init__(scorer, **options)
         token = Token()
         make_app = partial(hosted_app, options.get("home"), token, host)
-        self._handlers = Handlers(self._engine, host, FramedPage(make_app, token))
+        page = FramedPage(make_app, token)
+        self._handlers = Handlers(self._engine, host, page, can_restore=self._can_restore)
         self._starting = threading.Lock()
         with ExitStack() as stack:
             self._bridge = stack.enter_context(Bridge(self._handlers.table, self._engine.aclose))
@@ -72,7 +86,8 @@ class HarnessReviewer(Adapter, Closing):
     def start(self, harness: Harness, *, timeout_s: float = 10) -> Harness:
         """Start a harness with the patch, and return it once the plugin has announced itself.
 
-        Raises `ShimError`, and closes the harness, if it has not within `timeout_s`.
+        Raises:
+            ShimError: The plugin did not load within `timeout_s`. The harness has been closed.
         """
         config = harness.client.config
         with self._starting:
@@ -99,7 +114,11 @@ class HarnessReviewer(Adapter, Closing):
             close()
 
     def require_loaded(self, *, timeout_s: float = 10) -> None:
-        """Raise `ShimError` unless a harness has loaded `patch`. `start` calls this."""
+        """Wait for a harness that you started yourself to load `patch`.
+
+        Raises:
+            ShimError: No harness loaded it within `timeout_s`.
+        """
         if not self._handlers.loaded.wait(timeout_s):
             raise ShimError(
                 f"the harness did not load {SHIM}, so nothing would be reviewed. Check that it "
@@ -108,10 +127,11 @@ class HarnessReviewer(Adapter, Closing):
             )
 
     def answer(self, result: "RunResult") -> str:
-        """The answer to deliver for a run that has just ended.
+        """Choose the answer to give the user, for a run that has just ended.
 
-        `result.final_response` is the session's last message. This is an earlier draft instead,
-        if the revisions got worse, were cut off or failed.
+        Returns:
+            The draft that the history marks as delivered. That is `result.final_response`,
+            unless the revisions got worse, were cut off or failed.
         """
         review = self._handlers.latest.get(result.session_id)
         turns = [event["data"]["turn"] for event in result.events if event["type"] == "turn/start"]
@@ -127,6 +147,8 @@ class HarnessReviewer(Adapter, Closing):
 
 class PluginServer(HarnessReviewer):
     """A reviewer that the plugin has started, with the settings in its patch row."""
+
+    _can_restore = False  # The harness's own chat always ends on the last draft.
 
     def __init__(self, row: dict[str, Any]) -> None:
         given = {key: value for key, value in row.items() if key not in _PACE_KEYS}

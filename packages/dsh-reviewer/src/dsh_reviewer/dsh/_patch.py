@@ -22,8 +22,9 @@ def write_patch(config: Mapping[str, object]) -> str:
 
 
 def profile_patch() -> str:
-    """A patch for any dsh profile, under which the harness starts a reviewer of its own.
+    """Write a patch for any dsh profile, under which the harness starts a reviewer of its own.
 
-    It holds this Python's path and no secret.
+    Returns:
+        The YAML that `dsh-reviewer dsh patch` prints. It holds this Python's path and no secret.
     """
     return write_patch({"command": PLUGIN.command()})

@@ -15,7 +15,7 @@ const patched = (globalThis[Symbol.for('dsh-reviewer.patched')] ??= new Set())
 export default async function host(ctx, python) {
   const isInstalled = Boolean(python.plugin.route)
   const providers = () => ctx.get('llm')?.listProviders().map(({ id }) => id) ?? []
-  // Background reviews, which may need the harness's models after their turns have ended.
+  // Reviews that outlive their turns, and may still need the harness's models.
   const queued = new Set()
   ctx.effect(() => () => Promise.all(queued))
 
@@ -25,17 +25,34 @@ export default async function host(ctx, python) {
     if (PEOPLE.includes(message.source.kind)) reviews.get(agent)?.abort()
   })
 
+  // A turn that fails or is stopped during a revision is not offered for review again, and would
+  // be missing from the report.
+  const revising = new WeakMap()
+  function recordUnfinished(session, turn) {
+    if (revising.get(session) !== turn) return
+    revising.delete(session)
+    const record = async () => python.call('review', { ...describe(session, turn), providers: providers(), hasEnded: true })
+    const recorded = record().catch((error) => python.warn(error.message)).finally(() => queued.delete(recorded))
+    queued.add(recorded)
+  }
+  ctx.on('session/event', (session, { type, data }) => type === 'turn/end' && recordUnfinished(session, data.turn))
+
   ctx.on('agent/turn-stopping', async ({ agent, turn, signal: stopped }) => {
-    if (agent.session.header.origin === 'subagent' || (isInstalled && patched.size)) return
+    const { session } = agent
+    if (session.header.origin === 'subagent' || (isInstalled && patched.size)) return
+    revising.delete(session)
     reviews.set(agent, new AbortController())
     const signal = AbortSignal.any([stopped, reviews.get(agent).signal])
     let failure
     try {
-      const { session } = agent
-      const { provider, model, reasoningEffort } = session.requestHeader()?.config ?? {}
-      const ending = { sessionId: session.header.id, turn, events: evidence(session), provider, model, reasoningEffort, providers: providers() }
+      const ending = { ...describe(session, turn), providers: providers() }
       const { feedback, error } = await review(ctx.get('llm'), python, ending, signal, queued)
-      if (feedback && !signal.aborted) agent.steer(userMessage(feedback))
+      if (feedback && !signal.aborted) {
+        agent.steer(userMessage(feedback))
+        revising.set(session, turn)
+        // 0.1.0 logs no end for a turn that is stopped before the model's first word.
+        stopped.addEventListener('abort', () => recordUnfinished(session, turn))
+      }
       failure = error
     } catch (error) {
       if (!signal.aborted) python.warn(`turn ${turn} ends unreviewed: ${error.message}`)
@@ -75,9 +92,16 @@ function review(llm, python, ending, cancelled, queued) {
   return decided
 }
 
-/** All that the user has said, and what the agent has done since the turn in which they last spoke. */
-function evidence(session) {
+/** A turn, as Python's `EndingTurn` reads it. */
+function describe(session, turn) {
   const events = session.snapshotEvents?.() ?? session.events
+  const { provider, model, reasoningEffort } = session.requestHeader()?.config ?? {}
+  const { cwd } = events.findLast(({ type }) => type === 'working-directory/change')?.data ?? session.header
+  return { sessionId: session.header.id, turn, cwd, events: evidence(events), provider, model, reasoningEffort }
+}
+
+/** All that the user has said, and what the agent has done since the turn in which they last spoke. */
+function evidence(events) {
   const spoke = events.findLastIndex(({ type, data }) => type === 'user/message' && data.source.kind === 'user')
   const since = events.findLastIndex(({ type }, index) => type === 'turn/start' && index < spoke)
   const questions = new Set()

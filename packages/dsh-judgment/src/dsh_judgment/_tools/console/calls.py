@@ -87,7 +87,8 @@ def _texts(call: Entry) -> tuple[str | None, ...]:
     names = shown.id, shown.connection, shown.purpose, shown.model, shown.fingerprint
     outcome = [shown.error_code] if shown.error_code else _WORDS[f"outcome-{shown.outcome}"]
     kind = _WORDS["check"] if shown.kind == "health" else []
-    return *names, shown.request_id, shown.endpoint, shown.broken_rule, *outcome, *kind
+    shifted = _WORDS["shifted"] if shown.shifted else []
+    return *names, shown.request_id, shown.endpoint, shown.broken_rule, *outcome, *kind, *shifted
 
 
 def _call(rows: Sequence[_LedgerRow]) -> Entry:

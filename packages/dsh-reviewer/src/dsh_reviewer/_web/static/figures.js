@@ -6,8 +6,8 @@ import { byId, count, dollars, figure, sum, t } from "./shared.js";
 const TENTHS = { minimumFractionDigits: 1, maximumFractionDigits: 1, roundingMode: "halfEven" };
 const tenths = (number) => new Intl.NumberFormat("en", TENTHS).format(number.toFixed(100));
 
-function causes(title, counts) {
-  const lines = Object.entries(counts).map(([cause, n]) => n && `${t(`cause-${cause}`)}: ${count(n)}`);
+function causes(title, counts, label = (cause) => t(`cause-${cause}`)) {
+  const lines = Object.entries(counts).map(([cause, n]) => n && `${label(cause)}: ${count(n)}`);
   return figure(title, count(sum(Object.values(counts))), ...lines);
 }
 
@@ -42,5 +42,6 @@ export function drawFigures(total) {
     ),
     causes("unscored", { ...total.unscored, "revision-failed": total.failedRevisions, skipped: total.skipped }),
     spending("rewriteCost", total.rewrites),
+    Object.keys(total.failedChecks).length ? causes("failedChecks", total.failedChecks, String) : "",
   );
 }

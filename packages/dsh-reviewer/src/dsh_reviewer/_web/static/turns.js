@@ -4,10 +4,11 @@ import { attributionChips, chip } from "./finder.js";
 import { badge, count, element, framed, hint, joined, sum, t } from "./shared.js";
 
 function verdict(entry) {
-  if (entry.score === null) return element("span", { class: "hint" }, t("attempt", entry));
+  if (["unscored", "skipped"].includes(entry.decision)) return element("span", { class: "hint" }, t("attempt", entry));
   const passed = entry.decision === "pass";
-  // A pass on a later attempt must not look like a pass at the first try.
-  return badge(passed ? "good" : "warn", joined(entry.score, !(passed && entry.attempt === 1) && t("attempt", entry)));
+  // A pass on a later attempt must not look like a pass at the first try. Checks give no score.
+  const needsAttempt = !passed || entry.attempt > 1 || entry.score === null;
+  return badge(passed ? "good" : "warn", joined(entry.score, needsAttempt && t("attempt", entry)));
 }
 
 function review(entry, isDelivered) {
@@ -17,13 +18,24 @@ function review(entry, isDelivered) {
     entry.score !== null && t("thresholdAt", entry),
     entry.shortened && t("shortened"),
   );
-  const finding = element("p", {}, element("b", {}, t(entry.decision)), " ", element("bdi", {}, entry.reason));
+  const reason = entry.check && !entry.error ? t("checkFailed", entry) : entry.reason;
+  const finding = element("p", {}, element("b", {}, t(entry.decision)), " ", element("bdi", {}, reason));
   return element(
     "li",
     { class: "review" },
     element("div", { class: "actions" }, verdict(entry), isDelivered ? badge("plain", t("delivered")) : null),
     element("div", {}, finding, hint(notes)),
   );
+}
+
+/** Whether an exception ended the turn, so that no draft was delivered. */
+function isLost(attempts) {
+  const { error, answerAttempt, answerScore, rewrite } = attempts.at(-1);
+  // The first release's rows name no draft either, and have no `rewrite`.
+  if (!answerAttempt) return Boolean(error && rewrite);
+  // Before 0.2.0, such a row named the best draft and left out its score.
+  const named = attempts.find(({ attempt }) => attempt === answerAttempt);
+  return Boolean(error && answerScore === null && named?.score);
 }
 
 function facts(attempts) {
@@ -36,9 +48,7 @@ function facts(attempts) {
 
 export function drawTurn(attempts) {
   const last = attempts.at(-1);
-  // A turn that ended in an exception delivered nothing.
-  const isLost = last.error === "cancelled" || (last.error === "revision-failed" && last.answerAttempt && !last.answerScore);
-  const hadChoice = !isLost && (last.decision === "capped" || (last.attempt > 1 && last.decision !== "steer"));
+  const hadChoice = !isLost(attempts) && (last.decision === "capped" || (last.attempt > 1 && last.decision !== "steer"));
   // Older rows do not name the draft that was delivered.
   const delivered = last.answerAttempt ?? (last.decision === "pass" || last.attempt === 1 ? last.attempt : null);
   const title = element("h3", {}, t("turn", last));

@@ -1,7 +1,7 @@
 // The ledger: four plots over time, and the calls that the filters find.
 
 import { attributionChips, offerChoices, startFinder } from "./finder.js";
-import { badge, byId, count, dollars, element, figure, hint, ms, shape, sum, t } from "./shared.js";
+import { badge, byId, count, dollars, element, figure, hint, ms, say, shape, sum, t } from "./shared.js";
 
 const TOP = 18;
 const HEIGHT = 64;
@@ -44,6 +44,7 @@ export const startLedger = () =>
 function drawFigures({ connections, purposes, total, steps }) {
   offerChoices(byId("filter-connection"), connections);
   offerChoices(byId("filter-purpose"), purposes);
+  say(byId("shifted"), total.shifted && "shiftedCalls", { n: count(total.shifted) });
   const plots = Object.entries(PLOTS).map(([name, plot]) => {
     const caption = element("figcaption", {}, figure(name, plot.format(plot.headline(total)), plot.note(total)));
     return element("figure", { id: `plot-${name}` }, caption, chart(name, plot, steps));
@@ -88,7 +89,7 @@ function callRow(call) {
     element("details", {}, time, ...facts.map((key) => hint(`${t(key)}: ${call[key]}`))),
     call.connection,
     call.kind === "health" ? t("check") : (call.purpose ?? "–"),
-    element("div", {}, ending, brokenRule && element("p", {}, brokenRule)),
+    element("div", {}, ending, call.shifted ? badge("warn", t("shifted")) : null, brokenRule && element("p", {}, brokenRule)),
     element("div", { class: "actions" }, ...attributionChips(call.attribution)),
     ms(call.latencyMs),
     count(call.inputTokens),
