@@ -36,6 +36,13 @@ def unwrapped(function: Callable[..., object]) -> Callable[..., object]:
     return unwrapped(inner.func) if isinstance(inner, partial) else inner
 
 
+def code_of(function: Callable[..., object]) -> Hashable:
+    """What stays the same when a host wraps one function anew for each call."""
+    inner = unwrapped(function)
+    code: Hashable = getattr(inner, "__code__", None) or inner.__class__.__qualname__
+    return code
+
+
 def is_async(function: Callable[..., object]) -> bool:
     while isinstance(function, partial):
         function = function.func
@@ -47,8 +54,8 @@ class BoundedCall(Step[T]):
 
     function: Callable[[], Awaitable[T] | T]
     timeout_s: float
-    users_function: Callable[..., object] | None = None
-    """The one to count a hung call against, if `function` is ours."""
+    source: Hashable = None
+    """What a hung call is counted against. By default, the code of `function`."""
 
     def run(self) -> T:
         with THREADS.calling(self._to_the_end, self._source()) as outcome:
@@ -87,10 +94,7 @@ class BoundedCall(Step[T]):
             task.cancel()
 
     def _source(self) -> Hashable:
-        """The function's code, since hosts wrap one function anew for each call."""
-        inner = unwrapped(self.users_function or self.function)
-        source: Hashable = getattr(inner, "__code__", None) or inner.__class__.__qualname__
-        return source
+        return self.source or code_of(self.function)
 
 
 @contextmanager

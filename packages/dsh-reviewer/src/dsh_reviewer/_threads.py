@@ -44,8 +44,8 @@ class _Threads:
         """Start a call at once. If it outlasts the block, it counts as stuck against `source`."""
         if (stuck := self._stuck[source]) >= MAX_STUCK_CALLS:
             raise StuckError(
-                f"{stuck} earlier calls to it have timed out and are still running; give its own "
-                "waits a timeout"
+                f"{stuck} earlier calls have timed out and are still running; give the waits in "
+                "your functions a timeout"
             )
         outcome: Future[T] = Future()
         outcome.set_running_or_notify_cancel()

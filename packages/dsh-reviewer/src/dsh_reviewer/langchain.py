@@ -23,8 +23,7 @@ with needs("dsh_reviewer.langchain", "langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
-    from langchain_core.runnables import RunnableConfig, RunnableLambda
-    from langgraph.config import get_config
+    from langchain_core.runnables import RunnableConfig, RunnableLambda, ensure_config
     from langgraph.constants import TAG_NOSTREAM
     from langgraph.errors import GraphBubbleUp, GraphRecursionError
     from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -119,7 +118,8 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
 
 def _step_limit(revision: _Revision) -> Callable[[object], None]:
     """A function that raises if the graph has too few steps left to run tools and answer."""
-    run = get_config()["configurable"]["__pregel_scratchpad"]
+    if (run := ensure_config()["configurable"].get("__pregel_scratchpad")) is None:
+        return lambda response: None  # It is called outside a graph, as in a unit test.
     left, earlier = run.stop - run.step, revision.steps_left
     revision.steps_left = left
     # A round is the tools, the model and any middleware's nodes. The graph's end may take another.

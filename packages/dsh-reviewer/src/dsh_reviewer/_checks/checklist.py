@@ -6,7 +6,7 @@ from functools import partial
 
 import msgspec
 
-from dsh_reviewer._steps import BoundedCall, despite_loop_ends, is_async, unwrapped
+from dsh_reviewer._steps import BoundedCall, code_of, despite_loop_ends, is_async, unwrapped
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.drivers import Flow
 from dsh_support.text import brief, encodable
@@ -40,6 +40,7 @@ class Checklist:
                 "[is_json, command('pytest -q')]"
             )
         self._checks = list(checks)
+        self._code = tuple(map(code_of, checks))
         self._names = [_name_of(check) for check in checks]
         self._is_plain = [
             not (isinstance(each, SelfTimedCheck) or is_async(each)) for each in checks
@@ -90,7 +91,7 @@ class Checklist:
 
         call = run_plain if self._is_plain[first] else partial(check, turn)
         try:
-            return (yield from BoundedCall(call, checked.seconds_left, check))
+            return (yield from BoundedCall(call, checked.seconds_left, self._code))
         finally:
             checked.passed += at - first
             checked.seconds_left = deadline - time.monotonic()
