@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 import sys
 import threading
 from decimal import Decimal
@@ -161,11 +162,17 @@ def test_our_errors_become_pydantic_ais(step, theirs):
         assert raised.value.retry_after == 1.5
 
 
-def test_pydantic_ai_plans_by_the_connections_limits():
-    with FakeServer() as server, Client(server.config(maxOptions=2)) as judge:
-        with pytest.raises(exceptions.UserError, match="2"):
-            run(JudgeModel(Cached(judge)), output_type=Literal["a", "b", "c"])
-        assert not server.asks
+def test_pydantic_ai_plans_by_the_connections_present_limits(tmp_path):
+    settings = tmp_path / "judgment.json"
+    with FakeServer({"response": "c"}) as server:
+        settings.write_text(json.dumps(server.config(maxOptions=2)))
+        with Cached(Client(settings)) as judge:
+            model = JudgeModel(judge)
+            with pytest.raises(exceptions.UserError, match="2"):
+                run(model, output_type=Literal["a", "b", "c"])
+            assert not server.asks
+            settings.write_text(json.dumps(server.config(maxOptions=26)))
+            assert run(model, output_type=Literal["a", "b", "c"]).output == "c"
 
 
 def test_usage_is_counted_once_and_never_guessed():

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from enum import Enum
 
+import pandas
 import pytest
 
 from dsh_judgment import (
@@ -183,6 +184,8 @@ def test_a_fault_of_the_server_is_raised(caller, code):
         ({}, EVEN, "no items"),
         ("one text", EVEN, "a list or a mapping, not a str"),
         ({1, 2}, EVEN, "not a set"),
+        (pandas.Series(["a", "b"], index=[1, 0]), EVEN, "not a Series"),
+        (pandas.DataFrame({"text": ["a"]}), EVEN, "not a DataFrame"),
         (None, EVEN, "a list or a mapping"),
         ([1, float("nan")], EVEN, "item 1: .*NaN"),
         ({"photo": image(png())}, EVEN, "item 'photo': .*use ask_many"),

@@ -8,14 +8,19 @@ from typing import Any
 
 from dsh_judgment._answers.kinds import confidence_of, probabilities_of
 from dsh_judgment._client.kinds import AskOptions
+from dsh_judgment._config.schema import Settings
 from dsh_judgment._errors import failure
 from dsh_judgment._wrappers.limits import settings_under
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Questions, Result, State
 
 
+def connections_of(judge: Judge | AsyncJudge, options: AskOptions) -> list[Settings]:
+    return settings_under(judge, options.get("purpose"), options.get("connection"))
+
+
 def model_name_of(judge: Judge | AsyncJudge, options: AskOptions) -> str:
     """A name for the framework's traces, before any reply has named its model."""
-    used = settings_under(judge, options.get("purpose"), options.get("connection"))
+    used = connections_of(judge, options)
     return "+".join(settings.model for settings in used) or type(judge).__name__
 
 

@@ -17,9 +17,9 @@ from dsh_support.extras import needs
 
 from ._answers.kinds import questions_from_wire
 from ._client.kinds import AskOptions, check_arguments
-from ._frameworks import ask_either, model_name_of, their_answers
+from ._frameworks import ask_either, connections_of, model_name_of, their_answers
 from ._questions.images import image
-from ._wrappers.limits import limits_of, settings_under
+from ._wrappers.limits import limits_of
 
 with needs("dsh_judgment.pydantic_ai", "pydantic-ai-slim"):
     from pydantic_ai import exceptions
@@ -72,9 +72,17 @@ class JudgeModel(decision.DecisionModel[None]):
         super().__init__(profile=decision_model_profile(""))
         self.judge = judge
         self._options = options
-        # Pydantic AI plans its requests by these, and declares them as constants of the class.
-        limits = limits_of(settings_under(judge, options.get("purpose"), options.get("connection")))
-        self.max_questions, self.max_choice_options = limits  # type: ignore[misc]
+
+    # Pydantic AI plans its requests by these two. They follow edits to the judge's settings.
+    @property
+    def max_questions(self) -> int | None:  # type: ignore[override]
+        """The connection's `maxQuestions`."""
+        return limits_of(connections_of(self.judge, self._options)).questions
+
+    @property
+    def max_choice_options(self) -> int:  # type: ignore[override]
+        """The connection's `maxOptions`."""
+        return limits_of(connections_of(self.judge, self._options)).options
 
     @property
     def model_name(self) -> str:

@@ -139,10 +139,12 @@ def _each(asker: Asker, items: Items[Any], question: Any) -> Flow[Each[Any, Any]
 
 
 def _by_key(items: object) -> Mapping[Any, object]:
-    # A set has no order to index by, and a DataFrame would yield the names of its columns.
-    is_listed = not isinstance(items, str | bytes | Set) and not hasattr(items, "columns")
-    if not (is_listed and isinstance(items, Iterable)):
-        detail = f"items must be a list or a mapping, not a {type(items).__name__}"
+    # A set has no order, a DataFrame yields its columns, and a Series has an index of its own.
+    is_unclear = isinstance(items, str | bytes | Set) or any(
+        hasattr(items, name) for name in ("columns", "iloc")
+    )
+    if is_unclear or not isinstance(items, Iterable):
+        detail = f"items must be a list or a mapping, not a {type(items).__name__}; convert it"
         raise bad_request("questions-nonempty", None, detail)
     if not (by_key := dict(items if isinstance(items, Mapping) else enumerate(items))):
         raise bad_request("questions-nonempty", None, "there are no items; give at least one")
