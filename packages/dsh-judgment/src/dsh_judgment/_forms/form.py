@@ -29,7 +29,14 @@ T = TypeVar("T")
 
 
 class Undecided(Exception):
-    """The judge abstained or was not sure enough, and the field's type does not allow None."""
+    """The judge abstained or was not sure enough, and the field's type does not allow None.
+
+    It is no `JudgmentError`, since the judge did not fail.
+
+    Attributes:
+        field: The name of the first undecided field.
+        result: The judge's whole result, with its probabilities and its cost.
+    """
 
     def __init__(self, message: str, field: str, result: Result) -> None:
         super().__init__(message)
@@ -43,8 +50,16 @@ class Undecided(Exception):
 class Form(Generic[T]):
     """Asks each field of a dataclass, Struct, attrs class or Pydantic model, in one request.
 
-    Raises `TypeError` for a field that cannot be asked, and `JudgmentError` if `thresholds` are for
-    other questions. A form never changes, so threads and tasks can share it.
+    Making one sends nothing. Threads and tasks can share it, and it pickles if its class does.
+
+    Args:
+        cls: The class, each of whose fields has an `Ask` or a description.
+        thresholds: Saved thresholds that each answer must meet, besides its field's `at_least`.
+            A field that they leave out has only its `at_least`.
+
+    Raises:
+        TypeError: A field cannot be asked. The message names it and says why.
+        JudgmentError: The thresholds are for other questions.
     """
 
     def __init__(self, cls: type[T], *, thresholds: Thresholds | None = None) -> None:
@@ -81,7 +96,16 @@ class Form(Generic[T]):
         timeout_ms: int | None = None,
         attribution: Mapping[str, str] | None = None,
     ) -> T:
-        """Fill in the form for a state. Raises `Undecided`, or whatever `Judge.ask` raises."""
+        """Fill in the form for a state, with one request. The keywords are those of `Judge.ask`.
+
+        Returns:
+            An instance of the form's class.
+
+        Raises:
+            Undecided: A field is undecided and cannot be None.
+            JudgmentError: The judge failed, or is not the model that the thresholds are for.
+            TypeError: The judge is asynchronous. Nothing is sent.
+        """
         check_kind(judge, False, "`await form.aask(...)`")
         result = judge.ask(
             state,
@@ -116,9 +140,18 @@ class Form(Generic[T]):
         return self._fill(result.answers, result)
 
     def read(self, outcome: Result | JudgmentError) -> T:
-        """Fill in the form from a result of `questions`. An error, as from `ask_many`, is raised.
+        """Fill in the form from a result of `questions`.
 
-        Raises `Undecided`, or `ValueError` if the result is from other questions.
+        Args:
+            outcome: The result, which may answer other questions too. An error, such as
+                `ask_many` yields, is raised.
+
+        Returns:
+            An instance of the form's class.
+
+        Raises:
+            Undecided: A field is undecided and cannot be None.
+            ValueError: The result is from other questions, even if they have the same names.
         """
         if isinstance(outcome, JudgmentError):
             raise outcome

@@ -94,9 +94,14 @@ class Entry(msgspec.Struct, gc=False):
 def read_ledger(
     home: StrPath | None = None, *, since: date | None = None, until: date | None = None
 ) -> Iterator[LedgerEntry]:
-    """The calls of the given UTC days, read lazily. Torn lines are passed over.
+    """Read the recorded calls lazily. Damaged lines are skipped.
 
     Each day's come in the order in which they ended, and then those that are unsettled.
+
+    Args:
+        home: The folder that holds the ledger, in place of `$DSH_HOME`.
+        since: The first day to read, in UTC.
+        until: The last day to read, in UTC.
     """
     return map(Entry.joined, read_entries(home_folder(home), since, until))
 
