@@ -328,7 +328,7 @@ def test_a_patch_that_the_first_release_printed_still_reviews(harness, model):
 def test_the_manual_and_the_example(model, monkeypatch, capsys):
     monkeypatch.setenv("DEEPSEEK_BASE_URL", model([WEAK, GOOD], [40, 90]).url)
     monkeypatch.setenv("DEEPSEEK_API_KEY", "unused")
-    assert run_examples("docs/guides/harness.md")["result"].final_response == GOOD
+    assert run_examples("docs/guides/plugins.md")["result"].final_response == GOOD
     monkeypatch.setenv("DEEPSEEK_BASE_URL", model([WEAK, GOOD], [40, 90]).url)
     monkeypatch.setattr(sys, "argv", ["host_harness.py", QUESTION])
     capsys.readouterr()
