@@ -94,7 +94,7 @@ def test_the_guide(command, monkeypatch):
         config = f'[connections.main]\npreset = "llama-cpp"\nbaseUrl = "{upstream.url()}"'
         Path(os.environ["DSH_HOME"], "judgment.toml").write_text(config)
         Path("judges.py").write_text(module)
-        _, url, _ = command("--judge", "judges:judge")
+        _, url, _ = command("--judge", "judges:cached")
         moved = replace(PRESETS["served"], base_url=f"{url}/v1/systemone")
         monkeypatch.setitem(PRESETS, "served", moved)
         names = run_examples("docs/guides/serve.md")
