@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from dsh_judgment.testing import FakeServer
-from dsh_reviewer import FunctionScorer, is_feedback, read_history
+from dsh_reviewer import FunctionScorer, command, is_feedback, read_history
 from dsh_reviewer.dsh import HarnessReviewer, ShimError, profile_patch
 from tests.hosts.model import DOWN, FINDING, HANG, Call, CutOff, EndlessScorer, lines
 from tests.manual import ROOT, run_examples
@@ -51,12 +51,12 @@ def harness(tmp_path):
 
     made = []
 
-    def make(url, *patches):
+    def make(url, *patches, cwd=None):
         paths = [tmp_path / f"{len(made)}-{index}.yml" for index in range(len(patches))]
         for path, patch in zip(paths, patches, strict=True):
             path.write_text(patch if isinstance(patch, str) else json.dumps(patch))
         options = {"patches": tuple(map(str, paths)), "initialize_timeout_seconds": 90}
-        made.append(DeepSeekHarness(base_url=url, api_key="unused", **options))
+        made.append(DeepSeekHarness(base_url=url, api_key="unused", cwd=cwd, **options))
         return made[-1]
 
     yield make
@@ -175,6 +175,23 @@ def test_the_draft_outlives_a_revision_that_is_no_better(harness, reviewer, mode
     assert reviewer.answer(result) == GOOD
     wait_until(lambda: len(list(read_history())) == 2)
     assert (next(read_history()).answer_score, reviewer.answer(result)) == (79, GOOD)
+
+
+def test_a_command_checks_the_agents_folder_unless_it_only_read(harness, model, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    read = Call("read", {"file_path": "speed.txt"})
+
+    def write(speed):
+        return Call("write", {"file_path": "speed.txt", "content": speed})
+
+    scripted = model([write("300"), "Saved.", write("299792"), "Saved.", read, GOOD])
+    with HarnessReviewer(checks=[command("echo >> runs; grep 299792 speed.txt")]) as reviewer:
+        session = reviewer.start(harness(scripted.url, cwd=str(project))).start_session()
+        answers = [reviewer.answer(session.run(p)) for p in ("Save the speed.", QUESTION)]
+    assert answers == ["Saved.", GOOD]
+    assert decisions(read_history()) == ["skipped", "pass", "steer"]
+    assert (project / "runs").read_text() == "\n" * 2
+    assert not scripted.graded
 
 
 def test_outages_and_cut_off_answers_end_the_turn(harness, reviewer, reviews, model, home):
