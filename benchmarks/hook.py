@@ -47,14 +47,18 @@ def timed(command: list[str], given: bytes) -> tuple[float, float, bytes]:
 
 
 def main(folder: Path, base_url: str, rounds: int) -> None:
-    hook = [str(Path(sys.executable).with_name("dsh-reviewer")), "hook", "--model=m"]
-    hook.append(f"--base-url={base_url}")
+    program = [str(Path(sys.executable).with_name("dsh-reviewer")), "hook"]
+    hook = [*program, "--model=m", f"--base-url={base_url}"]
     runs = {BASELINE: ([sys.executable, "-c", "import httpx"], b"")}
     for agent in (Claude, Codex, Gemini):
         for size in SIZES:
             event = event_after(session := agent(folder), size)
             megabytes = session.path.stat().st_size / 1e6
             runs[f"{agent.__name__}, {size:,} messages, {megabytes:.1f} MB"] = hook, event
+    (folder / "checks.py").write_text("def fails(turn): return 'It fails.'")
+    for checks in (["--run=exit 1"], ["--check=checks:fails", f"--import-from={folder}"]):
+        name = f"Claude, 50 messages, only {checks[0].partition('=')[0]}"
+        runs[name] = [*program, *checks], event_after(Claude(folder), 50)
 
     # An installed package has its bytecode, which a checkout may not.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import msgspec
-import tenacity
 
 from .drivers import Flow, Pause
 
@@ -49,6 +48,8 @@ def retry(
     The caller makes the first attempt, so that a success never pays for tenacity. `backoff_for`
     gives the allowance that an error draws on, or None if the error is final.
     """
+    import tenacity  # Slow to import, which a hook would pay for at every turn.
+
     backoff: Backoff
     pauses: list[float] = []
 

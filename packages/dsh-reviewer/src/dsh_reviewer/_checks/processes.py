@@ -13,7 +13,6 @@ import msgspec
 from dsh_support.drivers import Flow, Pause, start_in_thread
 
 _KEPT_BYTES = 65_536
-_POLL_S = 0.005
 _DRAIN_S = 1.0
 # It kills the group when we send a line, or when our process ends in any way, even by SIGKILL.
 _WATCHDOG = 'read line; kill -s KILL -- "-$0"'
@@ -54,9 +53,10 @@ def run_process(
 
 
 def _wait_until(is_done: Callable[[], bool], timeout_s: float) -> Flow[None]:
-    deadline = time.monotonic() + timeout_s
-    while not is_done() and time.monotonic() < deadline:
-        yield from Pause(_POLL_S)
+    """The pauses grow, so that a quick end is noticed at once and a long wait costs little."""
+    started = time.monotonic()
+    while not is_done() and (waited_s := time.monotonic() - started) < timeout_s:
+        yield from Pause(min(0.002 + waited_s / 20, 0.1))
 
 
 def _keep_end(process: "subprocess.Popen[bytes]", output: bytearray) -> None:

@@ -1,19 +1,35 @@
 """The `dsh-reviewer` command."""
 
+from importlib import import_module
+
 import click
 
 from dsh_reviewer._web import DEFAULT_PORT, create_app
 from dsh_support.loopback import Server, Token
 from dsh_support.terminal import Commands, with_home
 
-from .dsh import dsh
-from .evaluate import evaluate
-from .hook import hook
-from .report import report
-from .review import review
+_MODULES = {
+    "dsh": "dsh",
+    "eval": "evaluate",
+    "hook": "hook",
+    "report": "report",
+    "review": "review",
+}
 
 
-@click.group(cls=Commands, commands=[review, evaluate, report, hook, dsh])
+class _Commands(Commands):
+    """A command's module is imported only when it is wanted, since the hook starts at each turn."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*_MODULES, *self.commands]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if (name := _MODULES.get(cmd_name)) is None:
+            return self.commands.get(cmd_name)
+        return with_home(getattr(import_module(f".{name}", __name__), name))
+
+
+@click.group(cls=_Commands)
 def main() -> None:
     """Score an agent's answers, choose a scorer and a threshold, and tune them live."""
 
