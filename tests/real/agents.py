@@ -7,6 +7,7 @@ same session. `hook` is a shell command, or the whole `hooks` table of the progr
 import asyncio
 import json
 import subprocess
+from contextlib import contextmanager
 
 from tests.hosts.model import Call
 from tests.real.programs import KEY, environment, npm_program
@@ -30,9 +31,18 @@ class Agent:
 
     def _write(self, name, content):
         path = self.home / name
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content if isinstance(content, str) else json.dumps(content))
         return path
+
+    def running(self, line):
+        """The model's step that runs a shell command."""
+        name, argument = self.shell
+        return Call(name, {argument: line})
+
+    def add_skill(self, name, text):
+        heading = f"---\nname: {name}\ndescription: A skill.\n---\n"
+        self._write(f".{self.name}/skills/{name}/SKILL.md", heading + text)
 
     def _run(self, *command):
         """Keep the JSON lines that it printed as `output`, and its warnings as `stderr`."""
@@ -46,6 +56,7 @@ class Agent:
 class Claude(Agent):
     """Its SDK passes on `os.environ` too."""
 
+    name, shell = "claude", ("Bash", "command")
     needs_node = False
 
     def configure(self, origin, hooks):
@@ -64,14 +75,24 @@ class Claude(Agent):
         """The model's step that reads a file of the workspace."""
         return Call("Read", {"file_path": str(self.workspace / name)})
 
-    def ask(self, prompt, callback=None):
-        """`callback` is the SDK's own kind of Stop hook."""
+    def add_command(self, name, text):
+        self._write(f".claude/commands/{name}.md", text.format("$ARGUMENTS"))
+
+    def ask(self, prompt, callback=None, *, fork=False, turns=1, choice=None):
+        """`callback` is the SDK's own kind of Stop hook. `choice` answers any question."""
         import claude_agent_sdk as sdk
+
+        async def allow(name, arguments, context):
+            answers = {each["question"]: choice for each in arguments.get("questions", ())}
+            chosen = {"answers": answers} if answers else {}
+            return sdk.PermissionResultAllow(updated_input=arguments | chosen)
 
         options = sdk.ClaudeAgentOptions(
             cwd=self.workspace,
             env=self.env,
             resume=self.session_id,
+            fork_session=fork,
+            can_use_tool=allow,
             setting_sources=["user"],
             hooks=callback and {"Stop": [sdk.HookMatcher(hooks=[callback])]},
         )
@@ -79,7 +100,7 @@ class Claude(Agent):
         async def turn():
             async with asyncio.timeout(TURN_SECONDS), sdk.ClaudeSDKClient(options) as client:
                 await client.query(prompt)
-                return [message async for message in client.receive_response()]
+                return [each for _ in range(turns) async for each in client.receive_response()]
 
         self.output = asyncio.run(turn())
         self.session_id = self.output[-1].session_id
@@ -91,6 +112,7 @@ model = "scripted"
 model_provider = "scripted"
 check_for_update_on_startup = false
 web_search = "disabled"
+sandbox_mode = "workspace-write"
 analytics.enabled = false
 feedback.enabled = false
 otel = {{ exporter = "none", metrics_exporter = "none", trace_exporter = "none" }}
@@ -100,6 +122,7 @@ api_key_model_discovery = false
 apps = false
 daemon_auto_start = false
 daemon_updates = false
+default_mode_request_user_input = true
 in_app_updates = false
 model_catalog_lookup = false
 plugins = false
@@ -115,6 +138,8 @@ wire_api = "responses"
 
 
 class Codex(Agent):
+    name, shell = "codex", ("exec_command", "cmd")
+
     def configure(self, origin, hooks):
         self.env["SCRIPTED_API_KEY"] = KEY
         self._write(".codex/hooks.json", {"hooks": hooks})
@@ -129,30 +154,66 @@ class Codex(Agent):
     def reading(self, name):
         return Call("exec_command", {"cmd": f"cat {name}"})
 
-    def ask(self, prompt):
-        resume = ["resume", self.session_id] if self.session_id else []
+    def ask(self, prompt, *, fork=False):
+        resume = ["fork" if fork else "resume", self.session_id] if self.session_id else []
         self._run(npm_program("codex"), "exec", "--json", "--skip-git-repo-check", *resume, prompt)
         self.session_id = self.output[0]["thread_id"]
         items = [event["item"] for event in self.output if event["type"] == "item.completed"]
         return [item["text"] for item in items if item["type"] == "agent_message"][-1]
 
+    def converse(self, method, turns=1, choice=None, **parameters):
+        """Call the server behind its interactive clients, which can set goals and ask the user."""
+        with self._app_server() as server:
+            if self.session_id:
+                server.call("thread/resume", threadId=self.session_id)
+            else:
+                self.session_id = server.call("thread/start")["thread"]["id"]
+            server.call(method, threadId=self.session_id, **parameters)
+            while turns:
+                message = server.receive()
+                turns -= message.get("method") == "turn/completed"
+                if message.get("method") == "item/tool/requestUserInput":
+                    answers = {
+                        q["id"]: {"answers": [choice]} for q in message["params"]["questions"]
+                    }
+                    server.send(id=message["id"], result={"answers": answers})
+
     def _listed_hooks(self):
-        client = {"clientInfo": {"name": "tests", "version": "0"}}
-        requests = [
-            {"id": 1, "method": "initialize", "params": client},
-            {"method": "initialized"},
-            {"id": 2, "method": "hooks/list", "params": {"cwds": [str(self.workspace)]}},
-        ]
+        with self._app_server() as server:
+            return server.call("hooks/list", cwds=[str(self.workspace)])["data"][0]["hooks"]
+
+    @contextmanager
+    def _app_server(self):
         command = [npm_program("codex"), "app-server"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen(command, cwd=self.workspace, env=self.env, **pipes) as server:
-            print(*map(json.dumps, requests), sep="\n", file=server.stdin, flush=True)
-            reply = next(each for each in map(json.loads, server.stdout) if each.get("id") == 2)
-            server.communicate()
-        return reply["result"]["data"][0]["hooks"]
+        with subprocess.Popen(command, cwd=self.workspace, env=self.env, **pipes) as process:
+            server = JsonRpc(process)
+            server.call("initialize", clientInfo={"name": "tests", "version": "0"})
+            server.send(method="initialized")
+            yield server
+            process.communicate()
+
+
+class JsonRpc:
+    def __init__(self, process):
+        self._process = process
+
+    def send(self, **message):
+        print(json.dumps(message), file=self._process.stdin, flush=True)
+
+    def receive(self):
+        return json.loads(self._process.stdout.readline())
+
+    def call(self, method, **parameters):
+        self.send(id=method, method=method, params=parameters)
+        while (reply := self.receive()).get("id") != method:
+            pass
+        assert "result" in reply, reply
+        return reply["result"]
 
 
 class Gemini(Agent):
+    name, shell = "gemini", ("run_shell_command", "command")
     event = "AfterAgent"
 
     def configure(self, origin, hooks):
@@ -176,9 +237,18 @@ class Gemini(Agent):
     def reading(self, name):
         return Call("read_file", {"file_path": name})
 
+    def add_command(self, name, text):
+        self._write(
+            f".gemini/commands/{name}.toml", "prompt = " + json.dumps(text.format("{{args}}"))
+        )
+
     def ask(self, prompt):
         """Its output does not part one draft from the next, so this is all the turn's text."""
         resume = ["--resume", self.session_id] if self.session_id else []
-        self._run(npm_program("gemini"), "--output-format=stream-json", *resume, "-p", prompt)
+        options = [
+            "--output-format=stream-json",
+            "--allowed-tools=run_shell_command,activate_skill",
+        ]
+        self._run(npm_program("gemini"), *options, *resume, "-p", prompt)
         self.session_id = self.output[0]["session_id"]
         return "".join(e["content"] for e in self.output if e.get("role") == "assistant")

@@ -1,5 +1,6 @@
 """The scripted model, with what whole programs need beside it: titles and Gemini's format."""
 
+import re
 from functools import partial
 from uuid import uuid4
 
@@ -18,7 +19,7 @@ class HostModel(ScriptedModel):
         self.titled = ScriptedModel([TITLE], ())
 
     def __call__(self, exchange):
-        if not exchange.body:
+        if not exchange.body or "/count_tokens" in exchange.path:
             return exchange.reply({"error": {"message": "Only completions are served."}}, 404)
         if b"Create a concise title" in exchange.body:
             return self.titled(exchange)
@@ -26,6 +27,8 @@ class HostModel(ScriptedModel):
             return self._play_gemini(exchange)
         if "/messages" in exchange.path:
             exchange.reply = partial(_reply_named, exchange)
+        if "/responses" in exchange.path:
+            exchange.reply = partial(_reply_with_namespaces, exchange)
         return super().__call__(exchange)
 
     def _play_gemini(self, exchange):
@@ -51,4 +54,11 @@ def _reply_named(exchange, content, *status, **options):
         opening = b'"type": "message", '
         names = f'"id": "msg_{uuid4().hex}", "model": "scripted", '.encode()
         content = content.replace(opening, opening + names, 1)
+    Exchange.reply(exchange, content, *status, **options)
+
+
+def _reply_with_namespaces(exchange, content, *status, **options):
+    """Codex groups some of its tools, which a script names as in `goals.update_goal`."""
+    if isinstance(content, bytes):
+        content = re.sub(rb'"name": "(\w+)\.(\w+)"', rb'"namespace": "\1", "name": "\2"', content)
     Exchange.reply(exchange, content, *status, **options)

@@ -17,6 +17,8 @@ from tests.reviewer.scripted import scoring, verdict
 
 from .sessions import Claude, Gemini
 
+needs_posix_shell = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+
 
 @pytest.fixture
 def event(tmp_path):
@@ -35,6 +37,7 @@ def run_in_shell(entry, event):
     return json.loads(subprocess.check_output(entry["command"], shell=True, input=given))
 
 
+@needs_posix_shell
 def test_the_printed_command_carries_its_options_and_counts_across_processes(session, model):
     rubric = 'It\'s under $HOME; `id` "5"'
     entries = printed(type(session).__name__, "--rubric", rubric, "--max-challenges", "0")
@@ -52,6 +55,7 @@ def test_the_printed_command_carries_its_options_and_counts_across_processes(ses
     assert next(read_history()).capped_by == "repeated"
 
 
+@needs_posix_shell
 def test_the_printed_command_holds_any_path(event, model, monkeypatch, tmp_path, home):
     folder = tmp_path / 'it\'s a "$HOME" {0} é'
     folder.mkdir()
@@ -64,6 +68,7 @@ def test_the_printed_command_holds_any_path(event, model, monkeypatch, tmp_path,
     assert run_in_shell(entry, event)["decision"] == "block"
 
 
+@needs_posix_shell
 def test_geminis_second_entry_starts_the_hook_only_for_a_cut(tmp_path, model, hook, home):
     session, entry = Gemini(tmp_path), printed("gemini")["AfterModel"]
     session.ask("How?")
@@ -75,6 +80,7 @@ def test_geminis_second_entry_starts_the_hook_only_for_a_cut(tmp_path, model, ho
 
 
 @pytest.mark.parametrize("damage", ["is gone", "exits with 2"])
+@needs_posix_shell
 def test_the_printed_command_cannot_block_by_failing(session, damage, monkeypatch, tmp_path):
     (program := tmp_path / "dsh-reviewer").write_text("#!/bin/sh\necho Usage >&2; exit 2")
     program.chmod(0o755)
@@ -94,6 +100,12 @@ def test_on_windows_each_agent_gets_a_command_for_its_own_shell(agent, start, mo
         patch.setattr("sys.platform", "win32")
         entries = printed(agent, "--run=true")
     assert {entry["command"][0] for entry in entries.values()} == {start}
+
+
+def test_an_option_that_powershell_would_garble_is_refused():
+    options = ["--print-config=codex", "--shell=powershell", r'--run=dir "C:\a\" b']
+    done = CliRunner().invoke(main, ["hook", *options])
+    assert (done.exit_code, done.stdout, "backslash" in done.stderr) == (1, "", True)
 
 
 @pytest.mark.parametrize("options", [["cursor"], ["claude", "--model=m"], ["claude", "--what"]])
@@ -207,7 +219,7 @@ def test_all_that_a_scorer_prints_goes_to_standard_error(own_scorer):
     [
         ("sys.exit(2)", "", "SystemExit"),
         ("os._exit(2)", "", "exited or was killed"),
-        ("signal.raise_signal(signal.SIGKILL)", "", "exited or was killed"),
+        ("signal.raise_signal(signal.SIGTERM)", "", "exited or was killed"),
         ("raise KeyboardInterrupt", "", "exited or was killed"),
         ("pass", "time.sleep(99)", "gave no result"),
     ],
@@ -222,9 +234,11 @@ def test_a_scorer_that_dies_or_hangs_lets_the_answer_stand(
 def test_no_code_is_taken_from_the_project(event, option):
     Path("own.py").write_text("score = print")
     Path("pickle.py").write_text("open('imported', 'w')")
-    program = Path(sys.executable).with_name("dsh-reviewer")
-    output = run_in_shell({"command": f"{program} hook {option}=own:score"}, event)
-    assert "cannot be imported" in output["systemMessage"]
+    # Like the installed command, -P keeps the working folder off the path.
+    program = [sys.executable, "-P", "-c", "from dsh_reviewer._cli import main; main()"]
+    given = json.dumps(event).encode()
+    output = subprocess.check_output([*program, "hook", f"{option}=own:score"], input=given)
+    assert "cannot be imported" in json.loads(output)["systemMessage"]
     assert not Path("imported").exists()
 
 

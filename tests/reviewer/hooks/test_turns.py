@@ -181,7 +181,8 @@ def test_no_prompt_or_reply_is_stored_and_old_memos_go(session, model, blocks, h
     blocks(session)
 
     (memo,) = set(folder.iterdir()) - {folder / "recent.json"}
-    assert (len(memo.stem), memo.stat().st_mode & 0o777) == (32, 0o600)
+    assert len(memo.stem) == 32
+    assert memo.stat().st_mode & 0o777 == 0o600 or os.name == "nt"
     assert (folder / "recent.json").exists()
     stored = "".join(path.read_text() for path in home.rglob("*") if path.is_file())
     assert "light" not in stored

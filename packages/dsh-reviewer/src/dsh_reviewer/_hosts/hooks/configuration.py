@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
+from dsh_support.live import SettingsError
+
 from .stop import Agent
 
 Shell: TypeAlias = Literal["posix", "powershell"]
@@ -67,9 +69,11 @@ def _for_powershell(arguments: Sequence[str]) -> tuple[str, str]:
 
 def _windows_argument(text: str) -> str:
     """PowerShell 5 copies quotes into a command line unescaped, so we escape them beforehand."""
+    if '\\"' in text:
+        raise SettingsError(f"PowerShell cannot pass on a backslash before a quote; reword {text}")
     if not re.search(r'[\s"]', text):
         return text
-    return '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", text).replace('"', '""') + '"'
+    return '"' + re.sub(r"\\+\Z", r"\g<0>\g<0>", text).replace('"', '""') + '"'
 
 
 def _powershell_text(text: str) -> str:
