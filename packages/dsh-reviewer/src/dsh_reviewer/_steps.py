@@ -3,9 +3,9 @@
 import asyncio
 import inspect
 import time
-from collections.abc import Awaitable, Callable, Hashable, Iterator
-from concurrent.futures import CancelledError, wait
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Hashable
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import TypeVar
@@ -15,6 +15,7 @@ from dsh_support.drivers import Flow, Step, start_in_thread
 from ._threads import THREADS
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 HOST_LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("host_loop", default=None)
 """The loop that asked for a background review. An async scorer's connections belong to it."""
@@ -22,8 +23,8 @@ HOST_LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("host_loop"
 _POLL_S = 0.05
 
 
-class ExitedError(Exception):
-    """A scorer or a check raised `SystemExit`."""
+class ContainedError(RuntimeError):
+    """Stands for an exception that must not leave a thread. Its message is that one's name."""
 
 
 class _LoopEndedError(Exception):
@@ -58,30 +59,24 @@ class BoundedCall(Step[T]):
     """What a hung call is counted against. By default, the code of `function`."""
 
     def run(self) -> T:
-        with THREADS.calling(self._to_the_end, self._source()) as outcome:
+        with self._in_thread(self._to_the_end) as outcome:
             return outcome.result(max(self.timeout_s, 0))
 
     def _to_the_end(self) -> T:
-        with _without_exit():
-            result = self.function()
-            if not inspect.isawaitable(result):
-                return result
-            return await_from_thread(result, self.timeout_s)
+        result = self.function()
+        return await_from_thread(result, self.timeout_s) if inspect.isawaitable(result) else result
 
     async def arun(self) -> T:
         deadline = time.monotonic() + self.timeout_s
         if is_async(self.function):
             result = self.function()
         else:
-            with (
-                _without_exit(),
-                THREADS.calling(_for_asyncio(self.function), self._source()) as outcome,
-            ):
+            with self._in_thread(self.function) as outcome:
                 result = await _within(self.timeout_s, asyncio.wrap_future(outcome))
         if not inspect.isawaitable(result):
             return result
         # A task of its own, so that a function which is slow to stop holds nobody up.
-        task = asyncio.ensure_future(_awaited_without_exit(result))
+        task = asyncio.ensure_future(result)
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
             await asyncio.wait([task], timeout=deadline - time.monotonic())
@@ -93,22 +88,10 @@ class BoundedCall(Step[T]):
         finally:
             task.cancel()
 
-    def _source(self) -> Hashable:
-        return self.source or code_of(self.function)
-
-
-@contextmanager
-def _without_exit() -> Iterator[None]:
-    """A script that is used as a check may call `sys.exit`, which must not end its host."""
-    try:
-        yield
-    except SystemExit as error:
-        raise ExitedError from error
-
-
-async def _awaited_without_exit(awaitable: Awaitable[T]) -> T:
-    with _without_exit():
-        return await awaitable
+    def _in_thread(self, call: Callable[[], R]) -> AbstractContextManager[Future[R]]:
+        # A script that is used as a check may call `sys.exit`, which must not end its host.
+        contained = partial(_contain, call, SystemExit, CancelledError)
+        return THREADS.calling(contained, self.source or code_of(self.function))
 
 
 class AgentCall(Step[object]):
@@ -128,7 +111,7 @@ class AgentCall(Step[object]):
             result = self.function()
         else:
             # Not the loop's executor: hung calls would fill it, and keep the process from ending.
-            result = await asyncio.wrap_future(start_in_thread(_for_asyncio(self.function)))
+            result = await asyncio.wrap_future(start_in_thread(partial(_contain, self.function)))
         return await result if inspect.isawaitable(result) else result
 
 
@@ -165,12 +148,9 @@ async def _within(timeout_s: float, awaitable: Awaitable[T]) -> T:
         return await awaitable
 
 
-def _for_asyncio(function: Callable[[], T]) -> Callable[[], T]:
-    def call() -> T:
-        try:
-            return function()
-        # asyncio cannot carry the first out of a thread, and takes the second for its own.
-        except (StopIteration, CancelledError) as error:
-            raise RuntimeError(repr(error)) from error
-
-    return call
+def _contain(function: Callable[[], T], *kinds: type[BaseException]) -> T:
+    kinds += (StopIteration,)  # asyncio cannot carry this one, and would wait for ever.
+    try:
+        return function()
+    except kinds as error:
+        raise ContainedError(type(error).__name__) from error

@@ -11,7 +11,7 @@ from dsh_support.drivers import Flow, arun, run
 from dsh_support.extras import needs
 from dsh_support.vendors.endings import reply_ending
 
-from ._hosts.adapter import Adapter, AdapterOptions
+from ._hosts.adapter import AdapterOptions, FrameworkAdapter
 from ._hosts.revision import Dialect, Revision, Waiting, tool_failure
 from ._loop.reply import Reply
 from ._loop.rewrites import as_completion
@@ -36,17 +36,11 @@ _Revision = Revision[AnyMessage, ModelResponse[Any]]
 _json_text = partial(json.dumps, ensure_ascii=False, default=str)
 
 
-class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
+class ReviewMiddleware(FrameworkAdapter, AgentMiddleware[Any, Any, Any]):
     """Reviews the agent's final answer, which alone reaches the state and the checkpoints.
 
     List it last, so that it sees the model that other middleware chose.
-
-    Args:
-        scorer: What scores an answer. By default the settings' model, or else the agent's own.
-        **options: Any of the `AdapterOptions`, such as `checks` and `threshold`.
-
-    Raises:
-        SettingsError: If a setting is bad.
+    It takes a scorer and the `AdapterOptions`.
     """
 
     def __init__(self, scorer: Scorer | None = None, **options: Unpack[AdapterOptions]) -> None:
@@ -80,14 +74,6 @@ class ReviewMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
             return await handler(request)
         except Exception as error:
             return _failed_call(request, revision, error)
-
-    def close(self) -> None:
-        """Finish the background reviews, and release the history file and idle connections."""
-        self._engine.close()
-
-    async def aclose(self) -> None:
-        """As `close`."""
-        await self._engine.aclose()
 
     def _carry_over(self, request: ToolCallRequest) -> _Revision | None:
         """A run that resumes in a tool takes its revision over, before the tool adds a message."""

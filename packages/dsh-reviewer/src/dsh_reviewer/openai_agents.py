@@ -73,9 +73,6 @@ class ReviewedModel(Adapter, Model):
             does not apply to a name; pass `provider.get_model(name)` for another provider.
         scorer: What scores an answer. By default the settings' model, or else the agent's own.
         **options: Any of the `AdapterOptions`, such as `checks` and `threshold`.
-
-    Raises:
-        SettingsError: If a setting is bad.
     """
 
     def __init__(

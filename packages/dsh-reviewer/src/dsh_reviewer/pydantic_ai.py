@@ -12,7 +12,7 @@ from dsh_support.extras import needs
 from dsh_support.vendors.charges import shows_other_charges
 from dsh_support.vendors.endings import ending_of, reply_ending
 
-from ._hosts.adapter import Adapter
+from ._hosts.adapter import FrameworkAdapter
 from ._hosts.revision import Dialect, Revision, tool_failure
 from ._loop.engine import Engine
 from ._loop.reply import Reply
@@ -46,17 +46,11 @@ _Ask = Callable[[list[ai.ModelMessage]], Awaitable[ai.ModelResponse]]
 _SCORER_SETTINGS = ("extra_headers", "openai_store")
 
 
-class ReviewCapability(Adapter, AbstractCapability[Any]):
+class ReviewCapability(FrameworkAdapter, AbstractCapability[Any]):
     """Reviews the agent's final answer, which alone reaches the result, the history and streams.
 
     Revisions spend none of the agent's output retries.
-
-    Args:
-        scorer: What scores an answer. By default the settings' model, or else the agent's own.
-        **options: Any of the `AdapterOptions`, such as `checks` and `threshold`.
-
-    Raises:
-        SettingsError: If a setting is bad.
+    It takes a scorer and the `AdapterOptions`.
     """
 
     # A dataclass's equality would make any two alike, whatever their settings.
@@ -71,14 +65,6 @@ class ReviewCapability(Adapter, AbstractCapability[Any]):
         return (
             "the reviewer keeps a turn's drafts in memory, where a durable run cannot replay them"
         )
-
-    def close(self) -> None:
-        """Finish the background reviews, and release the history file and idle connections."""
-        self._engine.close()
-
-    async def aclose(self) -> None:
-        """As `close`."""
-        await self._engine.aclose()
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
         return _ReviewedRun(self._engine, ctx)

@@ -50,3 +50,15 @@ class Adapter(Reviewing):
             checks=checks,
             uses_fallback=self_review,
         )
+
+
+class FrameworkAdapter(Adapter):
+    """An adapter that serves both sync and async runs."""
+
+    def close(self) -> None:
+        """Finish the background reviews, and release the history file and idle connections."""
+        self._engine.close()
+
+    async def aclose(self) -> None:
+        """As `close`."""
+        await self._engine.aclose()

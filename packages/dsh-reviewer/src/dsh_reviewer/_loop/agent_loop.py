@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any, TypeAlias, TypedDict
 
 import msgspec
 
@@ -25,6 +25,8 @@ from .reply import Reply
 from .rewrites import responses_in
 from .streams import Show, is_stream, read_stream
 
+Agent: TypeAlias = Callable[[list[Any]], object]
+
 
 class RunOptions(TypedDict, total=False):
     """The keywords of `run` and `stream`."""
@@ -42,10 +44,7 @@ class RunOptions(TypedDict, total=False):
 
 
 def run_agent(
-    engine: Engine,
-    agent: Callable[[list[Any]], object],
-    prompt: str | Sequence[object],
-    options: RunOptions,
+    engine: Engine, agent: Agent, prompt: str | Sequence[object], options: RunOptions
 ) -> Flow[Outcome]:
     """The attribution also marks the agent's own asks, and the policy's decisions about it."""
     known = RunOptions.__optional_keys__
@@ -56,10 +55,7 @@ def run_agent(
 
 
 def _loop(
-    engine: Engine,
-    agent: Callable[[list[Any]], object],
-    prompt: str | Sequence[object],
-    options: RunOptions,
+    engine: Engine, agent: Agent, prompt: str | Sequence[object], options: RunOptions
 ) -> Flow[Outcome]:
     if not callable(agent) or not isinstance(prompt, Iterable):
         raise TypeError("run takes the agent, a callable, then a text or a list of messages")

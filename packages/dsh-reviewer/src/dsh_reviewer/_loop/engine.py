@@ -214,10 +214,8 @@ class Engine:
             raise
         # An exception takes the answer's place, unless the host has shown the reply already.
         raises = review.error == "cancelled" or (review.error and settings.on_error == "raise")
-        is_stored, is_delivered = (
-            settings.history and not turn.subagent,
-            not (raises and can_restore),
-        )
+        is_stored = settings.history and not turn.subagent
+        is_delivered = not (raises and can_restore)
         self._emitter.emit(review, span, is_stored=is_stored, is_delivered=is_delivered)
         if grade.cause is not None and grade.failure == "cancelled":
             raise grade.cause

@@ -14,7 +14,7 @@ from dsh_reviewer._scorers.chat import ChatScorer
 from dsh_reviewer._scorers.submission import cut, submit
 from dsh_reviewer._settings.providers import located
 from dsh_reviewer._settings.schema import Settings, provider_named
-from dsh_reviewer._steps import ExitedError, despite_loop_ends
+from dsh_reviewer._steps import ContainedError, despite_loop_ends
 from dsh_reviewer._threads import StuckError
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.accounts.attribution import marked
@@ -181,8 +181,8 @@ def _failed(who: str, failure: Failure, error: BaseException, settings: Settings
             )
         case StuckError():
             failure, reason = "timeout", f"{who} was not called: {error}"
-        case ExitedError():
-            reason = f"{who} raised SystemExit"
+        case ContainedError():
+            reason = f"{who} raised {error}"
         case TimeoutError():
             failure, reason = "timeout", f"{who} timed out (timeoutMs is {settings.timeout_ms})"
         case SettingsError():

@@ -1,7 +1,7 @@
 """The two reviewers, which differ only in how they wait."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Unpack
+from typing import Unpack
 
 from dsh_reviewer._checks.base import Check
 from dsh_reviewer._reviews.results import Outcome, Review
@@ -12,7 +12,7 @@ from dsh_support.closing import AsyncClosing, Closing
 from dsh_support.drivers import arun, run
 from dsh_support.files import StrPath
 
-from .agent_loop import RunOptions, run_agent
+from .agent_loop import Agent, RunOptions, run_agent
 from .answer_stream import AnswerStream, AsyncAnswerStream
 from .backlog import QueueCounts
 from .engine import Engine
@@ -74,19 +74,13 @@ class Reviewer(_Base, Closing):
             turn: The reply, and the prompts that led to it.
             fallback: The scorer to use if neither the code nor the settings name one.
 
-        Returns:
-            The decision, with the feedback to send or the answer to deliver.
-
         Raises:
             ReviewError: If a check or the scorer gives no verdict, and `on_error` is "raise".
         """
         return run(self._engine.review(turn, fallback))
 
     def run(
-        self,
-        agent: Callable[[list[Any]], object],
-        prompt: str | Sequence[object],
-        **options: Unpack[RunOptions],
+        self, agent: Agent, prompt: str | Sequence[object], **options: Unpack[RunOptions]
     ) -> Outcome:
         """Call an agent until its answer passes, or may be sent back no more.
 
@@ -96,28 +90,17 @@ class Reviewer(_Base, Closing):
                 draft to deliver.
             prompt: A text, or a list of messages, which is not changed.
             **options: Any of the `RunOptions`, such as `threshold` and `rubric`.
-
-        Returns:
-            The answer, the conversation without rejected drafts, and every review.
-
-        Raises:
-            ReviewError: If a check or the scorer gives no verdict, and `on_error` is "raise".
         """
         return run(run_agent(self._engine, agent, prompt, options))
 
     def stream(
-        self,
-        agent: Callable[[list[Any]], object],
-        prompt: str | Sequence[object],
-        **options: Unpack[RunOptions],
+        self, agent: Agent, prompt: str | Sequence[object], **options: Unpack[RunOptions]
     ) -> AnswerStream:
         """Do what `run` does, with the same arguments, and iterate over the answer's text.
 
-        Returns:
-            The text as the agent writes it, or in one piece at the end if it may be sent back.
+        It comes as the agent writes it, or in one piece at the end if it may be sent back.
         """
-        flow = run_agent(self._engine, agent, prompt, options)
-        return AnswerStream(flow)
+        return AnswerStream(run_agent(self._engine, agent, prompt, options))
 
     def close(self) -> None:
         """Finish the background reviews, and release the history file and idle connections."""
@@ -135,23 +118,16 @@ class AsyncReviewer(_Base, AsyncClosing):
         return await arun(self._engine.review(turn, fallback))
 
     async def run(
-        self,
-        agent: Callable[[list[Any]], object],
-        prompt: str | Sequence[object],
-        **options: Unpack[RunOptions],
+        self, agent: Agent, prompt: str | Sequence[object], **options: Unpack[RunOptions]
     ) -> Outcome:
         """As `Reviewer.run`. A sync agent runs in a thread."""
         return await arun(run_agent(self._engine, agent, prompt, options))
 
     def stream(
-        self,
-        agent: Callable[[list[Any]], object],
-        prompt: str | Sequence[object],
-        **options: Unpack[RunOptions],
+        self, agent: Agent, prompt: str | Sequence[object], **options: Unpack[RunOptions]
     ) -> AsyncAnswerStream:
         """As `Reviewer.stream`."""
-        flow = run_agent(self._engine, agent, prompt, options)
-        return AsyncAnswerStream(flow)
+        return AsyncAnswerStream(run_agent(self._engine, agent, prompt, options))
 
     async def aclose(self) -> None:
         """As `Reviewer.close`."""

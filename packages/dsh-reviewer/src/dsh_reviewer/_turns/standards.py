@@ -25,9 +25,6 @@ def reviewed_with(
     Args:
         threshold: The lowest score that passes, in place of the reviewer's.
         rubric: Further criteria, as a list or as a text with one on each line.
-
-    Raises:
-        ValueError: If `threshold` is not a whole number from 1 to 100.
     """
     given = Turn(session_id="", turn=0, prompts=(), reply="", threshold=threshold, rubric=rubric)
     token = _IN_FORCE.set(with_standards(given))
