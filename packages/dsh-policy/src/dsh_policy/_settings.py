@@ -23,11 +23,7 @@ logger = logging.getLogger("dsh_policy")
 
 
 class Retry(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
-    """How long a reply is held back, and how often its request is sent again.
-
-    Raises:
-        SettingsError: A value is out of range.
-    """
+    """How long a reply is held, and how often a request is sent again. Raises `SettingsError`."""
 
     enabled: bool = True
     """With False, nothing is held back, retried or reported."""
@@ -61,11 +57,7 @@ class Retry(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
-    """The content of `config.json`, whose keys are these names in camelCase.
-
-    Raises:
-        SettingsError: The mode is unknown.
-    """
+    """The content of `config.json`, where these names are in camelCase. Raises `SettingsError`."""
 
     mode: Mode = "off"
     """Where the operator's `policy-sys.txt` is appended."""

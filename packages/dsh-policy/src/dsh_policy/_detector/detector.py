@@ -139,12 +139,7 @@ def default_detector() -> Detector:
 
 
 def classify(head: str, *, final: bool = False) -> Verdict:
-    """Return the built-in detector's verdict on the start of a reply.
-
-    Args:
-        head: The text so far.
-        final: No more text will come, so the verdict cannot be `undecided`.
-    """
+    """Return the built-in detector's verdict. The arguments are those of `Detector.examine`."""
     return default_detector().examine(head, final=final).verdict
 
 
