@@ -1,6 +1,7 @@
 """The senders behind `transport = "fast"`, on libcurl. They are opt-in: respx cannot see them."""
 
 import asyncio
+import sys
 from collections import defaultdict
 from math import ceil
 from typing import Self
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 import pycurl
 
 from dsh_support.forks import reset_after_fork
-from dsh_support.http import KEEPALIVE_S, Body, Fault, Post, Reply, TransportError
+from dsh_support.http import KEEPALIVE_S, AsyncSender, Body, Fault, Post, Reply, TransportError
 from dsh_support.http.environment import authorities, proxy_for
 
 _FAULTS: dict[int, Fault] = {
@@ -67,9 +68,17 @@ class AsyncCurlSender(_Handles):
     def reset(self) -> None:
         super().reset()
         self._multis: dict[asyncio.AbstractEventLoop, pycurl.AsyncCurlMulti] = {}
+        self._substitute: AsyncSender | None = None
 
     async def send(self, post: Post) -> Reply:
-        multi = self._multis.get(asyncio.get_running_loop()) or self._open()
+        loop = asyncio.get_running_loop()
+        # libcurl needs the loop to watch its sockets, which Windows's default loop cannot do.
+        if sys.platform == "win32" and isinstance(loop, asyncio.ProactorEventLoop):
+            from dsh_support.http.pooled import AsyncPooledSender
+
+            self._substitute = self._substitute or AsyncPooledSender()
+            return await self._substitute.send(post)
+        multi = self._multis.get(loop) or self._open()
         transfer = self._take(post, blocking=False)
         try:
             await multi.add_handle(transfer.curl)
@@ -85,6 +94,8 @@ class AsyncCurlSender(_Handles):
         return multi
 
     async def aclose(self) -> None:
+        if self._substitute is not None:
+            await self._substitute.aclose()
         multi = self._multis.get(asyncio.get_running_loop())
         self.close()
         # Closing it while busy would cancel paid calls, so it is left to the garbage collector.
@@ -155,12 +166,12 @@ def _certificate_options() -> dict[int, object]:
         native = pycurl.SSLOPT_NATIVE_CA | pycurl.SSLOPT_REVOKE_BEST_EFFORT
         return {pycurl.SSL_OPTIONS: native, pycurl.PROXY_SSL_OPTIONS: native}
     file, folder = trusted
-    return {
-        pycurl.CAINFO: file,
-        pycurl.CAPATH: folder,
-        pycurl.PROXY_CAINFO: file,
-        pycurl.PROXY_CAPATH: folder,
-    }
+    options: dict[int, object] = {pycurl.CAINFO: file, pycurl.PROXY_CAINFO: file}
+    if sys.platform != "win32":
+        options |= {pycurl.CAPATH: folder, pycurl.PROXY_CAPATH: folder}
+    elif folder:
+        raise TransportError("untrusted", "libcurl cannot read SSL_CERT_DIR on Windows")
+    return options
 
 
 def _proxy_options(url: str) -> dict[int, object]:
