@@ -10,7 +10,7 @@ from dsh_judgment._questions.checks import check_questions
 from dsh_judgment_contract import AbstainReason, Questions, Source
 
 from .kinds import PlainClaim, stored_claim
-from .results import Abstain, Result, Usage
+from .results import Abstain, CallUsage, Result
 from .validator import check_answers
 
 
@@ -25,8 +25,8 @@ class StoredUsage(msgspec.Struct, rename="camel"):
     latency_ms: float
     cost_usd: float | None
 
-    def restore(self) -> Usage:
-        return Usage(self.input_tokens, self.output_tokens, self.latency_ms, self.cost_usd)
+    def restore(self) -> CallUsage:
+        return CallUsage(self.input_tokens, self.output_tokens, self.latency_ms, self.cost_usd)
 
 
 class _Document(msgspec.Struct, rename="camel"):

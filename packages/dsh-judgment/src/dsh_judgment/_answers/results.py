@@ -48,7 +48,7 @@ class Abstain(Struct, frozen=True):
         return "abstain"
 
 
-class Usage(Struct, frozen=True, gc=False):
+class CallUsage(Struct, frozen=True, gc=False):
     input_tokens: int | None
     output_tokens: int | None
     latency_ms: float
@@ -59,7 +59,7 @@ class Usage(Struct, frozen=True, gc=False):
         return self.input_tokens is not None and self.output_tokens is not None
 
 
-class Unbilled(Usage, frozen=True, gc=False):
+class Unbilled(CallUsage, frozen=True, gc=False):
     """The usage of a caller who was charged nothing. A total leaves it out, and stays known."""
 
 
@@ -68,7 +68,7 @@ class Result(Struct, frozen=True, dict=True):
     questions: Mapping[str, Question]
     source: Source
     fingerprint: str
-    usage: Usage
+    usage: CallUsage
     provider: str
     connection: str
     model: str

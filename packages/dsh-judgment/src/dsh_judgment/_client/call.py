@@ -10,7 +10,7 @@ from typing import Literal
 from dsh_judgment._accounts.events import call_began, call_ended
 from dsh_judgment._accounts.ledger.rows import BrokenRule, Dispatch, Ending, RowUsage, Settled
 from dsh_judgment._accounts.quota import Counts
-from dsh_judgment._answers.results import Result, Unbilled, Usage
+from dsh_judgment._answers.results import CallUsage, Result, Unbilled
 from dsh_judgment._answers.validator import check_answers, check_model
 from dsh_judgment._backends.echoes import hide_in_rejection, safe_request_id, without_echoes
 from dsh_judgment._backends.seam import AsyncBackend, Backend, Claimed, Request
@@ -59,7 +59,7 @@ class Call:
             self._is_in_ledger, request.attribution = False, attribution
         self._fingerprint = route.target.fingerprint(request.outline)
         self._model = request.settings.model
-        self._usage: Usage | None = None
+        self._usage: CallUsage | None = None
         self._request_id: str | None = None
         self._shifted: bool | None = None
         self._was_sent = self._may_be_billed = True
@@ -81,7 +81,7 @@ class Call:
             with self:
                 return self._accept(await backend.answer(self.request))
         finally:
-            usage = self._usage or Usage(None, None, 0, None)
+            usage = self._usage or CallUsage(None, None, 0, None)
             loop = asyncio.get_running_loop()
             await asyncio.shield(loop.run_in_executor(None, self._spend, remote, usage))
 
@@ -115,7 +115,7 @@ class Call:
         request, spent, target = self.request, claimed.spent, self._route.target
         settings = request.settings
         cost = cost_usd(spent, settings, claimed.model)
-        self._usage = Usage(spent.input_tokens, spent.output_tokens, self._elapsed_ms(), cost)
+        self._usage = CallUsage(spent.input_tokens, spent.output_tokens, self._elapsed_ms(), cost)
         self._request_id = safe_request_id(claimed.request_id, request)
         self._may_be_billed, self._shifted = claimed.may_be_billed, claimed.shifted
         if claimed.error is not None:
@@ -138,7 +138,7 @@ class Call:
         )
 
     def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> None:
-        usage = self._usage or Usage(None, None, self._elapsed_ms(), None)
+        usage = self._usage or CallUsage(None, None, self._elapsed_ms(), None)
         if not isinstance(raised, Exception):
             self._settle("ok" if raised is None else "cancelled", usage, None)
             return
@@ -188,7 +188,7 @@ class Call:
         message = f"{self.request.settings} failed with an unexpected {type(raised).__name__}"
         return failure("internal", "dispatch", message)
 
-    def _settle(self, outcome: Ending, usage: Usage, error: JudgmentError | None) -> None:
+    def _settle(self, outcome: Ending, usage: CallUsage, error: JudgmentError | None) -> None:
         dispatch, broken = self._dispatch, error and error.validation
         row = Settled(
             1,
@@ -220,7 +220,7 @@ class Call:
         level = logging.DEBUG if error is None else logging.INFO
         self._emitter.announce(level, self._span, call_ended, dispatch, row, self.request.settings)
 
-    def _spend(self, counts: Counts, usage: Usage) -> None:
+    def _spend(self, counts: Counts, usage: CallUsage) -> None:
         if (tokens := usage.input_tokens) is None:
             at_most = len(self.request.outline) + _IMAGE_TOKENS * len(self.request.state.images)
             tokens = at_most if self._may_be_billed else 0

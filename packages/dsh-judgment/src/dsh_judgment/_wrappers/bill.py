@@ -38,20 +38,20 @@ class Bill:
     def add(self, outcome: Result | JudgmentError) -> None:
         if not may_be_billed(outcome):
             return
-        usage = outcome.usage or results.Usage(None, None, 0, None)
+        usage = outcome.usage or results.CallUsage(None, None, 0, None)
         self.requests += 1
         self.unpriced += usage.cost_usd is None
         self.known_cost_usd += usage.cost_usd or 0
         self._input_tokens = _plus(self._input_tokens, usage.input_tokens)
         self._output_tokens = _plus(self._output_tokens, usage.output_tokens)
 
-    def usage(self) -> results.Usage:
+    def usage(self) -> results.CallUsage:
         """The total, with the time since the bill was opened as its latency."""
         if not self.requests:
             return no_usage(self._started)
         cost_usd = None if self.unpriced else self.known_cost_usd
         latency_ms = elapsed_ms(self._started)
-        return results.Usage(self._input_tokens, self._output_tokens, latency_ms, cost_usd)
+        return results.CallUsage(self._input_tokens, self._output_tokens, latency_ms, cost_usd)
 
     def on_result(self, result: Result, questions: Questions) -> results.Result:
         """Add a last result, and return a copy of it that carries the whole bill."""

@@ -8,7 +8,7 @@ from typing import Any, Self, assert_never
 import msgspec
 
 from dsh_judgment._answers.documents import usage_document
-from dsh_judgment._answers.results import Usage
+from dsh_judgment._answers.results import CallUsage
 from dsh_judgment._questions.checks import option_text
 from dsh_judgment_contract import Questions
 
@@ -27,7 +27,7 @@ _LAST_COLUMNS = [
     ("questionsDigest",),
 ]
 DIGEST_CHARS = 16
-NO_USAGE = usage_document(Usage(None, None, 0, None))
+NO_USAGE = usage_document(CallUsage(None, None, 0, None))
 
 
 class JsonLines:

@@ -6,7 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from dsh_judgment._answers.kinds import Label, picked_label
-from dsh_judgment._answers.results import Result, Usage
+from dsh_judgment._answers.results import CallUsage, Result
 from dsh_judgment._tools.learning.calibration.candidates import Candidate
 from dsh_judgment._tools.learning.calibration.figures import Advice, Figure, Measures, Share
 from dsh_judgment._tools.learning.calibration.measures import measure
@@ -17,7 +17,7 @@ from dsh_judgment_contract import Answer, Question
 ENOUGH_ROWS = 10
 WEAK_RECALL = 0.8
 
-_NO_USAGE = Usage(None, None, 0, None)
+_NO_USAGE = CallUsage(None, None, 0, None)
 
 
 class HeldOut(NamedTuple):
