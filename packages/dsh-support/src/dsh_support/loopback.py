@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, MutableMapping, Sequence
 from contextlib import suppress
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
@@ -20,6 +20,7 @@ import msgspec
 from .credentials import is_loopback
 from .extras import needs
 
+T = TypeVar("T")
 Scope: TypeAlias = MutableMapping[str, Any]
 Message: TypeAlias = MutableMapping[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]
@@ -129,7 +130,7 @@ async def lifespan(receive: Receive, send: Send, close: Callable[[], Awaitable[N
     await send({"type": "lifespan.shutdown.complete"})
 
 
-async def until_hang_up(receive: Receive, work: Coroutine[Any, Any, None]) -> None:
+async def until_hang_up(receive: Receive, work: Coroutine[Any, Any, T]) -> T | None:
     """Cancel `work` if the caller leaves, which is all that `receive` can say after the body."""
     import asyncio
 
@@ -137,6 +138,7 @@ async def until_hang_up(receive: Receive, work: Coroutine[Any, Any, None]) -> No
         working, hang_up = tasks.create_task(work), asyncio.ensure_future(receive())
         hang_up.add_done_callback(lambda _: working.cancel())
         working.add_done_callback(lambda _: hang_up.cancel())
+    return None if working.cancelled() else working.result()
 
 
 def json_writes(app: App, max_bytes: int = MAX_BODY_BYTES) -> App:

@@ -23,7 +23,7 @@ from dsh_judgment._answers.results import Abstain
 from dsh_judgment._answers.validator import check_answers
 from dsh_judgment._config.schema import MAX_ARGMAX_TOLERANCE
 from dsh_judgment._errors import failure
-from dsh_judgment._questions.content import MAX_REQUEST_BYTES, too_large
+from dsh_judgment._questions.content import MAX_REQUEST_BYTES
 from dsh_judgment_contract import AsyncJudge, Health, Judge, JudgmentError, Result
 from dsh_support.accounts import attribution
 from dsh_support.http import Reply
@@ -66,31 +66,28 @@ class Service:
         is_async = inspect.iscoroutinefunction(judge.ask)
         self._threads = None if is_async else ThreadPoolExecutor(max_in_flight, "dsh-judgment")
 
-    async def serve(self, protocol: WireName, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(scope=scope)
-
-        async def answer(body: bytes) -> None:
-            await _response(await self._answer(protocol, headers, body))(scope, receive, send)
-
+    async def serve(self, request: Request) -> Response:
+        protocol = _protocol(request.scope)
         self._in_flight += 1
         try:
             if self._in_flight > self._max_in_flight:
                 message = f"{self._max_in_flight} requests are in flight, which is the limit"
                 raise failure("rate-limited", "dispatch", message, retry_after_ms=1000)
             async with asyncio.timeout(_UPLOAD_S):
-                body = await whole_body(scope, receive, MAX_REQUEST_BYTES)
+                body = await whole_body(request.scope, request.receive, MAX_REQUEST_BYTES)
+            reply = None
             if body is not None:
-                await until_hang_up(receive, answer(body))
-            return
+                answering = self._answer(protocol, request.headers, body)
+                reply = await until_hang_up(request.receive, answering)
         except TimeoutError:
-            refusal = error_reply(protocol, 408, f"the body did not arrive within {_UPLOAD_S} s")
-        except BodyTooLargeError:
-            refusal = failure_reply(protocol, too_large())
+            reply = error_reply(protocol, 408, f"the body did not arrive within {_UPLOAD_S} s")
+        except BodyTooLargeError as error:
+            reply = error_reply(protocol, 413, str(error), "too-large")
         except JudgmentError as error:
-            refusal = failure_reply(protocol, error)
+            reply = failure_reply(protocol, error)
         finally:
             self._in_flight -= 1
-        await _response(refusal)(scope, receive, send)
+        return _response(reply or error_reply(protocol, 400, "the caller has left"))
 
     async def close(self) -> None:
         if self._threads is not None:
@@ -147,9 +144,7 @@ def serving_app(service: Service, token: Token, models: Sequence[str]) -> App:
         yield
         await service.close()
 
-    routes = [
-        Route(path, _Endpoint(service, name), methods=["POST"]) for name, path in PATHS.items()
-    ]
+    routes = [Route(path, service.serve, methods=["POST"]) for path in PATHS.values()]
     app = Starlette(
         routes=[*routes, Route("/v1/models", list_models)],
         exception_handlers={404: wrong_path, 405: wrong_path},
@@ -167,16 +162,6 @@ def serving_app(service: Service, token: Token, models: Sequence[str]) -> App:
         return await _response(refusal)(scope, receive, send)
 
     return guard
-
-
-class _Endpoint(msgspec.Struct):
-    """Starlette gives a function only the request, and an object the whole exchange."""
-
-    service: Service
-    protocol: WireName
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self.service.serve(self.protocol, scope, receive, send)
 
 
 def _protocol(scope: Scope) -> WireName:
