@@ -98,9 +98,6 @@ class Form(Generic[T]):
     ) -> T:
         """Fill in the form for a state, with one request. The keywords are those of `Judge.ask`.
 
-        Returns:
-            An instance of the form's class.
-
         Raises:
             Undecided: A field is undecided and cannot be None.
             JudgmentError: The judge failed, or is not the model that the thresholds are for.
@@ -145,9 +142,6 @@ class Form(Generic[T]):
         Args:
             outcome: The result, which may answer other questions too. An error, such as
                 `ask_many` yields, is raised.
-
-        Returns:
-            An instance of the form's class.
 
         Raises:
             Undecided: A field is undecided and cannot be None.

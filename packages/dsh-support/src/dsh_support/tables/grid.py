@@ -39,13 +39,7 @@ def header_place(head: Sequence[Sequence[str]], named: Sequence[str]) -> int:
 
 
 def without_repeats(file: str, above: Sequence[Record], rest: Iterable[Record]) -> Iterator[Record]:
-    """The records, less those that repeat the titles or the header, as each page of an export does.
-
-    Args:
-        file: What to call the file in an error.
-        above: The titles, and then the header.
-        rest: The records below the header.
-    """
+    """`rest`, less any repeats of `above`, the titles and the header, as on an export's pages."""
     repeated = [_folded(cells) for _, cells in above]
     openings = {"", *repeated[-1], *(cells[0] for cells in repeated)}
     for line, cells in rest:

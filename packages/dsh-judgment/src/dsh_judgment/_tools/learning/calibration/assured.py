@@ -21,16 +21,9 @@ def assured_thresholds(
         for each in findings:
             miss_rate = each.wanted_miss_rate
             if each.wanted_precision == precision and each.assured:
-                rule |= {
-                    each.side: each.assured.threshold,
-                    "ceilings": {
-                        str(one.answer): one.ceiling
-                        for one in each.answers
-                        if one.ceiling is not None
-                    },
-                    "floors": {
-                        str(one.answer): one.floor for one in each.answers if one.floor != 0
-                    },
-                }
+                limits = {str(figures.answer): figures for figures in each.answers}.items()
+                rule[each.side] = each.assured.threshold
+                rule["ceilings"] = {key: it.ceiling for key, it in limits if it.ceiling is not None}
+                rule["floors"] = {key: it.floor for key, it in limits if it.floor != 0}
         found[name] = Threshold(question_document(checked[name]), **rule)
     return Thresholds(model, precision, found, miss_rate)

@@ -33,14 +33,7 @@ def fewest_rows(precision: float) -> int:
 def advise(
     rows: Sequence[Judged], asked: int, precisions: Sequence[float], miss_rate: float
 ) -> list[Advice]:
-    """The thresholds of one question.
-
-    Args:
-        rows: Those that the judge answered.
-        asked: How many rows were asked, including abstentions and failures.
-        precisions: The precisions to find thresholds for.
-        miss_rate: The largest share of an answer's rows that may be decided as another answer.
-    """
+    """The thresholds of one question. `asked` also counts the rows that were not answered."""
     answers = list(rows[0].probabilities)
     if any(row.probabilities.keys() != rows[0].probabilities.keys() for row in rows):
         answers = []  # Each row brought its own options, so no answer has a miss rate.
