@@ -12,6 +12,7 @@ from dsh_judgment._backends.fitted.familiarity import Familiarity
 
 _GIVEN_UP = 0.005
 """The share of states like the rows on which the judge abstains."""
+_LEAST_LABELLED = 0.2
 _GIVEN_UP_ALONE = 0.05
 """The same, for a passage like the rows inside a text that is not."""
 _ORDINARY = 0.1
@@ -80,9 +81,11 @@ def survey(
     highest = (1 + typical) / 2
     # Long rows teach the heads which windows to pass over, and the least usual often decides.
     long = are_long(sizes[: len(rows)])
-    window_floor = -1.0 if long else _floor(np.array([row.min() for row in distinct]))
+    # Unlabelled rows show more of what is usual, so fewer usual states need to be given up.
+    given_up = _GIVEN_UP * max(labelled / len(rows), _LEAST_LABELLED)
+    window_floor = -1.0 if long else _floor(np.array([row.min() for row in distinct]), given_up)
     means = np.array([row.mean() for row in distinct])
-    state_floor = _floor(means)
+    state_floor = _floor(means, given_up)
     # Means of many windows lie so close together that a slight drift would pass their floor.
     state_floor = min(state_floor, float(np.quantile(nearest, _ORDINARY)))
     floors = window_floor, state_floor, float(np.quantile(nearest, _GIVEN_UP_ALONE))
@@ -96,7 +99,7 @@ def survey(
     return Survey(familiarity, all_groups, owners[chosen], familiar)
 
 
-def _floor(likeness: Floats) -> float:
+def _floor(likeness: Floats, given_up: float) -> float:
     # Too few rows do not reach so far into the tail, which is then taken to be exponential.
-    beyond = max(0, -math.log(_GIVEN_UP * len(likeness))) * likeness.std() / 2
-    return float(np.quantile(likeness, _GIVEN_UP, method="weibull") - beyond)
+    beyond = max(0, -math.log(given_up * len(likeness))) * likeness.std() / 2
+    return float(np.quantile(likeness, given_up, method="weibull") - beyond)

@@ -9,11 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dsh_judgment._answers.kinds import Label, labels_of
-from dsh_judgment._backends.fitted.arrays import Floats, Integers, steps
+from dsh_judgment._backends.fitted.arrays import Floats, Integers, softmax, steps
 from dsh_judgment._backends.fitted.encoder import Encoder
 from dsh_judgment._backends.fitted.windows import state_text
 from dsh_judgment._questions.checks import Checked, check_questions
-from dsh_judgment._tools.learning.fitting.libraries import KMeans, threadpool_limits
+from dsh_judgment._tools.learning.fitting.learners import solve
+from dsh_judgment._tools.learning.fitting.libraries import (
+    KMeans,
+    logistic_regression,
+    threadpool_limits,
+)
 from dsh_judgment._tools.learning.fitting.pool import MOST_UNLABELLED, Pool
 from dsh_judgment._tools.learning.fitting.rows import (
     Dataset,
@@ -29,6 +34,7 @@ _CANDIDATES_EACH = 20
 """Each pick stands for a cluster of about this many of the most doubtful rows."""
 _RARE_SHARE = 0.25
 """The most of a round that is spent on looking for rare answers."""
+_DOMINANT = 2 / 3
 _MOST_LABELLED = 10_000
 
 
@@ -124,7 +130,13 @@ def _guess(
     examples, directions = pool.directions[places], pool.directions
     nearest = [(directions[step] @ examples.T).max(axis=1) for step in steps(len(directions))]
     if is_informed := has_names or bool(counts.all()):
-        shares = pool.spread(places, targets, len(labels))
+        regression = logistic_regression(10, class_weight="balanced")
+        weights, bias = solve(regression, examples, targets, len(labels))
+        shares = softmax(directions @ weights + bias)
+        # Spreading expects answers of similar sizes, and would see a rare one everywhere.
+        if has_names and counts.max() <= _DOMINANT * counts.sum():
+            shares *= pool.spread(places, targets, len(labels))
+            shares /= shares.sum(axis=1, keepdims=True)
     else:
         yes = (1 + directions @ examples[targets == 1].mean(axis=0)) / 2
         shares = np.column_stack([1 - yes, yes])
@@ -168,8 +180,8 @@ def _likely_rare(guesses: Sequence[_Guess], candidates: int, most: int) -> set[i
     for guess in guesses:
         for label, rows in enumerate(guess.counts):
             lacking = guess.counts.mean() / 2 - rows
-            if not guess.counts.any() and guess.labels[label] is True:
-                lacking = most / 2  # A noul often asks about something rare.
+            if not guess.counts.any() and guess.labels[label] is not False:
+                lacking = most // len(guess.labels)  # Any answer but a no may turn out to be rare.
             if lacking > 0:
                 likeliest = np.argsort(-guess.shares[:candidates, label], kind="stable")
                 searches.append((rows, likeliest[: int(np.ceil(lacking))].tolist()))
