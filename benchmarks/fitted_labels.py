@@ -138,8 +138,9 @@ def shift(name: str, seed: int) -> None:
     model = load(MODEL)[1]
     readings = Encoder(DEFAULT_ENCODER).read(text for text, _ in task.test)
     likeness = defaultdict(list)
-    for reading, (_, label) in zip(readings, task.test, strict=True):
-        likeness[label in new].append(model.predict(reading, {}).likeness)
+    predictions = model.predict([(reading, {}) for reading in readings])
+    for prediction, (_, label) in zip(predictions, task.test, strict=True):
+        likeness[label in new].append(prediction.likeness)
 
     def asks_to_warning(new_share: float, asks: int) -> int | None:
         detector = ShiftDetector(name, model.familiarity)

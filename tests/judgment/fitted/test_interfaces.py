@@ -1,5 +1,6 @@
 """A fitted judge is a judge like any other."""
 
+import asyncio
 import csv
 import json
 import pickle
@@ -112,6 +113,21 @@ async def test_many_states_get_the_answers_of_one(judge, saved):
     assert [result.answers for result in ask_many(judge, states, QUESTIONS)] == expected
     async with AsyncCoalescing(AsyncClient.preset("fitted", model=saved)) as merging:
         assert [each.answers async for each in aask_many(merging, states, QUESTIONS)] == expected
+
+
+@pytest.mark.anyio
+async def test_a_refused_or_cancelled_ask_does_not_affect_those_beside_it(judge, saved):
+    states = [row["body"] for row in tickets(40, seed=3)]
+    async with AsyncClient.preset("fitted", model=saved) as client:
+        await client.ask("hello", QUESTIONS)
+        odd = [{"a": "b", "c": "d"}, "order. " * 400, "hello"]
+        tasks = [asyncio.ensure_future(client.ask(state, QUESTIONS)) for state in odd + states]
+        await asyncio.sleep(0)
+        tasks[2].cancel()
+        refused, long, cancelled, *rest = await asyncio.gather(*tasks, return_exceptions=True)
+    assert (refused.code, type(cancelled)) == ("invalid-request", asyncio.CancelledError)
+    expected = [judge.ask(state, QUESTIONS).answers for state in [odd[1], *states]]
+    assert [each.answers for each in [long, *rest]] == expected
 
 
 def test_ask_batch_and_calibrate(run, saved):

@@ -90,6 +90,12 @@ class _InThread:
         import asyncio
         from concurrent.futures import ThreadPoolExecutor
 
+        # A fitted judge that is loaded answers many short states together, on one thread.
+        submit = getattr(self._opened.get(request.settings.protocol), "submit", None)
+        if submit and (future := submit(request)):
+            async with asyncio.timeout(request.timeout_s):
+                claimed: Claimed = await asyncio.wrap_future(future)
+            return claimed
         # A thread of its own: in the loop's small pool a call would queue past its deadline, and
         # hold up the program's name lookups.
         thread = ThreadPoolExecutor(1, "dsh-judgment")

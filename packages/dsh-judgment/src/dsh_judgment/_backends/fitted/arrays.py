@@ -23,6 +23,6 @@ def softmax(logits: Floats) -> Floats:
     return shares
 
 
-def steps(count: int) -> Iterator[slice]:
+def steps(count: int, size: int = 1024) -> Iterator[slice]:
     """Slices that are short enough to bound memory, and for BLAS to start no threads."""
-    return (slice(start, min(start + 1024, count)) for start in range(0, count, 1024))
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -1,11 +1,15 @@
 """A sample of the rows' windows. A state far from all of them is unfamiliar."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Flags, Floats, steps
+
+_BLOCK = 256
+"""So many examples stay in the processor's cache while each window is compared with them."""
 
 
 class Familiarity(NamedTuple):
@@ -21,13 +25,22 @@ class Familiarity(NamedTuple):
     row_count: int = 0
     """How many different rows those were measured on."""
 
-    def compare(self, vectors: Floats) -> tuple[Floats, Floats]:
-        """Each window's greatest likeness, and each example's to a window that is known."""
-        by_window = np.empty(len(vectors), dtype=np.float32)
+    def likenesses(self, vectors: Floats) -> Iterator[Floats]:
+        """For each window, its likeness to every example."""
+        blocks = [self.examples[step] for step in steps(len(self.examples), _BLOCK)]
+        for step in steps(len(vectors), _BLOCK):
+            # One product for each window, since a product of matrices would round by their sizes.
+            columns = vectors[step, :, None]
+            yield from np.concatenate([block @ columns for block in blocks], axis=1)[..., 0]
+
+    def compare(self, likenesses: Iterator[Floats], count: int) -> tuple[Floats, Floats]:
+        """Of the next `count` windows: the greatest likeness of each, and of each example.
+
+        An example is compared only with the windows that are known.
+        """
+        by_window = np.empty(count, dtype=np.float32)
         by_example = np.full(len(self.examples), -1, dtype=np.float32)
-        blocks = [self.examples[step] for step in steps(len(self.examples))]
-        for index, vector in enumerate(vectors):
-            likeness = np.concatenate([block @ vector for block in blocks])
+        for index, likeness in enumerate(islice(likenesses, count)):
             by_window[index] = likeness.max()
             if by_window[index] >= self.window_floor:
                 np.maximum(by_example, likeness, out=by_example)

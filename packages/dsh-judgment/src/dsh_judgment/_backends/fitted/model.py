@@ -1,6 +1,6 @@
 """What a fit learns, and the probabilities that follow from it. No I/O."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -95,13 +95,20 @@ class Model(NamedTuple):
         """Raises `JudgmentError` for a question that is new or has changed."""
         return {name: self._head(name, as_stored(asked)) for name, asked in questions.items()}
 
-    def predict(self, reading: Reading, heads: Mapping[str, Head]) -> Prediction:
-        """Abstains from every question if the state is blank or unfamiliar."""
-        nearest, likeness = self.familiarity.compare(reading.vectors)
+    def predict(self, asks: Sequence[tuple[Reading, Mapping[str, Head]]]) -> list[Prediction]:
+        """Abstains from every question about a state that is blank or unfamiliar."""
+        vectors = np.concatenate([reading.vectors for reading, _ in asks])
+        likenesses = self.familiarity.likenesses(vectors)
+        return [self._predict(reading, likenesses, heads) for reading, heads in asks]
+
+    def _predict(
+        self, reading: Reading, likenesses: Iterator[Floats], heads: Mapping[str, Head]
+    ) -> Prediction:
+        nearest, likeness = self.familiarity.compare(likenesses, len(reading.windows))
         claims: dict[str, PlainClaim | Abstain] = dict.fromkeys(heads, NO_ANSWER)
         kept = self.familiarity.known(nearest)
         if kept is not None and reading.text():
-            known = reading.only(kept)
+            known = reading if kept.all() else reading.only(kept)
             shares = self._shares(known, likeness, heads)
             if self.most_tokens and reading.tokens > self.most_tokens:
                 shares = self._undisputed(shares, known, heads)
@@ -116,8 +123,8 @@ class Model(NamedTuple):
 
         Short rows cannot teach whether one sentence of a long text outweighs the others.
         """
-        for window in reading.apart():
-            likeness = self.familiarity.compare(window.vectors)[1]
+        likenesses = self.familiarity.likenesses(reading.vectors)
+        for window, likeness in zip(reading.apart(), likenesses, strict=True):
             alone = self._shares(window, likeness, {name: heads[name] for name in shares})
             shares = {
                 name: whole

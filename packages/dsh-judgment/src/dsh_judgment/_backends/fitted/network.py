@@ -1,4 +1,4 @@
-"""Running windows through CTranslate2, together with those that other threads are waiting for.
+"""Running windows through CTranslate2, in batches and on several cores.
 
 Padding changes the rounding, which int8 magnifies. So a window is padded to a width that depends
 on its own size alone, and its vector is the same, bit for bit, alone or beside any others.
@@ -6,7 +6,7 @@ on its own size alone, and its vector is the same, bit for bit, alone or beside 
 
 import ctypes
 import threading
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
@@ -48,10 +48,7 @@ class Network:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._encoder))
         self._encoder = None
         self._lock = threading.Lock()
-        self._waiting: dict[int, deque[_Job]] = {}
-        """By their width."""
-        self._passed_over = Counter[int]()
-        """For each width, the batches that have started since its last."""
+        self._waiting = deque[_Job]()
         self._workers = 0
         self._unqueued = threading.Lock()
         self._long_turns = threading.Semaphore(WORKERS)
@@ -61,7 +58,7 @@ class Network:
     ) -> Iterator[dict[Ids, Floats]]:
         """Each window with its unit vector, a batch at a time. Raises `TimeoutError`."""
         self._load()
-        # With nothing to share a batch with, starting a worker would only add to the wait.
+        # For one window, starting a worker would only add to the wait.
         if len(windows) == 1 and not self._workers and self._unqueued.acquire(blocking=False):
             try:
                 [job] = self._jobs(windows)
@@ -118,40 +115,25 @@ class Network:
 
     def _start(self, job: _Job) -> None:
         with self._lock:
-            self._waiting.setdefault(job.width, deque()).append(job)
+            self._waiting.append(job)
             if self._workers < WORKERS:
                 threading.Thread(target=self._work, name="dsh-judgment", daemon=False).start()
                 self._workers += 1
 
     def _work(self) -> None:
-        while jobs := self._take():
+        while job := self._take():
             try:
-                vectors = self._run(jobs[0].width, [ids for job in jobs for ids in job.windows])
+                job.vectors.set_result(self._run(job.width, job.windows))
             except Exception as error:
-                for job in jobs:
-                    job.vectors.set_exception(error)
-            else:
-                for job in jobs:
-                    job.vectors.set_result(vectors[: len(job.windows)])
-                    vectors = vectors[len(job.windows) :]
+                job.vectors.set_exception(error)
 
-    def _take(self) -> list[_Job]:
-        """The jobs of the next batch. A worker that gets none has been counted out."""
+    def _take(self) -> _Job | None:
+        """A worker that gets no job has been counted out."""
         with self._lock:
-            if not self._waiting:
-                self._workers -= 1
-                return []
-            # A batch has a fixed cost, so the longest queue goes first. Waiting counts as much.
-            width = max(self._waiting, key=lambda w: len(self._waiting[w]) + self._passed_over[w])
-            queue, jobs, tokens = self._waiting.pop(width), [], 0
-            self._passed_over.update(self._waiting.keys())
-            del self._passed_over[width]
-            while queue and tokens < _BATCH_TOKENS:
-                jobs.append(queue.popleft())
-                tokens += width * len(jobs[-1].windows)
-            if queue:
-                self._waiting[width] = queue
-            return jobs
+            if self._waiting:
+                return self._waiting.popleft()
+            self._workers -= 1
+            return None
 
     def _run(self, width: int, batch: list[Ids]) -> Floats:
         padded = np.array([ids + (0,) * (width - len(ids)) for ids in batch], dtype=np.int32)
