@@ -187,3 +187,9 @@ def test_no_prompt_or_reply_is_stored_and_old_memos_go(session, model, blocks, h
     stored = "".join(path.read_text() for path in home.rglob("*") if path.is_file())
     assert "light" not in stored
     assert "aft" not in stored
+
+
+def test_a_hook_that_runs_twice_in_a_row_sends_a_draft_back_once(session, model, hook):
+    session.ask("How fast is light?")
+    event = session.say("Quick.")
+    assert [hook(event).get("decision") for _ in range(2)] == ["block", None]

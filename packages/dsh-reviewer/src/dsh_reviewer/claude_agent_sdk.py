@@ -43,16 +43,7 @@ class ReviewHook(Adapter, AsyncClosing):
     async def __call__(
         self, event: Mapping[str, object], tool_use_id: str | None = None, context: object = None
     ) -> Any:
-        """Answer one Stop event. If the review fails, the answer stands and nothing is raised.
-
-        Args:
-            event: The hook's input, from the SDK.
-            tool_use_id: Not used.
-            context: Not used.
-
-        Returns:
-            A block with the feedback, a message for the user, or an empty dict.
-        """
+        """Answer one Stop event. If the review fails, the answer stands and nothing is raised."""
         return await arun(answer_hook(self._engine, self._checks, event))
 
     async def aclose(self) -> None:

@@ -28,19 +28,14 @@ def configuration(
     agent: Agent, arguments: Sequence[str], timeout_s: int, shell: Shell
 ) -> dict[str, object]:
     run, run_if_cut = (_for_posix if shell == "posix" else _for_powershell)(arguments)
+    commands = {"Stop": run}
+    entry: dict[str, object] = {"type": "command", "timeout": timeout_s}
     if agent == "gemini":
-        commands, timeout = {"AfterAgent": run, "AfterModel": run_if_cut}, timeout_s * 1000
-    else:
-        commands, timeout = {"Stop": run}, timeout_s
-    entry = {"timeout": timeout} | (
-        {"shell": shell} if agent == "claude" and shell != "posix" else {}
-    )
-    return {
-        "hooks": {
-            event: [{"hooks": [{"type": "command", "command": command} | entry]}]
-            for event, command in commands.items()
-        }
-    }
+        commands, entry["timeout"] = {"AfterAgent": run, "AfterModel": run_if_cut}, timeout_s * 1000
+    elif agent == "claude" and shell == "powershell":
+        entry["shell"] = shell
+    hooks = {event: [{"hooks": [entry | {"command": line}]}] for event, line in commands.items()}
+    return {"hooks": hooks}
 
 
 def _for_posix(arguments: Sequence[str]) -> tuple[str, str]:

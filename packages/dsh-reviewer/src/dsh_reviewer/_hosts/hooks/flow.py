@@ -48,7 +48,7 @@ def answer_hook(engine: Engine, checks: Sequence[Check], event: object) -> Flow[
             has_waited = yield from file.lock(review_s + 2 * MAX_LAG_S)
             memo = file.load()
             if stop.hook_event_name == "AfterModel":
-                return (yield from _note_cut(stop, memo, file))
+                return (yield from _note_stopped_reply(stop, memo, file))
             if has_waited and memo.awaits_revision:
                 return {}  # The hook is listed twice, and the other has sent this reply back.
             if (reading := (yield from read_turn(stop, memo))) is None:
@@ -73,11 +73,11 @@ def _notice(cause: str) -> dict[str, str]:
     return {"systemMessage": f"dsh-reviewer did not review this answer: {cause}"}
 
 
-def _note_cut(stop: Stop, memo: Memo, file: MemoFile) -> Flow[dict[str, str]]:
+def _note_stopped_reply(stop: Stop, memo: Memo, file: MemoFile) -> Flow[dict[str, str]]:
     """Gemini CLI tells only `AfterModel` that a reply was stopped, as on grounds of safety."""
     transcript = GeminiTranscript(stop)
     yield from Read(transcript)
-    memo.cut_cue = transcript.last_input_id
+    memo.stopped_input_id = transcript.last_input_id
     file.save(memo)
     return {}
 
@@ -86,18 +86,18 @@ def _review(
     engine: Engine, stop: Stop, reading: Reading, memo: Memo, file: MemoFile, is_counted: bool
 ) -> Flow[dict[str, str]]:
     turn = reading.turn
-    if not (reading.carries_on and memo.turn):
-        memo = Memo(turn=max(turn.turn, memo.turn + 1), lot=TurnProgress().sample_draw)
+    if not (reading.is_continued and memo.turn):
+        memo = Memo(turn=max(turn.turn, memo.turn + 1), sample_draw=TurnProgress().sample_draw)
     memo.turn_id = reading.turn_id or memo.turn_id or os.urandom(8).hex()
     memo.challenges = max(memo.challenges, turn.challenges)
     blocks = max(memo.stops - is_counted, 1) if stop.stop_hook_active else 0
-    memo.stops, memo.awaits_revision, memo.cut_cue = blocks + 1, False, None
-    memo.prompt_digest, memo.heard = response_digest(stop, 0), len(stop.prompt_response)
-    memo.heard_digest = response_digest(stop, memo.heard)
+    memo.stops, memo.awaits_revision, memo.stopped_input_id = blocks + 1, False, None
+    memo.prompt_digest, memo.reviewed_chars = response_digest(stop, 0), len(stop.prompt_response)
+    memo.reviewed_digest = response_digest(stop, memo.reviewed_chars)
     file.save(memo)  # If this fails, it is better that no review has been paid for.
 
     progress = TurnProgress(
-        sample_draw=memo.lot,
+        sample_draw=memo.sample_draw,
         challenges=memo.challenges,
         rejected=memo.rejected,
         turn_id=memo.turn_id,

@@ -76,13 +76,15 @@ class GeminiTranscript(Transcript):
         if row["type"] == "user" and (text := text_of(row)).startswith(_HINT):
             self._add_prompt(text.partition("<user_input>")[2].rpartition("</user_input>")[0])
         for call in row.get("toolCalls") or ():
-            name, output = call.get("name"), as_text(get(_response(call), "output"))
+            if (name := call.get("name")) not in ("ask_user", "exit_plan_mode", "activate_skill"):
+                continue
+            output = as_text(get(_response(call), "output"))
             if name == "ask_user":
                 self._add_answers(as_text(call.get("args")), output)
-            elif name == "exit_plan_mode" and output.startswith("Plan rejected. User feedback:"):
-                self._add_prompt(output)
             elif name == "activate_skill":
                 self._extend_prompt(output.partition("<available_resources>")[0])
+            elif output.startswith("Plan rejected. User feedback:"):
+                self._add_prompt(output)
 
     def _read_model(self, row: dict[str, Any]) -> None:
         work = self.request.work

@@ -25,7 +25,7 @@ class Memo(msgspec.Struct, kw_only=True, rename="camel"):
     turn_id: str | None = None
     """The agent's, or else one of ours."""
     turn: int = 0
-    lot: float = 0.0
+    sample_draw: float = msgspec.field(default=0.0, name="lot")
     stops: int = 0
     """How often the turn has stopped since the agent last began to count blocks."""
     challenges: int = 0
@@ -33,10 +33,10 @@ class Memo(msgspec.Struct, kw_only=True, rename="camel"):
     first_score: int | None = None
     awaits_revision: bool = False
     prompt_digest: int = 0
-    heard: int = 0
+    reviewed_chars: int = msgspec.field(default=0, name="heard")
     """How much of Gemini CLI's `prompt_response` has been reviewed."""
-    heard_digest: int = 0
-    cut_cue: str | None = None
+    reviewed_digest: int = msgspec.field(default=0, name="heardDigest")
+    stopped_input_id: str | None = msgspec.field(default=None, name="cutCue")
     """Gemini CLI's provider has stopped the reply to the message with this id."""
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from typing import assert_never
 
 import msgspec
 from msgspec.structs import replace
@@ -44,7 +43,7 @@ class Reading(msgspec.Struct, frozen=True):
     turn: Turn
     """It has no prompts if no person asked anything in it, or if they cannot be found."""
     turn_id: str | None
-    carries_on: bool
+    is_continued: bool
     """Whether it is the turn in the memo."""
     problem: str | None = None
     """Why the prompts cannot be found."""
@@ -52,15 +51,11 @@ class Reading(msgspec.Struct, frozen=True):
 
 def read_turn(stop: Stop, memo: Memo) -> Flow[Reading | None]:
     """None if the agent is still at work on the request, and will answer it in a later turn."""
-    match stop.agent:
-        case "claude":
-            return _await_rows(ClaudeTranscript(stop), stop, stop.prompt_id, memo)
-        case "codex":
-            return _await_rows(CodexTranscript(stop), stop, stop.turn_id, memo)
-        case "gemini":
-            return _read_gemini(stop, memo)
-        case unknown:
-            assert_never(unknown)
+    if stop.agent == "claude":
+        return _await_rows(ClaudeTranscript(stop), stop, stop.prompt_id, memo)
+    if stop.agent == "codex":
+        return _await_rows(CodexTranscript(stop), stop, stop.turn_id, memo)
+    return _read_gemini(stop, memo)
 
 
 def _await_rows(
@@ -75,9 +70,9 @@ def _await_rows(
         is_other_turn = has_ids and turn_id != transcript.turn_id
         request_id = (has_ids and not is_other_turn and transcript.request.turn_id) or turn_id
         # A prompt that arrives during a revision may have an id of its own, and renews no cap.
-        carries_on = stop.stop_hook_active or (bool(request_id) and request_id == memo.turn_id)
+        is_continued = stop.stop_hook_active or (bool(request_id) and request_id == memo.turn_id)
         has_reply = without_spaces(turn.reply) == without_spaces(said) if said else bool(turn.reply)
-        is_revision = carries_on and memo.awaits_revision
+        is_revision = is_continued and memo.awaits_revision
         lacks_steer = is_revision and turn.challenges < memo.challenges
         is_current = has_reply and not is_other_turn and not lacks_steer
         if is_current or said is None or time.monotonic() > deadline or not stop.transcript_path:
@@ -85,17 +80,20 @@ def _await_rows(
         yield from Pause(_POLL_S)
     reply = turn.reply if said is msgspec.UNSET and not lacks_steer else said or ""
     # With no ids to go by, a prompt that has another answer is an earlier turn's.
-    is_answered = bool(turn.reply) and not (has_ids or has_reply or carries_on)
+    is_answered = bool(turn.reply) and not (has_ids or has_reply or is_continued)
     if said is not None and (is_other_turn or is_answered or not transcript.prompts):
         unknown = replace(turn, prompts=(), tool_results=(), challenges=0, interrupted=False)
         problem = _PROMPT_MISSING if transcript.exists else _TRANSCRIPT_MISSING
-        return Reading(_unrecorded(unknown, reply), request_id, carries_on, problem)
+        return Reading(_unrecorded(unknown, reply), request_id, is_continued, problem)
     if transcript.is_waiting:
         return None
     if is_revision and not turn.prompts and request_id != memo.turn_id:
+        # A notification has opened a new turn in the middle of the revision.
         turn, request_id = replace(turn, prompts=transcript.prompts), memo.turn_id
-    turn = replace(turn, reply=reply) if is_current else _unrecorded(turn, reply)
-    return Reading(turn, request_id, carries_on)
+    if lacks_steer:  # The rows are those of an earlier draft.
+        turn = replace(turn, message_id=None, responses=())
+    turn = replace(turn, reply=reply) if has_reply else _unrecorded(turn, reply)
+    return Reading(turn, request_id, is_continued)
 
 
 def _read_gemini(stop: Stop, memo: Memo) -> Flow[Reading]:
@@ -103,8 +101,8 @@ def _read_gemini(stop: Stop, memo: Memo) -> Flow[Reading]:
     transcript = GeminiTranscript(stop)
     turn = yield from Read(transcript)
     said, work = stop.prompt_response, transcript.request.work
-    has_grown = memo.heard_digest == response_digest(stop, memo.heard) and (
-        memo.awaits_revision or len(said) > memo.heard
+    has_grown = memo.reviewed_digest == response_digest(stop, memo.reviewed_chars) and (
+        memo.awaits_revision or len(said) > memo.reviewed_chars
     )
     if transcript.turn_id is None:
         is_same_turn = memo.awaits_revision and memo.prompt_digest == response_digest(stop, 0)
@@ -114,8 +112,8 @@ def _read_gemini(stop: Stop, memo: Memo) -> Flow[Reading]:
     has_replied = bool(work) and role_of(work[-1]) != "system"
     is_current = has_replied and without_spaces(said).endswith(without_spaces(turn.reply))
     if not is_current and said != "[no response text]":
-        turn = _unrecorded(turn, (said[memo.heard :] if has_grown else said).strip())
-    if memo.cut_cue == transcript.last_input_id:
+        turn = _unrecorded(turn, (said[memo.reviewed_chars :] if has_grown else said).strip())
+    if memo.stopped_input_id == transcript.last_input_id:
         turn = replace(turn, interrupted=True)
     return Reading(turn, transcript.turn_id, stop.stop_hook_active or has_grown or is_same_turn)
 

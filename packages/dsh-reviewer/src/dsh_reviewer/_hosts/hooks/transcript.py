@@ -24,8 +24,8 @@ class Request(msgspec.Struct):
     """The agent's id for the first of those turns."""
     start: int = 0
     """How many of the session's prompts came before it."""
-    prompts: list[str] = []
-    """Empty if no person made it. A timer or a finished job may also start the agent."""
+    end: int = 0
+    """How many it answers. 0 if no person made it, as when a timer starts the agent."""
     work: list[object] = []
     steers: int = 0
     responses: dict[object, object] = {}
@@ -62,7 +62,7 @@ class Transcript(ABC):
         return Turn(
             session_id=self._stop.session_id,
             turn=request.start + 1,
-            prompts=[*self.prompts[: request.start], *request.prompts] if request.prompts else [],
+            prompts=self.prompts[: request.end],
             reply=work.reply,
             message_id=work.message_id,
             tool_results=[
@@ -114,13 +114,12 @@ class Transcript(ABC):
     def _add_prompt(self, prompt: str) -> None:
         if prompt:
             self.prompts.append(prompt)
-            self.request.prompts.append(prompt)
+            self.request.end = len(self.prompts)
 
     def _extend_prompt(self, instructions: str) -> None:
         """Add the text of a command or a skill to the prompt that it serves."""
-        if instructions and self.request.prompts and self.prompts:
-            self.prompts[-1] += f"\n\n{instructions}"
-            self.request.prompts[-1] += f"\n\n{instructions}"
+        if instructions and 0 < self.request.end <= len(self.prompts):
+            self.prompts[self.request.end - 1] += f"\n\n{instructions}"
 
     def _add_answers(self, questions: str, output: str) -> None:
         """Codex and Gemini CLI return the user's answers as a tool's result, in the same form."""
