@@ -127,7 +127,8 @@ def shown_after(*events):
 
 
 CARD = {"questions": [{"id": "u", "question": "Which unit?"}, {"id": "x", "question": "More?"}]}
-CHOSEN = {"answers": [{"id": "u", "selected": ["Miles"], "custom": "rounded"}, {"id": "x"}]}
+MILES = {"id": "u", "selected": ["Miles"], "custom": "rounded"}
+CHOSEN = {"answers": [MILES, {"id": "x", "selected": []}]}
 ANSWERED = 'In answer to "Which unit?": Miles; rounded'
 TURNED_DOWN = "The user chose to keep planning; their feedback: shorter"
 

@@ -338,8 +338,9 @@ def test_a_notice_follows_the_language_and_goes_with_its_cause(open_page, settin
     expect(shown).to_have_count(0)
 
 
-def test_polling_stops_while_the_page_is_hidden(open_page):
-    page = open_page()
+@pytest.mark.parametrize("is_framed", [False, True])
+def test_polling_stops_while_the_page_is_hidden(open_page, is_framed):
+    page = open_page("?theme=light&language=en" if is_framed else "")
     page.clock.install()
     page.reload()
     # A headless browser never hides a page, so the property is set as the browser would.
@@ -347,6 +348,10 @@ def test_polling_stops_while_the_page_is_hidden(open_page):
         Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
         document.dispatchEvent(new Event("visibilitychange"));
     }"""
+    if is_framed:  # The harness says so when its tab is out of sight.
+        set_hidden = """hidden => dispatchEvent(new MessageEvent("message", {
+            source: parent, origin, data: { view: { isShown: !hidden } },
+        }))"""
     page.evaluate(set_hidden, True)
     page.evaluate("() => { const f = fetch; asked = 0; fetch = (...a) => (asked++, f(...a)); }")
     page.clock.run_for(10_000)

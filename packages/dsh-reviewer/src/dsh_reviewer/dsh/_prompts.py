@@ -3,32 +3,12 @@
 import json
 from typing import Any, TypeAlias
 
-import msgspec
-
 from dsh_reviewer._turns.messages import as_text
 
 Message: TypeAlias = dict[str, Any]
 
 # Before 0.2.1, a scheduled task has the kind `plugin`, and its own name beside that.
 _ASKING_SOURCES = ("user", "goal", "schedule")
-
-
-class _Question(msgspec.Struct):
-    id: str
-    question: str
-
-
-class _Answer(msgspec.Struct):
-    id: str
-    selected: list[str] = []
-    custom: str = ""
-
-
-class _Card(msgspec.Struct):
-    """The questions that the agent put to the user, or the answers to them, or both."""
-
-    questions: list[_Question] = []
-    answers: list[_Answer] = []
 
 
 class SessionPrompts:
@@ -66,18 +46,18 @@ class SessionPrompts:
             self._add(text)
 
     def _read_card(self, asked: str, answered: str) -> None:
+        """Read the questions that the agent put to the user, and the user's answers, as JSON."""
         try:
-            questions = msgspec.json.decode(asked, type=_Card).questions
-            answers = msgspec.json.decode(answered, type=_Card).answers
-        except msgspec.DecodeError:  # The harness cuts a very long result short.
+            questions = {each["id"]: each["question"] for each in json.loads(asked)["questions"]}
+            answers = json.loads(answered).get("answers", [])
+        except ValueError:  # The harness cuts a very long result short.
             return self._add(answered)
-        # The questions are the agent's words, so they are quoted.
-        quoted = {each.id: json.dumps(each.question, ensure_ascii=False) for each in questions}
-        lines = [
-            f"In answer to {quoted.get(each.id, each.id)}: {chosen}"
-            for each in answers
-            if (chosen := "; ".join(filter(None, [*each.selected, each.custom])))
-        ]
+        lines = []
+        for answer in answers:
+            # The question is the agent's own words, so it is quoted.
+            question = json.dumps(questions.get(answer["id"]), ensure_ascii=False)
+            if chosen := "; ".join(filter(None, [*answer["selected"], answer.get("custom")])):
+                lines.append(f"In answer to {question}: {chosen}")
         return self._add("\n".join(lines))
 
     def _add(self, text: str) -> None:

@@ -69,7 +69,9 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_un
         if not self.text:
             return True
         searched = "\0".join(filter(None, (*texts, *pairs)))
-        return _as_typed(self.text).casefold() in _as_typed(searched).casefold()
+        if "=" in self.text:
+            return _as_typed(self.text).casefold() in _as_typed(searched).casefold()
+        return self.text.casefold() in searched.casefold()
 
 
 def is_named(wanted: str, name: str | None) -> bool:

@@ -83,12 +83,15 @@ def _outcomes(settled: Settled | None) -> tuple[Wanted, ...]:
 
 def _texts(call: Entry) -> tuple[str | None, ...]:
     """What a search looks in, which includes the page's own words for the call."""
-    shown = call.joined()
-    names = shown.id, shown.connection, shown.purpose, shown.model, shown.fingerprint
-    outcome = [shown.error_code] if shown.error_code else _WORDS[f"outcome-{shown.outcome}"]
-    kind = _WORDS["check"] if shown.kind == "health" else []
-    shifted = _WORDS["shifted"] if shown.shifted else []
-    return *names, shown.request_id, shown.endpoint, shown.broken_rule, *outcome, *kind, *shifted
+    row, sent, settled = call.row, call.dispatch, call.settled
+    texts: list[str | None] = [row.id, row.connection, row.purpose, row.model, row.fingerprint]
+    if sent:
+        texts += sent.endpoint, *(_WORDS["check"] if sent.kind == "health" else ())
+    if settled is None:
+        return *texts, *_WORDS["outcome-unsettled"]
+    texts += [settled.error_code] if settled.error_code else _WORDS[f"outcome-{settled.outcome}"]
+    texts += _WORDS["shifted"] if settled.shifted else ()
+    return *texts, settled.request_id, settled.validation.rule if settled.validation else None
 
 
 def _call(rows: Sequence[_LedgerRow]) -> Entry:
@@ -97,24 +100,11 @@ def _call(rows: Sequence[_LedgerRow]) -> Entry:
     return Entry(dispatch, last if isinstance(last, Settled) else None, last)
 
 
-class _StepTotals(Totals):
-    """With the replies that broke a rule, which are those that `ledger --rejections` counts."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.rejected = 0
-
-    def add(self, entry: Entry) -> None:
-        super().add(entry)
-        self.rejected += "rejected" in _outcomes(entry.settled)
-
-    def document(self) -> dict[str, Any]:
-        return {**super().document(), "rejected": self.rejected}
-
-
 class _Figures(Summary[_LedgerRow]):
     def __init__(self) -> None:
-        self.steps: defaultdict[int, _StepTotals] = defaultdict(_StepTotals)
+        self.steps: defaultdict[int, Totals] = defaultdict(Totals)
+        self.rejected: Counter[int] = Counter()
+        """The replies in each step that broke a rule, as `ledger --rejections` counts them."""
         self.routes: Counter[tuple[str, str | None]] = Counter()
         """The connections and purposes to choose from, whatever the other filters are."""
 
@@ -126,24 +116,29 @@ class _Figures(Summary[_LedgerRow]):
         self.routes[call.row.connection, call.row.purpose] += 1
         if is_found := query.finds(call):
             # Another machine's clock may be ahead.
-            self.steps[max(0, min(step, query.steps - 1))].add(call)
+            step = max(0, min(step, query.steps - 1))
+            self.steps[step].add(call)
+            if call.settled and call.settled.validation:
+                self.rejected[step] += 1
         return is_found
 
     def merge(self, other: Self) -> None:
         self.routes += other.routes
+        self.rejected += other.rejected
         for step, totals in other.steps.items():
             self.steps[step].merge(totals)
 
     def document(self, query: _TimedQuery) -> dict[str, Any]:
-        total = _StepTotals()
+        total = Totals()
         for totals in self.steps.values():
             total.merge(totals)
         return {
             "connections": sorted({connection for connection, _ in self.routes}),
             "purposes": sorted({purpose for _, purpose in self.routes if purpose}),
-            "total": total.document(),
+            "total": total.document() | {"rejected": self.rejected.total()},
             "steps": [
-                {"at": query.start + step * query.width, **self.steps[step].document()}
+                {"at": query.start + step * query.width, "rejected": self.rejected[step]}
+                | self.steps[step].document()
                 for step in range(query.steps)
             ],
         }
