@@ -20,7 +20,9 @@ export async function load(entry, row) {
     inject: (_, work) => work(ctx),
     connection: {},
     webServer: {
-      register({ path, handler }) {
+      register({ kind, path, handler }) {
+        // The other route is the plugin's script, which only a browser asks for.
+        if (kind !== 'prefix') return () => {}
         const server = createServer(handler).listen(0, '127.0.0.1')
         const ready = new Promise((resolve) => server.on('listening', resolve))
         ctx.visit = (rest, options) => ready.then(() => fetch(`http://127.0.0.1:${server.address().port}${path}${rest}`, options))
