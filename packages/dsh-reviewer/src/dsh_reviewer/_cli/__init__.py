@@ -21,12 +21,13 @@ class _Commands(Commands):
     """A command's module is imported only when it is wanted, since the hook starts at each turn."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*_MODULES, *self.commands]
+        return sorted({*_MODULES, *self.commands})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if (name := _MODULES.get(cmd_name)) is None:
-            return self.commands.get(cmd_name)
-        return with_home(getattr(import_module(f".{name}", __name__), name))
+        # Any other name loads them all, so that click can suggest one for a misspelling.
+        for name in [_MODULES[cmd_name]] if cmd_name in _MODULES else _MODULES.values():
+            self.add_command(with_home(getattr(import_module(f".{name}", __name__), name)))
+        return super().get_command(ctx, cmd_name)
 
 
 @click.group(cls=_Commands)
