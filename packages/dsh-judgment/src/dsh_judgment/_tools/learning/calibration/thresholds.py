@@ -58,13 +58,16 @@ class _Ranking:
         self._rows = sorted((row for row in picked if row.is_under(ceilings)), key=self._certainty)
         self._certainties = list(map(self._certainty, self._rows))
         self._right_before = list(accumulate(map(_is_right, self._rows), initial=0))
-        # A ceiling that was set just under a wrong row flatters these rows by about one error.
-        self._hidden_errors = len(
-            {row.label for row in picked if not _is_right(row) and not row.is_under(ceilings)}
-        )
+        # A ceiling that was set just under a wrong row flatters these rows by about one error,
+        # if the threshold would have kept that row. So each answer's surest such row is noted.
+        hidden = (row for row in picked if not _is_right(row) and not row.is_under(ceilings))
+        surest = {row.label: self._certainty(row) for row in sorted(hidden, key=self._certainty)}
+        self._hidden_errors = sorted(surest.values())
 
     def advise(self, wanted: float, answers: Sequence[Label], miss_rate: float) -> Advice:
-        passing = (each for each in self._tried() if self._is_assured(*self._kept(each), wanted))
+        passing = (
+            each for each in self._tried() if self._is_assured(*self._evidence(each), wanted)
+        )
         fitted, assured = self._widest(wanted), next(passing, None)
         decided = self._from(assured)
         floors = self._floors(decided, wanted) if self._side == "top" and answers else {}
@@ -106,14 +109,20 @@ class _Ranking:
         start = bisect_left(self._certainties, threshold)
         return self._right_before[-1] - self._right_before[start], len(self._rows) - start
 
+    def _evidence(self, threshold: float) -> tuple[int, int]:
+        """As `_kept`, less the errors that the ceilings hide."""
+        right, kept = self._kept(threshold)
+        hidden = len(self._hidden_errors) - bisect_left(self._hidden_errors, threshold)
+        return max(0, right - hidden), kept
+
     def _is_assured(self, right: int, kept: int, wanted: float) -> bool:
-        return upper_tail(right - self._hidden_errors, kept, wanted) <= _RISK_EACH
+        return upper_tail(right, kept, wanted) <= _RISK_EACH
 
     def _more_rows_needed(self, wanted: float) -> int | None:
         """Supposing that new rows are kept, and are right, as often as these."""
         totals = [
             ceil(self._asked * needed / kept)
-            for right, kept in set(map(self._kept, self._tried()))
+            for right, kept in set(map(self._evidence, self._tried()))
             if right > kept * wanted and (needed := self._kept_needed(right, kept, wanted))
         ]
         return min(totals) - self._asked if totals else None
