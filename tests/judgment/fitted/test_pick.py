@@ -1,6 +1,5 @@
 """`pick`, and fitting on what it picked."""
 
-import csv
 import json
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ from dsh_judgment import Client, Form, Thresholds, noul, pick
 from dsh_judgment._backends.fitted.network import Network
 
 from .test_fit import Tags
-from .tiny import QUESTIONS, TEAM, tickets, write_csv
+from .tiny import QUESTIONS, TEAM, read_csv, tickets, write_csv
 
 TRUTH = {row["body"]: row for row in tickets(300)}
 POOL = [{"id": str(number), "body": body} for number, body in enumerate(TRUTH)]
@@ -21,11 +20,6 @@ POOL = [{"id": str(number), "body": body} for number, body in enumerate(TRUTH)]
 @pytest.fixture
 def choose(encoder):
     return partial(pick, questions=QUESTIONS, columns="body", count=20, encoder=encoder)
-
-
-def read_csv(name):
-    with Path(name).open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def labelled(rows):

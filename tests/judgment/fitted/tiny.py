@@ -92,5 +92,10 @@ def write_csv(rows, name="rows.csv", encoding="utf-8", **dialect):
     return name
 
 
+def read_csv(name):
+    with Path(name).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
 def contents(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
