@@ -37,7 +37,7 @@ def guard(
         request: What a `judge` is shown. The openai and anthropic SDKs' streams carry their own.
         **options: See `Options`.
 
-    Returns:
+    Yields:
         The delivered attempt's chunks. Closing the generator closes the stream at once, or, on
             HTTP/2 or inside your own generator, as soon as its pending read returns.
 

@@ -97,6 +97,7 @@ class AnswerStream(_Stream, Closing):
         return self._context.run(next, self._pieces)
 
     def close(self) -> None:
+        """Stop early, and close the agent's stream."""
         self._context.run(self._pieces.close)
 
 
@@ -114,4 +115,5 @@ class AsyncAnswerStream(_Stream, AsyncClosing):
         return await _in_context(self._context, anext(self._pieces))
 
     async def aclose(self) -> None:
+        """Stop early, and close the agent's stream."""
         await _in_context(self._context, self._pieces.aclose())

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import msgspec
 
 Decision: TypeAlias = Literal["pass", "steer", "capped", "unscored", "skipped", "queued"]
+"""What a review decided about a draft. `steer` sends it back to the agent."""
 Failure: TypeAlias = Literal[
     "timeout",
     "model-error",
@@ -17,7 +18,9 @@ Failure: TypeAlias = Literal[
     "dropped",
     "cancelled",
 ]
+"""What went wrong in a review or a revision."""
 CapCause: TypeAlias = Literal["max-challenges", "repeated", "declines", "acts"]
+"""Why a draft that did not pass was not sent back."""
 
 Number = TypeVar("Number", int, float)
 

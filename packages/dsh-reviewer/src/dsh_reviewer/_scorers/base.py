@@ -175,6 +175,7 @@ class Scorer(ABC):
         """Drop idle connections. The scorer stays usable."""
 
     async def aclose(self) -> None:
+        """As `close`, including the connections of async calls."""
         self.close()
 
 
