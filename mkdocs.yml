@@ -58,7 +58,7 @@ plugins:
           options:
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
             docstring_section_style: list
-            extensions: [unpack_typeddict]
+            extensions: [unpack_typeddict, docs/_site/parameters.py]
             filters: ["!^_", "^__call__$"]
             inherited_members: true
             line_length: 80

@@ -89,8 +89,9 @@ def tests(session):
 
 @nox.session(default=False)
 def docs(session):
-    """Build the manual into site/. Any warning is a failure."""
+    """Build the manual into site/. Any warning or missing docstring is a failure."""
     install(session, "docs", extras=())
+    session.run("python", "-m", "tests.docstrings")
     session.run("mkdocs", *(session.posargs or ["build", "--strict"]))
 
 
