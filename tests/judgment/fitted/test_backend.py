@@ -51,6 +51,15 @@ def test_a_long_state_is_undecided_where_its_sentences_disagree(judge):
         assert (team.option_id, anger.kind) == ("billing", "abstain")
 
 
+def test_long_unlabelled_rows_do_not_make_long_states_decidable(learn):
+    rows = tickets(60)
+    calm, angry = ([row["body"] for row in rows if row["angry"] == side] for side in (False, True))
+    learn(rows + [{"body": "\n".join(row["body"] for row in tickets(6, n))} for n in range(70)])
+    with Client.preset("fitted", model="model") as judge:
+        result = judge.ask("\n".join([*calm[:5], angry[0]]), QUESTIONS)
+    assert result.answers["angry"].kind == "abstain"
+
+
 def test_a_row_of_empty_cells_gets_no_answer(learn):
     learn([row | {"about": ""} for row in tickets(12)], columns=["about", "body"])
     with Client.preset("fitted", model="model") as judge:

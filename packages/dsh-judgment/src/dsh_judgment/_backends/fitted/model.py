@@ -119,18 +119,18 @@ class Model(NamedTuple):
     def _undisputed(
         self, shares: dict[str, Floats], reading: Reading, heads: Mapping[str, Head]
     ) -> dict[str, Floats]:
-        """Drops each answer that a sentence contradicts.
+        """Drops each answer that a sentence contradicts, and makes none surer than a sentence.
 
         Short rows cannot teach whether one sentence of a long text outweighs the others.
         """
         likenesses = self.familiarity.likenesses(reading.vectors)
         for window, likeness in zip(reading.apart(), likenesses, strict=True):
             alone = self._shares(window, likeness, {name: heads[name] for name in shares})
-            shares = {
-                name: whole
-                for name, whole in shares.items()
-                if alone[name].max() <= 0.5 or alone[name].argmax() == whole.argmax()
-            }
+            for name, own in alone.items():
+                if own.argmax() == shares[name].argmax():
+                    shares[name] = min(own, shares[name], key=np.max)
+                elif own.max() > 0.5:
+                    del shares[name]
         return shares
 
     def _shares(

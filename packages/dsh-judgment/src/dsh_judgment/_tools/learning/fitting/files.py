@@ -33,7 +33,7 @@ def tables_of(rows: Any, options: Source, named: Sequence[str]) -> list[Table]:
         return [_Mappings("rows", given, named)]
     tables: list[Table] = []
     for number, each in enumerate(given, 1):
-        if isinstance(each, list):
+        if isinstance(each, list | tuple):
             tables.append(_Mappings(f"rows {number}", each, named))
             continue
         # What `pick` writes is UTF-8 with a BOM, whatever the encoding of the other files.
@@ -46,7 +46,7 @@ def tables_of(rows: Any, options: Source, named: Sequence[str]) -> list[Table]:
 def _is_table(given: object) -> bool:
     if isinstance(given, str):  # Iterating over a DataFrame gives the names of its columns.
         return given == "-" or bool(Path(given).suffix) or Path(given).exists()
-    return isinstance(given, os.PathLike | list)
+    return isinstance(given, os.PathLike | list | tuple)
 
 
 def _has_bom(path: Path) -> bool:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,7 @@ def train(
         ngrams,
         known.familiarity,
         heads,
-        _most_tokens(readings),
+        _most_tokens(readings, labelled),
     )
     return model, held_out
 
@@ -116,10 +117,13 @@ def _main_texts(rows: Sequence[Item]) -> list[str]:
     return [row.text for row in rows]
 
 
-def _most_tokens(readings: Sequence[Reading]) -> int | None:
-    if np.quantile([len(each.windows) for each in readings], 0.5, method="lower") > 1:
+def _most_tokens(readings: Sequence[Reading], labelled: int) -> int | None:
+    if median_low(len(each.windows) for each in readings[:labelled]) > 1:
         return None
-    return int(np.quantile([each.tokens for each in readings], 0.999, method="higher"))
+    tokens = [each.tokens for each in readings]
+    longest = partial(np.quantile, q=0.999, method="higher")
+    # Unlabelled rows refine the estimate, but teach nothing about much longer texts.
+    return int(min(longest(tokens), 2 * longest(tokens[:labelled])))
 
 
 def _answers(

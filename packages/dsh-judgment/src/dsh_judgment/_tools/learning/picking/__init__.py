@@ -39,7 +39,8 @@ def pick(
     """Choose the unlabelled rows whose labels would teach `fit` the most.
 
     It needs the extra `fit`, and works from no labels at all. The same rows always give the same
-    choice, and a row that is in an earlier round is not picked again.
+    choice, and a row that is in an earlier round is not picked again. The arguments that are not
+    described here are those of `fit`.
 
     Args:
         rows: As for `fit`: the unlabelled rows, and then each earlier round.
@@ -47,13 +48,6 @@ def pick(
         count: How many rows to pick, up to 10,000.
         output: A `.csv`, `.tsv` or `.jsonl` file to write the rows to.
         random: Pick a fair sample instead, from which `fit` takes its figures and thresholds.
-        labels: As for `fit`. It also names the columns to fill in.
-        columns: As for `fit`.
-        encoder: As for `fit`.
-        prefix: As for `fit`.
-        sheet: As for `fit`.
-        encoding: As for `fit`.
-        delimiter: As for `fit`.
         progress: Called with `"reading"` or `"picking"`, the steps done and the steps in all.
 
     Returns:
