@@ -5,12 +5,16 @@ import random
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from contextvars import copy_context
+from functools import partial
 
 import pytest
 
-from dsh_judgment import JudgmentError, aask_many, ask_many, noul
+from dsh_judgment import Cached, Coalescing, JudgmentError, aask_many, ask_many, noul
 from dsh_judgment._bulk import retries
-from dsh_judgment.testing import Fails, RawReply, Slow
+from dsh_judgment.testing import Fails, FakeJudge, RawReply, Slow
 from tests.judgment.samples import settings
 from tests.judgment.wrapping import kit_fixture  # noqa: F401
 
@@ -209,14 +213,86 @@ def test_a_first_judges_dead_key_stops_the_run_and_is_not_paid_over(kit, code):
     assert (outcomes, stopped_by.code, second.asks) == ([], code, [])
 
 
-def test_a_callers_own_wrapper_hides_no_connection(kit):
-    class Counting:
-        def __init__(self, judge):
-            self.ask = judge.ask
+class Own:
+    """A caller's own wrapper."""
 
+    def __init__(self, ask):
+        self.ask = ask
+
+
+def test_a_callers_own_wrapper_hides_no_connection(kit):
     paid = Server()
     paid.dies_after, paid.cause_of_death = 10, "dead key"
     cheap = kit.fake(Server(lambda state: state.isdigit() and int(state) % 4))
-    judge = Counting(kit.Escalating(cheap, kit.fake(paid), at_least=0.9))
+    judge = Own(kit.Escalating(cheap, kit.fake(paid), at_least=0.9).ask)
     _, stopped_by = in_bulk(kit, judge, [str(number) for number in range(2000)], concurrency=16)
     assert (stopped_by.code, paid.wasted <= 50) == ("unauthorized", True)
+
+
+def test_a_callers_own_wrapper_does_not_multiply_the_attempts(kit):
+    paid = kit.fake(lambda ask: Fails("timeout") if ask.state == "bad" else {"q": 0.9})
+    outcomes, _ = in_bulk(kit, Own(kit.Cached(paid).ask), ["good", "bad"], attempts=4)
+    assert outcomes[1].code == "timeout"
+    assert [ask.state for ask in paid.asks].count("bad") == 4
+
+
+def test_a_callers_own_wrapper_hides_no_dead_key_that_few_rows_meet(kit):
+    cheap = kit.fake(Server(lambda state: state != "3"))
+    judge = Own(kit.Escalating(cheap, kit.fake(Fails("unauthorized")), at_least=0.9).ask)
+    _, stopped_by = in_bulk(kit, judge, [str(number) for number in range(100)])
+    assert stopped_by.code == "unauthorized"
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(("code", "rows"), [("unauthorized", 5), ("unavailable", 100)])
+async def test_an_async_wrapper_may_call_a_sync_judge_in_a_thread(code, rows):
+    judge = Own(partial(asyncio.to_thread, Cached(FakeJudge(Fails(code))).ask))
+    with pytest.raises(JudgmentError, match=code):
+        _ = [each async for each in aask_many(judge, map(str, range(rows)), QUESTIONS)]
+
+
+def test_work_that_a_wrapper_leaves_for_later_outlives_the_run():
+    inner, later = Cached(FakeJudge({"q": 0.9})), []
+
+    def ask(*args, **options):
+        later.append(copy_context())
+        return inner.ask(*args, **options)
+
+    list(ask_many(Own(ask), ["a"], QUESTIONS))
+    assert later[0].run(inner.ask, "b", QUESTIONS).answers["q"].probability == 0.9
+
+
+def test_answers_from_elsewhere_do_not_hide_that_every_paid_reply_is_rejected(kit):
+    paid = kit.fake(lambda ask: FAULTS["invalid"][0] if ask.state.isdigit() else {"q": 0.9})
+    cheap = kit.fake(Server(lambda state: state.isdigit() and int(state) % 2))
+    judge = kit.Escalating(cheap, paid, at_least=0.9)
+    _, stopped_by = in_bulk(kit, judge, [str(number) for number in range(800)], concurrency=16)
+    assert "200 replies in a row were paid for and rejected" in str(stopped_by)
+    assert len(paid.asks) <= 280
+
+
+@pytest.mark.parametrize("wrap", [Cached, partial(Coalescing, window_ms=500)])
+def test_a_run_that_stops_does_not_fail_a_caller_who_shares_its_request(wrap):
+    def script(ask):
+        if ask.state == "shared" and not refused.is_set():
+            refused.set()
+            return Fails("rate-limited", retry_after_ms=60_000)
+        return Slow({"q": 0.9}, delay_ms=200)
+
+    def ask_too():
+        sent.wait(30)
+        time.sleep(0.1)
+        return judge.ask("shared", QUESTIONS)
+
+    def states():
+        yield from ["first", "shared"]
+        sent.set()
+
+    sent, refused, judge = threading.Event(), threading.Event(), wrap(FakeJudge(script))
+    with ThreadPoolExecutor() as pool:
+        other = pool.submit(ask_too)
+        with closing(ask_many(judge, states(), QUESTIONS)) as outcomes:
+            next(outcomes)
+            refused.wait(30)
+            time.sleep(0.3)  # For the other caller to join.
+        assert other.result(30).answers["q"].probability == 0.9

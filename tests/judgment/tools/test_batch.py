@@ -480,7 +480,9 @@ def test_a_second_signal_gives_up_the_requests_in_flight_but_no_answer(server, f
         process.send_signal(getattr(signal, first))
         assert any(b"Stopping" in line for line in process.stderr)
         process.terminate()
-        assert b"resume" in process.stderr.read()
+        said = process.stderr.read()
+    assert b"resume" in said
+    assert b"at least $" in said  # The requests that were given up may still be billed.
     assert (process.returncode, [row["input"] for row in output()]) == (130, ["b"])
 
 

@@ -8,9 +8,12 @@ probe is answered, the circuit closes. If not, the connection is down.
 from math import inf
 from typing import Literal
 
+from dsh_judgment._errors import failure
 from dsh_judgment_contract import JudgmentError
 
 FAILURES_TO_OPEN = 12
+_MOST_REJECTED = 200
+"""Paid replies in a row. Probes may pass while no row can, which must not cost without end."""
 _REST_S = 30
 """Between probes of a connection that is down, in a run that can go on without it."""
 
@@ -26,6 +29,8 @@ class Breaker:
         self._closed_at = -inf
         self._failures = 0
         self._probes_passed = 0
+        self._rejected = 0
+        self._last_rejected = ""
 
     @property
     def only_probes_pass(self) -> bool:
@@ -34,9 +39,12 @@ class Breaker:
 
     def answered(self, sent_at: float) -> None:
         self.healthy_at = max(self.healthy_at, sent_at)
-        self._failures = self._probes_passed = 0
+        self._failures = self._probes_passed = self._rejected = 0
 
-    def failed(self, sent_at: float) -> None:
+    def failed(self, sent_at: float, rejected: JudgmentError | None) -> None:
+        """`rejected` is the error, if it is about a reply that was paid for."""
+        if rejected:
+            self._rejected, self._last_rejected = self._rejected + 1, str(rejected)
         # The last probe has already spoken for the requests that were sent before it.
         if self.state == "closed" and sent_at >= self._closed_at:
             self._failures += 1
@@ -47,8 +55,13 @@ class Breaker:
         self.state, self.down, self._failures = "closed", None, 0
         self.healthy_at = self._closed_at = sent_at
         self._probes_passed += 1
+        if self._rejected >= _MOST_REJECTED:
+            self._rejected = 0
+            reason = f"{_MOST_REJECTED} replies in a row were paid for and rejected"
+            message = f"{reason}: {self._last_rejected}"
+            self.probe_failed(failure("invalid-response", "validate-response", message), sent_at)
 
-    def probe_failed(self, error: JudgmentError, now: float, pause_s: float | None) -> None:
+    def probe_failed(self, error: JudgmentError, now: float, pause_s: float | None = None) -> None:
         """`pause_s` is the pause before the probe's next attempt, or None if it has no other."""
         self.state = "open"
         self.down = error if pause_s is None else None

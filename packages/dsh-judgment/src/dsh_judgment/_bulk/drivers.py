@@ -39,7 +39,7 @@ def finish_rows(
     items: Iterator[tuple[int, Item]], run: Run[Item]
 ) -> Generator[Finished, None, None]:
     ended = SimpleQueue[RowWork]()
-    pool = ThreadPoolExecutor(run.concurrency + MOST_PAUSING, "dsh-judgment")
+    pool = ThreadPoolExecutor(run.shared.concurrency + MOST_PAUSING, "dsh-judgment")
     try:
         while not run.over:
             if run.wants_item():
@@ -79,6 +79,7 @@ async def _aread(
 async def afinish_rows(
     items: Iterable[Item] | AsyncIterable[Item], run: Run[Item]
 ) -> AsyncGenerator[Finished, None]:
+    run.shared.new_event = asyncio.Event
     wanted, woken = asyncio.Event(), asyncio.Event()
     ended: list[RowWork] = []
     running: set[asyncio.Task[None]] = set()

@@ -18,7 +18,7 @@ class Retries:
     def __init__(self, attempts: int, breaker: Breaker) -> None:
         self._attempts = attempts
         self._breaker = breaker
-        self._faults = _backoff(attempts, FIRST_PAUSE_S)
+        self._faults: Backoff | None = None
         self._limits: Backoff | None = None
         self._healthy_at = breaker.healthy_at
 
@@ -26,19 +26,17 @@ class Retries:
         """The pause before the next attempt, or None if there is no other."""
         if not is_passing(error):
             return None
-        allowance = self._for_limits() if error.code == "rate-limited" else self._faults
+        deadline = time.monotonic() + _PATIENCE_S
+        # While other requests get through, a 429 is due to the pace, so its count starts again.
+        if self._healthy_at != self._breaker.healthy_at:
+            self._limits, self._healthy_at = None, self._breaker.healthy_at
+        if error.code == "rate-limited":
+            # By default the pauses add up to over a minute, and outlast a limit counted by minutes.
+            fresh = Backoff(2 * self._attempts + 2, FIRST_PAUSE_S / 4, deadline)
+            allowance = self._limits = self._limits or fresh
+        else:
+            fresh = Backoff(self._attempts, FIRST_PAUSE_S, deadline)
+            allowance = self._faults = self._faults or fresh
         allowance.failures += 1
         pause_s = allowance.pause_s(error)
         return pause_s if allowance.allows(pause_s) else None
-
-    def _for_limits(self) -> Backoff:
-        # While other requests get through, a 429 is due to the pace, so the count starts again.
-        # By default the pauses add up to over a minute, and outlast a limit counted by minutes.
-        if self._limits is None or self._healthy_at != self._breaker.healthy_at:
-            self._limits = _backoff(2 * self._attempts + 2, FIRST_PAUSE_S / 4)
-            self._healthy_at = self._breaker.healthy_at
-        return self._limits
-
-
-def _backoff(attempts: int, first_pause_s: float) -> Backoff:
-    return Backoff(attempts, first_pause_s, time.monotonic() + _PATIENCE_S)

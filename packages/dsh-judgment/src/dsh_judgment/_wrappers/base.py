@@ -16,6 +16,7 @@ from dsh_judgment_contract import (
     AsyncJudge,
     Health,
     Judge,
+    JudgmentError,
     Questions,
     Result,
     State,
@@ -88,6 +89,15 @@ class Put(Step[Result]):
 Send: TypeAlias = Callable[[Put, Callable[[], Event]], Flow[Result]]
 bulk_send = ContextVar[Send | None]("bulk_send", default=None)
 """Set by a bulk run. It takes each ask that leaves the last wrapper, to pace and retry it."""
+
+
+class NotSent(JudgmentError):
+    """Raised in place of a request when its bulk run has stopped, or its connection is down.
+
+    A caller that only shares the request may be no part of that run, and asks for itself.
+    """
+
+    down: JudgmentError | None = None
 
 
 def _is_positive(number: Any) -> bool:

@@ -15,7 +15,7 @@ from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Result
 from dsh_support.drivers import Flow, Step
 from dsh_support.files import StrPath
 
-from .base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
+from .base import Arguments, AsyncWrapper, J, NotSent, Put, SyncWrapper, Wrapper, check_positive
 from .flights import Flight, Flights, Follow, Lead
 from .sharing import own_error, own_result
 from .stores import MemoryStore, Store
@@ -83,6 +83,8 @@ class _Cached(Wrapper[J]):
         else:
             pays = yield from Follow(flight)
         outcome = flight.outcome
+        if isinstance(outcome, NotSent) and flight is not new:
+            return (yield from self._fetch(ask, fingerprint, started))
         if isinstance(outcome, Exception):
             raise own_error(outcome, fingerprint, pays, started)
         if outcome is not None and flight is new and pays:

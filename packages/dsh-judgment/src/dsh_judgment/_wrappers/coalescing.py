@@ -16,7 +16,7 @@ from dsh_judgment._questions.content import check_state, encode, with_images
 from dsh_judgment_contract import AsyncJudge, Image, Judge, JudgmentError, Question, Result
 from dsh_support.drivers import Flow
 
-from .base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper, check_positive
+from .base import Arguments, AsyncWrapper, J, NotSent, Put, SyncWrapper, Wrapper, check_positive
 from .bill import Bill, reports_a_charge
 from .flights import Event, Flight, Flights, Follow, Lead, WaitFor
 from .limits import limits_of, settings_under
@@ -121,7 +121,7 @@ class _Coalescing(Wrapper[J]):
         finally:
             member.present = False
         outcome = group.outcome
-        if outcome is None:
+        if outcome is None or (isinstance(outcome, NotSent) and not leads):
             return None
         if group.merged and isinstance(outcome, JudgmentError) and _blames_the_request(outcome):
             if pays:
