@@ -314,6 +314,29 @@ def test_slots_shrink_when_the_server_queues_or_times_out():
     assert pace.slots == 8
 
 
+def test_after_a_timeout_slots_shrink_before_replies_are_that_slow_again():
+    pace = Pace(128)
+    pace.admitted(3, 3, answered=True)
+    pace.timed_out(10, 10)
+    for took_s in [6, 9]:
+        pace.admitted(20, took_s, answered=True)
+    assert pace.slots == 2
+
+
+@pytest.mark.usefixtures("brisk")
+def test_a_probe_that_timed_out_leaves_the_server_time_to_catch_up(kit, collect):
+    def script(ask):
+        if ask.state.isdigit():
+            return Fails("timeout")
+        probed_at.append(time.monotonic())
+        return Slow(Fails("timeout"), delay_ms=50)
+
+    probed_at = []
+    with pytest.raises(JudgmentError, match="timeout"):
+        collect(kit.fake(script), texts(50), attempts=2)
+    assert probed_at[1] - probed_at[0] >= 0.14
+
+
 @pytest.mark.parametrize(
     ("latencies_s", "fewest", "most"),
     [([0.001, 0.01], 12, 17), ([0.02], 60, 80), ([0.001, 0.5, 0.5], 127, 128)],

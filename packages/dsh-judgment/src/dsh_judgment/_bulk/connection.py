@@ -205,8 +205,11 @@ class Connection:
         with self._shared.lock:
             self._shared.bill.add(outcome)
             if isinstance(outcome, JudgmentError) and outcome.code not in self._shared.expected:
-                pause_s = self._probe_retries.pause_s(outcome)
-                self.breaker.probe_failed(outcome, time.monotonic(), pause_s)
+                now, pause_s = time.monotonic(), self._probe_retries.pause_s(outcome)
+                if outcome.code == "timeout" and pause_s is not None:
+                    # A slow server may still be working through the requests that timed out.
+                    pause_s += 2 * (now - sent_at)
+                self.breaker.probe_failed(outcome, now, pause_s)
             else:
                 self.breaker.probe_passed(sent_at)
                 self._probe_retries = Retries(self._shared.attempts, self.breaker)

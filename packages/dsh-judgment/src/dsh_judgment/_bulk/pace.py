@@ -32,6 +32,8 @@ class Pace:
         self._steady = steady
         self._most_slots = most_slots
         self._fastest_s = inf
+        self._timeout_s = 0.0
+        """How long a request may take, once one has timed out."""
         self._admitted = 0.0
         """A count that fades over `_MEMORY_S`, as it stood at `_counted_at`."""
         self._limit_found = False
@@ -55,6 +57,8 @@ class Pace:
         if answered and not self._steady:
             self._fastest_s = min(self._fastest_s, took_s)
             queueing = took_s > max(_QUEUEING_S, _QUEUEING_FACTOR * self._fastest_s)
+            # With a short timeout, a queue makes requests time out before it is that long.
+            queueing |= max(self._timeout_s / 2, 1.5 * self._fastest_s) < took_s < self._timeout_s
             # A near server is kept busy by a few slots. More would only add to an outage's waste.
             spare = took_s < _NEAR_S and self.slots > _NEAR_SLOTS + _MOST_RATE * self._fastest_s
             self.slots = max(
@@ -71,6 +75,7 @@ class Pace:
         self._limited_at = now
 
     def timed_out(self, now: float, took_s: float) -> None:
+        self._timeout_s = max(self._timeout_s, took_s)
         # One overload times out many requests, and must halve the slots only once.
         if now - took_s > self._halved_at:
             self.slots, self._halved_at = max(1, self.slots // 2), now
