@@ -188,6 +188,7 @@ def test_is_current_notices_any_change(caller):
         (dict.fromkeys(options_of(300)) | {"last": 1.5}, {}, "description must be text"),
         (["a", "b"], {"always_offer": ["c"]}, "a list of options"),
         (["a", "b"], {"always_offer": "a"}, "a list of options"),
+        (options_of(300), {"always_offer": options_of(255)}, "always_offer fills"),
     ],
 )
 def test_bad_input_is_refused_unsent(caller, options, keywords, cause):

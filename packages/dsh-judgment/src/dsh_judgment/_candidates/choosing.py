@@ -24,7 +24,6 @@ from dsh_judgment_contract import (
 )
 from dsh_support.drivers import Flow, arun, run
 
-from .each import name_subject
 from .packing import Asker, Options
 
 Candidates: TypeAlias = Mapping[K, Content | None] | Sequence[K] | type[K]
@@ -118,6 +117,9 @@ class _Contest:
             raise bad_request("question-identity", None, "always_offer must be a list of options")
         self._always = list(dict.fromkeys(always_offer))
         self._fewest = max(MIN_CHOICE_OPTIONS, len(self._always) + 1)
+        if min(self._fewest, len(self._options)) > asker.max_options:
+            detail = f"always_offer fills the judge's {asker.max_options} options; list fewer"
+            raise bad_request("choice-arity", None, detail, len(self._always))
 
     def decide(self) -> Flow[Chosen[Any]]:
         asked = _digest(self._asker.state, self._options)
@@ -149,14 +151,8 @@ class _Contest:
         """How likely each option is to be right, judged alone. None where the judge abstains."""
         rivals = [option for option in self._options if option not in self._always]
         by_name = {f"option_{index}": option for index, option in enumerate(rivals)}
-        try:
-            answers = yield from self._asker.ask(
-                {name: noul(self._proposal(option)) for name, option in by_name.items()}
-            )
-        except JudgmentError as error:
-            if (name := self._asker.failed_question) is not None:
-                name_subject(error, "option", by_name[name])
-            raise
+        questions = {name: noul(self._proposal(option)) for name, option in by_name.items()}
+        answers = yield from self._asker.ask(questions, "option", by_name)
         return {by_name[n]: a.probability if a.kind == "noul" else None for n, a in answers.items()}
 
     def _proposal(self, option: Any) -> Content:
@@ -187,7 +183,7 @@ class _Contest:
             name: choice(self._prompt, {option: self._options[option] for option in group})
             for name, group in zip(names, groups, strict=True)
         }
-        return list((yield from self._asker.ask(questions)).values())
+        return list((yield from self._asker.ask(questions, "option", {})).values())
 
 
 def _shortlist(chances: Mapping[Any, float | None], places: int) -> list[Any]:

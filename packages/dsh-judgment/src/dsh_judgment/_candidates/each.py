@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, Unpack, overload
 
 from dsh_judgment._client.kinds import check_kind
-from dsh_judgment._errors import bad_request, bad_state, excerpt
+from dsh_judgment._errors import bad_request, bad_state
 from dsh_judgment._questions.builders import K
 from dsh_judgment._questions.checks import check_questions
 from dsh_judgment._questions.content import check_state
@@ -26,7 +26,7 @@ from dsh_judgment_contract import (
 )
 from dsh_support.drivers import Flow, arun, run
 
-from .packing import Asker, Options
+from .packing import Asker, Options, name_subject
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -129,12 +129,7 @@ def _each(asker: Asker, items: Items[Any], question: Any) -> Flow[Each[Any, Any]
         name: question | {"prompt": {"question": question["prompt"], "item": _plain(key, by_key)}}
         for name, key in keys.items()
     }
-    try:
-        answers = yield from asker.ask(questions)
-    except JudgmentError as error:
-        if asker.failed_question is not None:
-            name_subject(error, "item", keys[asker.failed_question])
-        raise
+    answers = yield from asker.ask(questions, "item", keys)
     return Each(dict(zip(by_key, answers.values(), strict=True)), asker.bill.usage())
 
 
@@ -162,11 +157,3 @@ def _plain(key: object, by_key: Mapping[Any, object]) -> object:
         name_subject(error, "item", key)
         raise
     return item
-
-
-def name_subject(error: JudgmentError, noun: str, key: object) -> None:
-    """Say which of the caller's items or options an error is about."""
-    subject = f"{noun} {excerpt(repr(key))}"
-    if error.code == "too-large":
-        subject += " does not fit in a request, even alone with the state; shorten one of them"
-    error.args = (f"{subject}: {error}",)

@@ -12,6 +12,7 @@ from dsh_judgment._bulk.connection import RowOutcome
 from dsh_judgment._bulk.run import Run
 from dsh_judgment._client.kinds import AskOptions, check_arguments
 from dsh_judgment._config.schema import ProtocolName, Settings
+from dsh_judgment._errors import excerpt
 from dsh_judgment._questions.content import check_state, encode
 from dsh_judgment._wrappers.base import Arguments, check_positive
 from dsh_judgment._wrappers.bill import Bill
@@ -54,11 +55,14 @@ class Asker:
         attribution = in_force(options.get("attribution"))
         self._arguments = Arguments(self.state, {}, *route, timeout_ms, attribution)
         self.bill = Bill()
-        self.failed_question: str | None = None
-        """The question that the last error was about, if it was about one."""
 
-    def ask(self, questions: Questions) -> Flow[dict[str, Answer]]:
-        """An answer to each question, in order. An error carries the usage of every request."""
+    def ask(
+        self, questions: Questions, noun: str, keys: Mapping[str, object]
+    ) -> Flow[dict[str, Answer]]:
+        """An answer to each question, in order. An error carries the usage of every request.
+
+        If it is about one question, it names the caller's item or option, which `keys` gives.
+        """
         unanswered = {name: len(encode(question)) for name, question in questions.items()}
         answers: dict[str, Answer] = {}
         max_bytes, is_too_large = _MAX_BYTES, False
@@ -78,7 +82,9 @@ class Asker:
                 elif outcome.code == "too-large" and len(group) > 1:
                     max_bytes, is_too_large = min(max_bytes, sum(group.values()) // 2), True
                 else:
-                    raise self._failure(outcome, group)
+                    if (name := _blamed(outcome, group)) and name in keys:
+                        name_subject(outcome, noun, keys[name])
+                    raise self.bill.on_error(outcome)
             unanswered = {name: size for name, size in unanswered.items() if name not in answers}
         return {name: answers[name] for name in questions}
 
@@ -92,12 +98,20 @@ class Asker:
             expected=("too-large", "invalid-response"),
         )
 
-    def _failure(self, error: JudgmentError, group: Mapping[str, int]) -> JudgmentError:
-        named = error.validation.question_id if error.validation else None
-        if error.code == "too-large":
-            [named] = group
-        self.failed_question = named if named in group else None
-        return self.bill.on_error(error)
+
+def _blamed(error: JudgmentError, group: Mapping[str, int]) -> str | None:
+    """The question that an error is about. A group that is too large has only one."""
+    if error.code == "too-large":
+        return next(iter(group))
+    return error.validation.question_id if error.validation else None
+
+
+def name_subject(error: JudgmentError, noun: str, key: object) -> None:
+    """Say which of the caller's items or options an error is about."""
+    subject = f"{noun} {excerpt(repr(key))}"
+    if error.code == "too-large":
+        subject += " does not fit in a request, even alone with the state; shorten one of them"
+    error.args = (f"{subject}: {error}",)
 
 
 def _most_questions(settings: Settings) -> int:
