@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from tests.loopback import LoopbackServer
+from tests.windows import reason_to_skip
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,6 +22,12 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path not in slow)
     # The libraries that are imported by now would make every full garbage collection slow.
     gc.freeze()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    if reason := reason_to_skip(item):
+        pytest.skip(reason)
 
 
 @pytest.fixture(scope="session")

@@ -31,7 +31,9 @@ def requirements():
 
 
 def wine_environment(folder):
+    data = os.environ.get("DSH_TEST_DATA")
     return os.environ | {
+        "DSH_TEST_DATA": f"Z:{data}" if data else "",
         "WINEPREFIX": str(folder / "prefix"),
         "WINEDEBUG": "-all",
         # NumPy needs Microsoft's C runtime. The other two stop Wine offering to download things.
