@@ -137,15 +137,15 @@ def shift(name: str, seed: int) -> None:
     fit(project.pool + labelled, project.questions, columns="text", output=MODEL)
     model = load(MODEL)[1]
     readings = Encoder(DEFAULT_ENCODER).read(text for text, _ in task.test)
-    likeness = defaultdict(list)
+    states = defaultdict(list)
     predictions = model.predict([(reading, {}) for reading in readings])
-    for prediction, (_, label) in zip(predictions, task.test, strict=True):
-        likeness[label in new].append(prediction.likeness)
+    for reading, prediction, (_, label) in zip(readings, predictions, task.test, strict=True):
+        states[label in new].append((reading.vectors, prediction.nearest))
 
     def asks_to_warning(new_share: float, asks: int) -> int | None:
         detector = ShiftDetector(name, model.familiarity)
-        traffic = (chance.choice(likeness[chance.random() < new_share]) for _ in range(asks))
-        return next((n for n, each in enumerate(traffic, 1) if detector.observe(each)), None)
+        traffic = (chance.choice(states[chance.random() < new_share]) for _ in range(asks))
+        return next((n for n, each in enumerate(traffic, 1) if detector.observe(*each)), None)
 
     delays = [asks_to_warning(0.25, 10_000) or 10_000 for _ in range(21)]
     print(

@@ -19,7 +19,7 @@ def warnings_in(caplog):
 
 def test_a_shift_is_told_once_and_marked_while_it_lasts(saved, caplog):
     chance = random.Random(0)
-    usual = [row["body"] for row in tickets(600, seed=4)]
+    usual = [row["body"] for row in tickets(1100, seed=4)]
     mixed = [text if n % 4 else str(chance.random()) for n, text in enumerate(usual[:200])]
     with Client.preset("fitted", model=saved) as judge:
         for text in usual[:300]:

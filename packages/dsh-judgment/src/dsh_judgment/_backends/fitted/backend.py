@@ -65,8 +65,9 @@ class _Loaded:
         readings = self.encoder.read(texts, deadline=deadline, whole_tokens=whole_tokens)
         found = self.model.predict([(r, ask.heads) for r, ask in zip(readings, asks, strict=True)])
         answers = []
-        for text, reading, (claims, likeness) in zip(texts, readings, found, strict=True):
-            shifted = self.detector.observe(likeness) if self.detector and text else None
+        for text, reading, (claims, nearest) in zip(texts, readings, found, strict=True):
+            detector = self.detector if text else None
+            shifted = detector.observe(reading.vectors, nearest) if detector else None
             answers.append(Claimed(claims, self.name, _spent(reading), shifted=shifted))
         return answers
 

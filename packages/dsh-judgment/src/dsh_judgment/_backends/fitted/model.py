@@ -74,8 +74,8 @@ class Head(NamedTuple):
 
 class Prediction(NamedTuple):
     claims: dict[str, PlainClaim | Abstain]
-    likeness: float
-    """The mean, over the state's windows, of the cosine to the nearest example."""
+    nearest: Floats
+    """For each of the state's windows, the cosine to the nearest example."""
 
 
 class Model(NamedTuple):
@@ -89,7 +89,7 @@ class Model(NamedTuple):
     familiarity: Familiarity
     heads: Mapping[str, Head]
     most_tokens: int | None
-    """Where most rows were one window: the length that hardly any row exceeded."""
+    """Where nearly all rows were one window: the length that hardly any row exceeded."""
 
     def heads_for(self, questions: Mapping[str, Checked]) -> dict[str, Head]:
         """Raises `JudgmentError` for a question that is new or has changed."""
@@ -114,7 +114,7 @@ class Model(NamedTuple):
                 shares = self._undisputed(shares, known, heads)
             for name, each in shares.items():
                 claims[name] = claim_of(heads[name].question, each.tolist())
-        return Prediction(claims, float(nearest.sum()) / len(nearest))
+        return Prediction(claims, nearest)
 
     def _undisputed(
         self, shares: dict[str, Floats], reading: Reading, heads: Mapping[str, Head]

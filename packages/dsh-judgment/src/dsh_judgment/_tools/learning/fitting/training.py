@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count
-from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from dsh_judgment._backends.fitted.arrays import Flags, Floats, Integers
 from dsh_judgment._backends.fitted.encoder import Encoder, Reading
 from dsh_judgment._backends.fitted.model import NO_ANSWER, Model, as_stored
 from dsh_judgment._backends.fitted.ngrams import Ngrams
-from dsh_judgment._backends.fitted.windows import state_text
+from dsh_judgment._backends.fitted.windows import WHOLE_TOKENS, state_text
 from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, check_questions
 from dsh_judgment_contract import Answer
 from dsh_support.rows import RowError
@@ -26,7 +25,7 @@ from .libraries import threadpool_limits
 from .pool import MOST_UNLABELLED, Pool
 from .report import HeldOut
 from .rows import Dataset, Item, group_duplicates, in_random_order
-from .survey import survey
+from .survey import are_long, survey
 from .vectors import saved_vectors
 
 MIN_ROWS = 10
@@ -118,12 +117,14 @@ def _main_texts(rows: Sequence[Item]) -> list[str]:
 
 
 def _most_tokens(readings: Sequence[Reading], labelled: int) -> int | None:
-    if median_low(len(each.windows) for each in readings[:labelled]) > 1:
+    if are_long([len(each.windows) for each in readings[:labelled]]):
         return None
     tokens = [each.tokens for each in readings]
     longest = partial(np.quantile, q=0.999, method="higher")
     # Unlabelled rows refine the estimate, but teach nothing about much longer texts.
-    return int(min(longest(tokens), 2 * longest(tokens[:labelled])))
+    most = int(min(longest(tokens), 2 * longest(tokens[:labelled])))
+    # Where some rows were read by sentences, the figures cover such states too.
+    return most if most <= WHOLE_TOKENS else 2 * most
 
 
 def _answers(
