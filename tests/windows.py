@@ -21,6 +21,7 @@ WINE_LIMITS = {
     "Wine's appends are not atomic": r"processes_that_append_at_once",
     "Wine keeps a deleted file until it is closed": r"a_deleted_ledger_starts_again",
     "CTranslate2 aborts under Wine": r"test_local\.py|/fitted/",
+    "Wine cannot give libcurl a file of certificates": r"(authority|tunnelled).*\[fast-sync",
     "Our commands are not installed as programs under Wine": r"test_mcp\.py::test_the_manual",
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from base64 import b64decode, b64encode, encodebytes, urlsafe_b64encode
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -90,8 +91,9 @@ def test_typesafe_is_sent_what_its_own_sdk_sends(send, server):
         questions = {"q": {"type": "noul", "instructions": "Is it damaged?"}}
         sdk.system_one(state=STATE | {"photos": photos}, questions=questions, model="m")
     _, headers, body = server.requests[-1]
-    if headers["content-encoding"] == "zstd":  # The SDK compresses from Python 3.14.
-        body = import_module("compression.zstd").decompress(body)
+    if headers["content-encoding"] == "zstd":  # The SDK compresses whenever it can.
+        package = "compression" if sys.version_info >= (3, 14) else "backports"
+        body = import_module(f"{package}.zstd").decompress(body)
     form = message_from_bytes(f"content-type: {headers['content-type']}\r\n\r\n".encode() + body)
     parts = {
         part.get_param("name", header="content-disposition"): part.get_payload(decode=True)
