@@ -88,6 +88,9 @@ def test_random_tables_come_back_as_they_were_written():
     [
         ("in.csv", "Hello,\nJam, again\nRegards,\nAnn, IT"),
         ("in.csv", "你好\n我的卡,丢了"),
+        ("in.csv", "Help\nAlso, the lift\nThanks, Ann"),
+        ("in.csv", "Laptop $1,200\nMouse $1,050"),
+        ("in.csv", "Ordered Jan 3, 2024\nArrived Jan 9, 2024"),
         ("in.tsv", "Error:\n\tat main\n\tat run"),
     ],
 )
@@ -102,6 +105,17 @@ def test_a_cell_of_several_lines_may_hold_the_separator(name, text):
 def test_empty_cells_at_the_end_of_a_row_may_be_left_out_or_added(content):
     rows = values("in.csv", f"id,text,tag\n{content}", ["text"])
     assert rows == [{"id": "1", "text": "a", "tag": ""}, {"id": "2", "text": "b", "tag": ""}]
+
+
+@pytest.mark.parametrize("ids", [("1a2f", "b77c"), ("iPhone15", "Printer"), ("1", "2", "Total")])
+def test_short_rows_are_not_taken_for_one_broken_row(ids):
+    content = "id,text,tag\n" + "".join(f"{each},a\n" for each in ids)
+    assert [row["id"] for row in values("in.csv", content, ["text"])] == list(ids)
+
+
+def test_a_single_column_may_hold_its_own_name_in_another_case():
+    rows = values("in.csv", "feedback\nSlow\nFeedback\nfeedback\n", ["feedback"])
+    assert rows == [{"feedback": "Slow"}, {"feedback": "Feedback"}]
 
 
 @pytest.mark.parametrize("again", ["id,text", "\ufeffID, Text,", "Tickets\n\nid,text"])
@@ -174,6 +188,8 @@ def test_repeated_and_blank_names_do_not_matter_beside_the_named_columns():
         ("in.tsv", 'a\ttext\tb\nx\t"Hi\ty\n\nx\tok\t27"\n', "line 2: .* closed on line 4"),
         ("in.csv", 'id,text\nT-9,"Hi\nT-10,b, c\nT-11,27"\n', "line 2: .* closed on line 4"),
         ("in.csv", 'text;stars\n"Hi;1\nmy 27";5\n', "line 2: .* closed on line 3"),
+        ("in.csv", 'text,tag\r\n"Hi,bug\r\nok,idea\r\nmy 27",bug\r\n', "closed on line 4"),
+        ("in.csv", 'id,text\nab3f,"Hi\n9c1d,b\n77ee,my 27"\n', "line 2: .* closed on line 4"),
         ("in.csv", "id,text\n", "has no rows"),
         ("in.jsonl", '{"texts": 1}', "did you mean 'texts'"),
         ("in.jsonl", '{"text": 1}\n{"text":', "line 2: is not valid JSON"),

@@ -42,8 +42,11 @@ def without_repeats(file: str, above: Sequence[Record], rest: Iterable[Record]) 
     """`rest`, less any repeats of `above`, the titles and the header, as on an export's pages."""
     repeated = [_folded(cells) for _, cells in above]
     openings = {"", *repeated[-1], *(cells[0] for cells in repeated)}
+    as_written = {cell.strip() for _, cells in above for cell in cells}
     for line, cells in rest:
-        if cells[0].strip().casefold() not in openings:
+        first = cells[0].strip()
+        # One word in another case, such as "Feedback" below "feedback", is likelier a row.
+        if first.casefold() not in openings or (len(repeated[-1]) == 1 and first not in as_written):
             yield line, cells
         elif (folded := _folded(cells)) not in repeated:
             if sorted(folded) == sorted(repeated[-1]):
