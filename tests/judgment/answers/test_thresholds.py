@@ -45,7 +45,6 @@ def test_a_file_that_version_1_wrote_decides_as_it_did():
     unsure = FakeJudge({"urgent": 0.4, "team": {"billing": 0.6, "sales": 0.4}})
     assert form.ask(sure, "x") == Ticket(False, "billing")
     assert form.ask(unsure, "x") == Ticket(None, None)
-    assert thresholds.miss_rate is None
 
 
 @pytest.mark.parametrize(
@@ -61,7 +60,7 @@ def test_a_file_that_version_1_wrote_decides_as_it_did():
 )
 def test_each_options_limits_are_saved_and_applied(path, limits, decided):
     team = {"question": Form(Ticket).questions["team"], "top": 0.6, **limits}
-    document = VERSION_1 | {"version": 2, "missRate": 0.1, "questions": {"team": team}}
+    document = VERSION_1 | {"version": 2, "questions": {"team": team}}
     path.write_text(json.dumps(document))
     Thresholds.load(path).save(path)
     assert json.loads(path.read_text()) == document

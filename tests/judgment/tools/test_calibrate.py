@@ -262,7 +262,6 @@ def test_a_bad_row_is_named_before_anything_is_paid(calibrate, bad, cause):
         (["--connection", "main", "--connection", "contrari"], "did you mean 'contrary'"),
         (["--precision", "95"], "such as 0.95"),
         (["--precision", "nan"], "such as 0.95"),
-        (["--miss-rate", "10"], "such as 0.05"),
         (["--html", "nowhere/report.html"], "missing"),
         (["--html", "rows.jsonl"], "another name"),
         (["--html", "rows.jsonl/report.html"], "missing"),

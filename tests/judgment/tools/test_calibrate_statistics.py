@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import beta, binom
 
 from dsh_judgment._tools.learning.calibration.binomial import interval, upper_tail
-from dsh_judgment._tools.learning.calibration.misses import Judged, rows_to_assure
+from dsh_judgment._tools.learning.calibration.misses import ROWS_TO_ASSURE, Judged
 from dsh_judgment._tools.learning.calibration.thresholds import advise, fewest_rows
 from tests.judgment.tools.test_threshold_simulation import draw, rows_of
 
@@ -36,7 +36,7 @@ def sure(rights, wrongs=0, p=1.0):
 
 
 def top(rows, wanted):
-    return advise(rows, len(rows), [wanted], 0.1)[0]
+    return advise(rows, len(rows), [wanted])[0]
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), st.booleans()), min_size=2, max_size=30))
@@ -56,7 +56,7 @@ def test_the_fewest_rows_for_an_assurance_are_those_in_the_manual(wanted, rows):
     assert top(sure(rows), wanted).assured
     assert top(sure(rows - 1), wanted).assured is None
     assert top(sure(9), wanted).more_rows_needed == rows - 9
-    assert (fewest_rows(wanted), rows_to_assure(0.1)) == (rows, 38)
+    assert (fewest_rows(wanted), ROWS_TO_ASSURE) == (rows, 38)
 
 
 def test_as_many_more_rows_as_were_asked_for_do_assure_a_threshold():
@@ -79,14 +79,14 @@ def test_an_option_that_is_often_picked_wrongly_does_not_hide_behind_a_common_on
 def test_one_answer_alone_assures_nothing_about_the_other():
     for answers in ((False, True), ("routine", "fraud")):
         rows = [judged(dict(zip(answers, (0.99, 0.01), strict=True)), answers[0])] * 600
-        assert [each.assured for each in advise(rows, 600, [0.9], 0.1) if each.assured] == []
+        assert [each.assured for each in advise(rows, 600, [0.9]) if each.assured] == []
 
 
 @pytest.mark.parametrize("answers", [(False, True), ("a", "b")])
 def test_only_the_order_of_the_probabilities_counts(answers):
     def findings(sharpness):
         labels, probabilities = draw(np.random.default_rng(0), 2000, [0.8, 0.2], 2.2, sharpness)
-        advice = advise(rows_of(answers, labels, probabilities), 2000, [0.97], 0.1)
+        advice = advise(rows_of(answers, labels, probabilities), 2000, [0.97])
         return [(each.assured or each.fitted).coverage.hits for each in advice]
 
     assert findings(0.1) == findings(1) == findings(4)

@@ -161,7 +161,7 @@ def test_save_writes_what_is_assured_and_says_what_is_not(server):
     ran = run("calibrate", "in.csv", "--label=team", "--label=urgent", "--save=t.json")
     saved = Thresholds.load("t.json")
     saved.check_questions(QUESTIONS)
-    assert (saved.model, saved.precision, saved.miss_rate) == (reply()["model"], 0.9, 0.1)
+    assert (saved.model, saved.precision) == (reply()["model"], 0.9)
     assert {(t.yes, t.no, t.top) for t in saved.questions.values()} == {(None, None, None)}
     assert "No answer to 'urgent' is assured" in ran.stderr
     assert "label more rows of 'yes' (38 more)" in ran.stderr

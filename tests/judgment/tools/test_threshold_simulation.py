@@ -55,7 +55,7 @@ def simulate(kind, share, sharpness, samples, rows):
     wrong = probabilities.argmax(axis=1) != labels
     for _ in range(samples):
         sample = rows_of(answers, *draw(chance, rows, shares, 2.2, sharpness))
-        for advice in advise(sample, rows, [PRECISION], MISS_RATE):
+        for advice in advise(sample, rows, [PRECISION]):
             if not advice.assured:
                 continue
             decided = decided_by(advice, probabilities)

@@ -79,7 +79,6 @@ class _File(msgspec.Struct, forbid_unknown_fields=True, rename="camel", omit_def
     model: str
     precision: _Probability
     questions: Annotated[dict[str, Threshold], msgspec.Meta(min_length=1)]
-    miss_rate: _Probability | None = None
 
 
 class _Fits(NamedTuple):
@@ -99,14 +98,11 @@ class Thresholds(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         precision: The share of decided answers that is right, at 95% confidence.
         questions: By name, the question in full, with `yes` and `no` for a noul, or else `top`,
             `ceilings` and `floors`.
-        miss_rate: The wanted limit on the share of an answer's rows that are decided as another
-            answer. None for a version 1 file, which protects no single answer.
     """
 
     model: str
     precision: float
     questions: Mapping[str, Threshold]
-    miss_rate: float | None = None
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
@@ -133,7 +129,7 @@ class Thresholds(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         except (OSError, ValueError, RecursionError, JudgmentError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise _stale(f"{path} cannot be read as thresholds: {cause}") from error
-        loaded = cls(stored.model, stored.precision, stored.questions, stored.miss_rate)
+        loaded = cls(stored.model, stored.precision, stored.questions)
         if path.is_dir():
             # Not a field, since where they came from must change no comparison or fingerprint.
             vars(loaded)["_fits"] = _Fits(path.absolute(), {})
@@ -141,7 +137,7 @@ class Thresholds(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
 
     def save(self, path: StrPath) -> None:
         """Replace the file at `path` in one step. Only its owner can read the new one."""
-        stored = _File(_VERSION, self.model, self.precision, dict(self.questions), self.miss_rate)
+        stored = _File(_VERSION, self.model, self.precision, dict(self.questions))
         write_atomically(Path(path).expanduser(), msgspec.json.format(encode(stored)) + b"\n")
 
     def check_questions(self, questions: Questions) -> None:

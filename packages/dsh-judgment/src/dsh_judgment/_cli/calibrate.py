@@ -17,7 +17,6 @@ from dsh_judgment._tools.learning.calibration.assured import assured_thresholds
 from dsh_judgment._tools.learning.calibration.candidates import Candidate, ask_all
 from dsh_judgment._tools.learning.calibration.figures import Advice, Report
 from dsh_judgment._tools.learning.calibration.measures import measure
-from dsh_judgment._tools.learning.calibration.misses import DEFAULT_MISS_RATE
 from dsh_judgment._tools.learning.calibration.paid import read_paid
 from dsh_judgment._tools.learning.calibration.tables import Table as ReportTable
 from dsh_judgment._tools.learning.calibration.tables import answer_text, notices, tables
@@ -61,12 +60,6 @@ def _shares(_: click.Context, __: click.Parameter, values: tuple[float, ...]) ->
     return sorted(set(values))
 
 
-def _miss_rate(_: click.Context, __: click.Parameter, value: float) -> float:
-    if not 0.001 <= value < 1:
-        raise click.BadParameter("give a share from 0.001 to less than 1, such as 0.05")
-    return value
-
-
 @click.command(epilog=_EXAMPLE)
 @source_options("ROWS")
 @questions_option()
@@ -85,13 +78,6 @@ def _miss_rate(_: click.Context, __: click.Parameter, value: float) -> float:
     default=[0.9],
     callback=_shares,
     help="The precision to find thresholds for. May be repeated.",
-)
-@click.option(
-    "--miss-rate",
-    type=float,
-    default=DEFAULT_MISS_RATE,
-    callback=_miss_rate,
-    help="The share of each answer's rows that may be decided as another answer.",
 )
 @click.option("--by", metavar="COLUMN", help="Measure apart for each value of this column.")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Ask only N random rows.")
@@ -113,7 +99,6 @@ def calibrate(
     connections: tuple[str, ...],
     purposes: tuple[str, ...],
     precisions: list[float],
-    miss_rate: float,
     by: str | None,
     sample: int | None,
     concurrency: int,
@@ -164,7 +149,7 @@ def calibrate(
             click.echo(one_line(plan), err=True)
             ask_all(judge, examples, candidates, concurrency)
 
-    report = measure(examples, candidates, precisions, miss_rate)
+    report = measure(examples, candidates, precisions)
     if not any(effort.models for effort in report.judges):
         effort = report.judges[0]
         cause = effort.stopped or next(iter(effort.first_errors.values()))

@@ -15,15 +15,14 @@ def assured_thresholds(
 ) -> Thresholds:
     """The assured cuts for one precision. A question that was not measured is left out."""
     checked = check_questions(questions).checked
-    found, miss_rate = {}, None
+    found = {}
     for name, findings in advice.items():
         rule: dict[str, Any] = {}
         for each in findings:
-            miss_rate = each.wanted_miss_rate
             if each.wanted_precision == precision and each.assured:
                 limits = {str(figures.answer): figures for figures in each.answers}.items()
                 rule[each.side] = each.assured.threshold
                 rule["ceilings"] = {key: it.ceiling for key, it in limits if it.ceiling is not None}
                 rule["floors"] = {key: it.floor for key, it in limits if it.floor != 0}
         found[name] = Threshold(question_document(checked[name]), **rule)
-    return Thresholds(model, precision, found, miss_rate)
+    return Thresholds(model, precision, found)

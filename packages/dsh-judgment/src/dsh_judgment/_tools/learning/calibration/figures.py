@@ -50,7 +50,7 @@ class AnswerFigures(Figure, frozen=True):
     missed: Share | None
     """The share of its answered rows that are decided as another answer. None if it has none."""
     more_rows_needed: int
-    """How many more of its rows would assure the wanted miss rate. 0 if that is assured."""
+    """How many more of its rows would assure its miss rate. 0 if that is assured."""
     precision: Share | None
     """For an option or a level: the share that is right of the rows that are decided as it."""
     ceiling: float | None
@@ -69,7 +69,6 @@ class Advice(Figure, frozen=True):
     """The widest cut that, at 95% confidence, reaches it on new rows like these."""
     more_rows_needed: int | None
     """If none is assured: about how many more rows like these would assure one, if any would."""
-    wanted_miss_rate: float
     answers: list[AnswerFigures]
     """Those that the assured cut could miss. If there is no such cut, those that have no rows."""
 

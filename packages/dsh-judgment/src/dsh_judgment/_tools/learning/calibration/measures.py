@@ -23,7 +23,7 @@ from dsh_judgment_contract import Answer, JudgmentError
 from .binomial import sign_test
 from .candidates import Candidate
 from .figures import Advice, Bin, Contest, Effort, Measures, Report, Share
-from .misses import DEFAULT_MISS_RATE, Judged
+from .misses import Judged
 from .thresholds import advise
 
 _BIN_EDGES = [tenths / 10 for tenths in range(1, 10)]
@@ -44,10 +44,7 @@ class _Mark(msgspec.Struct, gc=False):
 
 
 def measure(
-    examples: Sequence[Example],
-    candidates: Sequence[Candidate],
-    precisions: Sequence[float],
-    miss_rate: float = DEFAULT_MISS_RATE,
+    examples: Sequence[Example], candidates: Sequence[Candidate], precisions: Sequence[float]
 ) -> Report:
     """Each name and each kind of question is measured apart: their probabilities are not alike."""
     groups: defaultdict[tuple[int, str, int, str | None], list[Example]] = defaultdict(list)
@@ -62,7 +59,7 @@ def measure(
             contest = None if candidate is candidates[0] else _contest(marks, *marked[0])
             rows = [mark.judged for mark in marks.values()]
             asked = sum(each in candidate.outcomes for each in members)
-            advice = advise(rows, asked, precisions, miss_rate) if rows else []
+            advice = advise(rows, asked, precisions) if rows else []
             results.append(_measures(members, name, candidate, [*marks.values()], advice, contest))
     return Report([_effort(candidate, len(examples)) for candidate in candidates], results)
 

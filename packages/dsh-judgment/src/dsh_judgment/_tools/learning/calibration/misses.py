@@ -7,7 +7,6 @@ ceiling: another answer stands only where this one's probability is below it.
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from itertools import count
 from math import ceil, inf
 
@@ -17,7 +16,8 @@ from dsh_judgment._answers.kinds import Label
 
 from .binomial import upper_tail
 
-DEFAULT_MISS_RATE = 0.1
+MISS_RATE = 0.1
+"""The share of an answer's rows that may be decided as another answer."""
 _RISK = 0.1
 """Miss rates are assured at 90% confidence. At 95%, a question of many options decides far less."""
 
@@ -35,34 +35,30 @@ class Judged(msgspec.Struct, gc=False):
         )
 
 
-def find_ceilings(
-    rows: Sequence[Judged], answers: Sequence[Label], miss_rate: float
-) -> dict[Label, float]:
+def find_ceilings(rows: Sequence[Judged], answers: Sequence[Label]) -> dict[Label, float]:
     """The ceiling of each answer that needs one."""
-    found = {answer: _ceiling(rows, answer, len(answers), miss_rate) for answer in answers}
+    found = {answer: _ceiling(rows, answer, len(answers)) for answer in answers}
     return {answer: ceiling for answer, ceiling in found.items() if ceiling < inf}
 
 
-@lru_cache
-def rows_to_assure(miss_rate: float) -> int:
-    """The fewest rows of an answer that assure its miss rate, with one of them missed.
-
-    One is allowed because a single mislabelled row would otherwise set the ceiling near 0.
-    """
-    return next(rows for rows in count(2) if _is_assured(1, rows, miss_rate))
+def _is_assured(missed: int, rows: int) -> bool:
+    return upper_tail(rows - missed, rows, 1 - MISS_RATE) <= _RISK
 
 
-def _is_assured(missed: int, rows: int, miss_rate: float) -> bool:
-    return upper_tail(rows - missed, rows, 1 - miss_rate) <= _RISK
+ROWS_TO_ASSURE = next(rows for rows in count(2) if _is_assured(1, rows))
+"""The fewest rows of an answer that assure its miss rate, with one of them missed.
+
+One is allowed because a single mislabelled row would otherwise set the ceiling near 0.
+"""
 
 
-def _ceiling(rows: Sequence[Judged], answer: Label, answers: int, miss_rate: float) -> float:
+def _ceiling(rows: Sequence[Judged], answer: Label, answers: int) -> float:
     own = [row for row in rows if row.label == answer]
     missed = sorted(row.probabilities[answer] for row in own if row.pick != answer)
-    if has_enough_rows := len(own) >= rows_to_assure(miss_rate):
-        allowed = next(n for n in count(1) if not _is_assured(n + 1, len(own), miss_rate))
+    if has_enough_rows := len(own) >= ROWS_TO_ASSURE:
+        allowed = next(n for n in count(1) if not _is_assured(n + 1, len(own)))
     else:
-        allowed = 1 if len(own) * miss_rate >= 1 else 0
+        allowed = 1 if len(own) * MISS_RATE >= 1 else 0
     ceiling = missed[allowed] if allowed < len(missed) else inf
     if has_enough_rows:
         return ceiling

@@ -8,6 +8,7 @@ import msgspec
 from dsh_judgment._answers.kinds import Label
 
 from .figures import Advice, AnswerFigures, Effort, Report, Share
+from .misses import MISS_RATE
 
 _RULES = {"yes": "yes if p >= {}", "no": "no if p <= {}", "top": "pick if p >= {}"}
 
@@ -126,7 +127,7 @@ def miss_rates(header: list[str], findings: Iterable[tuple[list[str], Iterable[A
                 share(each.missed),
                 f"needs {each.more_rows_needed} more rows"
                 if each.more_rows_needed
-                else f"at most {advice.wanted_miss_rate * 100:g}%",
+                else f"at most {MISS_RATE:.0%}",
                 share(each.precision),
                 "; ".join(_limits(each)) or None,
             ]

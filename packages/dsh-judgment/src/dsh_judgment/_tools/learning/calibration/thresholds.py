@@ -13,7 +13,7 @@ from dsh_judgment._answers.kinds import Label
 
 from .binomial import RISK, upper_tail
 from .figures import Advice, AnswerFigures, Cut, Share, Side
-from .misses import Judged, find_ceilings, rows_to_assure
+from .misses import ROWS_TO_ASSURE, Judged, find_ceilings
 
 # The shares of the answers, surest first, that are tried. They are fixed before any row is seen,
 # which is what lets Bonferroni's correction cover the choice among them.
@@ -30,18 +30,16 @@ def fewest_rows(precision: float) -> int:
     return ceil(log(_RISK_EACH) / log(precision))
 
 
-def advise(
-    rows: Sequence[Judged], asked: int, precisions: Sequence[float], miss_rate: float
-) -> list[Advice]:
+def advise(rows: Sequence[Judged], asked: int, precisions: Sequence[float]) -> list[Advice]:
     """The thresholds of one question. `asked` also counts the rows that were not answered."""
     answers = list(rows[0].probabilities)
     if any(row.probabilities.keys() != rows[0].probabilities.keys() for row in rows):
         answers = []  # Each row brought its own options, so no answer has a miss rate.
-    ceilings = find_ceilings(rows, answers, miss_rate)
+    ceilings = find_ceilings(rows, answers)
     # A noul's sides are apart, because the many right noes would hide the wrong yeses.
     sides: list[Side] = ["yes", "no"] if isinstance(rows[0].pick, bool) else ["top"]
     rankings = [_Ranking(side, rows, asked, ceilings) for side in sides]
-    return [each.advise(wanted, answers, miss_rate) for each in rankings for wanted in precisions]
+    return [each.advise(wanted, answers) for each in rankings for wanted in precisions]
 
 
 class _Ranking:
@@ -64,7 +62,7 @@ class _Ranking:
         surest = {row.label: self._certainty(row) for row in sorted(hidden, key=self._certainty)}
         self._hidden_errors = sorted(surest.values())
 
-    def advise(self, wanted: float, answers: Sequence[Label], miss_rate: float) -> Advice:
+    def advise(self, wanted: float, answers: Sequence[Label]) -> Advice:
         passing = (
             each for each in self._tried() if self._is_assured(*self._evidence(each), wanted)
         )
@@ -80,8 +78,7 @@ class _Ranking:
             self._cut(fitted, self._from(fitted)),
             self._cut(assured, decided),
             self._more_rows_needed(wanted) if assured is None else None,
-            miss_rate,
-            self._figures(answers, decided, floors, miss_rate),
+            self._figures(answers, decided, floors),
         )
 
     def _certainty(self, row: Judged) -> float:
@@ -162,7 +159,6 @@ class _Ranking:
         answers: Sequence[Label],
         decided: Sequence[Judged],
         floors: Mapping[Label, float | None],
-        miss_rate: float,
     ) -> list[AnswerFigures]:
         """For the answers that this rule can miss. The rule for yes can miss only a no."""
         missed = Counter(row.label for row in decided if not _is_right(row))
@@ -173,7 +169,7 @@ class _Ranking:
             AnswerFigures(
                 answer=answer,
                 missed=Share.of(missed[answer], rows) if (rows := self._labelled[answer]) else None,
-                more_rows_needed=max(0, rows_to_assure(miss_rate) - rows),
+                more_rows_needed=max(0, ROWS_TO_ASSURE - rows),
                 precision=Share.of(right[answer], picked[answer]) if picked[answer] else None,
                 ceiling=self._ceilings.get(answer) if is_top else None,
                 floor=floors.get(answer, 0),
