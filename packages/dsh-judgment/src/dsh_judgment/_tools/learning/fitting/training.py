@@ -123,8 +123,8 @@ def _most_tokens(readings: Sequence[Reading], labelled: int) -> int | None:
     longest = partial(np.quantile, q=0.999, method="higher")
     # Unlabelled rows refine the estimate, but teach nothing about much longer texts.
     most = int(min(longest(tokens), 2 * longest(tokens[:labelled])))
-    # Where some rows were read by sentences, the figures cover such states too.
-    return most if most <= WHOLE_TOKENS else 2 * most
+    # Where one row in 50 was read by sentences, the figures cover such states too.
+    return 2 * most if np.quantile(tokens[:labelled], 0.98) > WHOLE_TOKENS else most
 
 
 def _answers(
