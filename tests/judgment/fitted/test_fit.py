@@ -13,6 +13,7 @@ from typing import Annotated, Literal
 import numpy as np
 import pytest
 import xlsxwriter
+from click.testing import CliRunner
 
 from dsh_judgment import (
     Ask,
@@ -26,6 +27,7 @@ from dsh_judgment import (
     score,
 )
 from dsh_judgment._backends.fitted.folder import load
+from dsh_judgment._cli import main
 from tests.judgment.pictures import png
 
 from .tiny import FILLER, FURIOUS_ABOUT_BILLING, QUESTIONS, TEAM, contents, tickets, write_csv
@@ -189,6 +191,16 @@ def test_one_column_may_list_several_labels(learn):
         assert form.ask(judge, FURIOUS_ABOUT_BILLING) == Tags({"billing", "angry"})
     with pytest.raises(ValueError, match=r"line 1: in the column 'tags'.* mean 'billing'"):
         learn(tagged(30, lambda _: "angry; biling"), questions=form)
+
+
+def test_calibrate_reads_a_column_of_several_labels_too(learn):
+    rows = write_csv(tagged(30, json.dumps))
+    learn(rows, questions=Form(Tags))
+    Path("tags.json").write_text(json.dumps(Form(Tags).questions))
+    words = f"calibrate {rows} --column body --questions tags.json --label tags --json"
+    result = CliRunner().invoke(main, f"{words} --preset fitted --model model")
+    found = {each["question"]: each["rows"] for each in json.loads(result.stdout)["results"]}
+    assert found == {"tags.billing": 30, "tags.angry": 30}
 
 
 def test_a_state_may_have_a_row_for_each_question(learn):
