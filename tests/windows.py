@@ -22,6 +22,7 @@ WINE_LIMITS = {
     "Wine keeps a deleted file until it is closed": r"a_deleted_ledger_starts_again",
     "CTranslate2 aborts under Wine": r"test_local\.py|/fitted/",
     "Wine cannot give libcurl a file of certificates": r"(authority|tunnelled).*\[fast-sync",
+    "Wine lacks a socket option that anthropic sets": r"sdks_streams_and_managers\[.*messages",
     "Our commands are not installed as programs under Wine": r"test_mcp\.py::test_the_manual",
 }
 
