@@ -4,6 +4,7 @@ import json
 import logging
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 from click.testing import CliRunner
 
@@ -53,7 +54,13 @@ def test_no_echo_is_shown_or_stored(place, respx_mock, monkeypatch, home, tmp_pa
 
 
 def test_a_batch_stores_none_of_a_servers_words(respx_mock, tmp_path):
-    respx_mock.post(URL).respond(400, json={"error": "a paraphrase: Zoe's plastic went missing"})
+    refusal = {"error": "a paraphrase: Zoe's plastic went missing"}
+    answers = {"lost": {"type": "noul", "noul": 0.5}}
+    # The probe that follows is answered, which shows that the refusal was the row's own.
+    respx_mock.post(URL).side_effect = [
+        httpx.Response(400, json=refusal),
+        httpx.Response(200, json=reply(answers=answers)),
+    ]
     (tmp_path / "judgment.json").write_text(json.dumps(settings()))
     (tmp_path / "questions.json").write_text(json.dumps({"lost": noul(PROMPT)}))
     (tmp_path / "rows.jsonl").write_text(json.dumps(STATE))

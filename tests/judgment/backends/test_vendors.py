@@ -60,7 +60,8 @@ def test_every_recorded_reply(connect, shared_data, respx_mock):
         if status != 200:
             with pytest.raises(JudgmentError) as caught:
                 judge.ask(TICKET, {"q": noul("Is it?")})
-            assert (caught.value.code, caught.value.retryable) == (ERROR_CODES[status], False)
+            code = "too-large" if "array_above_max_length" in str(body) else ERROR_CODES[status]
+            assert (caught.value.code, caught.value.retryable) == (code, False)
             assert (body.get("error") or body["detail"])["message"] in str(caught.value)
             continue
         result = judge.ask(TICKET, questions_of(recording))
