@@ -74,6 +74,7 @@ def test_a_token_is_made_for_any_judge_and_a_purpose_is_kept(command):
         (["--preset=llama-cpp"], " ", "DSH_JUDGMENT_SERVE_TOKEN is empty"),
         (["--preset=llama-cpp", "--purpose=triage"], None, "unknown-purpose"),
         (["--preset=llama-cpp", "--port=70000"], None, "is not a port"),
+        (["--host="], None, "--host is empty"),
         (["--preset=fitted", "--model=nowhere"], None, "nowhere"),
         (["--preset=served"], TOKEN, "is this server itself"),
         (["--preset=local", "--judge=a:b"], None, "not both"),

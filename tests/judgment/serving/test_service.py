@@ -1,6 +1,7 @@
 """What a served judge promises its callers, and its owner."""
 
 import asyncio
+import json
 import logging
 import socket
 import threading
@@ -267,3 +268,29 @@ def test_one_protocol_is_translated_to_the_other(served):
     with FakeServer(ANSWERS) as upstream:
         server = served(AsyncClient(upstream.config("openai-decisions")))
         assert server.judge.ask(TICKET, QUESTIONS).answers["team"].option_id is Team.IT
+
+
+@pytest.mark.parametrize("newline", [b"\r\n", b"\n", b"\r"])
+@pytest.mark.parametrize(
+    ("parts", "status", "words"),
+    [(1000, 422, "a part named 'request'"), (1001, 413, "more than 1,000 parts")],
+)
+def test_the_parts_of_a_form_are_bounded(served, newline, parts, status, words):
+    body = (b"--edge" + newline * 3) * parts + b"--edge--"
+    headers = {"content-type": "multipart/form-data; boundary=edge"}
+    refused = served(FakeJudge()).post(None, content=body, headers=headers)
+    assert (refused.status_code, words in refused.text) == (status, True)
+
+
+def test_a_name_that_the_reply_cannot_repeat_is_refused_before_the_ask(served):
+    fake = FakeJudge()
+    unnamed = {"type": "predicate", "instructions": "Is it urgent?"}
+    body = json.dumps({"input": "Help!", "questions": [unnamed | {"name": "\ud800"}, unnamed]})
+    headers = {"content-type": "application/json"}
+    refused = served(fake).http.post("/v1/decisions", content=body, headers=headers)
+    assert (refused.status_code, "lone surrogate" in refused.text, fake.asks) == (400, True, [])
+
+
+def test_a_wrong_method_is_told_the_right_one(served):
+    refused = served(FakeJudge()).http.get("/v1/systemone")
+    assert (refused.status_code, refused.headers["allow"]) == (405, "POST")

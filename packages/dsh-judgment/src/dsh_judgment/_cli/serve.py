@@ -49,6 +49,9 @@ def serve(
     """
     if named and config:
         raise click.UsageError("give --judge, or --config or --preset, not both")
+    if not host:
+        # A socket would take it for every address, and an unset shell variable is its usual cause.
+        raise click.UsageError("--host is empty; give an address, or leave it out for 127.0.0.1")
     with needs("The server", "starlette", "uvicorn"):
         import uvicorn  # noqa: F401 - so that one message names all that is missing
 

@@ -137,7 +137,8 @@ def serving_app(service: Service, token: Token, models: Sequence[str]) -> App:
 
     async def wrong_path(request: Request, error: Any) -> Response:
         message = f"POST to {' or '.join(PATHS.values())}, or GET /v1/models"
-        return _response(error_reply(_protocol(request.scope), error.status_code, message))
+        protocol, allowed = _protocol(request.scope), error.headers or {}
+        return _response(error_reply(protocol, error.status_code, message, None, allowed))
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:

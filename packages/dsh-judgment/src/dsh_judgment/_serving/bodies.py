@@ -9,6 +9,7 @@ from io import BytesIO
 from typing import Any
 
 from dsh_judgment._config.formats import parse_json
+from dsh_judgment._errors import failure
 from dsh_judgment._questions.content import MAX_REQUEST_BYTES, too_large
 from dsh_support.extras import MissingExtraError, needs
 from dsh_support.files import decode_text
@@ -16,6 +17,7 @@ from dsh_support.files import decode_text
 # TypeSafe's client compresses with zstd by default wherever it can import that.
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _CODECS = {"gzip": "gzip", "zstd": _ZSTD}
+_MAX_PARTS = 1000
 
 
 class MediaTypeError(Exception):
@@ -32,7 +34,9 @@ def read_document(headers: Mapping[str, str], body: bytes) -> tuple[Any, dict[st
         body = _decompressed(body, encoding)
     if media_type == "multipart/form-data":
         files = _parts(content_type, body)
-        body = files.pop("request", b"")
+        if "request" not in files:
+            raise ValueError("a multipart body needs its JSON in a part named 'request'")
+        body = files.pop("request")
     try:
         return parse_json(decode_text(body)), files
     except RecursionError:
@@ -58,6 +62,11 @@ def _decompressed(body: bytes, encoding: str) -> bytes:
 
 
 def _parts(content_type: str, body: bytes) -> dict[str, bytes]:
+    # Parsing holds up every other caller, and a body full of tiny parts would take a minute.
+    # Each part, however deeply nested, ends at a line that starts with two hyphens.
+    if body.count(b"\n--") + body.count(b"\r--") > _MAX_PARTS:
+        message = f"the body has more than {_MAX_PARTS:,} parts; send fewer images"
+        raise failure("too-large", "validate-request", message)
     form = message_from_bytes(f"content-type: {content_type}\r\n\r\n".encode() + body)
     return {
         str(part.get_param("name", header="content-disposition")): data

@@ -159,6 +159,7 @@ def _image(sent: str) -> Image:
 
 def _from_decisions(sent: _Decisions) -> Received:
     names = [question.name or "" for question in sent.questions]
+    encode(names)  # The reply repeats them, so one that JSON cannot carry must fail before the ask.
     if "" in names or len(set(names)) < len(names):
         names = [f"q{number}" for number in range(1, len(names) + 1)]
     questions = dict(zip(names, map(_question, names, sent.questions), strict=True))
