@@ -138,14 +138,22 @@ def test_a_list_field_gets_one_column(choose, learn):
 
 def test_no_labels_or_other_rows_are_overwritten(choose):
     rows = choose(write_csv(POOL), output="round.csv")
-    assert choose("rows.csv", output="round.csv") == rows  # Nobody has labelled it yet.
     write_csv([rows[0] | {"team": "legal"}, *rows[1:]], "round.csv")
+    write_csv([row | {"suggested.team": "legal"} for row in rows], "typed_over.csv")
     Path("notes.csv").write_text("a,b\n1,2\n")
-    for output in ("round.csv", "rows.csv", "notes.csv"):
+    for output in ("round.csv", "typed_over.csv", "rows.csv", "notes.csv"):
         before = Path(output).read_bytes()
         with pytest.raises(FileExistsError, match="would be overwritten"):
             choose("rows.csv", output=output)
         assert Path(output).read_bytes() == before
+
+
+def test_a_round_for_another_question_is_not_overwritten(choose):
+    pool = [row | {"team": "", "angry": ""} for row in POOL]
+    rows = choose(pool, labels={"team": "team"})
+    write_csv([row | {"team": "legal"} for row in rows], "round.csv")
+    with pytest.raises(FileExistsError, match="would be overwritten"):
+        choose(pool, labels={"angry": "angry"}, output="round.csv")
 
 
 @pytest.mark.parametrize(

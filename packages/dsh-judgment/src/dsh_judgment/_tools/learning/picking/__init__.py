@@ -46,7 +46,7 @@ def pick(
         rows: As for `fit`: the unlabelled rows, and then each earlier round.
         questions: Nouls, choices and scores by name, or a form.
         count: How many rows to pick, up to 10,000.
-        output: A `.csv`, `.tsv` or `.jsonl` file to write the rows to.
+        output: A new `.csv`, `.tsv` or `.jsonl` file to write the rows to.
         random: Pick a fair sample instead, from which `fit` takes its figures and thresholds.
         progress: Called with `"reading"` or `"picking"`, the steps done and the steps in all.
 
@@ -57,7 +57,7 @@ def pick(
     Raises:
         ValueError: The rows cannot be read as `fit` reads them, or fewer than `count` are left.
         JudgmentError: A question is malformed, or the encoder cannot be loaded.
-        OSError: `output` cannot be written, or is a file with labels or other content.
+        OSError: `output` cannot be written, or is a file that is not empty.
     """
     if type(count) is not int or not 0 < count <= MAX_COUNT:
         raise ValueError(f"count is a whole number from 1 to {MAX_COUNT:,}, not {count!r}")

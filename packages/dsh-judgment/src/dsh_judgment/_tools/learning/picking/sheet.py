@@ -11,18 +11,12 @@ import msgspec
 from dsh_judgment._answers.kinds import Label
 from dsh_judgment._questions.content import as_text, encode
 from dsh_judgment._tools.batch.output import cell_of
-from dsh_judgment._tools.learning.fitting.files import (
-    INFORMATIVE,
-    PICKED,
-    RANDOM,
-    SUGGESTED,
-    File,
-)
+from dsh_judgment._tools.learning.fitting.files import INFORMATIVE, PICKED, RANDOM, SUGGESTED
 from dsh_judgment._tools.learning.fitting.rows import Dataset, Item
 from dsh_judgment._tools.learning.labels import NO_MEMBER, members_of
 from dsh_support.files import write_atomically
 from dsh_support.rows import RowError
-from dsh_support.tables import LINES_SUFFIXES, SEPARATORS, Row, Source, Table, find_name
+from dsh_support.tables import LINES_SUFFIXES, SEPARATORS, Row, find_name
 
 
 class Sheet:
@@ -79,21 +73,9 @@ class Sheet:
             return
         if path.suffix.lower() not in (*SEPARATORS, *LINES_SUFFIXES):
             raise RowError(f"{path}: the picked rows are written as .csv, .tsv or .jsonl")
-        if path.exists() and not self._may_replace(path):
+        # Any cell of an earlier round may hold somebody's work, so no file is replaced.
+        if path.exists() and path.stat().st_size:
             raise FileExistsError(
-                f"{path} holds labels or other rows, which would be overwritten; "
-                "choose another name for this round"
+                f"{path} exists, and any labels in it would be overwritten; "
+                "choose another name for this round, or delete that file"
             )
-
-    def _may_replace(self, path: Path) -> bool:
-        """Whether the file is a round that is not among the inputs, and that nobody has filled."""
-        if any(
-            path.resolve() == Path(each.table.source.path).resolve() for each in self._data.files
-        ):
-            return False
-        try:
-            earlier = File(Table(Source(path), [PICKED]), ())
-        except RowError:
-            return not path.stat().st_size
-        added = (name for name in earlier.names if name not in self._own)
-        return all(earlier.marks) and not any(map(earlier.is_filled, added))
