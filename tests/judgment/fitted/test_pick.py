@@ -125,6 +125,14 @@ def test_json_states_are_found_again(choose, output):
         choose([pool, output], columns=())
 
 
+def test_a_round_of_json_lines_is_not_read_in_the_pools_encoding(choose):
+    pool = [{"body": f"café {body}"} for body in list(TRUTH)[:25]]
+    source = write_csv(pool, encoding="cp1252")
+    choose(source, output="round.jsonl", encoding="cp1252")
+    with pytest.raises(ValueError, match="only 5 different rows"):
+        choose([source, "round.jsonl"], encoding="cp1252")
+
+
 def test_a_list_field_gets_one_column(choose, learn):
     rows = choose(POOL, questions=Form(Tags))
     assert list(rows[0]) == ["id", "body", "tags", "suggested.tags", "picked"]

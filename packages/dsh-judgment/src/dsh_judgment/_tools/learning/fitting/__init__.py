@@ -65,7 +65,8 @@ def fit(
         prefix: Text that the encoder expects before each state, such as `"query: "`. By default,
             what the encoder's own files ask for.
         sheet: The sheet to read, if the first file is a workbook.
-        encoding: The encoding of the text files that have no UTF-8 byte order mark.
+        encoding: The encoding of the text files that have no UTF-8 byte order mark. JSON Lines
+            after the first file is always UTF-8.
         delimiter: The separator of the first file.
         progress: Called with `"reading"` or `"fitting"`, the steps done and the steps in all.
 

@@ -15,7 +15,7 @@ from dsh_judgment._questions.content import as_text
 from dsh_judgment._tools.batch.answers import columns_of, is_output, unescaped
 from dsh_judgment._tools.inputs.states import is_blank
 from dsh_support.rows import RowError
-from dsh_support.tables import Row, Source, Table, find_name
+from dsh_support.tables import LINES_SUFFIXES, Row, Source, Table, find_name
 
 PICKED, SUGGESTED = "picked", "suggested."
 INFORMATIVE, RANDOM = "informative", "random"
@@ -36,8 +36,10 @@ def tables_of(rows: Any, options: Source, named: Sequence[str]) -> list[Table]:
         if isinstance(each, list | tuple):
             tables.append(_Mappings(f"rows {number}", each, named))
             continue
-        # What `pick` writes is UTF-8 with a BOM, whatever the encoding of the other files.
-        encoding = None if not options.encoding or _has_bom(Path(each)) else options.encoding
+        # Whatever the encoding of the other files, `pick` writes UTF-8: JSON Lines, or with a BOM.
+        is_later_json = bool(tables) and Path(each).suffix.lower() in LINES_SUFFIXES
+        is_utf8 = not options.encoding or is_later_json or _has_bom(Path(each))
+        encoding = None if is_utf8 else options.encoding
         sheet, delimiter = (None, None) if tables else (options.sheet, options.delimiter)
         tables.append(Table(Source(each, sheet, encoding, delimiter), named, required=False))
     return tables
