@@ -82,6 +82,24 @@ def test_a_label_that_a_row_already_had_is_kept_and_still_measured(choose, learn
     assert all(row["team"] == TRUTH[row["body"]]["team"] for row in rows)
     report = learn([pool, labelled(rows)]).questions
     assert (report["team"].accuracy.rows, report["angry"].accuracy) == (len(pool), None)
+    alone = learn([pool, labelled(rows)], questions={"team": TEAM}).questions
+    assert alone["team"].accuracy.rows == len(pool)
+
+
+def test_informative_labels_that_were_copied_into_the_pool_stay_unmeasured(choose, learn):
+    rows = labelled(choose(POOL))
+    copied = {row["body"]: TRUTH[row["body"]] for row in rows}
+    pool = [row | copied.get(row["body"], {}) for row in POOL]
+    assert [each.accuracy for each in learn([pool, rows]).questions.values()] == [None] * 3
+
+
+def test_a_round_that_lost_one_label_column_is_refused(choose, learn):
+    first = labelled(choose(POOL))
+    second = labelled(choose([POOL, first]))
+    for row in second:
+        row["teams"] = row.pop("team")
+    with pytest.raises(ValueError, match=r"rows 3: .* has no column 'team'"):
+        learn([POOL, first, second])
 
 
 def test_a_rare_answer_is_looked_for(choose):

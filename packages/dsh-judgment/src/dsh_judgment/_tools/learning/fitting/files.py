@@ -93,11 +93,15 @@ class File:
         self.rows: list[Row] = []
         self.marks: list[str | None] = []
         """For each row, how it was picked, if it was."""
+        self.asked: set[str] = set()
+        """The questions, lists and sets that the rows were picked for, in folded case."""
         table.required = columns
         for row in table:
             cells = self._input_of(row, columns)
             mark = _mark(cells)
             if mark:
+                added = {name.casefold() for name in cells if _is_added(name)} - {PICKED}
+                self.asked |= {name.removeprefix(SUGGESTED) for name in added}
                 own = (name for name in cells if not _is_added(name))
                 cells = {unescaped(name): unescaped(cells[name]) for name in own}
             self.rows.append(Row(row.line, cells, None, row.faults))

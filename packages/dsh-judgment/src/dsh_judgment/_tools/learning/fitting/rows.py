@@ -110,11 +110,8 @@ def _merge(
     is_named: bool,
 ) -> None:
     """Add a file's states to `items`. Its labels replace those of earlier files."""
-    if any(file.marks) and not any(map(file.has, labels.values())):
-        raise RowError(
-            f"{file.table.name}: was picked for labelling, but has no column "
-            f"{next(iter(labels.values()))!r}; give the --questions and --label that `pick` had"
-        )
+    _check_label_columns(file, labels)
+    asks_no_others = file.asked <= {name.casefold() for name in labels}
     filled = {name: column for name, column in labels.items() if file.is_filled(column)}
     found = {id(row): each for row, each in labels_by_row(file.table, file.rows, questions, filled)}
     votes: dict[tuple[Item, str], list[Label]] = defaultdict(list)
@@ -130,16 +127,29 @@ def _merge(
                     raise file.table.error(row, f"{error}; mend it, or remove it") from None
                 continue
         item = items[key]
-        item.mark = mark or item.mark
         if mark == INFORMATIVE:
             # `pick` copies a label that the row already had, and that one is as fair as it was.
-            had = (name for name in given if name in item.labels or (item, name) in votes)
-            item.unfair |= questions.keys() - set(had)
+            had = {name for name in questions if name in item.labels or (item, name) in votes}
+            # But it picks no row that has every label, so those were copied back from this round.
+            is_copied_back = asks_no_others and not item.mark and len(had) == len(questions)
+            item.unfair |= questions.keys() - (set() if is_copied_back else had & given.keys())
+        item.mark = mark or item.mark
         for name, label in given.items():
             votes[item, name].append(label)
     for (item, name), cast in votes.items():
         # Where one file disagrees with itself, its commonest label stands, or else its last.
         item.labels[name] = Counter(reversed(cast)).most_common(1)[0][0]
+
+
+def _check_label_columns(file: File, labels: Mapping[str, str]) -> None:
+    """Raise `RowError` if a round's labels would be passed over because their column is missing."""
+    missing = {name: column for name, column in labels.items() if not file.has(column)}
+    for name, column in missing.items():
+        if name.casefold() in file.asked or (any(file.marks) and len(missing) == len(labels)):
+            raise RowError(
+                f"{file.table.name}: was picked for labelling, but has no column {column!r}; "
+                "restore that column, or give the --questions and --label that `pick` had"
+            )
 
 
 def _as_typed(cell: object) -> str:
