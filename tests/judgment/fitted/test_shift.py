@@ -1,7 +1,10 @@
 """A fitted judge notices when its traffic changes."""
 
+import json
 import logging
 import random
+import subprocess
+import sys
 
 from click.testing import CliRunner
 
@@ -11,6 +14,23 @@ from dsh_judgment._cli import main
 from .tiny import TEAM, tickets
 
 ONLY_TEAM = {"team": TEAM}
+
+# OpenTelemetry's providers can be set only once in a process.
+METERED = """
+import json, sys
+from opentelemetry import metrics
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from dsh_judgment import Client
+
+meters = InMemoryMetricReader()
+metrics.set_meter_provider(MeterProvider([meters]))
+folder, questions, states = json.load(sys.stdin)
+with Client.preset("fitted", model=folder) as judge:
+    for state in states:
+        judge.ask(state, questions)
+print(meters.get_metrics_data().to_json())
+"""
 
 
 def warnings_in(caplog):
@@ -32,6 +52,19 @@ def test_a_shift_is_told_once_and_marked_while_it_lasts(saved, caplog):
     marks = [entry.shifted for entry in read_ledger()]
     assert (set(marks[:300]), marks[499], marks[-1]) == ({False}, True, False)
     assert f"answered {sum(marks)} calls while" in CliRunner().invoke(main, "ledger").stdout
+
+
+def test_the_metric_counts_the_asks_that_the_ledger_marks(saved):
+    chance = random.Random(0)
+    states = [row["body"] for row in tickets(10)] + [str(chance.random()) for _ in range(50)]
+    given = json.dumps([str(saved), ONLY_TEAM, states])
+    printed = subprocess.check_output([sys.executable, "-c", METERED], input=given, text=True)
+    scopes = json.loads(printed)["resource_metrics"][0]["scope_metrics"]
+    points = {m["name"]: m["data"]["data_points"] for scope in scopes for m in scope["metrics"]}
+    [point] = points["dsh.judgment.shifted"]
+    marks = [entry.shifted for entry in read_ledger()]
+    assert (point["min"], point["max"]) == (0, 1)
+    assert (point["count"], point["sum"]) == (len(states), sum(marks))
 
 
 def test_repeated_and_empty_states_are_no_shift(saved, caplog):

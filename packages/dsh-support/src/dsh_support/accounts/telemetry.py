@@ -16,6 +16,7 @@ _BUCKETS: dict[str, list[float]] = {
     "{USD}": [10.0**step for step in range(-6, 2)],
     "{point}": list(range(10, 101, 10)),
     "{attempt}": list(range(1, 10)),
+    "1": [0, 1],
 }
 # An API too old to take buckets fails here, and not in the middle of a call.
 metrics.NoOpMeter("dsh").create_histogram("dsh", explicit_bucket_boundaries_advisory=[1])
