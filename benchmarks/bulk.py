@@ -137,7 +137,7 @@ def speed(rounds: int = 3) -> None:
 def memory() -> None:
     """Through the fast transport, which shortens the run."""
     with server("none", 0, 0.02, "") as url:
-        for rows in (10_000, 1_000_000):
+        for rows in (10_000, 100_000):
             took_s, cpu_s, peak_kib = run_batch(
                 url, rows, jams=10, output="out.csv", transport="fast"
             )
