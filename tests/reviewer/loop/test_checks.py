@@ -104,6 +104,10 @@ def raises(error, turn):
     raise error
 
 
+async def exits(turn):
+    sys.exit(1)
+
+
 @pytest.mark.parametrize(
     ("check", "error", "cause"),
     [
@@ -111,6 +115,7 @@ def raises(error, turn):
         (functools.partial(raises, CheckError("no linter")), "check-error", "no linter"),
         (functools.partial(raises, CheckError("slow", timed_out=True)), "timeout", "slow"),
         (lambda turn: sys.exit(1), "check-error", "raised SystemExit"),
+        (exits, "check-error", "raised SystemExit"),
         (lambda turn: False, "check-error", "it returned bool; return None to pass"),
         (lambda turn: "", "check-error", "an empty text"),
     ],

@@ -76,7 +76,7 @@ class BoundedCall(Step[T]):
         if not inspect.isawaitable(result):
             return result
         # A task of its own, so that a function which is slow to stop holds nobody up.
-        task = asyncio.ensure_future(result)
+        task = asyncio.ensure_future(_contain_exit(result))
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
             await asyncio.wait([task], timeout=deadline - time.monotonic())
@@ -145,7 +145,15 @@ def despite_loop_ends(score: Callable[[], Flow[T]]) -> Flow[T]:
 
 async def _within(timeout_s: float, awaitable: Awaitable[T]) -> T:
     async with asyncio.timeout(timeout_s):
+        return await _contain_exit(awaitable)
+
+
+async def _contain_exit(awaitable: Awaitable[T]) -> T:
+    """A `SystemExit` that leaves a task stops the whole event loop, which is the host's."""
+    try:
         return await awaitable
+    except SystemExit as error:
+        raise ContainedError(type(error).__name__) from error
 
 
 def _contain(function: Callable[[], T], *kinds: type[BaseException]) -> T:
