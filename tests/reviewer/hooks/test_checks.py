@@ -60,6 +60,44 @@ def test_the_user_is_told_of_a_failure_that_outlasts_the_cap(session, hook, tmp_
     assert output == {"systemMessage": "dsh-reviewer: this answer still fails `exit 1`."}
 
 
+def test_an_edit_is_checked_even_if_the_reply_is_empty(session, model, hook, tmp_path):
+    session.ask("What does it do?")
+    session.use_tool("Text.", session.reader)
+    assert (hook(session.say(""), RUN), runs(tmp_path)) == ({}, 0)
+    session.ask("Speed it up.")
+    session.use_tool("Edited.")
+    (tmp_path / "broken").touch()
+    session.block(hook(session.say(""), RUN)["reason"])
+    assert "still fails" in hook(session.say(""), RUN)["systemMessage"]
+    session.ask("Mend it.")
+    session.use_tool("Edited.")
+    (tmp_path / "broken").unlink()
+    assert (hook(session.say(""), RUN), runs(tmp_path), model.graded) == ({}, 3, [])
+
+
+def test_an_empty_reply_that_the_provider_stopped_runs_no_command(hook, tmp_path):
+    session = Claude(tmp_path)
+    session.ask("Speed it up.")
+    session.use_tool("Edited.")
+    event = session.say("")
+    session.write_reply("", ending="refusal")
+    assert (hook(event, RUN), runs(tmp_path)) == ({}, 0)
+
+
+@pytest.mark.parametrize("message", ["Hurry.", "<task-notification>Ended.</task-notification>"])
+def test_a_message_during_a_revision_does_not_get_round_the_command(hook, tmp_path, message):
+    session = Claude(tmp_path)
+    session.ask("Speed it up.")
+    session.use_tool("Edited.")
+    (tmp_path / "broken").touch()
+    session.block(hook(session.say("All tests pass."), RUN)["reason"])
+    session.ask(message)
+    for revision in (2, 3):
+        event = session.say(f"All {revision} pass.") | {"stop_hook_active": True}
+        session.block(feedback := hook(event, RUN)["reason"])
+        assert f"revision {revision} of" in feedback
+
+
 def test_a_turn_that_only_reads_runs_no_command(session, hook, tmp_path):
     session.ask("Speed it up.")
     session.use_tool("Edited.")

@@ -82,6 +82,8 @@ class TurnProgress(msgspec.Struct):
     """Whether its host can deliver an earlier draft. If not, the user always gets the latest."""
     may_score: bool = True
     """False if its host cannot tell what was asked. Only the checks then decide."""
+    checks_empty_reply: bool = False
+    """Whether the checks run even if the reply is empty, because the agent's work needs them."""
     ceiling: int | None = None
     """The most challenges that its host allows, whatever the settings say."""
     challenges: int = 0

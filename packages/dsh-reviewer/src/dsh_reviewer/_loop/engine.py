@@ -202,10 +202,10 @@ class Engine:
                 grade = lost_revision(failure)
             elif dropped:
                 grade = Grade(dropped, failure="dropped")
-            elif skipped := _reason_to_skip(turn, said, settings):
+            elif skipped := _reason_to_skip(turn, said, settings, progress):
                 grade = Grade(skipped)
             else:
-                may_score = progress is None or progress.may_score
+                may_score = bool(said.strip()) and (progress is None or progress.may_score)
                 grade = yield from self._grader.grade(turn, said, settings, fallback, may_score)
             review = self._decide(turn, said, grade, settings, progress, acts, can_restore)
         except BaseException:
@@ -278,14 +278,18 @@ def _check_callback(callback: object) -> None:
         )
 
 
-def _reason_to_skip(turn: Turn, said: str, settings: Settings) -> str | None:
+def _reason_to_skip(
+    turn: Turn, said: str, settings: Settings, progress: TurnProgress | None = None
+) -> str | None:
     if not settings.enabled:
         return "the reviewer is disabled"
     if turn.subagent:
         return "the reply is a subagent's"
     if turn.interrupted:
         return "the reply was interrupted"
-    return None if said.strip() else "the reply is empty"
+    if said.strip() or (progress is not None and progress.checks_empty_reply):
+        return None
+    return "the reply is empty"
 
 
 def _digest(said: str, turn: Turn) -> int:

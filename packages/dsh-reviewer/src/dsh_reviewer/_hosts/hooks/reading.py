@@ -87,12 +87,13 @@ def _await_rows(
         return Reading(_unrecorded(unknown, reply), request_id, is_continued, problem)
     if transcript.is_waiting:
         return None
-    if is_revision and not turn.prompts and request_id != memo.turn_id:
-        # A notification has opened a new turn in the middle of the revision.
-        turn, request_id = replace(turn, prompts=transcript.prompts), memo.turn_id
+    # A prompt or a notification has opened a new turn in the middle of the revision. The work
+    # that was sent back is then not among this turn's rows.
+    if is_split := is_revision and (has_ids or not turn.prompts) and request_id != memo.turn_id:
+        turn, request_id = replace(turn, prompts=turn.prompts or transcript.prompts), memo.turn_id
     if lacks_steer:  # The rows are those of an earlier draft.
         turn = replace(turn, message_id=None, responses=())
-    turn = replace(turn, reply=reply) if has_reply else _unrecorded(turn, reply)
+    turn = replace(turn, reply=reply) if has_reply and not is_split else _unrecorded(turn, reply)
     return Reading(turn, request_id, is_continued)
 
 
@@ -119,9 +120,12 @@ def _read_gemini(stop: Stop, memo: Memo) -> Flow[Reading]:
 
 
 def _unrecorded(turn: Turn, reply: str) -> Turn:
-    """For a reply that the transcript lacks. It may lack an edit too, so commands must run."""
+    """For a turn that the transcript has only in part. It may lack an edit, so commands must run.
+
+    An empty reply leaves no row, so it is no sign that any are missing.
+    """
     gap = ToolResult(name="transcript", output="Some of this turn's tool calls may be missing.")
-    results = [*turn.tool_results, gap]
+    results = [*turn.tool_results, gap] if reply else turn.tool_results
     return replace(turn, reply=reply, tool_results=results, message_id=None, responses=())
 
 
