@@ -112,6 +112,13 @@ def test_a_request_that_never_left_spends_no_quota(connect, transport, listens, 
         assert [code_of(judge), code_of(judge)] == [code, code]
 
 
+def test_a_deadline_that_passes_before_connecting_spends_no_quota(serve):
+    # Loading the certificates takes longer than this deadline, and the server speaks no TLS.
+    url = serve(lambda exchange: exchange.reply({})).url.replace("http:", "https:")
+    with Client(settings(url, timeoutMs=1, quota={"callsPerHour": 1})) as judge:
+        assert "quota-exceeded" not in (code_of(judge), code_of(judge))
+
+
 @pytest.mark.parametrize(
     ("status", "is_spent"), [(401, False), (429, False), (503, False), (500, True), (504, True)]
 )

@@ -20,10 +20,10 @@ _WRITE_BYTES = 2**18
 class DeadlineBackend(httpcore.SyncBackend):
     deadline = 0.0
 
-    def remaining_s(self) -> float:
+    def remaining_s(self, *, connecting: bool = False) -> float:
         remaining_s = self.deadline - time.monotonic()
         if remaining_s <= 0:
-            raise httpcore.ReadTimeout
+            raise httpcore.ConnectTimeout if connecting else httpcore.ReadTimeout
         return remaining_s
 
     def connect_tcp(
@@ -35,7 +35,7 @@ class DeadlineBackend(httpcore.SyncBackend):
         socket_options: Iterable[httpcore.SOCKET_OPTION] | None = None,
     ) -> httpcore.NetworkStream:
         # No socket timeout covers looking a name up, or trying its addresses in turn.
-        timeout_s = self.remaining_s()
+        timeout_s = self.remaining_s(connecting=True)
         connect = partial(super().connect_tcp, host, port, timeout_s)
         try:
             return _Stream(call_within(timeout_s, connect), self)
@@ -77,7 +77,8 @@ class _Stream(httpcore.NetworkStream):
         server_hostname: str | None = None,
         timeout: float | None = None,
     ) -> httpcore.NetworkStream:
-        secured = self._inner.start_tls(ssl_context, server_hostname, self._backend.remaining_s())
+        timeout_s = self._backend.remaining_s(connecting=True)
+        secured = self._inner.start_tls(ssl_context, server_hostname, timeout_s)
         return _Stream(secured, self._backend)
 
     def get_extra_info(self, info: str) -> Any:
