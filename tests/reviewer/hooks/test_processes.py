@@ -146,3 +146,17 @@ def test_killing_the_host_ends_every_process():
         wait_until(lambda: len(started()) == 2)
         host.kill()
     assert_all_end()
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("pytest -q tests/auth && ruff check", "pytest -q tests/auth && ruff check"),
+        ("deploy --token=sk-1 --dry-run", "deploy --token=... --dry-run"),
+        ("deploy --api-key 'sk-1 2'", "deploy --api-key ..."),
+        ("curl -H 'Authorization: Bearer sk-1' x", "curl -H 'Authorization: Bearer ... x"),
+        ("psql postgres://me:sk-1@db/app", "psql postgres://me:..."),
+    ],
+)
+def test_a_commands_name_hides_whatever_may_be_a_key(line, name):
+    assert command(line).name == name

@@ -16,12 +16,14 @@ DEFAULT_TIMEOUT_S = 300.0
 # How a POSIX shell and cmd.exe report a program that is missing or cannot be executed.
 _CANNOT_START = (126, 127, 9009)
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_VARIABLES = re.compile(r"""\b([A-Z_][A-Z0-9_]*)=(?:'[^']*'|"[^"]*"|[^\s;&|])*""")
+# What comes before a value that may be a key: an equals sign, a telling word, or a URL's user.
+_BEFORE_SECRET = r"\w=|(?:token|key|secret|password|auth|bearer|basic):?\s+|://[^\s/:@]*:(?=\S*@)"
+_SECRETS = re.compile(rf"""({_BEFORE_SECRET})(?:'[^']*'|"[^"]*"|[^\s;&|])+""", re.IGNORECASE)
 
 
 class Command(SelfTimedCheck):
     def __init__(self, line: str, cwd: StrPath | None, timeout_s: float) -> None:
-        self.name = _VARIABLES.sub(r"\1=...", line)  # The name is stored, and a value may be a key.
+        self.name = _SECRETS.sub(r"\1...", line)  # The name is stored in the history.
         self.timeout_s = timeout_s
         self._line = line
         self._cwd = Path(cwd or "").expanduser()
