@@ -179,3 +179,11 @@ def test_a_rewrite_in_langchain(details, about, cost):
     reviewer.review(turn("No."))
     reviewer.review(turn(responses=[response]))
     assert next(read_history()).rewrite.cost_usd == cost
+
+
+def test_a_chat_models_output_is_not_free_because_its_price_leaves_it_out(serve):
+    message = {"message": {"content": VERDICT}, "finish_reason": "stop"}
+    server = serve(lambda exchange: exchange.reply({"choices": [message], "usage": PLAIN}))
+    scorer = ChatScorer(model="m", base_url=server.url, price={"inputPerMillionUsd": 1})
+    with Reviewer(scorer) as reviewer:
+        assert reviewer.review(turn()).usage.cost_usd is None

@@ -44,4 +44,4 @@ def cost_usd(spent: Spent, settings: Settings, model: object) -> float | None:
     if price is None and _charges_list_prices(settings.endpoint):
         listed = _LIST_PRICES.get((settings.preset, settings.protocol), {})
         price = listed.get(model if type(model) is str else settings.model)
-    return cost_at(price, spent)
+    return cost_at(price, spent, free_output=settings.protocol != "host-model")

@@ -13,7 +13,7 @@ _Dollars: TypeAlias = Annotated[float, Meta(ge=0, le=1e9)]
 
 class Rates(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
     input_per_million_usd: _Dollars
-    output_per_million_usd: _Dollars = 0.0
+    output_per_million_usd: _Dollars | None = None
     cached_input_per_million_usd: _Dollars | None = None
     cache_write_per_million_usd: _Dollars | None = None
 
@@ -35,7 +35,8 @@ class Price(Rates, frozen=True, kw_only=True):
 
     Attributes:
         input_per_million_usd: For input tokens.
-        output_per_million_usd: For output tokens.
+        output_per_million_usd: For output tokens. Without it, a chat model's call has an unknown
+            cost. A decision model's output is taken to be free, as its vendors do not bill it.
         cached_input_per_million_usd: For input tokens that are read from the vendor's cache.
             Without it, a call that has some has an unknown cost.
         cache_write_per_million_usd: The same for input tokens that are written to the cache, to be
@@ -46,7 +47,7 @@ class Price(Rates, frozen=True, kw_only=True):
     long_context: LongContextPrice | None = None
 
 
-def cost_at(price: Price | None, spent: Spent) -> float | None:
+def cost_at(price: Price | None, spent: Spent, *, free_output: bool = False) -> float | None:
     """The server's figure, else the tokens at the price if it covers them all, else None."""
     tokens_in, tokens_out = spent.input_tokens, spent.output_tokens
     if spent.cost_usd is not None or spent.has_other_charges or tokens_in is None or price is None:
@@ -54,10 +55,14 @@ def cost_at(price: Price | None, spent: Spent) -> float | None:
     cached, written = spent.cached_tokens or 0, spent.cache_write_tokens or 0
     long = price.long_context
     rates: Rates = long if long and tokens_in > long.above_input_tokens else price
-    if cached + written > tokens_in or (tokens_out is None and rates.output_per_million_usd):
+    output_rate = rates.output_per_million_usd
+    if output_rate is None and (free_output or not rates.input_per_million_usd):
+        output_rate = 0.0
+    if cached + written > tokens_in or (tokens_out is None and output_rate != 0):
         return None
-    micro_usd = (tokens_out or 0) * rates.output_per_million_usd
+    micro_usd = 0.0
     for tokens, rate in (
+        (tokens_out or 0, output_rate),
         (cached, rates.cached_input_per_million_usd),
         (written, rates.cache_write_per_million_usd),
     ):
