@@ -88,6 +88,13 @@ def test_what_would_fail_every_request_stops_the_command(arguments, token, words
     assert (ran.exit_code != 0, words in ran.stderr) == (True, True), ran.stderr
 
 
+def test_the_served_connection_needs_its_key_even_if_another_has_one(home):
+    config = '[connections.free]\npreset = "llama-cpp"\n[connections.paid]\npreset = "typesafe"'
+    (home / "judgment.toml").write_text(config)
+    ran = CliRunner().invoke(main, ["serve", "--connection=paid", "--port=70000"])
+    assert "has no key; set TYPESAFE_API_KEY" in ran.stderr
+
+
 def test_the_guide(command, monkeypatch):
     monkeypatch.setenv("DSH_JUDGMENT_SERVE_TOKEN", TOKEN)
     _, module = blocks("docs/guides/serve.md")

@@ -244,6 +244,49 @@ def test_a_caller_that_leaves_cancels_its_ask(served):
     assert cancelled.wait(60)
 
 
+def test_a_sync_ask_stays_in_flight_after_its_caller_has_left(served):
+    release = threading.Event()
+    server = served(FakeJudge(lambda ask: {"urgent": release.wait(60)}), max_in_flight=1)
+    with pytest.raises(httpx.ReadTimeout):
+        server.post(timeout=httpx.Timeout(60, read=1))
+    server.http.get("/v1/models")  # By now the server has seen the first caller leave.
+    try:
+        assert server.post(timeout=10).status_code == 429
+    finally:
+        release.set()
+
+
+def test_a_refused_upstream_key_is_not_blamed_on_the_callers_token(served, monkeypatch):
+    with FakeServer(api_key="another") as upstream:
+        server = served(AsyncClient(upstream.config()))
+        message = str(error_of(server.judge))
+    assert "your token was accepted" in message
+    assert message.endswith("”"), "the client adds no remedy of its own"
+    monkeypatch.setenv("DSH_JUDGMENT_SERVE_TOKEN", "wrong")
+    assert str(error_of(server.judge)).endswith("(check the key that credentialRef names)")
+
+
+def test_other_callers_are_answered_while_a_large_body_is_read(served, monkeypatch):
+    reading, release, loads = threading.Event(), threading.Event(), json.loads
+
+    def slowly(text, **options):
+        if len(text) > 2**20:
+            reading.set()
+            release.wait(60)
+        return loads(text, **options)
+
+    monkeypatch.setattr(json, "loads", slowly)
+    server = served(AsyncFakeJudge())
+    with ThreadPoolExecutor(1) as pool:
+        large = pool.submit(server.post, BODY | {"state": "x" * 2**20})
+        assert reading.wait(60)
+        try:
+            assert server.post(timeout=30).status_code == 200
+        finally:
+            release.set()
+    assert large.result().status_code == 200
+
+
 def test_a_third_partys_judge_is_validated_and_its_crash_shows_no_text(served, caplog):
     result = FakeJudge().ask("x", {"urgent": noul("?")})
     lying = replace(result, answers={"urgent": replace(result.answers["urgent"], probability=7)})

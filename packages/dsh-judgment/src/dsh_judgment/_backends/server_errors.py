@@ -57,6 +57,8 @@ def reported_failure(request: Request, found: ServerError, status: int | None) -
         cause, passes, remedy = "invalid-request", False, "ask again without that question"
     elif status and 300 <= status < 400:
         remedy = "redirects are not followed, so set baseUrl to the final address"
+    elif request.settings.preset == "served" and status != 401:
+        remedy = None  # The fault is behind that server, whose message has the remedy.
     code: ErrorCode = "invalid-request" if cause == "safety" else cause or "invalid-response"
     said = (
         quoted(without_echoes(found.said, request), _LONGEST_SAID) if found.said else "no message"

@@ -102,7 +102,7 @@ def _prepare(judge: Any, route: dict[str, str], port: int) -> list[str]:
                 f"{settings} is this server itself; choose another --connection, --preset or --port"
             )
     if isinstance(judge, Client | AsyncClient):
-        if error := missing_setup(judge):
+        if error := missing_setup(judge, used[0].name):
             raise error
         if used[0].protocol in IN_PROCESS:
             # This loads the model, which takes longer than a client waits for its first answer.

@@ -146,10 +146,10 @@ def settings_of(client: Core, purpose: str | None, connection: str | None) -> Se
     return client._router.resolve(purpose, connection).target.settings
 
 
-def missing_setup(client: Core) -> JudgmentError | None:
+def missing_setup(client: Core, *among: str) -> JudgmentError | None:
     """Why no connection could be asked now. None if one has its settings and its key."""
     errors = []
-    for name in client.status().connections or [None]:
+    for name in among or client.status().connections or [None]:
         try:
             client._router.key(settings := settings_of(client, None, name))
             client._router.header_keys(settings)

@@ -22,7 +22,7 @@ from dsh_judgment._answers.kinds import answer_document, stored_claim
 from dsh_judgment._answers.results import Abstain
 from dsh_judgment._answers.validator import check_answers
 from dsh_judgment._config.schema import MAX_ARGMAX_TOLERANCE
-from dsh_judgment._errors import failure
+from dsh_judgment._errors import fails_every_ask, failure
 from dsh_judgment._questions.content import MAX_REQUEST_BYTES
 from dsh_judgment_contract import AsyncJudge, Health, Judge, JudgmentError, Result
 from dsh_support.accounts import attribution
@@ -50,6 +50,9 @@ from .replies import (
 from .requests import PATHS, Received, WireName, read_request
 
 _UPLOAD_S = 60
+_SMALL_BYTES = 2**18
+"""A larger body, or a compressed one, is read in a thread so that other callers need not wait."""
+_NOT_THE_CALLERS = "your token was accepted, and this is for the server's owner to fix: "
 _log = logging.getLogger("dsh_judgment")
 
 
@@ -78,7 +81,11 @@ class Service:
             reply = None
             if body is not None:
                 answering = self._answer(protocol, request.headers, body)
-                reply = await until_hang_up(request.receive, answering)
+                # A sync ask cannot be stopped, so it stays in flight even if its caller has left.
+                can_cancel = self._threads is None
+                reply = await (
+                    until_hang_up(request.receive, answering) if can_cancel else answering
+                )
         except TimeoutError:
             reply = error_reply(protocol, 408, f"the body did not arrive within {_UPLOAD_S} s")
         except BodyTooLargeError as error:
@@ -98,7 +105,10 @@ class Service:
 
     async def _answer(self, protocol: WireName, headers: Headers, body: bytes) -> Reply:
         try:
-            received = read_request(protocol, headers, body)
+            if len(body) > _SMALL_BYTES or "content-encoding" in headers:
+                received = await asyncio.to_thread(read_request, protocol, headers, body)
+            else:
+                received = read_request(protocol, headers, body)
             if received.from_own_client and received.is_probe():
                 # A fitted judge knows only its own questions, so the probe is not passed on.
                 return _probed(received, await self._call(self._judge.health))
@@ -108,7 +118,9 @@ class Service:
         except MediaTypeError as error:
             return error_reply(protocol, 415, str(error))
         except JudgmentError as error:
-            return failure_reply(protocol, error)
+            return failure_reply(
+                protocol, error, _NOT_THE_CALLERS if fails_every_ask(error) else ""
+            )
         except Exception as error:
             # Its own message is left out of both, since it may hold a key or the state.
             message = f"the judge failed with an unexpected {type(error).__name__}"

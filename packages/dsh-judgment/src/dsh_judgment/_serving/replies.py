@@ -78,7 +78,7 @@ def _decision(sent: DecisionQuestion, claim: PlainClaim) -> dict[str, Any]:
     return answer | {"probabilities": entries, "confidence": claim["confidence"]}
 
 
-def failure_reply(protocol: WireName, error: JudgmentError) -> Reply:
+def failure_reply(protocol: WireName, error: JudgmentError, opening: str = "") -> Reply:
     """An error as the protocol's own status, with the advice on retrying that clients read."""
     headers = {"x-should-retry": str(error.retryable).lower()}
     if (wait_ms := error.retry_after_ms) is not None:
@@ -89,7 +89,7 @@ def failure_reply(protocol: WireName, error: JudgmentError) -> Reply:
         return invalid_reply(protocol, question, str(error), error.code)
     # What an upstream server said of anything but this request may describe the account there.
     message = str(error) if status in (400, 413) else own_words(str(error))
-    return error_reply(protocol, status, message, error.code, headers)
+    return error_reply(protocol, status, opening + message, error.code, headers)
 
 
 def invalid_reply(protocol: WireName, question: str | None, message: str, code: str) -> Reply:
