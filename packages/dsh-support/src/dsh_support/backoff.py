@@ -41,25 +41,22 @@ class Backoff(msgspec.Struct):
 def retry(
     failure: BaseException,
     attempt: Callable[[], Flow[T]],
-    backoff_for: Callable[[BaseException], Backoff | None],
+    backoff: Backoff,
+    is_passing: Callable[[BaseException], bool],
 ) -> Flow[T]:
     """Repeat an attempt that has ended in `failure`, and raise the last error if none succeeds.
 
-    The caller makes the first attempt, so that a success never pays for tenacity. `backoff_for`
-    gives the allowance that an error draws on, or None if the error is final.
+    The caller makes the first attempt, so that a success never pays for tenacity.
     """
     import tenacity  # Slow to import, which a hook would pay for at every turn.
 
-    backoff: Backoff
     pauses: list[float] = []
 
     def draws_on_allowance(error: BaseException) -> bool:
-        nonlocal failure, backoff
-        if (allowance := backoff_for(error)) is None:
-            return False
-        failure, backoff = error, allowance
+        nonlocal failure
+        failure = error
         backoff.failures += 1
-        return True
+        return is_passing(error)
 
     for trial in tenacity.Retrying(
         retry=tenacity.retry_if_exception(draws_on_allowance),

@@ -65,9 +65,7 @@ class _Retrying(Wrapper[J]):
         bill.add(failure)
         backoff = Backoff(self._attempts, self._backoff_ms / 1000, deadline)
         try:
-            result = yield from retry(
-                failure, attempt, lambda e: backoff if is_passing(e) else None
-            )
+            result = yield from retry(failure, attempt, backoff, is_passing)
         except JudgmentError as error:
             bill.on_error(error)
             raise

@@ -71,14 +71,10 @@ def with_retries(job: "Job", call: Callable[[], Flow[Completed]]) -> Flow[Comple
     """Call a model, and call it again after a `TransientError` while the review has time left."""
     deadline = time.monotonic() + job.remaining_s()
     backoff = Backoff(_ATTEMPTS, _FIRST_PAUSE_S, deadline, as_asked=True)
-
-    def backoff_for(error: BaseException) -> Backoff | None:
-        return backoff if isinstance(error, TransientError) else None
-
     try:
         return (yield from call())
     except TransientError as error:
-        return (yield from retry(error, call, backoff_for))
+        return (yield from retry(error, call, backoff, lambda e: isinstance(e, TransientError)))
 
 
 class Job:
