@@ -4,8 +4,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from datetime import date
+from collections.abc import Iterable, Iterator
 from io import BytesIO, FileIO
 from itertools import chain
 from pathlib import Path
@@ -100,45 +99,6 @@ def _ends_mid_line(file: FileIO, size: int) -> bool:
     file.seek(size - 1)
     # A file that has grown meanwhile was only caught in the middle of another process's write.
     return file.read(1) != b"\n" and file.seek(0, os.SEEK_END) == size
-
-
-class DailyJournal:
-    """A folder with a journal for each day. A failure to write blocks nothing.
-
-    `complain` hears of the first failure in each run of them.
-    """
-
-    def __init__(
-        self, folder: Path, complain: Callable[[OSError], None], *, move_lag_s: float = 0
-    ) -> None:
-        self._folder = folder
-        self._complain = complain
-        self._move_lag_s = move_lag_s
-        self._current: tuple[date, Journal] | None = None
-        self._failing = False
-
-    def append(self, day: date, line: bytes, *, same_file: bool = False) -> None:
-        current = self._current
-        if current is None or current[0] != day:
-            journal = Journal(self._folder / f"{day}.jsonl", move_lag_s=self._move_lag_s)
-            current = self._current = (day, journal)
-        try:
-            current[1].append(line, same_file=same_file)
-        except OSError as error:
-            if not self._failing:
-                self._complain(error)
-            self._failing = True
-        else:
-            self._failing = False
-
-    def close(self) -> None:
-        if self._current is not None:
-            self._current[1].close()
-
-
-def daily_files(folder: Path) -> list[Path]:
-    """The files of a `DailyJournal`, oldest first."""
-    return sorted(folder.glob("????-??-??.jsonl"))
 
 
 def decode_rows(lines: Iterable[bytes], row_type: type[T]) -> Iterator[T]:

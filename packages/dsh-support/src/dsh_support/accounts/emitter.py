@@ -4,13 +4,13 @@ import logging
 import sys
 from collections.abc import Callable, Mapping
 from datetime import date
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec
 
 import msgspec
 
-from dsh_support.journal import DailyJournal
+from dsh_support.journal import Journal
 from dsh_support.text import one_line
 
 from .events import Event
@@ -24,17 +24,34 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Emitter:
-    """A product's events. A journal that cannot be written is logged once, and blocks nothing."""
+    """A product's events, with a journal in `folder` for each day.
+
+    A journal that cannot be written blocks nothing. `complaint` is logged once for each outage.
+    """
 
     def __init__(
         self, log: logging.Logger, folder: Path, complaint: str, *, move_lag_s: float = 0
     ) -> None:
         self._log = log
-        complain = partial(log.warning, "%s: %s", complaint)
-        self._journal = DailyJournal(folder, complain, move_lag_s=move_lag_s)
+        self._folder = folder
+        self._complaint = complaint
+        self._move_lag_s = move_lag_s
+        self._current: tuple[date, Journal] | None = None
+        self._is_failing = False
 
     def store(self, day: date, row: msgspec.Struct, *, same_file: bool = False) -> None:
-        self._journal.append(day, _encode(row) + b"\n", same_file=same_file)
+        current = self._current
+        if current is None or current[0] != day:
+            journal = Journal(self._folder / f"{day}.jsonl", move_lag_s=self._move_lag_s)
+            current = self._current = (day, journal)
+        try:
+            current[1].append(_encode(row) + b"\n", same_file=same_file)
+        except OSError as error:
+            if not self._is_failing:
+                self._log.warning("%s: %s", self._complaint, error)
+            self._is_failing = True
+        else:
+            self._is_failing = False
 
     def start_span(
         self, describe: Callable[P, tuple[str, Mapping[str, Any]]], *args: P.args, **kw: P.kwargs
@@ -68,7 +85,8 @@ class Emitter:
                     span.end(event, fields)
 
     def close(self) -> None:
-        self._journal.close()
+        if self._current is not None:
+            self._current[1].close()
 
 
 @cache

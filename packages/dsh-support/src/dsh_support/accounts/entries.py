@@ -1,4 +1,4 @@
-"""The items that the three readers give, and reading a daily journal's days."""
+"""The items that the three readers give, and finding a journal's days."""
 
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from datetime import UTC, date, datetime
@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
-
-from dsh_support.journal import daily_files
 
 ATTRIBUTION = "attribution."
 """Begins the column for each key of an entry's attribution."""
@@ -94,7 +92,8 @@ def flattened(record: Columns) -> dict[str, Any]:
 
 def days(folder: Path, since: date | None, until: date | None) -> list[Path]:
     """The files of the UTC days from `since` to `until`, both included, oldest first."""
-    return [path for path in daily_files(folder) if is_within(path.stem, since, until)]
+    files = sorted(folder.glob("????-??-??.jsonl"))
+    return [path for path in files if is_within(path.stem, since, until)]
 
 
 def is_within(day: date | str, since: date | None, until: date | None) -> bool:

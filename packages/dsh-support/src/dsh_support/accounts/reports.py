@@ -1,5 +1,6 @@
 """The options and the output that the three reports share."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from pathlib import Path
@@ -12,9 +13,10 @@ from dsh_support.terminal import print_json, print_table
 from dsh_support.text import brief
 
 from .entries import ATTRIBUTION
-from .totals import Spending, T, total_by
+from .totals import Spending, Tally
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T", bound=Tally[Any])
 
 
 class Report(msgspec.Struct, Generic[T], frozen=True, kw_only=True):
@@ -42,8 +44,7 @@ class Report(msgspec.Struct, Generic[T], frozen=True, kw_only=True):
 
     def print(self, entries: Iterable[Any], by: str | None, as_json: bool, folder: Path) -> None:
         by = by or next(iter(self.groupings))
-        name_of = self.groupings.get(by) or _value_of(by.removeprefix(ATTRIBUTION))
-        groups, total = total_by(entries, name_of, self.tally), self.tally()
+        groups, total = self._groups(entries, by), self.tally()
         for group in groups.values():
             total.merge(group)
         if as_json:
@@ -58,6 +59,15 @@ class Report(msgspec.Struct, Generic[T], frozen=True, kw_only=True):
                 print_table([by, *cells(total)], [[n, *cells(each).values()] for n, each in named])
             if gaps := "\n".join(self.gaps(total)):
                 click.echo(f"\n{gaps}")
+
+    def _groups(self, entries: Iterable[Any], by: str) -> dict[str | None, T]:
+        """In order of name."""
+        name_of = self.groupings.get(by) or _value_of(by.removeprefix(ATTRIBUTION))
+        groups: defaultdict[object, T] = defaultdict(self.tally)
+        for entry in entries:
+            groups[name_of(entry)].add(entry)
+        named = {None if name is None else str(name): group for name, group in groups.items()}
+        return dict(sorted(named.items(), key=lambda group: group[0] or ""))
 
     def _choices(self) -> str:
         return f"{', '.join(self.groupings)} or {ATTRIBUTION}KEY"

@@ -2,12 +2,10 @@
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 from math import ceil
 from typing import Any, Generic, Self, TypeVar
 
 E = TypeVar("E")
-T = TypeVar("T", bound="Tally[Any]")
 
 _DECADES = [10.0**power for power in range(9)]
 _SCALES = [10.0 ** (3 - power) for power in range(10)]
@@ -94,14 +92,3 @@ class Durations(Sums):
 
     def document(self) -> dict[str, float | None]:
         return {f"p{percent}": self.percentile(percent) for percent in (50, 95, 99)}
-
-
-def total_by(
-    entries: Iterable[E], name_of: Callable[[E], object], tally: Callable[[], T]
-) -> dict[str | None, T]:
-    """The groups, in order of name."""
-    groups: defaultdict[object, T] = defaultdict(tally)
-    for entry in entries:
-        groups[name_of(entry)].add(entry)
-    named = {None if name is None else str(name): group for name, group in groups.items()}
-    return dict(sorted(named.items(), key=lambda group: group[0] or ""))
