@@ -23,11 +23,13 @@ with needs("dsh_reviewer.langchain", "langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
-    from langchain_core.runnables import RunnableConfig, RunnableLambda, ensure_config
+    from langchain_core.runnables import RunnableConfig, RunnableLambda
     from langgraph.constants import TAG_NOSTREAM
-    from langgraph.errors import GraphBubbleUp, GraphRecursionError
+    from langgraph.errors import GraphBubbleUp
     from langgraph.prebuilt.tool_node import ToolCallRequest
     from langgraph.runtime import Runtime, get_runtime
+
+    from ._hosts.graph_limits import check_graph_limits
 
 __all__ = ["ReviewMiddleware"]
 
@@ -91,7 +93,7 @@ class ReviewMiddleware(FrameworkAdapter, AgentMiddleware[Any, Any, Any]):
         thread, run = _thread_and_run(request.runtime)
         keys = [run, *_open_calls(thread, request.state["messages"])]
         revision = self._waiting.take(keys) or Revision(self._engine, _DIALECT, thread)
-        check_limits = _step_limit(revision)
+        check_limits = partial(check_graph_limits, request)
         own_model = FunctionScorer(partial(score, request.model), own_model=True)
         try:
             response = yield from revision.settle(request.messages, ask, own_model, check_limits)
@@ -100,22 +102,6 @@ class ReviewMiddleware(FrameworkAdapter, AgentMiddleware[Any, Any, Any]):
             if revision.must_be_kept:
                 self._waiting.keep(keys, revision)
         return response
-
-
-def _step_limit(revision: _Revision) -> Callable[[object], None]:
-    """A function that raises if the graph has too few steps left to run tools and answer."""
-    if (run := ensure_config()["configurable"].get("__pregel_scratchpad")) is None:
-        return lambda response: None  # It is called outside a graph, as in a unit test.
-    left, earlier = run.stop - run.step, revision.steps_left
-    revision.steps_left = left
-    # A round is the tools, the model and any middleware's nodes. The graph's end may take another.
-    round_steps = max((earlier or 0) - left, 2)
-
-    def check(response: object) -> None:
-        if left < 2 * round_steps:
-            raise GraphRecursionError("The revision would exceed the recursion_limit")
-
-    return check
 
 
 def _failed_call(

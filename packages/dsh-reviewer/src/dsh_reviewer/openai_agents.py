@@ -19,6 +19,7 @@ from ._turns.work import HOSTED_CALLS, STOPS, ToolResult, Work
 
 with needs("dsh_reviewer.openai_agents", "openai-agents"):
     from agents import (
+        Handoff,
         ItemHelpers,
         Model,
         ModelResponse,
@@ -52,9 +53,11 @@ class _Generated(msgspec.Struct):
 
 
 class _OpenTurn(msgspec.Struct):
-    """A revision, and the keys by which its run's next model call will find it."""
+    """One model call, with the keys by which its run's next call will find the revision."""
 
     revision: Revision[TResponseInputItem, _Generated]
+    history: list[TResponseInputItem]
+    handoffs: set[str]
     run: list[Hashable]
     name: Hashable
 
@@ -116,9 +119,8 @@ class ReviewedModel(Adapter, Model):
             response = await get(system_instructions, sent, model_settings, *args, **kwargs)
             return _Generated(response, is_stopped=bool(watched.stop))
 
-        history, handoffs = _history(input, kwargs), _handoffs(*args, **kwargs)
-        turn = self._take_up(history)
-        kept, usage = await self._settle(turn, history, ask, model_settings, handoffs)
+        turn = self._take_up(input, *args, **kwargs)
+        kept, usage = await self._settle(turn, ask, model_settings)
         kept.response.usage = usage
         return kept.response
 
@@ -138,9 +140,9 @@ class ReviewedModel(Adapter, Model):
             watched = Watched(self.wrapped)
             return _gather([event async for event in stream(watched, sent)], watched)
 
-        history, handoffs = _history(input, kwargs), _handoffs(*args, **kwargs)
-        if (turn := self._take_up(history)).revision.may_steer:
-            kept, usage = await self._settle(turn, history, ask, model_settings, handoffs)
+        turn = self._take_up(input, *args, **kwargs)
+        if turn.revision.may_steer:
+            kept, usage = await self._settle(turn, ask, model_settings)
             if kept.completed and kept.completed.usage and usage != kept.response.usage:
                 counts = {name: getattr(usage, name) for name in ResponseUsage.model_fields}
                 kept.completed.usage = ResponseUsage.model_construct(**counts)
@@ -148,20 +150,18 @@ class ReviewedModel(Adapter, Model):
                 yield event
             return
         events, watched = [], Watched(self.wrapped)
-        async for event in stream(watched, history):
+        async for event in stream(watched, turn.history):
             events.append(event)
             yield event
         if reply := _reply_in(generated := _gather(events, watched)):
-            await arun(turn.revision.review(history, reply, self._scorer(model_settings)))
-        self._put_by(turn, generated.response, handoffs)
+            await arun(turn.revision.review(turn.history, reply, self._scorer(model_settings)))
+        self._put_by(turn, generated.response)
 
     async def _settle(
         self,
         turn: _OpenTurn,
-        history: list[TResponseInputItem],
         ask: Callable[[list[TResponseInputItem]], Awaitable[_Generated]],
         settings: ModelSettings,
-        handoffs: set[str],
     ) -> tuple[_Generated, Usage]:
         usage = Usage()
 
@@ -174,16 +174,26 @@ class ReviewedModel(Adapter, Model):
         try:
             scorer = self._scorer(settings)
             kept = await arun(
-                turn.revision.settle(history, ask_and_bill, scorer, lambda _: check_turn_limit())
+                turn.revision.settle(turn.history, ask_and_bill, scorer, check_turn_limit)
             )
         except BaseException:
             if turn.revision.must_be_kept:  # The runner may try the call again.
                 self._waiting.keep(turn.run, turn.revision)
             raise
-        self._put_by(turn, kept.response, handoffs)
+        self._put_by(turn, kept.response)
         return kept, usage
 
-    def _take_up(self, history: list[TResponseInputItem]) -> _OpenTurn:
+    def _take_up(
+        self,
+        given: str | list[TResponseInputItem],
+        tools: object = (),
+        output_schema: object = None,
+        handoffs: Sequence[Handoff[Any, Any]] = (),
+        *_: Any,
+        **options: Any,
+    ) -> _OpenTurn:
+        """The runner passes its arguments by position to a stream, and by name otherwise."""
+        history = _history(given, options)
         owner = get_model_run_owner()
         run: list[Hashable] = [] if owner is None else [owner]
         # A resumed run is known by its tool call. Runs may share a trace, and some providers number
@@ -195,16 +205,17 @@ class ReviewedModel(Adapter, Model):
             yield from run
             yield from ((name, item.get("call_id") or item.get("id")) for item in reversed(history))
 
-        if (revision := self._waiting.take(keys())) is None:
-            if handed := _HANDED_OFF.take(keys()):
-                revision = handed.handed_to(self._engine)
-            else:
-                revision = Revision(self._engine, _DIALECT, getattr(name[0], "group_id", None))
-        return _OpenTurn(revision, run, name)
+        if revision := _HANDED_OFF.take(keys()):
+            revision.hand_to(self._engine, keeps_drafts=_may_deliver_drafts(owner, output_schema))
+        elif (revision := self._waiting.take(keys())) is None:
+            revision = Revision(self._engine, _DIALECT, getattr(name[0], "group_id", None))
+        return _OpenTurn(revision, history, {each.tool_name for each in handoffs}, run, name)
 
-    def _put_by(self, turn: _OpenTurn, response: ModelResponse, handoffs: set[str]) -> None:
+    def _put_by(self, turn: _OpenTurn, response: ModelResponse) -> None:
         if turn.revision.must_be_kept:
-            hands_off = any(getattr(item, "name", None) in handoffs for item in response.output)
+            hands_off = any(
+                getattr(item, "name", None) in turn.handoffs for item in response.output
+            )
             pending = [(turn.name, call_id) for call_id in _pending_calls(response)]
             waiting = _HANDED_OFF if hands_off else self._waiting
             waiting.keep([*turn.run, *pending[-1:]], turn.revision)
@@ -260,11 +271,17 @@ def _history(
     return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
 
-def _handoffs(
-    tools: object = (), output_schema: object = None, handoffs: Any = (), *_: Any, **__: Any
-) -> set[str]:
-    """The runner passes these by position to a stream, and by name otherwise."""
-    return {handoff.tool_name for handoff in handoffs}
+def _may_deliver_drafts(run: Any, schema: object) -> bool:
+    """Whether the earlier agents' drafts suit an agent that has this output schema.
+
+    The runner applies only the last agent's output guardrails, which must not let a draft past
+    those of the agent that wrote it.
+    """
+    earlier = [agent for agent, _ in run.agent_to_tools] if run else []
+    types = schema or str, getattr(schema, "output_type", None)
+    return bool(earlier) and all(
+        (agent.output_type or str) in types and not agent.output_guardrails for agent in earlier
+    )
 
 
 def _gather(events: Sequence[TResponseStreamEvent], watched: Watched) -> _Generated:

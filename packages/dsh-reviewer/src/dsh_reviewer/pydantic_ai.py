@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 from dsh_support.drivers import arun
 from dsh_support.extras import needs
@@ -21,11 +21,11 @@ from ._scorers.function import FunctionScorer
 from ._turns.work import STOPS, ToolResult
 
 with needs("dsh_reviewer.pydantic_ai", "pydantic-ai-slim"):
-    from pydantic_ai import RunContext
+    from pydantic_ai import AgentRunResult, RunContext
     from pydantic_ai import messages as ai
-    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.capabilities import AbstractCapability, WrapRunHandler
     from pydantic_ai.direct import model_request
-    from pydantic_ai.exceptions import RunCancelled, ToolFailed
+    from pydantic_ai.exceptions import RunCancelled, ToolFailed, UsageLimitExceeded
     from pydantic_ai.models import (
         CompletedStreamedResponse,
         Model,
@@ -35,7 +35,7 @@ with needs("dsh_reviewer.pydantic_ai", "pydantic-ai-slim"):
     )
     from pydantic_ai.models.wrapper import WrapperModel
     from pydantic_ai.settings import ModelSettings
-    from pydantic_ai.usage import RequestUsage, RunUsage
+    from pydantic_ai.usage import RequestUsage, RunUsage, UsageLimits
 
 __all__ = ["ReviewCapability"]
 
@@ -82,6 +82,8 @@ class _ReviewedRun(AbstractCapability[Any]):
             (RunCancelled,),
         )
         self.revision = Revision(engine, dialect, ctx.conversation_id)
+        self.unbilled: _Requested | None = None
+        """The latest response, until it is counted in the run's usage."""
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -96,9 +98,16 @@ class _ReviewedRun(AbstractCapability[Any]):
             raise ToolFailed(tool_failure(error)) from error
         raise error
 
-    async def on_run_error(self, ctx: RunContext[Any], *, error: BaseException) -> NoReturn:
-        self.revision.record_loss(error)
-        raise error
+    async def wrap_run(
+        self, ctx: RunContext[Any], *, handler: WrapRunHandler
+    ) -> AgentRunResult[Any]:
+        try:
+            return await handler()
+        except BaseException as error:
+            self.revision.record_loss(error)
+            raise
+        finally:
+            self.bill()
 
     def get_wrapper_model(self, model: Model) -> Model:
         return _RevisingModel(model, self)
@@ -125,24 +134,30 @@ class _ReviewedRun(AbstractCapability[Any]):
                         "is_error": part.outcome != "success",
                     }
 
-    def bill(self, draft: ai.ModelResponse) -> None:
-        """Count a draft that the run never sees."""
-        self.ctx.usage.incr(replace(draft.usage, cost=_cost(draft)))
-        self.ctx.usage.requests += 1
+    def bill(self) -> None:
+        """Count the latest response, which the run never sees."""
+        if self.unbilled:
+            self.ctx.usage.incr(_usage(self.unbilled[0]))
+            self.unbilled = None
 
-    def check_limits(self) -> None:
-        """Raises `UsageLimitExceeded` if the run may not ask again."""
-        if limits := self.ctx.usage_limits:
-            limits.check_before_request(self.ctx.usage)
+    def check_room(self, answer: _Requested) -> None:
+        """Raises `UsageLimitExceeded` unless the limits allow this response and another like it."""
+        response, limits = answer[0], self.ctx.usage_limits or UsageLimits()
+        spent = _usage(response)
+        calls = 0 if _reply_in(answer) else len(response.tool_calls)
+        usage = self.ctx.usage + spent + replace(spent, requests=0, tool_calls=calls)
+        limits.check_before_tool_call(usage)
+        limits.check_before_request(usage)
+        limits.check_per_request_input_tokens(spent.input_tokens)
 
-    def check_limits_after(self, answer: _Requested) -> None:
-        """Raises `UsageLimitExceeded` if the run may not make these tool calls and ask again."""
-        if limits := self.ctx.usage_limits:
-            response = answer[0]
-            usage = self.ctx.usage + RunUsage(requests=1, tool_calls=len(response.tool_calls))
-            usage.incr(replace(response.usage, cost=_cost(response)))
-            limits.check_before_tool_call(usage)
-            limits.check_before_request(usage)
+    def exceeds_tokens(self, response: ai.ModelResponse) -> bool:
+        limits = self.ctx.usage_limits or UsageLimits()
+        try:
+            limits.check_tokens(self.ctx.usage + _usage(response))
+            limits.check_per_request_input_tokens(response.usage.input_tokens)
+        except UsageLimitExceeded:
+            return True
+        return False
 
 
 class _RevisingModel(WrapperModel):
@@ -200,30 +215,28 @@ class _RevisingModel(WrapperModel):
         settings: ModelSettings | None,
         parameters: ModelRequestParameters,
     ) -> ai.ModelResponse:
-        unbilled: list[ai.ModelResponse] = []
+        run, is_revision = self._run, False
 
         async def ask_and_bill(sent: list[ai.ModelMessage]) -> _Requested:
-            if unbilled:
-                self._run.bill(unbilled.pop())
-                self._run.check_limits()
-            unbilled.append(await ask(sent))
-            return unbilled[0], parameters
+            nonlocal is_revision
+            if run.unbilled:
+                run.check_room(run.unbilled)
+                run.bill()
+            is_revision = run.revision.is_open
+            run.unbilled = await ask(sent), parameters
+            return run.unbilled
 
-        flow = self._run.revision.settle(
-            messages, ask_and_bill, self._scorer(settings), self._run.check_limits_after
-        )
-        try:
-            kept, _ = await arun(flow)
-        except BaseException:
-            if unbilled:
-                self._run.bill(unbilled.pop())
-            raise
-        if not unbilled:
-            # The revision failed. The run will count the draft that it is given as a new request.
-            self._run.ctx.usage.requests -= 1
+        flow = run.revision.settle(messages, ask_and_bill, self._scorer(settings), run.check_room)
+        kept, _ = await arun(flow)
+        latest = run.unbilled[0] if run.unbilled else None
+        # A revision that failed has no bill. One that went over a limit on tokens is billed when
+        # the run ends, since the run would now raise and lose the answer.
+        if latest is None or (is_revision and run.exceeds_tokens(latest)):
+            run.ctx.usage.requests -= 1  # The run will count this draft as a new request.
             return replace(kept, usage=RequestUsage())
-        # The run bills what it is given, and only the last response has not been billed.
-        return kept if kept is unbilled[0] else replace(kept, usage=unbilled[0].usage)
+        # The run bills what it is given, and only the latest response has not been billed.
+        run.unbilled = None
+        return kept if kept is latest else replace(kept, usage=latest.usage)
 
     def _scorer(self, settings: ModelSettings | None) -> FunctionScorer:
         shared = {key: value for key, value in (settings or {}).items() if key in _SCORER_SETTINGS}
@@ -257,6 +270,10 @@ def _stop(response: ai.ModelResponse) -> str | None:
     details = response.provider_details or {}
     ending = "safety" if details.get("refusal") else reply_ending(details)
     return STOPS.get(ending_of(response.finish_reason, STOPS.get(ending)))
+
+
+def _usage(response: ai.ModelResponse) -> RunUsage:
+    return RunUsage(requests=1) + replace(response.usage, cost=_cost(response))
 
 
 def _cost(response: ai.ModelResponse) -> Decimal | None:

@@ -72,8 +72,6 @@ class Revision(Generic[Message, Response]):
         self._tool_failure: Exception | None = None
         self._loss: BaseException | None = None
         self._is_over = False
-        self.steps_left: int | None = None
-        """At the last model call, for an adapter that must learn how many steps a round takes."""
 
     @property
     def may_steer(self) -> bool:
@@ -88,18 +86,14 @@ class Revision(Generic[Message, Response]):
     def is_open(self) -> bool:
         return bool(self._rejections)
 
-    def handed_to(self, engine: Engine) -> "Revision[Message, Response]":
-        """The same turn for another agent, which shares the cap and has drafts of its own."""
-        successor = Revision(engine, self._dialect, self._session_id)
-        ours = self._progress
-        successor._progress = TurnProgress(
-            challenges=ours.challenges,
-            sample_draw=ours.sample_draw,
-            turn_id=ours.turn_id,
-            first_score=ours.first_score,
-            rewrite=ours.rewrite,
-        )
-        return successor
+    def hand_to(self, engine: Engine, *, keeps_drafts: bool) -> None:
+        """Go on with another agent, which shares the cap and is shown no earlier draft."""
+        self._engine = engine
+        self._progress.rejected = ()
+        for rejection in self._rejections:
+            rejection.exchange = []
+        if not (keeps_drafts and self.may_steer):
+            self._progress.kept, self._rejections = None, []
 
     def absorbs(self, error: Exception) -> bool:
         """Take a tool's exception if there is a draft, which the next model call then delivers."""
@@ -132,13 +126,13 @@ class Revision(Generic[Message, Response]):
         while True:
             try:
                 response = yield from self._billed(partial(ask, self._with_rejections(history)))
-                if (reply := self._dialect.reply_in(response)) is None and self.is_open:
+                if (reply := self._dialect.reply_in(response)) is None and self._has_draft(history):
                     check_limits(response)
             except BaseException as error:
-                if not (isinstance(error, Exception) and self._survives(error, history)):
-                    self.record_loss(error)
-                    raise
-                return (yield from self._give_up(error, history, own_model))
+                if isinstance(error, Exception) and self._survives(error, history):
+                    return (yield from self._give_up(error, history, own_model))
+                self.record_loss(error)
+                raise
             if reply is None:
                 self._progress.note_action()
                 for rejection in self._rejections:
@@ -175,10 +169,14 @@ class Revision(Generic[Message, Response]):
         )
         return self._asked
 
-    def _survives(self, error: Exception, history: Sequence[Message]) -> bool:
+    def _has_draft(self, history: Sequence[Message]) -> bool:
+        """Whether there is one to fall back on, which a new prompt in the history would void."""
         if self.is_open:
             self._follow(history)
-        return self._forgives(error)
+        return self._progress.kept is not None
+
+    def _survives(self, error: Exception, history: Sequence[Message]) -> bool:
+        return self._has_draft(history) and self._forgives(error)
 
     def _forgives(self, error: Exception) -> bool:
         is_signal = isinstance(error, self._dialect.signals)
