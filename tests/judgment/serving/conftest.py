@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from dsh_judgment import Client
-from dsh_judgment._serving.app import Service, serving_app
+from dsh_judgment._serving.app import Service
 from dsh_support.loopback import Server, Token, local_only
 
 TOKEN = "serve-token-7Hq2"
@@ -38,7 +38,7 @@ def served(monkeypatch):
     with ExitStack() as stack:
 
         def start(judge, max_in_flight=64):
-            app = serving_app(Service(judge, {}, max_in_flight), Token(TOKEN), ["fake"])
+            app = Service(judge, {}, Token(TOKEN), ["fake"], max_in_flight)
             return Served(stack.enter_context(Server(local_only(app))).url, stack)
 
         yield start

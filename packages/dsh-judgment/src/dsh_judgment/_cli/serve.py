@@ -55,14 +55,14 @@ def serve(
     with needs("The server", "starlette", "uvicorn"):
         import uvicorn  # noqa: F401 - so that one message names all that is missing
 
-        from dsh_judgment._serving.app import Service, serving_app
+        from dsh_judgment._serving.app import Service
         from dsh_support.loopback import Server, Token, local_only
 
     given_token = _token()
     judge = imported(named, _as_judge)[0] if named else AsyncClient(config)
     route = {name: value for name, value in route_given.items() if value is not None}
     models, token = _prepare(judge, route, port), Token(given_token)
-    app = serving_app(Service(judge, route, max_in_flight), token, models)
+    app = Service(judge, route, token, models, max_in_flight)
     server = Server(local_only(app) if is_loopback(host) else app, port, host=host, drain_s=None)
     logging.basicConfig(format="%(message)s")
     # uvicorn drains and then raises the signal again, which should end the command with status 0.

@@ -1,21 +1,26 @@
 """Spelling answers and errors in either protocol."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import ceil
 from typing import Any
+from urllib.parse import quote
 
-from dsh_judgment._answers.kinds import PlainClaim, completed_claim
+import msgspec
+
+from dsh_judgment._answers.kinds import PlainClaim, answer_document, completed_claim, stored_claim
 from dsh_judgment._answers.results import Abstain
+from dsh_judgment._answers.validator import check_answers
+from dsh_judgment._config.schema import MAX_ARGMAX_TOLERANCE
 from dsh_judgment._errors import own_words
-from dsh_judgment_contract import ErrorCode, JudgmentError
+from dsh_judgment_contract import ErrorCode, Health, JudgmentError, Result
 from dsh_support.http import Reply
 
 from .requests import DecisionQuestion, Received, WireName
 
 JSON = {"content-type": "application/json"}
 REQUEST_ID_HEADERS = {"system-one": "x-typesafe-request-id", "openai-decisions": "x-request-id"}
-STATUSES: dict[ErrorCode, int] = {
+_STATUSES: dict[ErrorCode, int] = {
     "invalid-request": 400,
     "payment-required": 402,
     # The judge's own key was refused. A 401 would send the caller to check its token.
@@ -32,6 +37,60 @@ STATUSES: dict[ErrorCode, int] = {
     "timeout": 504,
 }
 _ERROR_TYPES = {401: "authentication_error", 402: "billing_error", 413: "max_tokens_exceeded"}
+
+
+def models_reply(models: Sequence[str]) -> Reply:
+    about = {"description": "Served by dsh-judgment", "release_date": ""}
+    owner = {"object": "model", "created": 0, "owned_by": "dsh-judgment"}
+    for_typesafe = {"models": [{"name": name, **about} for name in models]}
+    for_openai = {"object": "list", "data": [{"id": name, **owner} for name in models]}
+    return _json(200, for_typesafe | for_openai, {})
+
+
+def health_reply(received: Received, health: Health) -> Reply:
+    if health.error is not None:
+        raise health.error
+    claims = dict.fromkeys(received.batch.checked, Abstain("no-answer"))
+    document = reply_document(received, claims, health.model or received.model, {})
+    return Reply(200, JSON, msgspec.json.encode(document))
+
+
+def result_reply(protocol: WireName, received: Received, result: Result) -> Reply:
+    claims = {
+        name: Abstain(answer.reason)
+        if answer.kind == "abstain"
+        else stored_claim(answer_document(answer)) or {}
+        for name, answer in result.answers.items()
+    }
+    # A third party's judge need not have validated its answers.
+    check_answers(claims, received.batch, MAX_ARGMAX_TOLERANCE)
+    if protocol == "system-one" and not received.from_own_client:
+        for name, claim in claims.items():
+            if isinstance(claim, Abstain):
+                message = (
+                    f"the judge abstained from question {name!r} ({claim.reason}), which "
+                    "system-one cannot express; /v1/decisions gives the other answers"
+                )
+                return _invalid_reply(protocol, name, message, "abstained")
+    usage = _usage(result, received.from_own_client)
+    document = reply_document(received, claims, result.model, usage)
+    request_id = quote(result.request_id or result.fingerprint, safe=":=/+@|")
+    headers = JSON | {REQUEST_ID_HEADERS[protocol]: request_id}
+    return Reply(200, headers, msgspec.json.encode(document))
+
+
+def _usage(result: Result, own_client: bool) -> dict[str, Any]:
+    usage = result.usage
+    if result.source != "live":
+        return {"input_tokens": 0, "output_tokens": 0, "cost": 0}
+    spent: dict[str, Any] = {
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+    }
+    if not (usage.complete or own_client):
+        # Both protocols require whole numbers, and the vendors' clients refuse anything else.
+        spent = {name: count or 0 for name, count in spent.items()} | {"x_incomplete": True}
+    return spent if usage.cost_usd is None else spent | {"cost": usage.cost_usd}
 
 
 def reply_document(
@@ -83,16 +142,16 @@ def failure_reply(protocol: WireName, error: JudgmentError, opening: str = "") -
     headers = {"x-should-retry": str(error.retryable).lower()}
     if (wait_ms := error.retry_after_ms) is not None:
         headers |= {"retry-after": str(ceil(wait_ms / 1000)), "retry-after-ms": str(wait_ms)}
-    status = STATUSES.get(error.code, 500)
+    status = _STATUSES.get(error.code, 500)
     if status == 400 and error.phase == "validate-request":
         question = error.validation.question_id if error.validation else None
-        return invalid_reply(protocol, question, str(error), error.code)
+        return _invalid_reply(protocol, question, str(error), error.code)
     # What an upstream server said of anything but this request may describe the account there.
     message = str(error) if status in (400, 413) else own_words(str(error))
     return error_reply(protocol, status, opening + message, error.code, headers)
 
 
-def invalid_reply(protocol: WireName, question: str | None, message: str, code: str) -> Reply:
+def _invalid_reply(protocol: WireName, question: str | None, message: str, code: str) -> Reply:
     """For a fault in the body, or in one of its questions."""
     if protocol == "openai-decisions":
         return error_reply(protocol, 400, message, code)

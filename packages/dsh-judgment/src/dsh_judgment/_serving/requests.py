@@ -22,6 +22,7 @@ from .bodies import read_document
 
 WireName: TypeAlias = Literal["system-one", "openai-decisions"]
 PATHS: dict[WireName, str] = {"system-one": "/v1/systemone", "openai-decisions": "/v1/decisions"}
+PROTOCOLS = {path: protocol for protocol, path in PATHS.items()}
 _RANDOM_NAME = re.compile("<image:[0-9a-f]{32}>")
 
 

@@ -24,7 +24,7 @@ from dsh_judgment._serving.replies import (
     failure_reply,
     reply_document,
 )
-from dsh_judgment._serving.requests import PATHS, Received, WireName, read_request
+from dsh_judgment._serving.requests import PATHS, PROTOCOLS, Received, WireName, read_request
 from dsh_judgment_contract import JudgmentError
 from dsh_support.closing import Closing
 from dsh_support.http import Reply
@@ -43,7 +43,6 @@ from ._script import (
     encode_reply,
 )
 
-_PROTOCOLS = {path: protocol for protocol, path in PATHS.items()}
 _ONLY_IN_A_CLIENT = ("quota-exceeded", "unknown-purpose", "unknown-connection", "internal")
 # Here the fake is itself the vendor, where `serve` reports the failure of one behind it.
 _VENDORS_STATUSES = {"invalid-response": 200, "unauthorized": 401}
@@ -141,7 +140,7 @@ class _Exchange(BaseHTTPRequestHandler):
     server: _Listener
 
     def do_POST(self) -> None:
-        protocol = _PROTOCOLS.get(self.path.partition("?")[0])
+        protocol = PROTOCOLS.get(self.path.partition("?")[0])
         length = self.headers.get("content-length", "")
         if not length.isdecimal() or int(length) > MAX_REQUEST_BYTES:
             message = f"send a content-length of at most {MAX_REQUEST_BYTES}"
@@ -150,7 +149,7 @@ class _Exchange(BaseHTTPRequestHandler):
             return self._send(reply, None)
         body = self.rfile.read(int(length))
         if protocol is None:
-            return self._send(error_reply("system-one", 404, f"post to {list(_PROTOCOLS)}"), None)
+            return self._send(error_reply("system-one", 404, f"post to {list(PROTOCOLS)}"), None)
         try:
             action = self._refusal(protocol) or self._play(protocol, body)
         except Exception as mistake:
