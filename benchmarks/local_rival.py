@@ -7,10 +7,9 @@ import torch
 import transformers
 
 from dsh_judgment._backends.local.cache import converted_model
-from dsh_judgment._backends.local.labels import END
-from dsh_judgment._backends.local.questions import PlainClaim, answer_all
+from dsh_judgment._backends.local.conversion import END, FLAN_T5
+from dsh_judgment._backends.local.questions import Logits, PlainClaim, Prompt, answer_all
 from dsh_judgment._backends.local.reader import Reader
-from dsh_judgment._backends.local.runtime import Logits, Prompt
 from dsh_judgment._questions.checks import check_questions
 
 MODEL = "google/flan-t5-base"
@@ -21,7 +20,7 @@ class TransformersJudge:
     def __init__(self) -> None:
         self._model = transformers.T5ForConditionalGeneration.from_pretrained(MODEL).eval()
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-        self._reader = Reader(converted_model(MODEL))
+        self._reader = Reader(converted_model(MODEL, FLAN_T5))
         self.ask("Hello", {"warm-up": {"kind": "noul", "prompt": "It is a greeting"}})
 
     def ask(self, state: str, questions: Mapping[str, Mapping[str, Any]]) -> dict[str, PlainClaim]:

@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from dsh_judgment import Client, Form, Thresholds, noul, pick
-from dsh_judgment._backends.fitted.network import Network
+from dsh_judgment._backends.fitted.encoder import Network
 
 from .test_fit import Tags
 from .tiny import QUESTIONS, TEAM, read_csv, tickets, write_csv

@@ -1,15 +1,15 @@
 """Answering a request from a folder that `fit` wrote."""
 
 import threading
-import time
 from collections.abc import Sequence
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from dsh_judgment._backends.local.runtime import Deadline
+from dsh_judgment._backends.local.workers import Deadline, Workers
 from dsh_judgment._backends.seam import Claimed, Request
 from dsh_judgment._config.fitted import MANIFEST
 from dsh_judgment._config.schema import Settings
@@ -19,11 +19,12 @@ from dsh_support.vendors.usage import Spent
 
 from .encoder import Encoder, Reading
 from .folder import load
-from .groups import Groups
 from .model import NO_ANSWER, Head, Model
 from .shift import ShiftDetector
 from .windows import WHOLE_TOKENS, state_text
 
+_LARGEST_GROUP = 256
+"""The asks that are waiting are answered as one group, which takes far less CPU for each."""
 _LONGEST_GROUPED = 2000
 """In characters. A longer state is read on its own, so that it holds up no other."""
 
@@ -38,6 +39,7 @@ _decode_state = msgspec.json.Decoder(_Body).decode
 class _Ask(NamedTuple):
     text: str
     heads: dict[str, Head]
+    deadline: Deadline
 
 
 class _Loaded:
@@ -47,7 +49,7 @@ class _Loaded:
         self.encoder = encoder
         familiarity = model.familiarity
         self.detector = ShiftDetector(name, familiarity) if familiarity.percentiles else None
-        self.groups = Groups(self.answer_all)
+        self.groups = Workers(self.answer_all, together=_LARGEST_GROUP)
         self._last: tuple[object, dict[str, Head]] = (None, {})
 
     def prepare(self, request: Request) -> _Ask:
@@ -57,12 +59,15 @@ class _Loaded:
         if checked is not request.batch.checked:
             heads = self.model.heads_for(request.batch.checked)
             self._last = request.batch.checked, heads
-        return _Ask(self.model.columns.text_of(_state_of(request)), heads)
+        text = self.model.columns.text_of(_state_of(request))
+        return _Ask(text, heads, Deadline.starting_now(request))
 
-    def answer_all(self, asks: Sequence[_Ask], deadline: Deadline | None = None) -> list[Claimed]:
-        whole_tokens = self.model.most_tokens or WHOLE_TOKENS
+    def answer_all(self, asks: Sequence[_Ask]) -> list[Claimed]:
+        # One ask's deadline must not end the others of its group.
+        deadline = asks[0].deadline if len(asks) == 1 else None
+        embed = partial(self.encoder.network.embed, deadline=deadline)
         texts = [ask.text for ask in asks]
-        readings = self.encoder.read(texts, deadline=deadline, whole_tokens=whole_tokens)
+        readings = self.encoder.read(texts, embed, self.model.most_tokens or WHOLE_TOKENS)
         found = self.model.predict([(r, ask.heads) for r, ask in zip(readings, asks, strict=True)])
         answers = []
         for text, reading, (claims, nearest) in zip(texts, readings, found, strict=True):
@@ -91,30 +96,18 @@ class FittedBackend:
 
     def reset(self) -> None:
         self._loading = threading.Lock()
-        self._alone = threading.Lock()
 
     def answer(self, request: Request) -> Claimed:
         loaded = self._load(request.settings)
-        deadline = Deadline(time.monotonic() + request.timeout_s, request.abandoned)
         if request.is_probe:
             # Its question was never fitted. Reading its state shows that all is loaded.
-            [reading] = loaded.encoder.read([state_text(_state_of(request))], deadline=deadline)
+            [reading] = loaded.encoder.read([state_text(_state_of(request))])
             abstentions = dict.fromkeys(request.batch.checked, NO_ANSWER)
             return Claimed(abstentions, loaded.name, _spent(reading))
         ask = loaded.prepare(request)
         if len(ask.text) > _LONGEST_GROUPED:
-            return loaded.answer_all([ask], deadline)[0]
-        # With nothing to share the work with, handing it to a thread would only add to the wait.
-        if not loaded.groups.is_working and self._alone.acquire(blocking=False):
-            try:
-                return loaded.answer_all([ask], deadline)[0]
-            finally:
-                self._alone.release()
-        future = loaded.groups.submit(ask)
-        try:
-            return future.result(deadline.left_s())
-        finally:
-            future.cancel()
+            return loaded.answer_all([ask])[0]
+        return loaded.groups.finish(ask, ask.deadline)
 
     def submit(self, request: Request) -> Future[Claimed] | None:
         """Start on a request without blocking. None if only `answer` can take it."""

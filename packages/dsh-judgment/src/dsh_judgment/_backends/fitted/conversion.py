@@ -1,22 +1,26 @@
-"""Turning a sentence-transformers checkpoint into an int8 CTranslate2 model, without torch."""
+"""Turning a sentence-transformers checkpoint into a CTranslate2 model."""
 
 import hashlib
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
 from ctranslate2 import specs  # type: ignore[import-untyped]
 
-from dsh_judgment._backends.local.cache import Family
-from dsh_judgment._backends.local.conversion import Tensors, UnsupportedModelError
+from dsh_judgment._backends.local.checkpoint import (
+    Family,
+    Tensors,
+    UnsupportedModelError,
+    read_json,
+    read_tokenizer,
+    save,
+)
 
 from . import DEFAULT_ENCODER
 from .arrays import Floats
 
 USAGE_FILE, WORDS_FILE = "usage.json", "words.npy"
-
-T = TypeVar("T")
 
 
 class Directions(msgspec.Struct, frozen=True, rename="camel"):
@@ -60,21 +64,8 @@ class _Prompts(msgspec.Struct):
     default_prompt_name: str | None = None
 
 
-def _read(checkpoint: Path, name: str, shape: type[T], default: T | None = None) -> T:
-    if default is not None and not (checkpoint / name).exists():
-        return default
-    try:
-        return msgspec.json.decode((checkpoint / name).read_bytes(), type=shape)
-    except (FileNotFoundError, msgspec.DecodeError) as error:
-        raise UnsupportedModelError(f"{name}: {error}") from error
-
-
-def _read_architecture(checkpoint: Path) -> _Architecture:
-    return _read(checkpoint, "config.json", _Architecture)
-
-
 def _convert(checkpoint: Path, target: Path) -> None:
-    architecture = _read_architecture(checkpoint)
+    architecture = read_json(checkpoint, "config.json", _Architecture)
     weights = Tensors(checkpoint)
     encoder = specs.TransformerEncoderSpec(
         architecture.num_hidden_layers,
@@ -95,15 +86,12 @@ def _convert(checkpoint: Path, target: Path) -> None:
         _fill_layer(layer, weights, f"encoder.layer.{number}")
 
     _save_words(words, target / WORDS_FILE)
-    usage = _read_directions(checkpoint, architecture.hidden_size, len(positions))
+    usage = _read_directions(checkpoint, architecture, len(positions))
     (target / USAGE_FILE).write_bytes(msgspec.json.encode(usage))
-    (target / "tokenizer.json").write_bytes(_read_tokenizer(checkpoint))
     spec = specs.TransformerEncoderModelSpec(encoder)
     spec.config.layer_norm_epsilon = architecture.layer_norm_eps
     spec.register_vocabulary([str(id_) for id_ in range(len(words))])  # it is only ever given ids
-    spec.validate()
-    spec.optimize(quantization="int8")
-    spec.save(str(target))
+    save(spec, read_tokenizer(checkpoint), target)
 
 
 def _save_words(words: Floats, path: Path) -> None:
@@ -132,13 +120,13 @@ def _fill_norm(norm: Any, weights: Tensors, name: str) -> None:
     norm.gamma, norm.beta = weights.take(name), weights.take(name, part="bias")
 
 
-def _read_directions(checkpoint: Path, width: int, positions: int) -> Directions:
-    for module in _read(checkpoint, "modules.json", list[_Module]):
+def _read_directions(checkpoint: Path, architecture: _Architecture, positions: int) -> Directions:
+    for module in read_json(checkpoint, "modules.json", list[_Module]):
         if module.type.rpartition(".")[2] not in ("Transformer", "Pooling", "Normalize"):
             raise UnsupportedModelError(f"modules.json: {module.type} is not supported")
-    given = _read(checkpoint, "sentence_bert_config.json", _Input, _Input())
-    limit = _read(checkpoint, "tokenizer_config.json", _TokenizerLimit, _TokenizerLimit())
-    prompts = _read(checkpoint, "config_sentence_transformers.json", _Prompts, _Prompts())
+    given = read_json(checkpoint, "sentence_bert_config.json", _Input, _Input())
+    limit = read_json(checkpoint, "tokenizer_config.json", _TokenizerLimit, _TokenizerLimit())
+    prompts = read_json(checkpoint, "config_sentence_transformers.json", _Prompts, _Prompts())
     # Encoders made for search ask that a text to classify be marked as a query.
     prefix = prompts.prompts.get(prompts.default_prompt_name or "query", "")
     return Directions(
@@ -146,13 +134,13 @@ def _read_directions(checkpoint: Path, width: int, positions: int) -> Directions
         prefix=prefix,
         lower_case=given.do_lower_case,
         max_tokens=int(min(given.max_seq_length or limit.model_max_length, positions)),
-        width=width,
-        digest=_digest(checkpoint),
+        width=architecture.hidden_size,
+        digest=_digest(checkpoint, architecture),
     )
 
 
 def _read_pooling(checkpoint: Path, prefix: str) -> Literal["mean", "cls"]:
-    config = _read(checkpoint, "1_Pooling/config.json", dict[str, Any])
+    config = read_json(checkpoint, "1_Pooling/config.json", dict[str, Any])
     if prefix and not config.get("include_prompt", True):
         raise UnsupportedModelError("pooling that leaves out the prompt is not supported")
     flags = [key for key, on in config.items() if key.startswith("pooling_mode_") and on]
@@ -165,25 +153,8 @@ def _read_pooling(checkpoint: Path, prefix: str) -> Literal["mean", "cls"]:
             raise UnsupportedModelError(f"it pools by {other}, not by the mean or the first token")
 
 
-def _read_tokenizer(checkpoint: Path) -> bytes:
-    """A tokenizer that cuts nothing, and with which no text spells a control token."""
-    tokenizer = _read(checkpoint, "tokenizer.json", dict[str, Any])
-    try:
-        added = tokenizer["added_tokens"]
-        controls = {token["content"] for token in added if token["special"]}
-        if isinstance(vocabulary := tokenizer["model"]["vocab"], list):
-            for entry in vocabulary:
-                if entry[0] in controls:
-                    entry[0] += " "  # spaces are replaced before pieces are matched
-        words = [token for token in added if not token["special"]]
-    except (LookupError, TypeError) as error:
-        raise UnsupportedModelError(f"tokenizer.json: {error}") from error
-    tokenizer.update(added_tokens=words, truncation=None, padding=None)
-    return msgspec.json.encode(tokenizer)
-
-
-def _digest(checkpoint: Path) -> str:
-    digest = hashlib.sha256(msgspec.json.encode(_read_architecture(checkpoint)))
+def _digest(checkpoint: Path, architecture: _Architecture) -> str:
+    digest = hashlib.sha256(msgspec.json.encode(architecture))
     for pattern in ("tokenizer.json", "model*.safetensors"):
         for path in sorted(checkpoint.glob(pattern)):
             with path.open("rb") as file:
@@ -196,11 +167,10 @@ SENTENCE_ENCODER = Family(
     "sentence-transformers BERT or XLM-RoBERTa checkpoint",
     DEFAULT_ENCODER,
     (
-        *("config.json", "tokenizer.json", "model*.safetensors", "tokenizer_config.json"),
         *("modules.json", "1_Pooling/config.json", "sentence_bert_config.json"),
-        "config_sentence_transformers.json",
+        *("tokenizer_config.json", "config_sentence_transformers.json"),
     ),
-    _read_architecture,
+    _Architecture,
     _convert,
     "encoder-v1",
 )

@@ -1,23 +1,26 @@
 """Reading texts with a sentence encoder on CTranslate2."""
 
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
+import ctranslate2  # type: ignore[import-untyped]
 import msgspec
 import numpy as np
 
 from dsh_judgment._backends.local.cache import converted_model, revision_of
-from dsh_judgment._backends.local.reader import load_tokenizer
-from dsh_judgment._backends.local.runtime import Deadline, damaged
+from dsh_judgment._backends.local.runtime import WORKERS, Outputs, Runtime, load_tokenizer, loading
+from dsh_judgment._backends.local.workers import Deadline
 
 from .arrays import Flags, Floats, Integers, unit
 from .conversion import SENTENCE_ENCODER, USAGE_FILE, WORDS_FILE, Directions
-from .network import Network
 from .windows import WHOLE_TOKENS, Ids, Window, split
 
+_BATCH_TOKENS = 512
+_LONG_TOKENS = 1024
 # Their model cards ask for this prefix, but their configuration files do not name it.
 _E5, _E5_PREFIX = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2)?"), "query: "
 
@@ -59,12 +62,47 @@ class Reading(NamedTuple):
             yield Reading([window], vector[None], self.table)
 
 
-class SavedVectors(Protocol):
-    """Windows that an earlier run has encoded."""
+class Network(Runtime[Ids]):
+    def __init__(self, folder: Path, usage: Directions) -> None:
+        super().__init__(folder, ctranslate2.Encoder, _BATCH_TOKENS)
+        self._usage = usage
 
-    def find(self, windows: Iterable[Ids]) -> dict[Ids, Floats]: ...
+    def reset(self) -> None:
+        super().reset()
+        self._long_turns = threading.Semaphore(WORKERS)
 
-    def add(self, vectors: Mapping[Ids, Floats]) -> None: ...
+    def embed(
+        self, windows: Sequence[Ids], deadline: Deadline | None = None
+    ) -> Iterator[dict[Ids, Floats]]:
+        """Each window with its unit vector, a batch at a time. Raises `TimeoutError`."""
+        batches: Iterable[Outputs] = self._outputs(windows, deadline)
+        if len(windows) == 1:
+            batches = [self._workers.finish(job, deadline) for job in self._jobs(windows, deadline)]
+        # Many long texts that shared the cores evenly would all time out, each nearly done.
+        is_long = sum(map(len, windows)) > _LONG_TOKENS
+        if is_long and not self._long_turns.acquire(timeout=deadline and deadline.left_s()):
+            raise TimeoutError
+        try:
+            for batch in batches:
+                yield {windows[place]: vector for place, vector in batch.items()}
+        finally:
+            if is_long:
+                self._long_turns.release()
+
+    def _width(self, item: Ids) -> int:
+        """8, 16, 24, 32, 48, 64, 96 and so on: long windows are rarer, so more share a width."""
+        size = len(item)
+        step = max(8, 2 ** (size - 1).bit_length() // 4)
+        return max(size, min(size + -size % step, self._usage.max_tokens))
+
+    def _run(self, batch: Sequence[Ids]) -> Floats:
+        width = self._width(batch[0])
+        padded = np.array([ids + (0,) * (width - len(ids)) for ids in batch], dtype=np.int32)
+        sizes = np.array([len(ids) for ids in batch], dtype=np.int32)
+        view = ctranslate2.StorageView.from_array
+        states = np.asarray(self._model.forward_batch(view(padded), view(sizes)).last_hidden_state)
+        pooled = sizes if self._usage.pooling == "mean" else np.ones_like(sizes)
+        return unit(np.array([row[:n].sum(axis=0) for row, n in zip(states, pooled, strict=True)]))
 
 
 class Encoder:
@@ -80,40 +118,31 @@ class Encoder:
         else:
             self.source = model.partition("@")[0]
             self.revision = revision_of(self.source, folder)
-        try:
+        with loading(folder):
             usage = msgspec.json.decode((folder / USAGE_FILE).read_bytes(), type=Directions)
             self._table = np.asarray(np.load(folder / WORDS_FILE, mmap_mode="r"))
-        except (OSError, ValueError, EOFError, msgspec.DecodeError) as error:
-            raise damaged(folder, error) from error
         if prefix is None:
             prefix = _E5_PREFIX if _E5.fullmatch(self.source) else usage.prefix
         self.usage = msgspec.structs.replace(usage, prefix=prefix)
         self._tokenizer = load_tokenizer(folder)
-        self._network = Network(folder, self.usage)
+        self.network = Network(folder, self.usage)
 
     def read(
         self,
         texts: Iterable[str],
-        *,
-        deadline: Deadline | None = None,
-        progress: Callable[[int, int], None] | None = None,
+        embed: Callable[[list[Ids]], Iterable[Mapping[Ids, Floats]]] | None = None,
         whole_tokens: int = WHOLE_TOKENS,
-        saved: SavedVectors | None = None,
     ) -> list[Reading]:
-        """A text's reading does not depend on the texts beside it. `progress` counts windows.
+        """A text's reading does not depend on the texts beside it.
 
-        A text of more than `whole_tokens` is read by sentences.
+        `embed` takes the place of the network's own. A text of more than `whole_tokens` is read by
+        sentences.
         """
         limits = self.usage.max_tokens, whole_tokens
         windowed = [split(text, self._tokenize, *limits) for text in texts]
         distinct = dict.fromkeys(window.ids for windows in windowed for window in windows)
-        vectors = saved.find(distinct) if saved else {}
-        for batch in self._network.embed([ids for ids in distinct if ids not in vectors], deadline):
-            vectors.update(batch)
-            if saved:
-                saved.add(batch)
-            if progress:
-                progress(len(vectors), len(distinct))
+        batches = (embed or self.network.embed)(list(distinct))
+        vectors = {ids: vector for batch in batches for ids, vector in batch.items()}
         return [
             Reading(windows, np.array([vectors[w.ids] for w in windows]), self._table)
             for windows in windowed

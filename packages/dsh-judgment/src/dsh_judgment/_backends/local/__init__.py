@@ -1,4 +1,7 @@
-"""The `local` backend: FLAN-T5 in this process."""
+"""The `local` backend: FLAN-T5 in this process.
+
+The `fitted` backend shares its `checkpoint`, `cache`, `runtime` and `workers`.
+"""
 
 from dsh_judgment._backends.seam import Backend
 from dsh_support.extras import needs

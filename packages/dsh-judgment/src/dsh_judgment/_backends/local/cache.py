@@ -5,9 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock
 from huggingface_hub import constants, try_to_load_from_cache
@@ -15,42 +13,13 @@ from huggingface_hub import constants, try_to_load_from_cache
 from dsh_judgment._errors import not_configured
 from dsh_support.text import one_line
 
-from . import conversion
-
-FORMAT = 1
-"""Part of each converted folder's name. Raise it whenever `conversion` writes something else."""
+from .checkpoint import Family, UnsupportedModelError, read_json
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\w[\w.-]*)?")
 _REVISION_FILE = "revision.txt"
 
 
-class Family(NamedTuple):
-    """A kind of checkpoint. Both functions raise `UnsupportedModelError`."""
-
-    role: str
-    """What messages call the model."""
-    name: str
-    example: str
-    files: Sequence[str]
-    check: Callable[[Path], object]
-    """Looks at config.json alone."""
-    convert: Callable[[Path, Path], None]
-    suffix: str
-    """Ends a converted folder's name, and differs between families and their formats."""
-
-
-FLAN_T5 = Family(
-    "the local model",
-    "FLAN-T5 checkpoint",
-    "google/flan-t5-base",
-    ("config.json", "tokenizer.json", "model*.safetensors"),
-    conversion.read_architecture,
-    conversion.convert,
-    f"v{FORMAT}",
-)
-
-
-def converted_model(model: str, family: Family = FLAN_T5) -> Path:
+def converted_model(model: str, family: Family) -> Path:
     """The converted form of a Hugging Face id or a folder. Once it exists, no network is used.
 
     An id may end in `@` and a revision.
@@ -116,7 +85,7 @@ def _build(model: str, family: Family, folder: Path | None, target: Path) -> Non
     try:
         if folder is None:
             # The small file first, so that a model of another kind is refused before its weights.
-            family.check(_download(model, family, ["config.json"]))
+            read_json(_download(model, family, ["config.json"]), "config.json", family.architecture)
             _tell(f"Fetching {model} from Hugging Face; later runs need no network.")
             folder = _download(model, family, family.files)
             (draft / _REVISION_FILE).write_text(folder.name, "utf-8")
@@ -126,7 +95,7 @@ def _build(model: str, family: Family, folder: Path | None, target: Path) -> Non
             with path.open("rb+") as file:
                 os.fsync(file)
         draft.rename(target)
-    except conversion.UnsupportedModelError as error:
+    except UnsupportedModelError as error:
         raise not_configured(
             f"{family.role} {model!r} is not a {family.name} with config.json, "
             f"tokenizer.json and model.safetensors: {error}"
@@ -135,12 +104,12 @@ def _build(model: str, family: Family, folder: Path | None, target: Path) -> Non
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _download(model: str, family: Family, files: Sequence[str]) -> Path:
+def _download(model: str, family: Family, files: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
     hub_id, _, revision = model.partition("@")
     try:
-        found = snapshot_download(hub_id, allow_patterns=list(files), revision=revision or None)
+        found = snapshot_download(hub_id, allow_patterns=files, revision=revision or None)
         return Path(found)
     except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
         raise not_configured(

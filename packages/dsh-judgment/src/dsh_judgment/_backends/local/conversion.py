@@ -1,4 +1,4 @@
-"""Turning a FLAN-T5 checkpoint into an int8 CTranslate2 model, without torch."""
+"""Turning a FLAN-T5 checkpoint into a CTranslate2 model that can say only labels."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -6,18 +6,18 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 from ctranslate2.specs import Activation, TransformerSpec  # type: ignore[import-untyped]
-from numpy.typing import NDArray
-from safetensors import SafetensorError, deserialize
-from safetensors.numpy import load_file
 
-from .labels import END, LABELS, START, UNKNOWN
+from .checkpoint import Family, Tensors, UnsupportedModelError, read_json, read_tokenizer, save
+
+# The few tokens that the model may say. Changing them changes the family's suffix.
+START, END, UNKNOWN = "<pad>", "</s>", "<unk>"
+LETTERS = "ABCDEFGHIJKLMNOPQRST"
+NO_YES = ("▁no", "▁yes")
+LETTER_LABELS = tuple(f"▁{letter}" for letter in LETTERS)
+SPOKEN = (START, END, UNKNOWN, *NO_YES, *LETTER_LABELS)
 
 
-class UnsupportedModelError(Exception):
-    """The checkpoint is incomplete, damaged or of another architecture."""
-
-
-class Architecture(msgspec.Struct):
+class _Architecture(msgspec.Struct):
     model_type: Literal["t5"]
     feed_forward_proj: Literal["gated-gelu"]
     d_model: int
@@ -30,16 +30,11 @@ class Architecture(msgspec.Struct):
     """Written by transformers 5. Before that, tied embeddings implied it."""
 
 
-def read_architecture(checkpoint: Path) -> Architecture:
-    try:
-        return msgspec.json.decode((checkpoint / "config.json").read_bytes(), type=Architecture)
-    except (FileNotFoundError, msgspec.DecodeError) as error:
-        raise UnsupportedModelError(f"config.json: {error}") from error
-
-
-def convert(checkpoint: Path, target: Path) -> None:
-    architecture = read_architecture(checkpoint)
-    tokenizer, pieces = _read_tokenizer(checkpoint)
+def _convert(checkpoint: Path, target: Path) -> None:
+    architecture = read_json(checkpoint, "config.json", _Architecture)
+    tokenizer = read_tokenizer(checkpoint)
+    tokenizer.update(added_tokens=[], post_processor=None)
+    pieces = [entry[0].rstrip(" ") for entry in tokenizer["model"]["vocab"]]
     weights = Tensors(checkpoint)
     spec = TransformerSpec.from_config(
         (architecture.num_layers, architecture.num_decoder_layers),
@@ -60,74 +55,20 @@ def convert(checkpoint: Path, target: Path) -> None:
     spec.register_source_vocabulary(pieces)
 
     # The decoder only ever says a label, so the rest of its vocabulary is not worth computing.
-    spoken = [START, END, UNKNOWN, *LABELS]
-    if missing := set(spoken).difference(pieces):
+    if missing := set(SPOKEN).difference(pieces):
         raise UnsupportedModelError(f"tokenizer.json lacks the tokens {sorted(missing)}")
-    rows = [pieces.index(piece) for piece in spoken]
+    rows = [pieces.index(piece) for piece in SPOKEN]
     spec.decoder.embeddings.weight = embeddings[rows]
     spec.decoder.projection.weight = weights.take("lm_head")[rows]
     scaled = architecture.scale_decoder_outputs
     if architecture.tie_word_embeddings if scaled is None else scaled:
         spec.decoder.scale_outputs = architecture.d_model**-0.5
-    spec.register_target_vocabulary(spoken)
+    spec.register_target_vocabulary(list(SPOKEN))
     spec.config.bos_token = spec.config.decoder_start_token = START
-
-    spec.validate()
-    spec.optimize(quantization="int8")
-    spec.save(str(target))
-    (target / "tokenizer.json").write_bytes(tokenizer)
+    save(spec, tokenizer, target)
 
 
-def _read_tokenizer(checkpoint: Path) -> tuple[bytes, list[str]]:
-    """A tokenizer with which no text spells a control token, and the original's pieces by id."""
-    try:
-        tokenizer = msgspec.json.decode((checkpoint / "tokenizer.json").read_bytes())
-        vocabulary = tokenizer["model"]["vocab"]
-        pieces = [piece for piece, _ in vocabulary]
-        controls = {token["content"] for token in tokenizer["added_tokens"]}
-    except (FileNotFoundError, ValueError, LookupError, TypeError) as error:
-        raise UnsupportedModelError(f"tokenizer.json: {error}") from error
-    for entry in vocabulary:
-        if entry[0] in controls:
-            entry[0] += " "  # spaces are replaced before pieces are matched
-    tokenizer.update(added_tokens=[], post_processor=None, truncation=None, padding=None)
-    return msgspec.json.encode(tokenizer), pieces
-
-
-class Tensors:
-    def __init__(self, checkpoint: Path) -> None:
-        self._tensors: dict[str, NDArray[Any]] = {}
-        for file in sorted(checkpoint.glob("model*.safetensors")):
-            try:
-                self._tensors.update(_read_tensors(file))
-            except (SafetensorError, KeyError) as error:
-                raise UnsupportedModelError(
-                    f"{file.name} is damaged, or does not hold floats ({error})"
-                ) from error
-
-    def take(self, *names: str, part: str = "weight") -> NDArray[np.float32]:
-        """The named matrices, stacked. Each is handed out once, so memory holds one copy."""
-        try:
-            parts = [self._tensors.pop(f"{name}.{part}") for name in names]
-        except KeyError as error:
-            raise UnsupportedModelError(f"the weights {error} are missing") from error
-        return np.concatenate(parts, dtype=np.float32)
-
-
-def _read_tensors(file: Path) -> dict[str, NDArray[Any]]:
-    try:
-        return load_file(file)
-    except TypeError:  # numpy lacks bfloat16, in which T5 is usually fine-tuned
-        tensors = {}
-        for name, tensor in deserialize(file.read_bytes()):  # type: ignore[no-untyped-call]
-            values = np.frombuffer(tensor["data"], {"BF16": "<u2", "F32": "<f4"}[tensor["dtype"]])
-            if tensor["dtype"] == "BF16":  # the upper half of a float32
-                values = (values.astype(np.uint32) << 16).view(np.float32)
-            tensors[name] = values.reshape(tensor["shape"])
-        return tensors
-
-
-def _fill_stack(stack: Any, side: str, weights: Tensors, architecture: Architecture) -> None:
+def _fill_stack(stack: Any, side: str, weights: Tensors, architecture: _Architecture) -> None:
     stack.scale_embeddings = False
     stack.layer_norm.gamma = weights.take(f"{side}.final_layer_norm")
     position_bias = weights.take(f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias")
@@ -151,3 +92,14 @@ def _fill_stack(stack: Any, side: str, weights: Tensors, architecture: Architect
         layer.ffn.linear_0.weight = weights.take(f"{feed_forward}.DenseReluDense.wi_0")
         layer.ffn.linear_0_noact.weight = weights.take(f"{feed_forward}.DenseReluDense.wi_1")
         layer.ffn.linear_1.weight = weights.take(f"{feed_forward}.DenseReluDense.wo")
+
+
+FLAN_T5 = Family(
+    "the local model",
+    "FLAN-T5 checkpoint",
+    "google/flan-t5-base",
+    (),
+    _Architecture,
+    _convert,
+    "v1",
+)

@@ -3,18 +3,18 @@
 import math
 import re
 from collections.abc import Callable, Generator, Sequence
-from typing import TypeAlias, assert_never
+from typing import NamedTuple, TypeAlias, assert_never
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from dsh_judgment._answers.kinds import PlainClaim, claim_of
 from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, CheckedNoul, CheckedScore
 from dsh_judgment._questions.content import encode
 
-from .labels import LETTER_LABELS, LETTERS, NO_YES
+from .conversion import LETTER_LABELS, LETTERS, NO_YES
 from .reader import Passage, Reader, too_large
-from .runtime import Logits, Prompt
 
 MAX_STATE_TOKENS = 2048
 MAX_QUESTION_TOKENS = 1024
@@ -35,6 +35,18 @@ _QUESTION = re.compile(
 _WORD = re.compile(r"[^\W\d]{3}")
 
 
+class Prompt(NamedTuple):
+    state: Sequence[str]
+    """Tokens, shared by all the prompts of a request."""
+    question: Sequence[str]
+    labels: Sequence[str]
+
+    @property
+    def size(self) -> int:
+        return len(self.state) + len(self.question) + 1
+
+
+Logits: TypeAlias = NDArray[np.float64]
 PromptRounds: TypeAlias = Generator[list[Prompt], list[Logits], PlainClaim]
 """Yields rounds of prompts, is sent their logits, and returns the answer."""
 

@@ -3,14 +3,13 @@
 import re
 import unicodedata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
-from tokenizers import Tokenizer
 
 from dsh_judgment._errors import failure
 
-from .runtime import damaged
+from .runtime import load_tokenizer
 
 _MAX_CHARACTERS_A_TOKEN = 32
 """Twice the longest token, so a longer text is refused without being tokenized."""
@@ -38,15 +37,6 @@ def as_prose(value: object, frame: str = "{}") -> str:
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
     return str(value)
-
-
-def load_tokenizer(folder: Path) -> Any:
-    try:
-        tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    except Exception as error:  # tokenizers raises nothing narrower
-        raise damaged(folder, error) from error
-    # tokenizers 1.x must compile, and transformers still holds its users at 0.x.
-    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 class Reader:

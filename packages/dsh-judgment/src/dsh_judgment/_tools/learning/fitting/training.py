@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from dsh_judgment._questions.checks import Batch, Checked, CheckedChoice, check_
 from dsh_judgment_contract import Answer
 from dsh_support.rows import RowError
 
+from . import ProgressCallback
 from .heads import FOLDS, Plan, fit_head
 from .learners import Features, sparse_matrix
 from .libraries import threadpool_limits
@@ -26,14 +26,14 @@ from .pool import MOST_UNLABELLED, Pool
 from .report import HeldOut
 from .rows import Dataset, Item, group_duplicates, in_random_order
 from .survey import are_long, survey
-from .vectors import saved_vectors
+from .vectors import read_texts
 
 MIN_ROWS = 10
 """Different states for each question."""
 
 
 def train(
-    data: Dataset, open_encoder: Callable[[], Encoder], progress: Callable[[Any, int, int], None]
+    data: Dataset, open_encoder: Callable[[], Encoder], progress: ProgressCallback
 ) -> tuple[Model, dict[str, HeldOut]]:
     """A model, and each fair row's answer from a model that did not learn from that row.
 
@@ -48,8 +48,7 @@ def train(
     encoder = open_encoder()
     names = {name: label_texts(question) for name, question in questions.items()}
     texts = [row.text for row in rows] + [text for each in names.values() for text in each.values()]
-    with saved_vectors(encoder, may_add=False) as saved:
-        everything = encoder.read(texts, progress=partial(progress, "reading"), saved=saved)
+    everything = read_texts(encoder, texts, progress, keep=False)
     readings, named = everything[: len(rows)], everything[len(rows) :]
 
     steps, positions = count(), count(len(rows))

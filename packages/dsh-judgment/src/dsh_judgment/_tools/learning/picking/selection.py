@@ -2,9 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import chain, islice, zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from dsh_judgment._backends.fitted.arrays import Floats, Integers, softmax, step
 from dsh_judgment._backends.fitted.encoder import Encoder
 from dsh_judgment._backends.fitted.windows import state_text
 from dsh_judgment._questions.checks import Checked, check_questions
+from dsh_judgment._tools.learning.fitting import ProgressCallback
 from dsh_judgment._tools.learning.fitting.learners import solve
 from dsh_judgment._tools.learning.fitting.libraries import (
     KMeans,
@@ -27,7 +27,7 @@ from dsh_judgment._tools.learning.fitting.rows import (
     in_random_order,
 )
 from dsh_judgment._tools.learning.fitting.training import label_texts
-from dsh_judgment._tools.learning.fitting.vectors import saved_vectors
+from dsh_judgment._tools.learning.fitting.vectors import read_texts
 from dsh_support.rows import RowError
 
 _CANDIDATES_EACH = 20
@@ -56,7 +56,7 @@ def select(
     data: Dataset,
     count: int,
     open_encoder: Callable[[], Encoder],
-    progress: Callable[[Any, int, int], None],
+    progress: ProgressCallback,
     *,
     random: bool,
 ) -> list[tuple[Item, dict[str, Label]]]:
@@ -75,9 +75,7 @@ def select(
     rows = list(dict.fromkeys(candidates + labelled[:_MOST_LABELLED]))
     names = {name: _seed_texts(question) for name, question in questions.items()}
     texts = [row.text for row in rows] + [text for each in names.values() for text in each.values()]
-    encoder = open_encoder()
-    with saved_vectors(encoder, may_add=True) as saved:
-        readings = encoder.read(texts, progress=partial(progress, "reading"), saved=saved)
+    readings = read_texts(open_encoder(), texts, progress, keep=True)
 
     progress("picking", 0, len(questions) + 1)
     # Sums are rounded by how they are shared out, so more threads would give other rows.
