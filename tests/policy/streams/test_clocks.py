@@ -60,6 +60,41 @@ def test_a_chunk_or_an_error_that_comes_after_an_expiry_is_not_lost(any_rig):
     assert any_rig.post([first, 0.1, late], settings=limits).error is late
 
 
+class Inbox:
+    """A stream over a queue, which would wait for ever if it were read after its end."""
+
+    def __init__(self, *script):
+        self._unread = [*script, None]
+
+    def __iter__(self):
+        return self
+
+    def __aiter__(self):
+        return self
+
+    def __next__(self):
+        if isinstance(item := self._unread.pop(0), float):
+            time.sleep(item)
+            return next(self)
+        if item is None:
+            raise StopIteration
+        return item
+
+    async def __anext__(self):
+        if (item := await asyncio.to_thread(next, self, None)) is None:
+            raise StopAsyncIteration
+        return item
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("script", [["Press"], [" ", 0.1]], ids=["at-once", "after-an-expiry"])
+async def test_a_stream_is_not_read_after_its_end(script):
+    limits = quick(peekMs=10)
+    assert list(dsh_policy.guard(lambda: Inbox(*script), settings=limits)) == script[:1]
+    chunks = dsh_policy.aguard(lambda: Inbox(*script), settings=limits)
+    assert [chunk async for chunk in chunks] == script[:1]
+
+
 def test_retries_wait_for_the_backoff(rig):
     assert rig.guard([REFUSAL], settings=quick(backoffMs=40)).decision.held_ms >= 79
 

@@ -37,7 +37,7 @@ _PUNCTUATION = re.compile(r"[.!?:\n。！？：]")
 
 
 class Gate:
-    """For each chunk: call `arrived`, let a reader report its content, then ask for the `ruling`.
+    """For each chunk: let a reader report its size and content, then ask for the `ruling`.
 
     Times are seconds on any monotonic clock.
     """
@@ -49,6 +49,7 @@ class Gate:
         self.reply = ""
         """The text so far, without reasoning."""
         self.started: float | None = None
+        """When the first chunk arrived."""
         self.may_end_unmarked = False
         self.has_marked_end = False
         self._limits = limits
@@ -69,11 +70,6 @@ class Gate:
         self._is_garbled = False
         self._failure: Outcome | None = None
         self._stop: Outcome | None = None
-
-    def arrived(self, size: int, now: float) -> None:
-        if self.started is None:
-            self.started = now
-        self.weigh(size)
 
     def weigh(self, size: int) -> None:
         self._held_bytes += size
@@ -238,9 +234,8 @@ class RetryGate(Gate):
         # Reasoning may be long and silent. The client's own read timeout still applies.
         if self.started is None or (self._has_reasoned and not self.reply and not self._failure):
             return None
-        return (
-            self._last_text_at if self.reply else self.started
-        ) + self._limits.max_wait_ms / 1000
+        since = self._last_text_at if self.reply else self.started
+        return since + self._limits.max_wait_ms / 1000
 
     def ruling(self, now: float, *, ended: bool = False) -> Ruling | None:
         match ruling := super().ruling(now, ended=ended):

@@ -12,8 +12,6 @@ from dsh_support.accounts.totals import Spending
 from dsh_support.files import StrPath, home_folder
 from dsh_support.journal import read_journal
 
-from .log import log_path
-
 
 class Wasted(msgspec.Struct, frozen=True, rename="camel", gc=False):
     """What one request's discarded attempts consumed. What is unknown is None."""
@@ -58,6 +56,10 @@ def journal_folder(home: StrPath | None) -> Path:
     return home_folder(home) / "policy-decisions"
 
 
+def log_path(home: StrPath | None) -> Path:
+    return home_folder(home) / "policy" / "policy.log"
+
+
 def entry_of(decision: Decision, at: datetime) -> DecisionEntry:
     return DecisionEntry(
         at=at,
@@ -92,7 +94,7 @@ def read_decisions(
         since: The first UTC day to read.
         until: The last UTC day to read, which is included.
     """
-    log = log_path(home_folder(home))
+    log = log_path(home)
     for path in (log.with_name(f"{log.name}.1"), log):
         yield from (entry for entry in unjournalled(path) if is_within(entry.at, since, until))
     for path in days(journal_folder(home), since, until):

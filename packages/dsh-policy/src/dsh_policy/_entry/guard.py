@@ -45,7 +45,6 @@ def guard(
         SettingsError: The settings cannot be used.
     """
     policy = _policy_for(start, options)
-    attribution = in_force(policy.attribution)
     require_sync(policy.judge)
 
     def send() -> Attempt[Feed[C]]:
@@ -57,11 +56,7 @@ def guard(
         return Attempt(feed, Objects(), _request_of(response), response)
 
     def chunks() -> Generator[C, None, None]:
-        settings = policy.settings()
-        call: Call[Feed[C]] = Call(
-            policy, settings, send, attribution=in_force(attribution), shown=request
-        )
-        yield from deliver(call.run() if settings.retry.enabled else send())
+        yield from deliver(_call(policy, send, request).run())
 
     return chunks()
 
@@ -78,7 +73,6 @@ def aguard(
     and may run up to 128 chunks ahead of the caller once the reply is released.
     """
     policy = _policy_for(start, options)
-    attribution = in_force(policy.attribution)
 
     async def send() -> Attempt[AsyncFeed[C]]:
         started = start()
@@ -97,11 +91,7 @@ def aguard(
         return Attempt(AsyncFeed(stream, close), Objects(), _request_of(response), response)
 
     async def chunks() -> AsyncGenerator[C, None]:
-        settings = policy.settings()
-        call: Call[AsyncFeed[C]] = Call(
-            policy, settings, send, attribution=in_force(attribution), shown=request
-        )
-        attempt = await (call.arun() if settings.retry.enabled else send())
+        attempt = await _call(policy, send, request).arun()
         if isinstance(attempt.feed.chunks, InOneTask):
             attempt.feed.chunks.read_ahead()
         async with aclosing(adeliver(attempt)) as delivery:
@@ -117,7 +107,15 @@ def _policy_for(start: object, options: Options) -> Policy:
             "a guard needs a function that starts the stream, so that it can start it again; "
             "write guard(lambda: client.chat.completions.create(..., stream=True))"
         )
-    return Policy(shared_folder, **options)
+    policy = Policy(shared_folder, **options)
+    # The stream may be read outside the `attributed` block in which it was made.
+    policy.attribution = in_force(policy.attribution)
+    return policy
+
+
+def _call(policy: Policy, send: Callable[[], Any], shown: State | None) -> Call[Any]:
+    attribution = in_force(policy.attribution)
+    return Call(policy, policy.settings(), send, attribution=attribution, shown=shown)
 
 
 def _as_stream(stream: Any, kind: type) -> Any:

@@ -5,14 +5,15 @@ import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, Unpack, overload
 
+from dsh_policy._decision import Decision
 from dsh_policy._retry.flow import Call
 from dsh_policy._retry.judging import require_sync
 from dsh_policy._retry.policy import Folder, Options, Policy
-from dsh_policy._settings import Settings, logger
+from dsh_policy._settings import logger
 from dsh_policy._streams.attempt import Attempt, adeliver, deliver
 from dsh_policy._streams.feeds import AsyncFeed, Feed
 from dsh_policy._wire.framing import READABLE_ENCODINGS, framing_for
-from dsh_policy._wire.requests import Dialect, ModelRequest, dialect_of, model_of
+from dsh_policy._wire.requests import dialect_of, parse_request
 from dsh_support.accounts.attribution import HEADER, from_header, in_force
 
 if TYPE_CHECKING:
@@ -89,54 +90,30 @@ class PolicyTransport:
     def handle_request(self, request: Any) -> Any:
         send = self._sender("handle_request", "close")
         request, tags = _without_attribution(request)
-        if not (dialect := dialect_of(request.method, request.url.path)):
+        if not dialect_of(request.method, request.url.path):
             return send(request)
         request.read()
-        request, parsed, settings = self._prepare(request, dialect)
-        if not parsed:
-            return send(request)
 
-        def attempt() -> Attempt[Feed[bytes]]:
+        def attempt(request: Any) -> Attempt[Feed[bytes]]:
             response = _unread(send(request), request)
             return _attempt(Feed(response.stream, response.close, response), request, response)
 
-        call = self._call(settings, attempt, request, parsed, tags)
-        return _respond(request, call.run(), call, _SyncBody, "SyncByteStream")
+        request, call = self._prepare(request, tags, attempt)
+        return _respond(call.run(), call.decision) if call else send(request)
 
     async def handle_async_request(self, request: Any) -> Any:
         send = self._sender("handle_async_request", "aclose")
         request, tags = _without_attribution(request)
-        if not (dialect := dialect_of(request.method, request.url.path)):
+        if not dialect_of(request.method, request.url.path):
             return await send(request)
         await request.aread()
-        request, parsed, settings = self._prepare(request, dialect)
-        if not parsed:
-            return await send(request)
 
-        async def attempt() -> Attempt[AsyncFeed[bytes]]:
+        async def attempt(request: Any) -> Attempt[AsyncFeed[bytes]]:
             response = _unread(await send(request), request)
             return _attempt(AsyncFeed(response.stream, response.aclose), request, response)
 
-        call = self._call(settings, attempt, request, parsed, tags)
-        return _respond(request, await call.arun(), call, _AsyncBody, "AsyncByteStream")
-
-    def _call(
-        self,
-        settings: Settings,
-        send: Callable[[], Any],
-        request: Any,
-        parsed: ModelRequest,
-        tags: dict[str, str],
-    ) -> Call[Any]:
-        attribution = {**(in_force(self._policy.attribution) or {}), **tags}
-        return Call(
-            self._policy,
-            settings,
-            send,
-            attribution=attribution or None,
-            model=model_of(request, parsed),
-            stateful=parsed.is_stateful,
-        )
+        request, call = self._prepare(request, tags, attempt)
+        return _respond(await call.arun(), call.decision) if call else await send(request)
 
     def _sender(self, handler: str, closer: str) -> Callable[[Any], Any]:
         if not hasattr(self._inner, closer) and not hasattr(self._inner, handler):
@@ -148,11 +125,13 @@ class PolicyTransport:
             self._inner.send, stream=True, follow_redirects=False
         )
 
-    def _prepare(self, request: Any, dialect: Dialect) -> tuple[Any, ModelRequest | None, Settings]:
-        """The request that every attempt sends, and its parsed form if its reply is to be held."""
+    def _prepare(
+        self, request: Any, tags: dict[str, str], attempt: Callable[[Any], Any]
+    ) -> tuple[Any, Call[Any] | None]:
+        """The request that every attempt sends, and the call if its reply is to be held."""
         settings = self._policy.settings()
-        if not (parsed := ModelRequest.parse(dialect, request.content)):
-            return request, None, settings
+        if not (parsed := parse_request(request)):
+            return request, None
         headers, body = request.headers.copy(), request.content
         wanted = settings.mode != "off" and (parsed.defines_tools or not settings.only_agent_loop)
         if wanted and (text := self._policy.folder.text.get()):
@@ -161,20 +140,18 @@ class PolicyTransport:
                 headers.pop("transfer-encoding", None)
                 headers["content-length"] = str(len(body))
             else:
-                logger.warning("Nothing was appended to a malformed %s request", dialect)
+                logger.warning("Nothing was appended to a malformed %s request", parsed.dialect)
         offered = headers.get_list("accept-encoding", split_commas=True)
         readable = [name for name in offered if name.lower().startswith(READABLE_ENCODINGS)]
         if settings.retry.enabled and readable != offered:
             headers["accept-encoding"] = ", ".join(readable) or "identity"
-        request = _library(request).Request(
-            request.method,
-            request.url,
-            headers=headers,
-            stream=_library(request).ByteStream(body),
-            extensions=request.extensions,
-        )
+        request = _remade(request, headers, _library(request).ByteStream(body))
         request.read()
-        return request, parsed if settings.retry.enabled else None, settings
+        if not settings.retry.enabled:
+            return request, None
+        marks = {**(in_force(self._policy.attribution) or {}), **tags} or None
+        send = functools.partial(attempt, request)
+        return request, Call(self._policy, settings, send, attribution=marks, request=parsed)
 
     def close(self) -> None:
         self._inner.close()
@@ -201,23 +178,20 @@ class PolicyTransport:
         return getattr(object.__getattribute__(self, "_inner"), name)
 
 
-class _SyncBody:
-    def __init__(self, attempt: Attempt[Feed[bytes]]) -> None:
+class _Body:
+    """The delivered reply. A client uses only the sync methods, or only the async ones."""
+
+    def __init__(self, attempt: Attempt[Any]) -> None:
         self._attempt = attempt
 
     def __iter__(self) -> Iterator[bytes]:
         return deliver(self._attempt)
 
-    def close(self) -> None:
-        self._attempt.feed.close()
-
-
-class _AsyncBody:
-    def __init__(self, attempt: Attempt[AsyncFeed[bytes]]) -> None:
-        self._attempt = attempt
-
     def __aiter__(self) -> AsyncIterator[bytes]:
         return adeliver(self._attempt)
+
+    def close(self) -> None:
+        self._attempt.feed.close()
 
     async def aclose(self) -> None:
         await self._attempt.feed.close()
@@ -233,14 +207,13 @@ def _without_attribution(request: Any) -> tuple[Any, dict[str, str]]:
         return request, {}
     headers = request.headers.copy()
     del headers[HEADER]
-    bare = _library(request).Request(
-        request.method,
-        request.url,
-        headers=headers,
-        stream=request.stream,
-        extensions=request.extensions,
+    return _remade(request, headers, request.stream), from_header(values)
+
+
+def _remade(request: Any, headers: Any, stream: Any) -> Any:
+    return _library(request).Request(
+        request.method, request.url, headers=headers, stream=stream, extensions=request.extensions
     )
-    return bare, from_header(values)
 
 
 def _unread(response: Any, request: Any) -> Any:
@@ -258,17 +231,17 @@ def _attempt(feed: Any, request: Any, response: Any) -> Attempt[Any]:
 
 
 @functools.cache
-def _joined(body: type, base: type) -> type:
-    """Each library accepts only bodies that inherit from its own base class."""
-    return type(body.__name__, (body, base), {})
+def _body_class(library: Any) -> type:
+    """Each library accepts only bodies that inherit from its own base classes."""
+    return type("PolicyBody", (_Body, library.SyncByteStream, library.AsyncByteStream), {})
 
 
-def _respond(request: Any, attempt: Attempt[Any], call: Call[Any], body: type, base: str) -> Any:
-    library, upstream = _library(request), attempt.response
+def _respond(attempt: Attempt[Any], decision: Decision) -> Any:
+    library, upstream = _library(attempt.request), attempt.response
     headers = upstream.headers.copy()
-    headers[ATTEMPTS_HEADER] = str(call.decision.attempts)
-    headers[OUTCOME_HEADER] = call.decision.outcome
-    stream = _joined(body, getattr(library, base))(attempt)
+    headers[ATTEMPTS_HEADER] = str(decision.attempts)
+    headers[OUTCOME_HEADER] = decision.outcome
+    stream = _body_class(library)(attempt)
     return library.Response(
         upstream.status_code, headers=headers, stream=stream, extensions=upstream.extensions
     )

@@ -2,18 +2,19 @@
 
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, Generic
 
 from dsh_policy._decision import Decision, Discarded, Outcome, Usage
 from dsh_policy._gate import Gate, RetryGate, Ruling
-from dsh_policy._settings import Settings
+from dsh_policy._settings import Settings, logger
 from dsh_policy._streams.attempt import Attempt, F
 from dsh_policy._streams.feeds import AsyncFeed, Feed, Gap
 from dsh_policy._wire.endings import read_exception
-from dsh_policy._wire.requests import ModelRequest, has_idempotency_key, model_of
+from dsh_policy._wire.requests import ModelRequest, has_idempotency_key, parse_request
 from dsh_support.accounts.attribution import Attribution
-from dsh_support.drivers import Flow, Invoke, Pause, Step, arun, run
-from dsh_support.vendors.prices import cost_at, price_of
+from dsh_support.drivers import Flow, Invoke, Pause, arun, run
+from dsh_support.vendors.prices import Price, cost_at, price_of
 
 from .judging import Consult
 from .policy import Policy
@@ -22,8 +23,8 @@ from .policy import Policy
 class Call(Generic[F]):
     """Finds the attempt to deliver. `send` must make the same request each time.
 
-    `shown` is what a judge sees in place of the request that was sent. Without `model`, the
-    first attempt's request is asked for it.
+    `request` is that request, if it is known before it is sent. `model` names the model where
+    there is no HTTP request, and `shown` is what a judge sees in place of its text.
     """
 
     decision: Decision
@@ -35,17 +36,17 @@ class Call(Generic[F]):
         send: Callable[[], Awaitable[Attempt[F]] | Attempt[F]],
         *,
         attribution: Attribution | None,
+        request: ModelRequest | None = None,
         model: str | None = None,
         shown: object = None,
-        stateful: bool = False,
     ) -> None:
         self._policy = policy
         self._settings = settings
         self._send: Invoke[Attempt[F]] = Invoke(send)
         self._attribution = attribution
+        self._request = request
         self._model = model
         self._shown = shown
-        self._stateful = stateful
         self._gates: list[Gate] = []
         self._open: Attempt[F] | None = None
 
@@ -56,6 +57,8 @@ class Call(Generic[F]):
         return await arun(self._flow())
 
     def _flow(self) -> Flow[Attempt[F]]:
+        if not self._settings.retry.enabled:
+            return (yield from self._send)
         self._span = self._policy.folder.emitter.begin()
         try:
             attempt, gate, outcome = yield from self._choose()
@@ -80,8 +83,10 @@ class Call(Generic[F]):
         limits = self._settings.retry
         gate = self._new_gate()
         self._open = attempt = yield from self._send
-        self._model = self._model or model_of(attempt.request)
-        ruling = "stateful" if self._stateful else (yield from _hold(attempt, gate))
+        self._request = request = self._request or parse_request(attempt.request)
+        if request and request.is_stateful:
+            return attempt, gate, "stateful"
+        ruling = yield from _hold(attempt, gate)
         while ruling == "refusal":
             yield from Invoke(attempt.feed.close)
             if len(self._gates) > limits.max_retries:
@@ -110,13 +115,11 @@ class Call(Generic[F]):
 
     def _veto(self, attempt: Attempt[F], gate: Gate) -> Flow[Outcome | None]:
         """Why a first refusal must stand, if it must."""
-        sent = ModelRequest.of(attempt.request)
-        if sent and sent.is_stateful:
-            return "stateful"
         if has_idempotency_key(attempt.request):
             return "idempotency-key"
         if self._policy.judge is None:
             return None
+        sent = parse_request(attempt.request)  # With the operator's text, if any was appended.
         request = sent.transcript if sent and self._shown is None else lambda: self._shown
         return (yield from Consult(self._policy.judge, request, gate.reply, self._attribution))
 
@@ -127,52 +130,49 @@ class Call(Generic[F]):
 
     def _report(self, outcome: Outcome, delivered: Gate | None) -> None:
         started = self._gates[0].started
+        model = self._request.model if self._request else self._model
+        price = price_of(model, self._settings.prices)
         self.decision = Decision(
             outcome=outcome,
             attempts=len(self._gates),
-            discarded=tuple(self._discarded(gate) for gate in self._gates if gate is not delivered),
+            discarded=tuple(
+                _discarded(gate, price) for gate in self._gates if gate is not delivered
+            ),
             rule=delivered.rule if delivered else None,
             held_ms=0 if started is None else round((time.monotonic() - started) * 1000, 1),
-            model=self._model,
+            model=model,
             attribution=self._attribution,
         )
         span, self._span = self._span, None
-        self._policy.report(self._settings, self.decision, span)
+        self._policy.folder.emitter.emit(self.decision, span, self._settings.log)
+        if self._policy.on_decision is not None:
+            try:
+                self._policy.on_decision(self.decision)
+            except Exception:
+                logger.exception("on_decision failed; the reply is delivered all the same")
 
-    def _discarded(self, gate: Gate) -> Discarded:
-        # The tokens of a reply that broke off are only a running count, which has no price.
-        spent, is_whole = gate.spent, gate.has_marked_end
-        cost = cost_at(price_of(self._model, self._settings.prices) if is_whole else None, spent)
-        return Discarded(gate.rule, Usage(spent.input_tokens, spent.output_tokens, cost))
 
-
-class _Read(Step[object]):
-    """Gives a chunk or a `Gap`."""
-
-    feed: Feed[Any] | AsyncFeed[Any]
-    timeout_s: float | None
-    absorb: Callable[[object], bool]
-
-    def run(self) -> object:
-        return self.feed.read(self.timeout_s, self.absorb)
-
-    def arun(self) -> Awaitable[object]:
-        return self.feed.read(self.timeout_s, self.absorb)  # type: ignore[return-value]
+def _discarded(gate: Gate, price: Price | None) -> Discarded:
+    # The tokens of a reply that broke off are only a running count, which has no price.
+    cost = cost_at(price if gate.has_marked_end else None, spent := gate.spent)
+    return Discarded(gate.rule, Usage(spent.input_tokens, spent.output_tokens, cost))
 
 
 def _hold(attempt: Attempt[F], gate: Gate) -> Flow[Ruling]:
     def absorb(chunk: object) -> bool:
         """Whether to read on under the same time limit."""
         now = time.monotonic()
+        if gate.started is None:
+            gate.started = now
         attempt.held.append(chunk)
-        attempt.framing.read(chunk, gate, now)
+        attempt.framing.read(chunk, gate)
         return gate.ruling(now) is None and gate.deadline() == deadline
 
     while True:
         deadline = gate.deadline()
         timeout_s = None if deadline is None else max(0, deadline - time.monotonic())
         try:
-            chunk = yield from _Read(attempt.feed, timeout_s, absorb)
+            chunk = yield from Invoke(partial(attempt.feed.read, timeout_s, absorb))
         except Exception as error:
             attempt.error, attempt.has_ended = error, True
             read_exception(error, gate)

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 from dsh_judgment_contract import AsyncJudge, Judge
 from dsh_policy._accounts.events import DecisionEmitter
@@ -17,12 +17,9 @@ from dsh_policy._settings import (
     settings_from_text,
     settings_variables,
 )
-from dsh_support.accounts.attribution import checked
+from dsh_support.accounts.attribution import Attribution, checked
 from dsh_support.files import StrPath, home_folder
 from dsh_support.live import LiveFile
-
-if TYPE_CHECKING:
-    from dsh_support.accounts.telemetry import Span
 
 
 class Options(TypedDict, total=False):
@@ -80,8 +77,8 @@ class Policy:
         self.judge = options.get("judge")
         self.detector = options.get("detector") or default_detector()
         attribution = options.get("attribution")
-        self.attribution = None if attribution is None else checked(attribution)
-        self._on_decision = options.get("on_decision")
+        self.attribution: Attribution | None = None if attribution is None else checked(attribution)
+        self.on_decision = options.get("on_decision")
         given = options.get("settings")
         if not isinstance(given, Settings | Mapping | None):
             raise TypeError(
@@ -95,11 +92,3 @@ class Policy:
 
     def settings(self) -> Settings:
         return self._fixed or self.folder.config.get()
-
-    def report(self, settings: Settings, decision: Decision, span: "Span | None") -> None:
-        self.folder.emitter.emit(decision, span, settings.log)
-        if self._on_decision is not None:
-            try:
-                self._on_decision(decision)
-            except Exception:
-                logger.exception("on_decision failed; the reply is delivered all the same")

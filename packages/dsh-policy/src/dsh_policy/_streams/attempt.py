@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 from dsh_policy._wire.framing import Framing
 
-from .feeds import AsyncFeed, C, Feed
+from .feeds import AsyncFeed, C, Feed, Gap
 
 F = TypeVar("F", bound=Feed[Any] | AsyncFeed[Any])
 
@@ -33,8 +33,12 @@ class Attempt(Generic[F]):
 def deliver(attempt: Attempt[Feed[C]]) -> Generator[C, None, None]:
     try:
         yield from attempt.take_held()
-        if not attempt.has_ended:
-            yield from attempt.feed.rest()
+        # A timed read may still be waiting for the next chunk.
+        if attempt.has_ended or (late := attempt.feed.read(None)) is Gap.END:
+            return
+        if late is not Gap.PAUSE:
+            yield late
+        yield from attempt.feed.chunks
     finally:
         attempt.feed.close()
 
@@ -43,10 +47,11 @@ async def adeliver(attempt: Attempt[AsyncFeed[C]]) -> AsyncGenerator[C, None]:
     try:
         for chunk in attempt.take_held():
             yield chunk
-        if not attempt.has_ended:
-            async for chunk in attempt.feed.late():
-                yield chunk
-            async for chunk in attempt.feed.chunks:
-                yield chunk
+        if attempt.has_ended or (late := await attempt.feed.read(None)) is Gap.END:
+            return
+        if late is not Gap.PAUSE:
+            yield late
+        async for chunk in attempt.feed.chunks:
+            yield chunk
     finally:
         await attempt.feed.close()

@@ -9,15 +9,7 @@ import contextvars
 import enum
 import socket
 import threading
-from collections.abc import (
-    AsyncGenerator,
-    AsyncIterable,
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Iterable,
-    Iterator,
-)
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Iterable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -40,7 +32,7 @@ class Feed(Generic[C]):
     """`response` is the HTTP response behind the chunks, if one is known."""
 
     def __init__(self, chunks: Iterable[C], close: Callable[[], object], response: Any) -> None:
-        self._chunks = iter(chunks)
+        self.chunks = iter(chunks)
         self._close = close
         self._response = response
         self._orders: SimpleQueue[bool] = SimpleQueue()
@@ -55,7 +47,7 @@ class Feed(Generic[C]):
         self._absorb = absorb
         if not self._is_pending:
             if timeout_s is None:
-                return next(self._chunks, Gap.END)
+                return next(self.chunks, Gap.END)
             if self._worker is None:
                 run = contextvars.copy_context().run
                 self._worker = threading.Thread(
@@ -79,11 +71,6 @@ class Feed(Generic[C]):
     def release(self) -> None:
         """No more timed reads will come, so the worker may end."""
         self._orders.put(False)
-
-    def rest(self) -> Iterator[C]:
-        if self._is_pending and not isinstance(late := self.read(None), Gap):
-            yield late
-        yield from self._chunks
 
     def close(self) -> None:
         if self._is_closed:
@@ -127,7 +114,7 @@ class Feed(Generic[C]):
                 self._results.put(error)
 
     def _read_on(self) -> C | Gap:
-        for chunk in self._chunks:
+        for chunk in self.chunks:
             with self._absorbing:
                 if self._absorb is None:
                     return chunk
@@ -173,11 +160,6 @@ class AsyncFeed(Generic[C]):
 
     def release(self) -> None:
         """Each timed read has its own task, so there is no worker to end."""
-
-    async def late(self) -> AsyncIterator[C]:
-        """The chunk that a timed read left behind, if there is one."""
-        if self._pending and not isinstance(chunk := await self.read(None), Gap):
-            yield chunk
 
     async def close(self) -> None:
         import asyncio

@@ -21,23 +21,23 @@ _HEARTBEAT = re.compile(rb"ping|keep[-_ ]?alive|heartbeat", re.IGNORECASE)
 
 
 class Framing(Protocol):
-    def read(self, chunk: Any, gate: Gate, now: float) -> None: ...
+    def read(self, chunk: Any, gate: Gate) -> None: ...
     def finish(self, gate: Gate) -> None: ...
 
 
 class Objects:
     """Strings, decoded events, or the models of the openai, anthropic and google-genai SDKs."""
 
-    def read(self, chunk: object, gate: Gate, now: float) -> None:
+    def read(self, chunk: object, gate: Gate) -> None:
         if isinstance(chunk, str):
-            gate.arrived(len(chunk) + _CHUNK_OVERHEAD, now)
+            gate.weigh(len(chunk) + _CHUNK_OVERHEAD)
             gate.text(chunk)
             gate.may_end_unmarked = True
             return
         if dump := getattr(chunk, "model_dump", None):
             # Compatible servers send values that the SDK's types do not expect.
             chunk = dump(by_alias=True, exclude_none=True, warnings=False)
-        gate.arrived(len(repr(chunk)) + _CHUNK_OVERHEAD, now)
+        gate.weigh(len(repr(chunk)) + _CHUNK_OVERHEAD)
         read_event(chunk, gate)
 
     def finish(self, gate: Gate) -> None:
@@ -52,8 +52,8 @@ class _Body:
         self._inflater = None if encoding == "identity" else zlib.decompressobj(zlib.MAX_WBITS | 32)
         self._unread = bytearray()
 
-    def read(self, chunk: bytes, gate: Gate, now: float) -> None:
-        gate.arrived(len(chunk) + _CHUNK_OVERHEAD, now)
+    def read(self, chunk: bytes, gate: Gate) -> None:
+        gate.weigh(len(chunk) + _CHUNK_OVERHEAD)
         if self._inflater:
             try:
                 chunk = self._inflater.decompress(chunk, MAX_HELD_BYTES)

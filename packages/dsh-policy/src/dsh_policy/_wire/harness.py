@@ -16,8 +16,8 @@ class HarnessChunks:
         self._streamed: set[object] = set()
         """The blocks whose text came in deltas, which their ends repeat."""
 
-    def read(self, chunk: msgspec.Raw, gate: Gate, now: float) -> None:
-        gate.arrived(len(chunk), now)
+    def read(self, chunk: msgspec.Raw, gate: Gate) -> None:
+        gate.weigh(len(chunk))
         try:
             self._read(msgspec.json.decode(chunk), gate)
         except (AttributeError, LookupError, TypeError, msgspec.DecodeError):

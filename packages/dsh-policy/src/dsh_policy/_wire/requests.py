@@ -52,39 +52,27 @@ def has_idempotency_key(request: Any) -> bool:
     return any(headers.get(name) for name in ("idempotency-key", "x-idempotency-key"))
 
 
-def model_of(request: Any, parsed: "ModelRequest | None" = None) -> str | None:
-    """The model that a request of httpx or httpx2 names, in its body or else in its path."""
-    if (parsed := parsed or ModelRequest.of(request)) is None:
+def parse_request(request: Any) -> "ModelRequest | None":
+    """Read a request of httpx or httpx2. None for anything else, or for another API's."""
+    try:
+        if not (dialect := dialect_of(request.method, path := request.url.path)):
+            return None
+        fields = _decode_fields(request.content)
+    except (AttributeError, RuntimeError, *_UNREADABLE):
         return None
-    in_path = _MODEL_IN_PATH.search(request.url.path)
-    name = parsed.model or (in_path and in_path[1])
-    return brief(name, _MAX_MODEL_CHARS) if name else None
+    # Other APIs have paths that look alike.
+    if dialect == "interactions" and not fields.keys() & {"model", "agent"}:
+        return None
+    is_stored_prompt = dialect == "responses" and fields.keys() & {"model", "prompt"}
+    is_for_a_model = _TURNS[dialect] in fields or is_stored_prompt
+    return ModelRequest(dialect, path, fields) if is_for_a_model else None
 
 
 class ModelRequest:
-    def __init__(self, dialect: Dialect, fields: dict[str, msgspec.Raw]) -> None:
-        self._dialect = dialect
+    def __init__(self, dialect: Dialect, path: str, fields: dict[str, msgspec.Raw]) -> None:
+        self.dialect = dialect
+        self._path = path
         self._fields = fields
-
-    @classmethod
-    def parse(cls, dialect: Dialect, body: bytes) -> "ModelRequest | None":
-        """None for a body of another API whose path merely looks alike."""
-        try:
-            fields = _decode_fields(body)
-        except _UNREADABLE:
-            return None
-        if dialect == "interactions" and not fields.keys() & {"model", "agent"}:
-            return None
-        is_stored_prompt = dialect == "responses" and fields.keys() & {"model", "prompt"}
-        return cls(dialect, fields) if _TURNS[dialect] in fields or is_stored_prompt else None
-
-    @classmethod
-    def of(cls, request: Any) -> "ModelRequest | None":
-        """From a request of httpx or httpx2. None for anything else."""
-        with suppress(AttributeError, RuntimeError):
-            if dialect := dialect_of(request.method, request.url.path):
-                return cls.parse(dialect, request.content)
-        return None
 
     def _get(self, key: str) -> Any:
         return msgspec.json.decode(self._fields[key]) if key in self._fields else None
@@ -95,14 +83,17 @@ class ModelRequest:
 
     @property
     def model(self) -> str | None:
+        """As the body names it, or else the path."""
         with suppress(*_UNREADABLE):
-            return name if isinstance(name := self._get("model"), str) else None
-        return None
+            if isinstance(name := self._get("model"), str) and name:
+                return brief(name, _MAX_MODEL_CHARS)
+        in_path = _MODEL_IN_PATH.search(self._path)
+        return brief(in_path[1], _MAX_MODEL_CHARS) if in_path else None
 
     @property
     def is_stateful(self) -> bool:
         """Whether each attempt would change something that the server keeps."""
-        if self._dialect == "interactions":
+        if self.dialect == "interactions":
             return self._has("background", "agent", "environment", "continuation_token")
         return self._has("conversation", "background")
 
@@ -124,8 +115,8 @@ class ModelRequest:
         ]
 
     def _turns(self) -> list[Any]:
-        turns = self._get(_TURNS[self._dialect]) or []
-        if self._dialect != "interactions":
+        turns = self._get(_TURNS[self.dialect]) or []
+        if self.dialect != "interactions":
             return [_user_turn("chat", turns)] if isinstance(turns, str) else _listed(turns)
         # Its input is either a list of steps, or the content of one.
         items = [_text_part(turns)] if isinstance(turns, str) else _listed(turns)
@@ -134,31 +125,31 @@ class ModelRequest:
 
     def with_text(self, text: str, mode: Mode) -> bytes | None:
         """The body with the text appended. None if its shape leaves no place for it."""
-        key = _TURNS[self._dialect]
+        key = _TURNS[self.dialect]
         try:
             edits = {key: self._turns()}
             if mode in ("system", "both"):
                 self._append_to_system(edits, text)
             if mode in ("user", "both"):
-                _append_as_user(self._dialect, edits[key], text)
-            elif self._dialect != "chat":
+                _append_as_user(self.dialect, edits[key], text)
+            elif self.dialect != "chat":
                 del edits[key]
             return msgspec.json.encode({**self._fields, **edits})
         except (AttributeError, TypeError, *_UNREADABLE):
             return None
 
     def _append_to_system(self, edits: dict[str, Any], text: str) -> None:
-        if self._dialect == "chat":
+        if self.dialect == "chat":
             turns = edits["messages"]
             if not turns or turns[0].get("role") not in ("system", "developer"):
                 turns.insert(0, {"role": "system"})
             turns[0]["content"] = _extended(turns[0].get("content"), text)
-        elif self._dialect == "gemini":
+        elif self.dialect == "gemini":
             key = "system_instruction" if self._has("system_instruction") else "systemInstruction"
             edits[key] = system = self._get(key) or {}
             system["parts"] = _extended(_listed(system.get("parts") or []), text, _gemini_part)
         else:
-            key = _SYSTEM_TEXT[self._dialect]
+            key = _SYSTEM_TEXT[self.dialect]
             edits[key] = _extended(self._get(key), text)
 
 
