@@ -19,6 +19,8 @@ from dsh_judgment._questions.checks import (
 )
 from dsh_judgment_contract import Answer, ChoiceAnswer, Content, NoulAnswer, Questions, ScoreAnswer
 
+from .results import Abstain
+
 Label: TypeAlias = bool | str | int
 """A yes or no, the text of an option's id, or a level counted from 0."""
 PlainClaim: TypeAlias = dict[str, Any]
@@ -127,9 +129,11 @@ def answer_document(answer: Answer) -> dict[str, Any]:
     return {"kind": answer.kind, **fields, "confidence": answer.confidence}
 
 
-def stored_claim(document: object) -> PlainClaim | None:
-    """What an `answer_document` claims. None for an abstention, or for anything else."""
+def stored_claim(document: object) -> PlainClaim | Abstain:
+    """What an `answer_document` claims. The validator refuses what comes of anything else."""
     match document:
+        case {"kind": "abstain", "reason": "refusal" | "no-answer" as reason}:
+            return Abstain(reason)
         case {"kind": "noul", "probability": probability, **rest}:
             claim = {"type": "noul", "noul": probability}
         case {"kind": "choice", "optionId": chosen, "probabilities": by_option, **rest}:
@@ -137,7 +141,7 @@ def stored_claim(document: object) -> PlainClaim | None:
         case {"kind": "score", "value": value, "probabilities": [*levels], **rest}:
             claim = {"type": "score", "score": value, "probabilities": _by_level(levels)}
         case _:
-            return None
+            return {}
     return claim | {"confidence": rest.get("confidence")}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
@@ -12,43 +12,31 @@ from dsh_judgment_contract import AbstainReason, Answer, JudgmentError, Question
 
 
 class NoulAnswer(Struct, frozen=True, gc=False):
+    kind: ClassVar[Literal["noul"]] = "noul"
     probability: float
     confidence: float | None = None
 
-    @property
-    def kind(self) -> Literal["noul"]:
-        return "noul"
-
 
 class ChoiceAnswer(Struct, frozen=True):
+    kind: ClassVar[Literal["choice"]] = "choice"
     option_id: Any
     probabilities: Mapping[Any, float]
     confidence: float | None = None
 
-    @property
-    def kind(self) -> Literal["choice"]:
-        return "choice"
-
 
 class ScoreAnswer(Struct, frozen=True, gc=False):
+    kind: ClassVar[Literal["score"]] = "score"
     value: float
     probabilities: tuple[float, ...]
     confidence: float | None = None
 
-    @property
-    def kind(self) -> Literal["score"]:
-        return "score"
-
 
 class Abstain(Struct, frozen=True):
+    kind: ClassVar[Literal["abstain"]] = "abstain"
     reason: AbstainReason
 
-    @property
-    def kind(self) -> Literal["abstain"]:
-        return "abstain"
 
-
-class CallUsage(Struct, frozen=True, gc=False):
+class CallUsage(Struct, frozen=True, gc=False, rename="camel"):
     input_tokens: int | None
     output_tokens: int | None
     latency_ms: float

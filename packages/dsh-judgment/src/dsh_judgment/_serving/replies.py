@@ -56,12 +56,7 @@ def health_reply(received: Received, health: Health) -> Reply:
 
 
 def result_reply(protocol: WireName, received: Received, result: Result) -> Reply:
-    claims = {
-        name: Abstain(answer.reason)
-        if answer.kind == "abstain"
-        else stored_claim(answer_document(answer)) or {}
-        for name, answer in result.answers.items()
-    }
+    claims = {name: stored_claim(answer_document(each)) for name, each in result.answers.items()}
     # A third party's judge need not have validated its answers.
     check_answers(claims, received.batch, MAX_ARGMAX_TOLERANCE)
     if protocol == "system-one" and not received.from_own_client:

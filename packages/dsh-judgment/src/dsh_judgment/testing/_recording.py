@@ -9,7 +9,7 @@ import msgspec
 
 from dsh_judgment._answers import results as _results
 from dsh_judgment._answers.documents import health_document, result_document, stored_error_document
-from dsh_judgment._answers.restore import StoredUsage, restore_result
+from dsh_judgment._answers.restore import restore_result
 from dsh_judgment._errors import Validation, failure
 from dsh_judgment_contract import ErrorCode, Health, JudgmentError, Phase, Questions, Result
 from dsh_support.files import StrPath
@@ -27,7 +27,7 @@ class _StoredError(msgspec.Struct, rename="camel"):
     retry_after_ms: int | None
     validation: Validation | None
     fingerprint: str | None
-    usage: StoredUsage | None
+    usage: _results.CallUsage | None
     request_id: str | None
     unbilled: bool = False
 
@@ -38,7 +38,7 @@ class _StoredError(msgspec.Struct, rename="camel"):
         error.fingerprint = self.fingerprint
         if self.usage is not None:
             free = _results.Unbilled(None, None, self.usage.latency_ms, None)
-            error.usage = free if self.unbilled else self.usage.restore()
+            error.usage = free if self.unbilled else self.usage
         error.request_id = self.request_id
         return error
 
