@@ -57,11 +57,11 @@ def checks() -> Iterator[tuple[str, Check]]:
     yield "api-version", _api_version
     yield "status", _status
     yield "fingerprint", _fingerprint
-    yield "noul", partial(_answers, {"animal": _NOUL})
-    yield "choice", partial(_answers, {"topic": _CHOICE})
-    yield "enum-choice", partial(_answers, {"topic": choice("What is it about?", _Topic)})
-    yield "score", partial(_answers, {"mood": _SCORE})
-    yield "batch", partial(_answers, {"a.b": _NOUL, "主题": _CHOICE, "the mood": _SCORE})
+    yield "noul", partial(_answered, {"animal": _NOUL})
+    yield "choice", partial(_answered, {"topic": _CHOICE})
+    yield "enum-choice", partial(_answered, {"topic": choice("What is it about?", _Topic)})
+    yield "score", partial(_answered, {"mood": _SCORE})
+    yield "batch", partial(_answered, {"a.b": _NOUL, "主题": _CHOICE, "the mood": _SCORE})
     yield "structured-content", _structured_content
     yield "answer-lookup", _answer_lookup
     yield "repeated-ask", _repeated_ask
@@ -132,28 +132,24 @@ def _attempt(
 
 
 def _answered(
-    subject: Subject, questions: Questions, states: tuple[State, ...] = _STATES
-) -> Flow[Result]:
+    questions: Questions, subject: Subject, states: tuple[State, ...] = _STATES
+) -> Flow[None]:
     """A model may fail or abstain now and then, but a judge that never answers is unproven."""
     for state in states:
         outcome = yield from _attempt(subject, state, questions)
         if isinstance(outcome, JudgmentError):
             last = str(outcome)
         elif all(answer.kind != "abstain" for answer in outcome.answers.values()):
-            return outcome
+            return
         else:
             last = "it abstained"
     raise BrokenPromiseError(f"none of {len(states)} asks was answered; the last time, {last}")
 
 
-def _answers(questions: Questions, subject: Subject) -> Flow[None]:
-    yield from _answered(subject, questions)
-
-
 def _structured_content(subject: Subject) -> Flow[None]:
     question = noul({"ask": "Is an animal mentioned?"}, true="One is named", false=["None is"])
     states = tuple({"note": text, "tags": ["é", 1, 2.5, True, None]} for text in _STATES)
-    yield from _answered(subject, {"animal": question}, states)
+    yield from _answered({"animal": question}, subject, states)
 
 
 def _answer_lookup(subject: Subject) -> Flow[None]:
