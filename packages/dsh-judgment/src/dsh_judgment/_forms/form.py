@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, Unpack
 
 from dsh_judgment._answers import results
 from dsh_judgment._answers.thresholds import (
@@ -11,7 +11,7 @@ from dsh_judgment._answers.thresholds import (
     check_thresholds,
     is_undecided,
 )
-from dsh_judgment._client.kinds import check_kind
+from dsh_judgment._client.kinds import AskOptions, check_kind
 from dsh_judgment_contract import (
     Answer,
     AsyncJudge,
@@ -86,16 +86,7 @@ class Form(Generic[T]):
         """The batch, by field name. A collection has a question for each member: `field.member`."""
         return self._questions
 
-    def ask(
-        self,
-        judge: Judge,
-        state: State,
-        *,
-        purpose: str | None = None,
-        connection: str | None = None,
-        timeout_ms: int | None = None,
-        attribution: Mapping[str, str] | None = None,
-    ) -> T:
+    def ask(self, judge: Judge, state: State, **options: Unpack[AskOptions]) -> T:
         """Fill in the form for a state, with one request. The keywords are those of `Judge.ask`.
 
         Raises:
@@ -104,36 +95,13 @@ class Form(Generic[T]):
             TypeError: The judge is asynchronous. Nothing is sent.
         """
         check_kind(judge, False, "`await form.aask(...)`")
-        result = judge.ask(
-            state,
-            self._questions,
-            purpose=purpose,
-            connection=connection,
-            timeout_ms=timeout_ms,
-            attribution=attribution,
-        )
+        result = judge.ask(state, self._questions, **options)
         return self._fill(result.answers, result)
 
-    async def aask(
-        self,
-        judge: AsyncJudge,
-        state: State,
-        *,
-        purpose: str | None = None,
-        connection: str | None = None,
-        timeout_ms: int | None = None,
-        attribution: Mapping[str, str] | None = None,
-    ) -> T:
+    async def aask(self, judge: AsyncJudge, state: State, **options: Unpack[AskOptions]) -> T:
         """`ask` for an `AsyncJudge`."""
         check_kind(judge, True, "`form.ask(...)`")
-        result = await judge.ask(
-            state,
-            self._questions,
-            purpose=purpose,
-            connection=connection,
-            timeout_ms=timeout_ms,
-            attribution=attribution,
-        )
+        result = await judge.ask(state, self._questions, **options)
         return self._fill(result.answers, result)
 
     def read(self, outcome: Result | JudgmentError) -> T:
