@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from dsh_judgment._answers.kinds import labels_of
 from dsh_judgment._errors import Validation, quoted, reword_quotes
 from dsh_judgment._questions.content import as_text
 from dsh_judgment_contract import JudgmentError
@@ -23,11 +24,7 @@ _BASE64_RUN = re.compile(r"[A-Za-z0-9+/]{16,}=*")
 
 def without_echoes(said: str, request: Request) -> str:
     state = request.state.content
-    wordings: list[object] = []
-    for question in request.batch.checked.values():
-        meanings = question.criteria
-        wordings.append(question.instructions)
-        wordings += meanings.values() if isinstance(meanings, dict) else meanings or ()
+    wordings = [[q.instructions, *labels_of(q).values()] for q in request.batch.checked.values()]
     texts: dict[str, list[str]] = {"[prompt]": [], "[state]": []}
     # The caller may have edited them since they were checked.
     with suppress(Exception):

@@ -130,7 +130,7 @@ def check_questions(questions: object) -> Batch:
     return batch
 
 
-def _check(questions: object) -> Batch:
+def _check(questions: object, max_options: int = MAX_CHOICE_OPTIONS) -> Batch:
     if not isinstance(questions, Mapping) or not questions:
         detail = 'give at least one question, in a mapping such as {"urgent": noul(...)}'
         raise bad_request("questions-nonempty", None, detail)
@@ -146,7 +146,8 @@ def _check(questions: object) -> Batch:
             if kind == "noul" and len(question) == 2 and prompt:
                 checked[name] = CheckedNoul(prompt)
             elif kind == "choice" and len(question) == 3:
-                checked[name] = CheckedChoice(prompt, _options(name, question["options"], batch))
+                options = _options(name, question["options"], batch, max_options)
+                checked[name] = CheckedChoice(prompt, options)
             elif kind == "score" and len(question) == 3:
                 checked[name] = CheckedScore(prompt, _levels(name, question["levels"], batch))
             elif kind == "noul" and question.keys() <= {"kind", "prompt", "criteria"}:
@@ -163,13 +164,7 @@ def _check(questions: object) -> Batch:
 
 def check_long_choice(prompt: Content, options: Mapping[Any, Content | None]) -> None:
     """Check a choice that may have more options than one question can hold."""
-    pairs = list(options.items())
-    # Each slice starts at the last option of the one before, so that none is left with just one.
-    for start in range(0, len(pairs) - 1, MAX_CHOICE_OPTIONS - 1):
-        some = dict(pairs[start : start + MAX_CHOICE_OPTIONS])
-        _check({"choice": {"kind": "choice", "prompt": prompt, "options": some}})
-    if len(set(map(option_text, options))) < len(options):
-        raise bad_request("question-identity", "choice", "option ids must be distinct")
+    _check({"choice": {"kind": "choice", "prompt": prompt, "options": options}}, len(options))
 
 
 def _noul(name: str, prompt: Content, criteria: object, batch: Batch) -> CheckedNoul:
@@ -184,13 +179,13 @@ def _noul(name: str, prompt: Content, criteria: object, batch: Batch) -> Checked
     return CheckedNoul(prompt, given or None)
 
 
-def _options(name: str, options: Any, batch: Batch) -> dict[str, Content | None]:
+def _options(name: str, options: Any, batch: Batch, most: int) -> dict[str, Content | None]:
     if type(options) is not dict and not isinstance(options, Mapping):
         detail = "options must be a mapping from each id to its description, or to null"
         raise bad_request("choice-arity", name, detail)
     count = len(options)
-    if not MIN_CHOICE_OPTIONS <= count <= MAX_CHOICE_OPTIONS:
-        detail = f"a choice takes {MIN_CHOICE_OPTIONS} to {MAX_CHOICE_OPTIONS} options, not {count}"
+    if not MIN_CHOICE_OPTIONS <= count <= most:
+        detail = f"a choice takes {MIN_CHOICE_OPTIONS} to {most} options, not {count}"
         raise bad_request("choice-arity", name, detail, count)
     if not _TEXT_OR_NONE.issuperset(map(type, options.values())):
         _check_each([meaning for meaning in options.values() if meaning is not None], batch)

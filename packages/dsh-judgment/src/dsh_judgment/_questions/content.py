@@ -16,7 +16,7 @@ from typing import Any
 
 import msgspec
 
-from dsh_judgment._errors import bad_request, failure
+from dsh_judgment._errors import bad_state, failure
 from dsh_judgment_contract import Content, Image, JudgmentError
 
 from .conversion import BINARY, Conversion
@@ -34,6 +34,7 @@ _MOST_JOINED = 2**16
 _SHORTEST_PART = 40
 """No smaller record holds an image, so most need not be searched for one."""
 _TOO_DEEP = f"contains itself or is nested more than {MAX_DEPTH} levels deep"
+_OVER_THE_LIMIT = f"the request is larger than {MAX_REQUEST_BYTES >> 20} MiB; send a smaller state"
 _IMAGE_OPENING = b"{'kind': 'image', 'media_type': 'image/"
 _IMAGE_REPR = re.compile(_IMAGE_OPENING + rb"\w+', 'data': b\\*['\"]")
 _SDK_PLACEHOLDER = re.compile(rb"<image:[0-9a-f]{32}>")
@@ -107,7 +108,7 @@ def check_state(state: Any) -> CheckedState:
         except _OtherTypeError:
             return _converted(state)
     except NotJsonError as error:
-        raise bad_request("state-serializable", None, f"the state {error}") from None
+        raise bad_state(f"the state {error}") from None
     return CheckedState(state, {})
 
 
@@ -258,11 +259,10 @@ def check_no_image_in_text(body: bytes) -> None:
             "the request holds an image that was turned into text, as by an f-string, and would "
             'never be seen; put it beside the text, as in ["Is this damaged?", image(path)]'
         )
-        raise bad_request("state-serializable", None, detail)
+        raise bad_state(detail)
 
 
-def too_large() -> JudgmentError:
-    message = f"the request is larger than {MAX_REQUEST_BYTES >> 20} MiB; send a smaller state"
+def too_large(message: str = _OVER_THE_LIMIT) -> JudgmentError:
     return failure("too-large", "validate-request", message)
 
 
@@ -284,7 +284,7 @@ def encode(checked: object) -> bytes:
     except (ValueError, OverflowError):
         # The cause is dropped because it holds the text.
         detail = "the request holds a lone surrogate or a huge integer, which JSON cannot carry"
-        raise bad_request("state-serializable", None, detail) from None
+        raise bad_state(detail) from None
 
 
 def as_text(checked: object) -> str:

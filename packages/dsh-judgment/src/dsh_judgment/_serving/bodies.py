@@ -9,7 +9,6 @@ from io import BytesIO
 from typing import Any
 
 from dsh_judgment._config.formats import parse_json
-from dsh_judgment._errors import failure
 from dsh_judgment._questions.content import MAX_REQUEST_BYTES, too_large
 from dsh_support.extras import MissingExtraError, needs
 from dsh_support.files import decode_text
@@ -65,8 +64,7 @@ def _parts(content_type: str, body: bytes) -> dict[str, bytes]:
     # Parsing holds up every other caller, and a body full of tiny parts would take a minute.
     # Each part, however deeply nested, ends at a line that starts with two hyphens.
     if body.count(b"\n--") + body.count(b"\r--") > _MAX_PARTS:
-        message = f"the body has more than {_MAX_PARTS:,} parts; send fewer images"
-        raise failure("too-large", "validate-request", message)
+        raise too_large(f"the body has more than {_MAX_PARTS:,} parts; send fewer images")
     form = message_from_bytes(f"content-type: {content_type}\r\n\r\n".encode() + body)
     return {
         str(part.get_param("name", header="content-disposition")): data

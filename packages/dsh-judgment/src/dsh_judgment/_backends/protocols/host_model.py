@@ -88,7 +88,7 @@ def claims(request: Request, reply: dict[str, Any]) -> object:
         if (answer := answers[key]) is None:
             found[name] = _NO_ANSWER
         elif settings.probabilities == "logprobs":
-            tokens = tokens or Tokens(_logprobs(reply), written)
+            tokens = tokens or Tokens(reply, written)
             found[name] = _from_logprobs(name, question, answer, tokens, key)
         elif isinstance(question, CheckedNoul):
             found[name] = {"type": "noul", "noul": answer}
@@ -109,13 +109,6 @@ def _text_only(message: Message) -> dict[str, str]:
     if isinstance(content := message["content"], str):
         return message
     return {"content": "".join([part.get("text", "") for part in content])}
-
-
-def _logprobs(reply: dict[str, Any]) -> object:
-    match reply:
-        case {"choices": [{"logprobs": logprobs}]}:
-            return logprobs
-    return None
 
 
 def _unwrapped(content: str) -> str:

@@ -38,10 +38,10 @@ class _Logprobs(msgspec.Struct):
 class Tokens:
     """The tokens of a reply, lined up with the JSON object that they spell."""
 
-    def __init__(self, logprobs: Any, written: str) -> None:
+    def __init__(self, reply: dict[str, Any], written: str) -> None:
         try:
-            self._tokens = msgspec.convert(logprobs, _Logprobs).content
-        except (msgspec.ValidationError, UnicodeError):
+            self._tokens = msgspec.convert(reply["choices"][0]["logprobs"], _Logprobs).content
+        except (LookupError, TypeError, msgspec.ValidationError, UnicodeError):
             raise _unusable("the reply has no list of logprobs") from None
         texts = [token.token for token in self._tokens]
         self._text = "".join(texts)

@@ -23,7 +23,6 @@ Message: TypeAlias = dict[str, Any]
 Numbered: TypeAlias = dict[str, Checked]
 """Questions by the keys that the model sees."""
 
-YES_NO = ("yes", "no")
 _PAIRS = map("".join, product(ascii_uppercase, repeat=2))
 _LETTERS = (*ascii_uppercase, *_PAIRS)[:MAX_CHOICE_OPTIONS]
 
@@ -86,7 +85,7 @@ def numbered(questions: list[Checked]) -> Numbered:
 
 def labels(question: Checked) -> tuple[str, ...]:
     if isinstance(question, CheckedNoul):
-        return YES_NO
+        return ("yes", "no")
     if isinstance(question, (CheckedChoice, CheckedScore)):
         return _LETTERS[: len(question.criteria)]
     assert_never(question)

@@ -7,10 +7,10 @@ import msgspec
 
 from dsh_judgment._config.presets import PRESETS
 from dsh_judgment._config.schema import Settings
-from dsh_judgment._errors import bad_state, failure
+from dsh_judgment._errors import bad_state
 from dsh_judgment._questions.content import MAX_REQUEST_BYTES, CheckedState, as_text, too_large
 from dsh_judgment._questions.images import pixels
-from dsh_judgment_contract import Image, JudgmentError
+from dsh_judgment_contract import Image
 
 _PLACEHOLDER = re.compile(r'(?<!\\)"(<image:[0-9a-f]{64}>)"')
 _ENCODER = msgspec.json.Encoder()
@@ -43,7 +43,7 @@ def check_images(settings: Settings, images: Collection[Image]) -> None:
     is_chosen = settings.protocol == "system-one"
     limits = _LIMITS.get(settings.images if is_chosen else settings.protocol, _Limits())
     if limits.count and len(images) > limits.count:
-        raise _too_much(f"{settings} takes {limits.count} images, not {len(images)}; send fewer")
+        raise too_large(f"{settings} takes {limits.count} images, not {len(images)}; send fewer")
     for number, image in enumerate(images, 1):
         takes, which = f"{settings} takes images", f"and image {number} of the state is"
         if (found := format_of(image).upper()) not in limits.formats:
@@ -51,11 +51,11 @@ def check_images(settings: Settings, images: Collection[Image]) -> None:
                 f"{takes} in {' or '.join(limits.formats)}, {which} {found}; convert it"
             )
         if limits.mebibytes and len(image["data"]) > limits.mebibytes * 2**20:
-            raise _too_much(f"{takes} of up to {limits.mebibytes} MiB, {which} larger; shrink it")
+            raise too_large(f"{takes} of up to {limits.mebibytes} MiB, {which} larger; shrink it")
         if sides := limits.side_pixels:
             width, height = pixels(image)
             if width not in sides or height not in sides:
-                raise (_too_much if max(width, height) > sides[-1] else bad_state)(
+                raise (too_large if max(width, height) > sides[-1] else bad_state)(
                     f"{takes} of {sides[0]} to {sides[-1]} pixels a side, {which} {width} by "
                     f"{height}; resize it"
                 )
@@ -105,7 +105,3 @@ def data_url(image: Image) -> msgspec.Raw:
 
 def chat_part(image: Image) -> dict[str, object]:
     return {"type": "image_url", "image_url": {"url": data_url(image)}}
-
-
-def _too_much(message: str) -> JudgmentError:
-    return failure("too-large", "validate-request", message)
