@@ -364,13 +364,24 @@ def test_the_command_says_why_it_cannot_start(console, monkeypatch):
 
 @pytest.mark.parametrize(
     ("preset", "model", "is_folder"),
-    [("fitted", "not-yet", True), ("local", "models/t5", True), ("local", "google/t5", False)],
+    [
+        ("fitted", "not-yet", True),
+        ("local", "./not-yet", True),
+        ("local", "models/t5", True),
+        ("local", "google/t5", False),
+    ],
 )
 def test_a_models_folder_is_saved_as_an_absolute_path(console, preset, model, is_folder):
     Path("models/t5").mkdir(parents=True)
     console.add("main", preset=preset, model=model)
     saved = tomllib.loads(console.file.read_text())["connections"]["main"]["model"]
     assert saved == (str(Path.cwd() / model) if is_folder else model)
+
+
+def test_a_remote_models_name_becomes_a_folder_with_its_protocol(console):
+    console.add("main", model="tickets")
+    console.edit("main", protocol="fitted", baseUrl=None)
+    assert console.shown("main")["model"] == str(Path.cwd() / "tickets")
 
 
 def test_rejections_are_those_of_the_command_and_filters_are_trimmed(console, serve):

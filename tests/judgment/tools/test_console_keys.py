@@ -167,6 +167,13 @@ def test_an_unreadable_file_of_keys_is_named_and_the_console_goes_on(console, na
     assert console.key_sent_by("main") == KEY
 
 
+def test_an_edit_that_cannot_clear_its_key_changes_nothing(console):
+    before = console.add("main", key=KEY)["revision"]
+    (console.home / "credentials.json").write_text('{"v": 1, "keys": {},}')
+    assert "credentials.json" in console.edit("main", removeKey=True, status=500)["error"]
+    assert console.settings()["revision"] == before
+
+
 def test_the_name_of_a_damaged_key_is_passed_over(console, monkeypatch):
     monkeypatch.setenv("JUDGMENT_API_KEY_1", "two words")
     console.add("main", key=KEY)

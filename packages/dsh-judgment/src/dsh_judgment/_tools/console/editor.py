@@ -41,7 +41,8 @@ class Editor:
             address = {**table, "credentialRef": "", "allowInsecureHttp": True}
             keyless = _check({"connections": {form.name: address}})
             new = keyless.connections[form.name]
-            if not (old and old.model == new.model) and (folder := _model_folder(new)):
+            is_same_model = old and (old.protocol, old.model) == (new.protocol, new.model)
+            if not is_same_model and (folder := _model_folder(new)):
                 # Clients run in other folders, where a relative path would mean something else.
                 table["model"] = str(folder)
             if old and _served(old) != _served(new) and not form.keep_tied:
@@ -57,7 +58,7 @@ class Editor:
                 table.pop("credentialRef", None)
             # The address is sound, so all that can be wrong with it now is plain HTTP.
             _check(draft, blamed={"baseUrl": "allowInsecureHttp"})
-            content = file.edited()
+            content, unused = file.edited(), references.unused(kept=reference)
 
             if reference and form.key:
                 try:
@@ -70,7 +71,8 @@ class Editor:
                 if reference and form.key and not (old and old.credential_ref == reference):
                     references.credentials.store(reference, None)
                 raise
-            references.release(kept=reference)
+            if unused:
+                references.credentials.store(unused, None)
 
     def delete_connection(self, change: Change) -> None:
         with self._editing(change) as (file, draft):
@@ -83,8 +85,10 @@ class Editor:
                     raise conflict("makeDefault", "make another connection the default first")
                 del draft["defaultConnection"]
             content = file.edited()
+            references = References(file.checked, name, self._path, self._home)
             # First, so that a failure in between leaves no key that the page cannot show.
-            References(file.checked, name, self._path, self._home).release()
+            if unused := references.unused():
+                references.credentials.store(unused, None)
             file.write(content)
 
     def save_purpose(self, form: PurposeForm) -> None:
@@ -178,8 +182,12 @@ def _model_folder(settings: Settings) -> Path | None:
     """The folder that a connection's model names, if it names one."""
     if settings.protocol not in ("fitted", "local"):
         return None
-    folder = Path(settings.model).expanduser().absolute()
-    return folder if settings.protocol == "fitted" or folder.is_dir() else None
+    try:
+        folder = Path(settings.model).expanduser().absolute()
+    except RuntimeError:
+        raise ChangeError(f"{settings.model} is in no user's home folder") from None
+    is_path = settings.protocol == "fitted" or settings.model.startswith((".", "~"))
+    return folder if is_path or folder.is_dir() else None
 
 
 def _served(settings: Settings) -> object:

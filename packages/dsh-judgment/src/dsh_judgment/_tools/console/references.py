@@ -79,13 +79,14 @@ class References:
             return None
         return kept if stays else self._of_vendor(with_own_key, preset)
 
-    def release(self, kept: str | None = None) -> None:
-        """Clear the connection's stored key, unless it or anything else still uses it."""
+    def unused(self, kept: str | None = None) -> str | None:
+        """The name of the stored key to clear, unless the connection or anything else uses it."""
         reference = self._old.credential_ref if self._old else None
         # `Client.preset` reads a vendor's usual name without any settings naming it.
         in_use = {kept, *self._used_by_others, *(each.credential_ref for each in PRESETS.values())}
-        if reference and reference not in in_use and self.credentials.path.exists():
-            self.credentials.store(reference, None)
+        if not reference or reference in in_use or not self.credentials.path.exists():
+            return None
+        return None if self._is_unset(reference) else reference
 
     def _allot(self) -> str:
         # A connection that names an unset key would pick up whatever is stored under that name.
