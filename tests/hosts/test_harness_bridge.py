@@ -374,6 +374,42 @@ def test_the_plugin_records_the_last_draft_as_delivered(home):
     assert report["total"]["meanGain"] == -68
 
 
+@pytest.mark.parametrize(("revision", "delivered"), [([], (1, 60)), ([assistant("Ha")], (2, None))])
+def test_a_revision_that_ends_before_its_first_word_is_not_delivered(home, revision, delivered):
+    first = (*ASKED, assistant("Fast."))
+    with python_side(install(main, home)) as relay:
+        scored(relay, 60, *first)
+        unfinished = stop(*first, user("Revise it.", "dsh-reviewer"), *revision)
+        relay.call("review", unfinished | {"hasEnded": True})
+    last = next(read_history())
+    assert (last.decision, last.answer_attempt, last.answer_score) == ("skipped", *delivered)
+
+
+DELEGATED = tool("subagent", {}, "started subagent a1")
+SETTLED = (START, user("It is done.", "subagent-settled", senderSessionId="a1"))
+
+
+@pytest.mark.parametrize(
+    ("events", "decisions"),
+    [
+        (DELEGATED, []),
+        (tool("send_message", {}, "message delivered to agent a1"), []),
+        (tool("send_message", {}, "message queued as the next turn for subagent a1"), []),
+        ((*DELEGATED, *tool("subagent", {}, "started subagent a2"), *SETTLED), []),
+        ((*DELEGATED, *SETTLED), ["steer"]),
+        ((*DELEGATED, START, user("Never mind. What is the time?")), ["steer"]),
+        (tool("subagent", {}, "Light is fast."), ["steer"]),
+        (tool("read", {}, "started subagent a1"), ["steer"]),
+        ((user("Revise it.", "dsh-reviewer"), *DELEGATED), ["skipped"]),
+    ],
+)
+def test_a_reply_is_left_alone_while_its_subagent_works(events, decisions):
+    with HarnessReviewer(scoring(20)) as reviewer:
+        order = review(shim_of(reviewer), *ASKED, *events, assistant("I will report back."))
+    assert bool(order["feedback"]) == (decisions == ["steer"])
+    assert [entry.decision for entry in read_history()] == decisions
+
+
 def test_the_patch_row_cannot_name_a_check(home):
     with python_side(install(main, home), row={"checks": ["os:abort"]}) as relay:
         assert "the patch row: unknown key 'checks'" in relay.process.stderr.readline()

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import threading
 from pathlib import Path
 
 import httpx
@@ -62,6 +63,11 @@ def consumer(tmp_path):
     manifest = {"name": "consumer", "type": "module", "main": "index.js"}
     (tmp_path / "package.json").write_text(json.dumps(manifest))
     return tmp_path
+
+
+def connect(home, judge):
+    connection = f'protocol = "system-one"\nmodel = "fake"\nbaseUrl = "{judge.url()}"'
+    (home / "judgment.toml").write_text(f"[connections.main]\n{connection}")
 
 
 def append_text(home):
@@ -179,6 +185,47 @@ def test_the_tab_opens_on_its_conversation_and_outlasts_an_uninstall(dsh, home, 
         page.reload()
         expect(conversation.answers).to_have_count(1)
         expect(conversation.send("And now?").locator("[data-review]")).to_have_text("Score 90")
+
+
+@pytest.mark.dsh_web
+def test_the_judge_outlasts_an_uninstall(dsh, home, visit, judge, consumer):
+    install(judgment, home)
+    connect(home, judge)
+    harness = dsh("npm")
+    harness.add_plugin(consumer)
+    with harness.web() as web:
+        conversation = Conversation(visit(web.link))
+        assert "Removed" in CliRunner().invoke(judgment, ["dsh", "uninstall"]).stdout
+        conversation.send(QUESTION)
+        assert "Urgent: 0.875" in web.log.read_text()
+
+
+@pytest.mark.dsh_web
+def test_a_background_subagents_answer_is_reviewed_and_not_the_wait_for_it(
+    dsh, host_model, home, visit
+):
+    from playwright.sync_api import expect
+
+    may_finish = threading.Event()
+
+    def answer(request):
+        said = json.dumps(request["messages"])
+        if QUESTION not in said:  # The subagent's own request.
+            may_finish.wait(60)
+            return "It is 299792."
+        if "started subagent" not in said:
+            return Call("subagent", {"description": "Look it up", "prompt": "Look it up."})
+        return GOOD if "299792" in said else "I will report back."
+
+    install(reviewer, home)
+    host_model.answers = [answer]
+    with dsh("npm").web() as web:
+        conversation = Conversation(visit(web.link))
+        conversation.send(QUESTION)
+        may_finish.set()
+        expect(conversation.turn_ends.nth(1).locator("[data-review]")).to_have_text("Score 90")
+    assert len(host_model.graded) == 1
+    assert GOOD in host_model.shown()
 
 
 @pytest.mark.dsh_web
@@ -379,8 +426,10 @@ def test_the_draft_that_the_chat_ends_on_is_the_delivered_one(dsh, host_model, h
         tab = conversation.page.frame_locator("iframe")
         delivered = tab.locator(".turn").last.locator(".review").filter(has_text="Delivered")
         expect(delivered).to_contain_text("10 · attempt 3")
-        expect(tab.locator("#figures")).to_contain_text("-68.0")
         expect(tab.locator("#figures")).to_contain_text("Turns: 2")
+        unrevised = tab.locator(".turn").first.locator(".review").filter(has_text="Delivered")
+        expect(unrevised).to_contain_text("10 · attempt 1")
+        expect(tab.locator("#figures")).to_contain_text("-34.0")
 
 
 TYPED = """
@@ -421,8 +470,7 @@ def test_the_runtime_runs_all_three_on_any_provider(dsh, host_model, home, judge
     for main in (reviewer, judgment, policy):
         install(main, home, "sdk")
     append_text(home)
-    connection = f'protocol = "system-one"\nmodel = "fake"\nbaseUrl = "{judge.url()}"'
-    (home / "judgment.toml").write_text(f"[connections.main]\n{connection}")
+    connect(home, judge)
     harness.add_plugin(consumer)
     host_model.answers, host_model.scores = [REFUSAL, WEAK, GOOD], [40, 90]
     with harness.sdk(**route) as client:

@@ -1,11 +1,13 @@
 """Reading a turn from the harness's session events."""
 
+import re
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from dsh_reviewer._scorers.base import Completion
+from dsh_reviewer._turns.messages import as_text
 from dsh_reviewer._turns.turn import Turn
 from dsh_reviewer._turns.work import is_stopped
 from dsh_support.vendors.endings import ending_of
@@ -21,6 +23,11 @@ _READ_ONLY_TOOLS = {
     *("ask_user_question", "exit_plan_mode", "todo_write", "job_list"),
     *("create_goal", "get_goal", "update_goal"),
 }
+# If one of these tools leaves a subagent working in the background, its result names it.
+_DELEGATING_TOOLS = ("subagent", "subagent_fork", "send_message")
+_DELEGATED = re.compile(
+    r"(?:started|message queued .* for|message delivered to) (?:sub)?agent (\S+)"
+)
 
 
 class Event(msgspec.Struct):
@@ -63,12 +70,16 @@ class EndingTurn(msgspec.Struct, rename="camel"):
     providers: list[str] = []
     """The names of all the providers that the harness has."""
 
-    def as_turn(self) -> Turn:
-        """Raises `LookupError` or `TypeError` for events of another shape."""
+    def as_turn(self) -> Turn | None:
+        """None if the agent is waiting for a subagent, so that its reply is not yet the answer.
+
+        Raises `LookupError` or `TypeError` for events of another shape.
+        """
         prompts = SessionPrompts()
         work: list[Message] = []
         calls: dict[str, Message] = {}
         bills: list[Completion | None] = []
+        awaited: set[str] = set()
         challenges, interrupted, earlier_work = 0, False, 0
         for event in self.events:
             data = event.data
@@ -82,10 +93,11 @@ class EndingTurn(msgspec.Struct, rename="camel"):
                     challenges += 1
                     bills.clear()
                 case "user/message":
+                    awaited.discard(data["source"].get("senderSessionId"))
                     # A turn that carries on an earlier one's task may report that turn's work.
                     if prompts.read_message(data):
                         del work[:earlier_work]
-                        earlier_work = 0
+                        earlier_work, awaited = 0, set()
                 case "assistant/message":
                     work.append(data["message"])
                     bills.append(self._bill(data.get("usage")))
@@ -98,15 +110,20 @@ class EndingTurn(msgspec.Struct, rename="camel"):
                     result = data["message"]
                     if "toolCallId" not in result:  # Older builds wrap it in a user's message.
                         result = result["content"][0] | {"role": "tool"}
-                    prompts.read_result(calls.get(result["toolCallId"], {}), result)
+                    call = calls.get(result["toolCallId"], {})
+                    prompts.read_result(call, result)
+                    awaited.update(_delegated(call, result))
                     ids = {"tool_call_id": result["toolCallId"], "is_error": result.get("isError")}
                     work.append(result | ids)
+        # A turn that has been sent back is recorded even so, as one that is unfinished.
+        if awaited and not challenges:
+            return None
         turn = Turn.from_messages(
             [*prompts.messages, *work],
             session_id=self.session_id,
             turn=self.turn,
             cwd=self.cwd,
-            interrupted=interrupted or self.has_ended,
+            interrupted=interrupted or self.has_ended or bool(awaited),
         )
         results = [replace(r, read_only=r.name in _READ_ONLY_TOOLS) for r in turn.tool_results]
         return replace(turn, tool_results=results, challenges=challenges, responses=bills)
@@ -116,3 +133,11 @@ class EndingTurn(msgspec.Struct, rename="camel"):
             return msgspec.convert(usage, Tokens).bill(self.model)
         except msgspec.ValidationError:
             return None
+
+
+def _delegated(call: Message, result: Message) -> tuple[str, ...]:
+    """The id of the subagent that a tool call has set to work in the background, if it has."""
+    if call.get("name") not in _DELEGATING_TOOLS:
+        return ()
+    found = _DELEGATED.fullmatch(as_text(result.get("content")))
+    return found.groups() if found else ()

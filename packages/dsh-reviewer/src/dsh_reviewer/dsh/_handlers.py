@@ -62,9 +62,13 @@ class Handlers:
         except (LookupError, TypeError) as error:
             problem = f"the events cannot be read ({error!r}); use DeepSeek Harness 0.2.1"
             raise MessageError(problem) from None
+        if turn is None:
+            return {"type": "decided", "feedback": None}
+        # After a revision with no words, even the harness's own chat ends on the earlier draft.
+        can_restore = self._can_restore or not turn.reply.strip()
         own_model = HarnessScorer(channel, ending, ending.provider, ending.model)
         try:
-            review = await arun(self._engine.review(turn, own_model, can_restore=self._can_restore))
+            review = await arun(self._engine.review(turn, own_model, can_restore=can_restore))
         except ReviewError as error:
             return {"type": "failed", "error": str(error)}
         except Exception as error:

@@ -37,6 +37,7 @@ export default async function host(ctx, python) {
   const failureOf = ({ name, message, ...fields }) => ({ message, ...fields })
 
   python.servePage(ctx)
+  python.startWorker()
   // First, so that a plugin which waits for the service can call `status` at once.
   await python.ready()
   ctx.provide('judgment', {

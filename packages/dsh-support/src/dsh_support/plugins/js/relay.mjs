@@ -133,16 +133,20 @@ export class Python {
     return channel.receive().finally(channel.close)
   }
 
+  /** Prepares for `callBlocking`. The worker's script is read now, and an uninstall deletes it. */
+  startWorker() {
+    if (this.#worker) return
+    this.#worker = new Worker(new URL('worker.mjs', import.meta.url), { execArgv: [] })
+    this.#worker.on('error', (error) => ((this.#worker = undefined), this.warn(error.message))).unref()
+  }
+
   /** As `call`, for a method that must be synchronous. A worker calls while this thread waits. */
   callBlocking(name, message) {
     if (!this.#address) {
       this.locate().catch((error) => this.warn(error.message))
       throw new Error('Python is not running')
     }
-    if (!this.#worker) {
-      this.#worker = new Worker(new URL('worker.mjs', import.meta.url), { execArgv: [] })
-      this.#worker.on('error', (error) => ((this.#worker = undefined), this.warn(error.message))).unref()
-    }
+    this.startWorker()
     const done = new Int32Array(new SharedArrayBuffer(4))
     const { port1, port2 } = new MessageChannel()
     this.#worker.postMessage({ address: this.#address, name, json: line(message), done, port: port2 }, [port2])
