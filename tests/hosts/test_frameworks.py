@@ -2,10 +2,13 @@
 
 import asyncio
 import json
+from contextlib import suppress
 
+import agents
 import pytest
 from langchain.agents import create_agent
 from pydantic import BaseModel
+from pydantic_ai.exceptions import ContentFilterError
 
 from dsh_reviewer import ChatScorer, ReviewError, is_feedback, read_history, reviewed_with
 from dsh_reviewer.langchain import ReviewMiddleware
@@ -309,6 +312,24 @@ async def test_checks_alone_call_no_scorer(framework, mode, model):
     ]
     assert not scripted.graded
     await assert_no_trace(host)
+
+
+@waiting_modes
+async def test_an_empty_reply_after_a_tool_call_is_checked(framework, mode, model):
+    scripted = model([Call("look_up"), "", GOOD])
+    host = framework(scripted.url, mode=mode, checks=[has_a_number])
+    assert (await host.ask(QUESTION), host.decisions) == (GOOD, ["steer", "pass"])
+    assert outline(scripted.asked[-1])[-2:] == [("assistant", "[no reply]"), ("user", "feedback")]
+
+
+@waiting_modes
+async def test_an_empty_reply_that_was_filtered_is_not_sent_back(framework, mode, model):
+    scripted = model([Call("look_up"), CutOff("", "content_filter")])
+    host = framework(scripted.url, mode=mode, checks=[has_a_number])
+    with suppress(agents.AgentsException, ContentFilterError):
+        await host.ask(QUESTION)
+    assert len(scripted.asked) == 2
+    assert "steer" not in host.decisions
 
 
 async def test_a_run_has_its_own_threshold_and_rubric_after_the_checks(framework, model):

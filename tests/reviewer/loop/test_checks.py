@@ -166,6 +166,58 @@ def test_the_same_words_after_new_tool_calls_are_a_new_draft(make):
     assert [review.capped_by for review in reviews] == [None, None, "repeated"]
 
 
+class Project:
+    """An agent whose steps are a reply after an edit, and the tests of what it edits."""
+
+    def __init__(self, *steps):
+        self.steps, self.is_broken, self.asked = iter(steps), False, []
+
+    def agent(self, messages):
+        self.asked.append(list(messages))
+        edit, reply = next(self.steps)
+        if edit:
+            self.is_broken, call_id = edit == "breaks", str(len(messages))
+            call = {"id": call_id, "function": {"name": "edit"}}
+            messages.append({"role": "assistant", "tool_calls": [call]})
+            messages.append({"role": "tool", "tool_call_id": call_id, "content": "Edited."})
+        return reply
+
+    def tests(self, turn):
+        return "A test fails." if self.is_broken else None
+
+
+@pytest.mark.parametrize(
+    ("steps", "answer", "decisions"),
+    [
+        ([(None, "")], "", "skipped"),
+        ([("mends", "")], "", "pass"),
+        ([("breaks", ""), ("mends", "Done.")], "Done.", "steer pass"),
+        ([("breaks", "Done."), (None, "")], "Done.", "steer skipped"),
+        ([("breaks", "Done."), ("mends", "")], "Done.", "steer skipped"),
+        ([("breaks", "Done."), ("breaks", ""), ("breaks", "")], "Done.", "steer steer capped"),
+        ([("breaks", "Done."), ("breaks", ""), (None, "Stuck.")], "Stuck.", "steer steer capped"),
+    ],
+)
+def test_an_edit_is_checked_even_if_the_reply_is_empty(make, steps, answer, decisions):
+    project, model = Project(*steps), Script(90)
+    reviewer = make(FunctionScorer(model), checks=[project.tests], max_challenges=2)
+    outcome = reviewer.run(project.agent, "Speed it up.")
+    assert (outcome.answer, [r.decision for r in outcome.reviews]) == (answer, decisions.split())
+    assert len(model.calls) == (decisions == "steer pass")
+    assert all(message.get("content") != "" for message in project.asked[-1])
+
+
+def test_an_empty_reply_after_reading_runs_no_check(make):
+    read = ToolResult(name="read", output="Text.", read_only=True)
+    assert make(checks=[is_json]).review(turn("", tool_results=[read])).decision == "skipped"
+
+
+def test_a_call_that_is_left_for_the_caller_is_not_checked(make):
+    project = Project(("breaks", {"role": "assistant", "tool_calls": [{"id": "next"}]}))
+    outcome = make(checks=[project.tests]).run(project.agent, "Speed it up.")
+    assert (outcome.decision, outcome.messages[-1]["tool_calls"]) == ("skipped", [{"id": "next"}])
+
+
 def test_nothing_is_recorded_as_delivered_when_the_review_raises(make):
     with pytest.raises(ReviewError):
         make(scoring(40, OSError()), on_error="raise").run(Script("One", "Two"), "Hi")

@@ -293,7 +293,7 @@ def _gather(events: Sequence[TResponseStreamEvent], watched: Watched) -> _Genera
         name: getattr(control, name, None) for name in ("end_turn", "checkpoint_reason")
     }
     if closing is None or closing.type != "response.completed":
-        return _Generated(ModelResponse([], Usage(), None, **decision), events)
+        return _Generated(ModelResponse([], Usage(), None, **decision), events, is_stopped=True)
     completed = closing.response
     output = completed.output or [e.item for e in events if e.type == "response.output_item.done"]
     counts: dict[str, Any] = {
@@ -322,7 +322,7 @@ def _reply_in(answer: _Generated) -> Reply | None:
         return None
     messages = [item for item in response.output if isinstance(item, ResponseOutputMessage)]
     if not messages:
-        return Reply("", None, hosted_results=_hosted_results(response))
+        return Reply("", None, answer.is_stopped, _hosted_results(response))
     last = messages[-1]
     if last.phase == "commentary":
         return None

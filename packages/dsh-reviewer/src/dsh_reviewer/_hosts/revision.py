@@ -141,7 +141,7 @@ class Revision(Generic[Message, Response]):
             review = yield from self.review(history, reply, own_model)
             if review.feedback is None:
                 return self._end(review, response)
-            exchange = self._dialect.exchange(reply.text, review.feedback)
+            exchange = self._dialect.exchange(reply.as_draft, review.feedback)
             self._rejections.append(_Rejection(response, exchange))
 
     def _billed(self, ask: Callable[[], Awaitable[Response] | Response]) -> Flow[Response]:

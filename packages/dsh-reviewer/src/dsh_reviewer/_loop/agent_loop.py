@@ -107,7 +107,7 @@ def _loop(
         )
         if review.feedback is None:
             break
-        working.append({"role": "assistant", "content": reply.text})
+        working.append({"role": "assistant", "content": reply.as_draft})
         working.append({"role": "user", "content": review.feedback})
     if not is_live and review.answer:
         yield from Show(review.answer)

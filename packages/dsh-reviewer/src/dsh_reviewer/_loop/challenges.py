@@ -5,7 +5,8 @@
 - A reply is never sent back if it declines, was stopped, or would take an action with it.
 - The answer is the best draft since the last tool call. One from before that call describes a
   state that has changed, so it is delivered only when nothing usable came after it.
-- A revision that fails, or is empty or stopped, costs nothing: the kept draft is delivered.
+- A revision that fails, or is empty or stopped, costs nothing: the kept draft is delivered. An
+  empty one is sent back first if its new work fails a check.
 - A draft answers the prompts that it was written for, and no others.
 """
 
@@ -51,9 +52,9 @@ class Draft(msgspec.Struct, frozen=True, kw_only=True):
     """It holds an action, which dropping it would lose and asking again would repeat."""
 
     @property
-    def rank(self) -> tuple[int, int]:
+    def rank(self) -> tuple[bool, int, int]:
         """A draft that got further through the checks is better, whatever the scores."""
-        return self.checks_cleared, self.score or 0
+        return self.is_whole, self.checks_cleared, self.score or 0
 
 
 class _Question(msgspec.Struct, frozen=True):
@@ -82,8 +83,6 @@ class TurnProgress(msgspec.Struct):
     """Whether its host can deliver an earlier draft. If not, the user always gets the latest."""
     may_score: bool = True
     """False if its host cannot tell what was asked. Only the checks then decide."""
-    checks_empty_reply: bool = False
-    """Whether the checks run even if the reply is empty, because the agent's work needs them."""
     ceiling: int | None = None
     """The most challenges that its host allows, whatever the settings say."""
     challenges: int = 0
@@ -151,15 +150,20 @@ class TurnProgress(msgspec.Struct):
         earlier, self.kept = self.kept if self.can_restore else None, None
         is_outdated, self.is_outdated = self.is_outdated, False
         in_a_row, self.in_a_row = self.in_a_row, 0
-        if draft.passes is None:
-            # An unknown score is not a low one, but half a revision is worse than a whole draft.
-            return unscored, draft if draft.is_whole or draft.acts else earlier or draft, None
+        is_answer = draft.is_whole or draft.acts
+        if earlier and not is_answer and not (draft.passes is False and is_outdated):
+            return unscored, earlier, None
+        if draft.passes is None:  # An unknown score is not a low one.
+            return unscored, draft, None
         if draft.passes:
             return "pass", draft, None
         if draft.declines or draft.acts:
             return "capped", draft, "declines" if draft.declines else "acts"
         best = draft
-        if settings.keep == "best" and earlier and not is_outdated:
+        if earlier and not is_answer:
+            # It is outdated, so it ranks above an empty reply and below any other.
+            best = msgspec.structs.replace(earlier, checks_cleared=-1)
+        elif earlier and settings.keep == "best" and not is_outdated:
             best = max(draft, earlier, key=lambda each: each.rank)
         if self.challenges >= self.cap(settings) or self.is_shown:
             return "capped", best, "max-challenges"

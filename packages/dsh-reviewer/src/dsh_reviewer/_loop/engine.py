@@ -152,7 +152,9 @@ class Engine:
             return self._unrecorded(turn, "skipped", "the turn is not in the sample")
         if not self.pace.background:
             return (yield from review(turn))
-        if _reason_to_skip(turn, without_reasoning(turn.reply), settings := self.settings.get()):
+        if self._reason_to_skip(
+            turn, without_reasoning(turn.reply), settings := self.settings.get()
+        ):
             return (yield from review(turn))
         queued = QueuedReview(
             partial(review, turn.snapshot()), self._grader.needs_loop(settings, fallback)
@@ -202,10 +204,10 @@ class Engine:
                 grade = lost_revision(failure)
             elif dropped:
                 grade = Grade(dropped, failure="dropped")
-            elif skipped := _reason_to_skip(turn, said, settings, progress):
+            elif skipped := self._reason_to_skip(turn, said, settings):
                 grade = Grade(skipped)
             else:
-                may_score = bool(said.strip()) and (progress is None or progress.may_score)
+                may_score = progress is None or progress.may_score
                 grade = yield from self._grader.grade(turn, said, settings, fallback, may_score)
             review = self._decide(turn, said, grade, settings, progress, acts, can_restore)
         except BaseException:
@@ -221,6 +223,15 @@ class Engine:
             raise grade.cause
         self._report(review, grade.cause, settings)
         return review
+
+    def _reason_to_skip(self, turn: Turn, said: str, settings: Settings) -> str | None:
+        if not settings.enabled:
+            return "the reviewer is disabled"
+        if turn.subagent:
+            return "the reply is a subagent's"
+        if turn.interrupted:
+            return "the reply was interrupted"
+        return None if said.strip() or self._grader.checks_work(turn) else "the reply is empty"
 
     def _decide(
         self,
@@ -276,20 +287,6 @@ def _check_callback(callback: object) -> None:
             "on_review must be a plain function, such as reviews.append or queue.put_nowait; "
             "an async one would never be awaited"
         )
-
-
-def _reason_to_skip(
-    turn: Turn, said: str, settings: Settings, progress: TurnProgress | None = None
-) -> str | None:
-    if not settings.enabled:
-        return "the reviewer is disabled"
-    if turn.subagent:
-        return "the reply is a subagent's"
-    if turn.interrupted:
-        return "the reply was interrupted"
-    if said.strip() or (progress is not None and progress.checks_empty_reply):
-        return None
-    return "the reply is empty"
 
 
 def _digest(said: str, turn: Turn) -> int:

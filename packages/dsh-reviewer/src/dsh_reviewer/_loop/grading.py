@@ -70,6 +70,10 @@ class Grader:
         scorer = self._given or (None if settings.review_provider else fallback)
         return self._checklist.is_async or (scorer is not None and scorer._is_async)
 
+    def checks_work(self, turn: Turn) -> bool:
+        """Whether the agent may have changed something that a check could verify."""
+        return bool(self._checklist) and not all(each.read_only for each in turn.tool_results)
+
     def grade(
         self, turn: Turn, said: str, settings: Settings, fallback: Scorer | None, may_score: bool
     ) -> Flow[Grade]:
@@ -77,7 +81,7 @@ class Grader:
         checked = yield from self._checklist.run(turn, settings.timeout_ms / 1000)
         if checked.name is not None:
             grade = _stopped_by_check(checked, settings)
-        elif not may_score:
+        elif not (may_score and said.strip()):
             grade = _by_checks_alone(checked)
         else:
             shown = turn if said is turn.reply else replace(turn, reply=said)

@@ -107,14 +107,16 @@ def _attempt(
     said = Work(closing)
     # An MCP server's tool may have any name, so the kind of call counts too.
     by_mcp = any(role_of(call).startswith("mcp") for call in said.calls.values())
+    is_pending = len(said.calls) > len(said.tool_results)
+    text = said.reply if text is None else text
     reply = Reply(
-        said.reply if text is None else text,
+        text,
         message_id or said.message_id,
-        stopped or said.was_stopped,
+        # A call that is left for the caller to run is no answer, and must not be checked as one.
+        stopped or said.was_stopped or (is_pending and not text),
         said.tool_results,
         calls_tools=by_mcp and bool(said.tool_results),
     )
-    is_pending = len(said.calls) > len(said.tool_results)
     return Attempt(reply, work, closing if reply.acts or is_pending else None, [*work, *closing])
 
 

@@ -22,5 +22,10 @@ class Reply(msgspec.Struct, frozen=True):
     """What the agent raised instead of replying."""
 
     @property
+    def as_draft(self) -> str:
+        """For the message that the feedback answers. Some providers refuse an empty one."""
+        return self.text if self.text.strip() else "[no reply]"
+
+    @property
     def acts(self) -> bool:
         return self.calls_tools or may_have_acted(self.hosted_results)

@@ -55,7 +55,7 @@ def answer_hook(engine: Engine, checks: Sequence[Check], event: object) -> Flow[
                 return {}
             if not (reading.turn.prompts or checks):
                 return _notice(reading.problem) if reading.problem else {}
-            return (yield from _review(engine, checks, stop, reading, memo, file, has_waited))
+            return (yield from _review(engine, stop, reading, memo, file, has_waited))
     except Exception as error:
         return unreviewed(error)
 
@@ -84,7 +84,6 @@ def _note_stopped_reply(stop: Stop, memo: Memo, file: MemoFile) -> Flow[dict[str
 
 def _review(
     engine: Engine,
-    checks: Sequence[Check],
     stop: Stop,
     reading: Reading,
     memo: Memo,
@@ -110,7 +109,6 @@ def _review(
         first_score=memo.first_score,
         can_restore=False,
         may_score=bool(turn.prompts),
-        checks_empty_reply=bool(checks) and not all(each.read_only for each in turn.tool_results),
     )
     if stop.agent == "claude":
         progress.ceiling = block_cap() - max(blocks - memo.challenges, 0)
