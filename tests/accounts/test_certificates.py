@@ -1,12 +1,15 @@
 """Every sender of the three products trusts an authority that a company installed on the system."""
 
+import shutil
 import socket
 import ssl
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import anyio
+import certifi
 import httpx
 import pytest
 import trustme
@@ -87,6 +90,25 @@ def test_the_systems_authorities_are_trusted(company, monkeypatch, send, native)
 def test_libcurl_trusts_them_too(company, monkeypatch, send):
     monkeypatch.setenv("DSH_JUDGMENT_TRANSPORT", "fast")
     check_trust(send, company)
+
+
+def test_a_python_with_a_bundle_of_its_own_trusts_the_systems(company, monkeypatch):
+    condas = ssl.DefaultVerifyPaths(certifi.where(), *[None] * 5)
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: condas)
+    check_trust(ask, company)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="it names the folder's files")
+@pytest.mark.parametrize("is_fast", [False, True])
+def test_openssls_folder_of_authorities_is_trusted(company, monkeypatch, tmp_path, is_fast):
+    if is_fast:
+        monkeypatch.setenv("DSH_JUDGMENT_TRANSPORT", "fast")
+    company.install()
+    monkeypatch.setattr(environment, "SYSTEM_BUNDLES", [])
+    folder = ssl.DefaultVerifyPaths(None, str(tmp_path), *[None] * 4)
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: folder)
+    company.install = lambda: subprocess.run(["openssl", "rehash", tmp_path], check=True)
+    check_trust(ask, company)
 
 
 def test_a_named_authority_replaces_the_systems(company, monkeypatch, tmp_path):

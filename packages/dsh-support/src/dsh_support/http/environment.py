@@ -14,7 +14,7 @@ from dsh_support.credentials import is_loopback
 from . import TransportError
 
 HAS_NATIVE_STORE = sys.platform in ("darwin", "win32")
-# Debian, Red Hat, SUSE and BSD. A Python that brings its own OpenSSL may know none of these.
+# Debian, Red Hat, SUSE and BSD.
 SYSTEM_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
@@ -54,7 +54,7 @@ def unusable_proxy() -> TransportError:
 
 
 def authorities() -> tuple[str | None, str | None] | None:
-    """The file or the folder of certificates to trust, or None for the native store.
+    """The file and the folder of certificates to trust, or None for the native store.
 
     `SSL_CERT_FILE` comes first, then `SSL_CERT_DIR`, and then the system's own. Only macOS and
     Windows have a native store. A system with no certificates, such as a slim image, uses certifi.
@@ -64,8 +64,10 @@ def authorities() -> tuple[str | None, str | None] | None:
         return (file, None) if file else (None, folder)
     if HAS_NATIVE_STORE:
         return None
-    bundles = filter(None, (ssl.get_default_verify_paths().cafile, *SYSTEM_BUNDLES))
-    return next(filter(os.path.isfile, bundles), None) or certifi.where(), None
+    # The system's bundle comes first, since a Python such as conda's points to a copy of its own.
+    own = ssl.get_default_verify_paths()
+    bundle = next(filter(os.path.isfile, SYSTEM_BUNDLES), None)
+    return bundle or own.cafile or certifi.where(), own.capath
 
 
 def tls_contexts() -> Callable[[], ssl.SSLContext]:
