@@ -99,6 +99,28 @@ def test_a_cell_of_several_lines_may_hold_the_separator(name, text):
     assert values(name, content, ["text"]) == [{"id": "1", "text": text}]
 
 
+@pytest.mark.parametrize("names", [["text"], ["who", "text"]])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_quotes_and_line_breaks_in_cells_that_were_quoted_are_read(names, quoting):
+    texts = ['a 9" nail', 'Hi, you\nmy, 27"', '"Hi."', 'Say "no", Bo\n\n"Bye", Cy', '"', '=""']
+    rows = [dict.fromkeys(names, "Ann Lee") | {"text": text} for text in texts]
+    writer = csv.DictWriter(content := io.StringIO(), names, quoting=quoting)
+    writer.writeheader()
+    writer.writerows(rows)
+    assert values("in.csv", content.getvalue(), ["text"]) == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ('id,text\n1,a 9" nail\n2,"Two\nlines"\n', ['a 9" nail', "Two\nlines"]),
+        ('id,text\n="007","Hello,\nJam, again"\n', ["Hello,\nJam, again"]),
+    ],
+)
+def test_a_bare_quote_is_read_where_no_row_can_have_been_lost(content, texts):
+    assert [row["text"] for row in values("in.csv", content, ["text"])] == texts
+
+
 @pytest.mark.parametrize(
     "content", ["1,a,\n2,b,\n", "1,a\n2,b\n", "1,a,,\n2,b,,\n", "1,a,,\n2,b\n"]
 )
@@ -190,6 +212,9 @@ def test_repeated_and_blank_names_do_not_matter_beside_the_named_columns():
         ("in.csv", 'text;stars\n"Hi;1\nmy 27";5\n', "line 2: .* closed on line 3"),
         ("in.csv", 'text,tag\r\n"Hi,bug\r\nok,idea\r\nmy 27",bug\r\n', "closed on line 4"),
         ("in.csv", 'id,text\nab3f,"Hi\n9c1d,b\n77ee,my 27"\n', "line 2: .* closed on line 4"),
+        ("in.csv", 'text\n"Hi\nok\nmy 27"\na 9" nail\n', "line 2: .* line 4, although line 5"),
+        ("in.csv", 'text\nSay "no"\n"Hi.\nBye."\n', "line 3: .* line 4, although line 2"),
+        ("in.csv", 'who,text\nAnn,"Hi\nBo Li,my 27"\nCy,a "b"\n', "line 2: .* although line 4"),
         ("in.csv", "id,text\n", "has no rows"),
         ("in.jsonl", '{"texts": 1}', "did you mean 'texts'"),
         ("in.jsonl", '{"text": 1}\n{"text":', "line 2: is not valid JSON"),

@@ -8,30 +8,56 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import mode
 
-from dsh_support.rows import row_error
+from dsh_support.rows import RowError, row_error
 
 from .grid import Record, filled, named_in, stray_cell
-from .source import Source
 
 _DIGITS = re.compile(r"\d+")
 _WORD = re.compile(r"[\w-]+", re.ASCII)
 
 
-def check_quotes(source: Source, record: Record, delimiter: str) -> None:
-    """Refuse a record of several lines that is really several rows, joined by a stray quote."""
-    start, cells = record
-    texts = delimiter.join(cells).split("\n")
-    separators = max(1, len(cells) - 1)
-    if any(text.count(delimiter) < separators and text.strip() for text in texts):
-        return
-    lines = [text.split(delimiter) for text in texts if text.strip()]
-    if len(lines) > 1 and _are_like_rows(lines, delimiter):
+class QuoteCheck:
+    """Refuses a record of several lines that is really several rows, joined by a stray quote.
+
+    Its own text cannot tell it from one valid cell, so it takes a second sign: lines that look like
+    rows, or a bare quote anywhere in the file, which no program that quotes cells would write.
+    """
+
+    def __init__(self, file: str, delimiter: str) -> None:
+        self._file = file
+        self._delimiter = delimiter
+        self._bare_quote_line: int | None = None
+        self._suspect: Record | None = None
+
+    def add(self, record: Record, written: str) -> None:
+        """`written` is the record as it stands in the file."""
+        line, cells = record
+        if not self._bare_quote_line and any(_has_bare_quote(cell, written) for cell in cells):
+            self._bare_quote_line = line
+        texts = list(filter(str.strip, self._delimiter.join(cells).split("\n")))
+        lines = [text.split(self._delimiter) for text in texts]
+        if len(lines) > 1 and all(len(each) >= len(cells) for each in lines):
+            if min(map(len, lines)) > 1 and _are_like_rows(lines, self._delimiter):
+                raise self._error(record, "the lines between look like rows")
+            self._suspect = self._suspect or record
+        if self._suspect and self._bare_quote_line:
+            sign = f"line {self._bare_quote_line} has a quote as plain text"
+            raise self._error(self._suspect, sign)
+
+    def _error(self, record: Record, sign: str) -> RowError:
+        start, cells = record
+        end = start + "".join(cells).count("\n")
         cause = (
-            f"has a quote that is closed on line {start + len(texts) - 1}, although the lines "
-            "between look like rows; quote each cell that holds a quote, and double that quote. If "
-            "they are one cell, save the file as .xlsx or JSON Lines"
+            f"has a quote that is closed on line {end}, although {sign}; quote each cell that "
+            "holds a quote, and double that quote. If these lines are one cell, you can also save "
+            "the file as .xlsx or JSON Lines"
         )
-        raise row_error(source.path, start, cause)
+        return row_error(self._file, start, cause)
+
+
+def _has_bare_quote(cell: str, written: str) -> bool:
+    # Some exports write ="007" on purpose, so that a spreadsheet keeps the zeros.
+    return '"' in cell and cell.replace('"', '""') not in written and not cell.startswith('="')
 
 
 def _are_like_rows(lines: Sequence[Sequence[str]], delimiter: str) -> bool:
@@ -51,7 +77,7 @@ def _are_like_rows(lines: Sequence[Sequence[str]], delimiter: str) -> bool:
 
 
 def check_aligned(
-    source: Source,
+    file: str,
     header: Record,
     sample: Sequence[Record],
     records: Iterable[Record],
@@ -69,11 +95,11 @@ def check_aligned(
         if len(cells) > last_name + 1:
             has_moved = len(cells) > widest and filled(cells[first_used + 1 :])
             if has_moved or filled(cells[last_name + 1 :]):
-                raise stray_cell(source.name, line, header_line)
+                raise stray_cell(file, line, header_line)
         is_whole = len(cells) > last_name
         if short and not is_whole and _is_one_row(short[1], cells, last_name + 1):
             cause = f"seems to go on in line {line}; quote each cell that holds a line break"
-            raise row_error(source.path, short[0], cause)
+            raise row_error(file, short[0], cause)
         # A run of short rows shows a writer that leaves out empty cells at the end.
         short = (line, cells) if was_whole and not is_whole else None
         was_whole = is_whole

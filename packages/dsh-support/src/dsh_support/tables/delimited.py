@@ -4,11 +4,11 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain, islice, tee
 
 from dsh_support.rows import MAX_LINE_CHARS, read_lines, row_error
 
-from .damage import check_aligned, check_quotes
+from .damage import QuoteCheck, check_aligned
 from .grid import HEAD_RECORDS, Record, filled, header_place, name_cells, named_in, without_repeats
 from .source import Row, Source
 
@@ -30,7 +30,7 @@ def read_delimited(source: Source, named: Sequence[str], required: Sequence[str]
         start = header_place([cells for _, cells in head], named)
         above, below = head[: start + 1], head[start + 1 :]
         rest = without_repeats(source.name, above, chain(below, records))
-        aligned = check_aligned(source, head[start], below, rest, named)
+        aligned = check_aligned(source.name, head[start], below, rest, named)
         yield from name_cells(source.name, head[start:], aligned, named, required)
 
 
@@ -52,13 +52,15 @@ def _delimiter_of(sample: list[str], named: Sequence[str]) -> str:
 
 
 def _records(source: Source, lines: Iterable[str], delimiter: str) -> Iterator[Record]:
+    lines, as_written = tee(lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = 1
+    quotes, line = QuoteCheck(source.name, delimiter), 1
     try:
         for cells in reader:
+            written = "".join(islice(as_written, reader.line_num + 1 - line))
             if cells and (cells[0].strip() or filled(cells)):
-                if reader.line_num > line:
-                    check_quotes(source, (line, cells), delimiter)
+                if '"' in written:
+                    quotes.add((line, cells), written)
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:

@@ -37,7 +37,7 @@ def read_workbook(
     if (top := _find_header(sheet, records, named)) is None:
         return name, iter(())
     rest = without_repeats(name, top.above, chain(top.below, records))
-    rows = _MergedDown(sheet, below=top.header[0]).fill(rest)
+    rows = _filled_down(sheet, rest, header_line=top.header[0])
     return name, name_cells(name, [top.header, *top.below], rows, named, required)
 
 
@@ -120,25 +120,23 @@ def _is_header_above(sheet: "CalamineSheet", upper: Record, lower: Record) -> bo
     )
 
 
-class _MergedDown:
+def _filled_down(
+    sheet: "CalamineSheet", records: Iterable[Record], header_line: int
+) -> Iterator[Record]:
     """A cell that is merged down several rows belongs to each of them."""
-
-    def __init__(self, sheet: "CalamineSheet", below: int) -> None:
-        margin = sheet.start[1] if sheet.start else 0
-        self._last_lines: dict[int, dict[int, int]] = {}
-        self._open: dict[int, tuple[int, str]] = {}
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-            if bottom > top >= below and 0 <= left - margin < sheet.width:
-                self._last_lines.setdefault(top + 1, {})[left - margin] = bottom + 1
-
-    def fill(self, records: Iterable[Record]) -> Iterator[Record]:
-        for line, cells in records:
-            for place, last in self._last_lines.get(line, {}).items():
-                self._open[place] = last, cells[place]
-            for place, (last, text) in self._open.items():
-                if line <= last:
-                    cells[place] = text
-            yield line, cells
+    margin = sheet.start[1] if sheet.start else 0
+    last_lines: dict[int, dict[int, int]] = {}
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        if bottom > top >= header_line and 0 <= left - margin < sheet.width:
+            last_lines.setdefault(top + 1, {})[left - margin] = bottom + 1
+    merged: dict[int, tuple[int, str]] = {}
+    for line, cells in records:
+        for place, last in last_lines.get(line, {}).items():
+            merged[place] = last, cells[place]
+        for place, (last, text) in merged.items():
+            if line <= last:
+                cells[place] = text
+        yield line, cells
 
 
 def _text(value: object) -> str:
