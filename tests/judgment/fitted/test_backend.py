@@ -103,14 +103,17 @@ def test_a_judge_of_several_columns_needs_those_that_every_row_had(learn):
 @pytest.mark.parametrize(
     ("questions", "cause"),
     [
-        ({"team": choice("Who?", ["billing", "shipping", "legal"])}, "prompt differs"),
-        ({"team": choice(TEAM["prompt"], ["billing", "shipping"])}, "'legal' is missing"),
-        ({"team": choice(TEAM["prompt"], [*TEAM["options"], "sales"])}, "'sales' is new"),
-        ({"team": choice(TEAM["prompt"], {**TEAM["options"], "legal": "Law"})}, "described anew"),
+        ({"team": choice("Who?", ["billing", "shipping", "legal"])}, "prompt is different"),
+        ({"team": choice(TEAM["prompt"], ["billing", "shipping"])}, r"lost \['legal'\]"),
+        ({"team": choice(TEAM["prompt"], [*TEAM["options"], "sales"])}, r"gained \['sales'\]"),
+        (
+            {"team": choice(TEAM["prompt"], {**TEAM["options"], "legal": "Law"})},
+            "other descriptions",
+        ),
         ({"team": noul(TEAM["prompt"])}, "it was a choice"),
-        ({"angry": noul("They are angry", true="Shouting")}, "criteria differ"),
-        ({"mood": score("Mood?", ["FURIOUS", "ANNOYED", "CALM"])}, "levels differ"),
-        ({"renamed": noul("They are angry ")}, "prompt differs"),
+        ({"angry": noul("They are angry", true="Shouting")}, "criteria are different"),
+        ({"mood": score("Mood?", ["FURIOUS", "ANNOYED", "CALM"])}, "levels are different"),
+        ({"renamed": noul("They are angry ")}, "prompt is different"),
     ],
 )
 def test_a_changed_question_is_refused_and_never_escalated(judge, questions, cause):
@@ -130,7 +133,7 @@ def test_a_question_edited_in_place_is_refused(judge):
     questions = {"team": dict(TEAM)}
     judge.ask("hello", questions)
     questions["team"]["prompt"] = "Who?"
-    with pytest.raises(JudgmentError, match="prompt differs"):
+    with pytest.raises(JudgmentError, match="prompt is different"):
         judge.ask("hello", questions)
 
 

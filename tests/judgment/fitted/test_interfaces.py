@@ -100,6 +100,19 @@ def test_escalating_switches_thresholds_with_the_model(learn, saved):
         assert both.ask(FURIOUS_ABOUT_BILLING, QUESTIONS).model == name
 
 
+def test_a_threshold_follows_its_question_when_a_new_fit_swaps_the_names(learn, saved):
+    shutil.copytree(saved, "model")
+    form = Form(Triage, thresholds=Thresholds.load("model"))
+    rows = tickets(120)
+    # Twenty labels assure nothing of the question that was `angry`, and is now `calm`.
+    swapped = [row | {"angry": not row["angry"], "calm": ""} for row in rows]
+    swapped[:20] = [row | {"calm": not row["angry"]} for row in swapped[:20]]
+    questions = {"angry": noul("They are calm"), "calm": QUESTIONS["angry"]}
+    learn(swapped, questions=QUESTIONS | questions, precision=0.8)
+    with Client.preset("fitted", model="model") as judge:
+        assert form.ask(judge, FURIOUS_ABOUT_BILLING) == Triage("billing", None, Mood.FURIOUS)
+
+
 def test_thresholds_do_not_follow_a_judge_in_another_folder(learn, judge):
     learn(tickets(20))
     with pytest.raises(JudgmentError, match="thresholds are for the model"):

@@ -119,10 +119,8 @@ class Thresholds(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         try:
             data = read_thresholds(path) if path.is_dir() else path.read_bytes()
             document = parse_json(decode_text(data))
-            if isinstance(document, dict) and document.get("version", _VERSION) not in (
-                1,
-                _VERSION,
-            ):
+            version = document.get("version") if isinstance(document, dict) else None
+            if version not in (None, 1, _VERSION):
                 raise ValueError(f"this release reads only versions 1 and {_VERSION}")
             stored = msgspec.convert(document, _File)
             check_questions({name: each.question for name, each in stored.questions.items()})
@@ -154,7 +152,7 @@ class Thresholds(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
             raise _stale(f"the thresholds are for the questions {gone}, not {new}")
         for name, question in asked.items():
             saved = self.questions.get(name)
-            if saved and (change := _change(saved.question, question_document(question))):
+            if saved and (change := question_change(saved.question, question)):
                 raise _stale(f"question {name!r} has changed since its threshold was set: {change}")
 
     def for_result(self, result: Result) -> Mapping[str, Threshold]:
@@ -163,33 +161,31 @@ class Thresholds(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         Raises:
             JudgmentError: Neither these thresholds nor a later fit in their folder is for it.
         """
-        self.check_model(result)
         if result.model == self.model:
             return self.questions
-        fits: _Fits = vars(self)["_fits"]
-        return fits.by_model[result.model]
-
-    def _is_for(self, model: str) -> bool:
         fits: _Fits | None = vars(self).get("_fits")
-        if model == self.model or fits is None:
-            return model == self.model
-        if model not in fits.by_model:
+        if fits and result.model not in fits.by_model:
             latest = self.load(fits.folder)
-            # A question that the new fit saved under no such name has nothing assured.
-            unassured = {name: Threshold(each.question) for name, each in self.questions.items()}
-            fits.by_model[latest.model] = {**unassured, **latest.questions}
-        return model in fits.by_model
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), msgspec.structs.astuple(self), vars(self)
+            same = {name: latest._for_same(each) for name, each in self.questions.items()}
+            fits.by_model[latest.model] = {**latest.questions, **same}
+        if fits and result.model in fits.by_model:
+            return fits.by_model[result.model]
+        error = _stale(f"the thresholds are for the model {self.model!r}, not {result.model!r}")
+        error.fingerprint, error.usage = result.fingerprint, result.usage
+        error.request_id = result.request_id
+        raise error
 
     def check_model(self, result: Result) -> None:
         """Raise `JudgmentError` if another model answered."""
-        if not self._is_for(result.model):
-            error = _stale(f"the thresholds are for the model {self.model!r}, not {result.model!r}")
-            error.fingerprint, error.usage = result.fingerprint, result.usage
-            error.request_id = result.request_id
-            raise error
+        self.for_result(result)
+
+    def _for_same(self, earlier: Threshold) -> Threshold:
+        """A fitted judge knows a question by its content, and a new fit may have renamed it."""
+        alike = (each for each in self.questions.values() if each.question == earlier.question)
+        return next(alike, Threshold(earlier.question))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), msgspec.structs.astuple(self), vars(self)
 
 
 def check_thresholds(thresholds: object) -> None:
@@ -207,7 +203,9 @@ def question_document(question: Checked) -> dict[str, Any]:
     return document
 
 
-def _change(old: dict[str, Any], new: dict[str, Any]) -> str | None:
+def question_change(old: dict[str, Any], asked: Checked) -> str | None:
+    """How a question differs from an earlier `question_document`, if it does."""
+    new = question_document(asked)
     # Compared as JSON, since a model sees the order of options and a dict's equality does not.
     key = next((key for key in old | new if encode(old.get(key)) != encode(new.get(key))), None)
     if key == "kind":
@@ -217,7 +215,9 @@ def _change(old: dict[str, Any], new: dict[str, Any]) -> str | None:
         removed = [option for option in old[key] if option not in new[key]]
         return f"its options gained {added or 'nothing'} and lost {removed or 'nothing'}"
     if key == "options":
-        return "its options have another order or other descriptions"
+        return (
+            f"its options have {'another order' if old[key] == new[key] else 'other descriptions'}"
+        )
     return key and f"its {key} {'is' if key == 'prompt' else 'are'} different"
 
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from dsh_judgment._answers.kinds import PlainClaim, claim_of, is_ordered
+from dsh_judgment._answers.kinds import PlainClaim, claim_of
 from dsh_judgment._answers.results import Abstain
+from dsh_judgment._answers.thresholds import question_change, question_document
 from dsh_judgment._errors import excerpt, failure, not_configured
-from dsh_judgment._questions.checks import Checked, CheckedChoice
+from dsh_judgment._questions.checks import Checked
 from dsh_judgment._questions.content import as_text, encode
 
 from .arrays import Floats, Integers, softmax
@@ -156,7 +157,7 @@ class Model(NamedTuple):
         alike = (head for head in self.heads.values() if _prompt(head.question) == _prompt(asked))
         if changed := namesake or next(alike, None):
             # A fault in the set-up, so that `Escalating` does not pay another judge for every ask.
-            change = _change(changed.question, asked)
+            change = question_change(question_document(changed.question), asked)
             raise not_configured(
                 f"question {name!r} has changed since fitting ({change}); {remedy}"
             )
@@ -171,20 +172,3 @@ class Model(NamedTuple):
 
 def _prompt(question: Checked) -> str:
     return plain(as_text(question.instructions))
-
-
-def _change(fitted: Checked, asked: Checked) -> str:
-    if type(fitted) is not type(asked):
-        return f"it was a {fitted.__struct_config__.tag}"
-    if fitted.instructions != asked.instructions:
-        return "its prompt differs"
-    if isinstance(fitted, CheckedChoice):
-        assert isinstance(asked, CheckedChoice)
-        before, now = fitted.criteria, asked.criteria
-        return ", ".join(
-            f"option {key!r} is "
-            + ("new" if key not in before else "described anew" if key in now else "missing")
-            for key in before | now
-            if key not in before or key not in now or before[key] != now[key]
-        )
-    return "its levels differ" if is_ordered(fitted) else "its criteria differ"
