@@ -9,17 +9,17 @@ from pathlib import Path
 
 import click
 
+from dsh_judgment._answers.thresholds import Thresholds
 from dsh_judgment._client.clients import Client
 from dsh_judgment._client.routes import ConfigSource
 from dsh_judgment._tools.batch.answers import is_output
 from dsh_judgment._tools.inputs.states import what_is_sent
-from dsh_judgment._tools.learning.calibration.assured import assured_thresholds
-from dsh_judgment._tools.learning.calibration.candidates import Candidate, ask_all
+from dsh_judgment._tools.learning.calibration.candidates import Candidate, ask_all, read_paid
 from dsh_judgment._tools.learning.calibration.figures import Advice, Report
 from dsh_judgment._tools.learning.calibration.measures import measure
-from dsh_judgment._tools.learning.calibration.paid import read_paid
 from dsh_judgment._tools.learning.calibration.tables import Table as ReportTable
 from dsh_judgment._tools.learning.calibration.tables import answer_text, notices, tables
+from dsh_judgment._tools.learning.calibration.thresholds import assured_thresholds
 from dsh_judgment._tools.learning.examples import (
     OWN_QUESTION,
     Example,
@@ -138,7 +138,7 @@ def calibrate(
     if paid is not None:
         if len(candidates) > 1:
             raise click.UsageError("a batch's output has one judge; to compare, give its input")
-        click.echo(one_line(plan), err=True)
+        note(plan)
         paid.outcomes = {example: paid.outcomes[example] for example in examples}
         candidates = [paid]
     else:
@@ -146,7 +146,7 @@ def calibrate(
             judge: Judge = client
             if cache:
                 judge = Cached(judge, folder=cache, ttl_s=_CACHE_TTL_S, max_entries=_CACHE_ENTRIES)
-            click.echo(one_line(plan), err=True)
+            note(plan)
             ask_all(judge, examples, candidates, concurrency)
 
     report = measure(examples, candidates, precisions)
@@ -157,7 +157,9 @@ def calibrate(
     if as_json:
         print_json(report)
     else:
-        _print(report)
+        for notice in notices(report):
+            click.secho(f"{one_line(notice)}\n", fg="yellow")
+        print_tables(tables(report))
     if html:
         html.write_text(render(report, Path(source.name).name), encoding="utf-8", errors="replace")
     if stopped := next((each for each in candidates if each.stopped), None):
@@ -184,7 +186,8 @@ def _read(
     rest = iter(table)
     rows = chain([first := next(rest)], rest)
     if is_output(first.value):
-        paid = read_paid(table, rows, questions, labels, by)
+        table.required = ()  # In JSON Lines, the columns are inside each row's input.
+        paid = read_paid(table, list(rows), questions, labels, by)
         return list(paid.outcomes), f"Using the answers in {table.name}; nothing is sent.", paid
     examples = examples_in_columns(table, rows, questions, columns, labels, by)
     return examples, what_is_sent(table, columns, list(labels.values())), None
@@ -197,8 +200,8 @@ def _save(path: Path, report: Report, questions: Questions, precision: float) ->
             one_line(f"{path} was not written: thresholds are for one model, and {models} answered")
         )
     advice = {each.question or OWN_QUESTION: each.thresholds for each in report.results}
-    assured_thresholds(models[0], precision, questions, advice).save(path)
-    click.echo(one_line(f"Saved the thresholds for {models[0]} in {path}."), err=True)
+    Thresholds(models[0], precision, assured_thresholds(questions, advice)).save(path)
+    note(f"Saved the thresholds for {models[0]} in {path}.")
     warn_of_unassured(advice)
 
 
@@ -207,8 +210,7 @@ def warn_of_unassured(advice: Mapping[str, Sequence[Advice]]) -> None:
         lacking = [each.side for each in findings if not each.assured]
         if lacking or not findings:
             answers = "answer" if len(lacking) == len(findings) else repr(lacking[0])
-            note = f"No {answers} to {name!r} is assured, so each will be undecided."
-            click.secho(one_line(note), fg="yellow", err=True)
+            note(f"No {answers} to {name!r} is assured, so each will be undecided.", "yellow")
         thin = [
             f"{answer_text(each.answer)!r} ({each.more_rows_needed} more)"
             for finding in findings
@@ -216,8 +218,12 @@ def warn_of_unassured(advice: Mapping[str, Sequence[Advice]]) -> None:
             if each.more_rows_needed
         ]
         if thin:
-            note = f"To assure the miss rates of {name!r}, label more rows of {', '.join(thin)}."
-            click.secho(one_line(note), fg="yellow", err=True)
+            remedy = f"label more rows of {', '.join(thin)}"
+            note(f"To assure the miss rates of {name!r}, {remedy}.", "yellow")
+
+
+def note(text: str, colour: str | None = None) -> None:
+    click.secho(one_line(text), fg=colour, err=True)
 
 
 def _inputs(source: Source, config: ConfigSource) -> dict[Path, str]:
@@ -258,19 +264,13 @@ def _is_writable_folder(path: Path) -> bool:
     return path.is_dir() and os.access(path, os.W_OK)
 
 
-def _print(report: Report) -> None:
-    for notice in notices(report):
-        click.secho(f"{one_line(notice)}\n", fg="yellow")
-    print_tables(tables(report))
-
-
 def print_tables(shown: Sequence[ReportTable]) -> None:
     for number, table in enumerate(shown):
         if number:
             click.echo()
         print_table(table.header, list(chain.from_iterable(map(_wrapped, table.rows))))
-        for note in table.notes:
-            click.secho(one_line(note), dim=True)
+        for text in table.notes:
+            click.secho(one_line(text), dim=True)
 
 
 def _wrapped(row: list[object]) -> Iterator[Sequence[object]]:

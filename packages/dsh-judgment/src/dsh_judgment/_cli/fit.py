@@ -4,22 +4,21 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
-from dsh_judgment._answers.kinds import Label
 from dsh_judgment._tools.learning import fitting
 from dsh_judgment._tools.learning.calibration.tables import (
     Table,
-    advice_cells,
-    decimal,
+    answer_text,
     miss_rates,
-    share,
+    quality,
+    thresholds,
 )
 from dsh_judgment._tools.learning.fitting.report import ENOUGH_ROWS, WEAK_RECALL, FitReport
 from dsh_judgment_contract import Questions
 from dsh_support.terminal import print_json
-from dsh_support.text import one_line
 
-from .calibrate import print_tables, warn_of_unassured
+from .calibrate import note, print_tables, warn_of_unassured
 from .learning import learning_options, progress_bars
 from .options import json_option, questions_option
 
@@ -60,77 +59,42 @@ def fit(questions: Questions, output: Path, as_json: bool, **options: Any) -> No
     if as_json:
         print_json(report)
     else:
-        makers = (_summary, _thresholds, _miss_rates, _confusions, _thin_labels)
-        tables = (make(report) for make in makers)
+        tables = *_measured(report), _confusions(report), _thin_labels(report)
         print_tables([table for table in tables if table.rows])
-    _note(f"Read {report.rows:,} labelled and {report.unlabelled:,} unlabelled states.")
+    note(f"Read {report.rows:,} labelled and {report.unlabelled:,} unlabelled states.")
     if report.columns and not options["columns"]:
-        _note(f"Learned from {_listed(report.columns)}. Choose fewer with --column.")
+        note(f"Learned from {_listed(report.columns)}. Choose fewer with --column.")
     if report.identifiers:
-        _note(f"Left out {_listed(report.identifiers)}, whose values only tell the rows apart.")
-    _note(f"Saved {report.model} and its thresholds in {output}.")
+        note(f"Left out {_listed(report.identifiers)}, whose values only tell the rows apart.")
+    note(f"Saved {report.model} and its thresholds in {output}.")
     warn_of_unassured({name: each.thresholds for name, each in findings.items()})
     if needed := max(each.random_rows_needed or 0 for each in findings.values()):
         remedy = f"label at least {needed:,} more rows from `dsh-judgment pick --random`"
-        _note(f"For the missing thresholds, {remedy}.", "yellow")
+        note(f"For the missing thresholds, {remedy}.", "yellow")
     if unlabelled := [name for name in questions if name not in findings]:
-        _note(f"The judge will refuse {_listed(unlabelled)}, for want of a --label.", "yellow")
-
-
-def _note(text: str, colour: str | None = None) -> None:
-    click.secho(one_line(text), fg=colour, err=True)
+        note(f"The judge will refuse {_listed(unlabelled)}, for want of a --label.", "yellow")
 
 
 def _listed(names: list[str]) -> str:
     return ", ".join(map(repr, names))
 
 
-def _summary(report: FitReport) -> Table:
-    return Table(
-        "Quality",
-        ["question", "rows", "abstained", "accuracy", "Brier", "ECE", "MAE"],
-        [
-            [
-                name,
-                each.accuracy.rows,
-                each.held_out.abstained,
-                share(each.accuracy),
-                decimal(each.held_out.brier),
-                decimal(each.held_out.calibration_error),
-                decimal(each.held_out.mean_absolute_error),
-            ]
-            for name, each in report.questions.items()
-            if each.accuracy and each.held_out
-        ],
-        [
-            "Cross-validated, with 95% intervals. An abstention is wrong, and repeats count once.",
-            "Rows that were picked as informative are no fair sample, and are not measured.",
-            "Lower is better for Brier, ECE (calibration error, 10 bins) and MAE (in levels).",
-        ],
-    )
-
-
-def _thresholds(report: FitReport) -> Table:
-    return Table(
-        "Thresholds",
-        ["question", "wanted", "saved rule", "precision", "coverage", "recall"],
-        [
-            [name, f"{advice.wanted_precision * 100:g}%", *cells]
-            for name, each in report.questions.items()
-            for advice in each.thresholds
-            for basis, *cells in advice_cells(advice)
-            if basis == "assured"
-        ],
-        [
-            "At 95% confidence, each reaches the wanted precision on new rows like these.",
-            "Where rules for yes and no overlap, the likelier side stands.",
-        ],
-    )
-
-
-def _miss_rates(report: FitReport) -> Table:
-    findings = (([name], each.thresholds) for name, each in report.questions.items())
-    return miss_rates(["question"], findings)
+def _measured(report: FitReport) -> list[Table]:
+    """`calibrate`'s tables, with the accuracy that counts abstentions, and only the saved rules."""
+    found = report.questions.values()
+    results = [replace(each.held_out, accuracy=each.accuracy) for each in found if each.held_out]
+    summary, rules = quality(results), thresholds(results)
+    summary.notes[:1] = [
+        "Cross-validated, with 95% intervals. An abstention is wrong, and repeats count once.",
+        "Rows that were picked as informative are no fair sample, and are not measured.",
+    ]
+    rules.rows = [row for row in rules.rows if row[rules.header.index("basis")] == "assured"]
+    rules.notes = [
+        "These rules are saved. At 95% confidence, each is that precise on new rows like these.",
+        "Where rules for yes and no overlap, the likelier side stands.",
+    ]
+    tables = summary, rules, miss_rates(results)
+    return [table.without("judge", "failed", "basis") for table in tables]
 
 
 def _confusions(report: FitReport) -> Table:
@@ -138,7 +102,7 @@ def _confusions(report: FitReport) -> Table:
         "Confusions",
         ["question", "label", "taken for", "rows"],
         [
-            [name, _word(confusion.label), _word(confusion.taken_for), confusion.rows]
+            [name, answer_text(confusion.label), answer_text(confusion.taken_for), confusion.rows]
             for name, each in report.questions.items()
             for confusion in each.confusions[:_MOST_SHOWN]
         ],
@@ -151,14 +115,10 @@ def _thin_labels(report: FitReport) -> Table:
         "Thin labels",
         ["question", "needs more rows", "measured", "right"],
         [
-            [name, _word(label.label), label.rows, label.right]
+            [name, answer_text(label.label), label.rows, label.right]
             for name, each in report.questions.items()
             for label in sorted(each.labels, key=lambda label: label.rows)
             if label.needs_rows
         ],
         [f"Under {ENOUGH_ROWS} rows, or fewer than most and under {WEAK_RECALL:.0%} right."],
     )
-
-
-def _word(label: Label) -> Label:
-    return ("no", "yes")[label] if isinstance(label, bool) else label

@@ -13,7 +13,7 @@ from dsh_judgment._backends.local.workers import Deadline, Workers
 from dsh_judgment._backends.seam import Claimed, Request
 from dsh_judgment._config.fitted import MANIFEST
 from dsh_judgment._config.schema import Settings
-from dsh_judgment._errors import failure
+from dsh_judgment._errors import not_configured
 from dsh_support.forks import reset_after_fork
 from dsh_support.vendors.usage import Spent
 
@@ -137,10 +137,8 @@ class FittedBackend:
         source = f"{model.encoder}@{model.revision}" if is_pinned else model.encoder
         encoder = Encoder(source, model.usage.prefix)
         if encoder.usage != model.usage:
-            raise failure(
-                "not-configured",
-                "resolve",
+            raise not_configured(
                 f"the encoder {encoder.source!r} is not the one that {folder} was fitted with; "
-                f"set `encoder` in its {MANIFEST} to a folder with that one, or fit again",
+                f"set `encoder` in its {MANIFEST} to a folder with that one, or fit again"
             )
         return encoder

@@ -6,17 +6,18 @@ in one step. No earlier file is touched before that, so even a kill leaves one m
 
 import hashlib
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated
 
 import msgspec
 import numpy as np
 import safetensors.numpy
 
-from dsh_judgment._answers.thresholds import Thresholds
+from dsh_judgment._answers.thresholds import Threshold, Thresholds
 from dsh_judgment._config.fitted import MANIFEST, NAME_PREFIX, THRESHOLDS, staged_thresholds
-from dsh_judgment._errors import failure
+from dsh_judgment._errors import not_configured
 from dsh_judgment._questions.checks import Checked
 from dsh_support.files import decode_text, write_atomically
 
@@ -63,66 +64,57 @@ class _Manifest(_Versioned, rename="camel", omit_defaults=True, kw_only=True):
         return f"{NAME_PREFIX}{hashlib.sha256(content).hexdigest()[:16]}"
 
 
-class Packed(NamedTuple):
-    """A model that has its name, and is ready to be written."""
+def save(folder: Path, model: Model, precision: float, assured: Mapping[str, Threshold]) -> str:
+    """Returns the model's name. Other files in the folder are left alone. Raises `OSError`."""
+    new, weights = _pack(model)
+    earlier = _manifest_if_whole(folder)
+    try:
+        write_atomically(folder / new.weights_file(), weights)
+        Thresholds(new.name, precision, assured).save(staged_thresholds(folder, new.name))
+        write_atomically(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(new)) + b"\n")
+    finally:
+        # Whichever model the folder now names keeps its files, and the other loses its own.
+        now = _manifest_if_whole(folder)
+        for manifest in filter(None, (earlier, new)):
+            staged = staged_thresholds(folder, manifest.name)
+            if now and manifest.name == now.name:
+                with suppress(FileNotFoundError):
+                    staged.replace(folder / THRESHOLDS)
+            staged.unlink(missing_ok=True)
+            if now and manifest.weights_file() != now.weights_file():
+                (folder / manifest.weights_file()).unlink(missing_ok=True)
+    return new.name
 
-    manifest: _Manifest
-    weights: bytes
 
-    @property
-    def name(self) -> str:
-        return self.manifest.name
-
-    @classmethod
-    def of(cls, model: Model) -> Self:
-        tensors = {
-            "ngrams.buckets": model.ngrams.buckets,
-            "ngrams.rarity": model.ngrams.rarity,
-            "examples": model.familiarity.examples.astype(np.float16),
-        }
-        for number, head in enumerate(model.heads.values()):
-            for part, values in (head.weights._asdict() | head.neighbours._asdict()).items():
-                tensors[f"heads.{number}.{part}"] = np.ascontiguousarray(values)
-        weights = safetensors.numpy.save(tensors)
-        manifest = _Manifest(
-            version=VERSION,
-            name="",
-            encoder=model.encoder,
-            encoder_revision=model.revision,
-            encoder_usage=model.usage,
-            questions={name: head.question for name, head in model.heads.items()},
-            window_floor=model.familiarity.window_floor,
-            state_floor=model.familiarity.state_floor,
-            lone_floor=model.familiarity.lone_floor,
-            most_tokens=model.most_tokens,
-            columns=tuple(model.columns.names),
-            optional_columns=tuple(model.columns.optional),
-            likeness_percentiles=tuple(model.familiarity.percentiles),
-            likeness_rows=model.familiarity.row_count,
-            weights_sha256=hashlib.sha256(weights).hexdigest(),
-        )
-        manifest.name = manifest.true_name()
-        return cls(manifest, weights)
-
-    def save(self, folder: Path, thresholds: Thresholds) -> None:
-        """Other files in the folder are left alone. Raises `OSError`."""
-        earlier, staged = _manifest_if_whole(folder), staged_thresholds(folder, self.name)
-        try:
-            write_atomically(folder / self.manifest.weights_file(), self.weights)
-            thresholds.save(staged)
-            document = msgspec.json.format(msgspec.json.encode(self.manifest)) + b"\n"
-            write_atomically(folder / MANIFEST, document)
-        finally:
-            # Whichever model the folder now names keeps its files, and the other loses its own.
-            now = _manifest_if_whole(folder)
-            for manifest in filter(None, (earlier, self.manifest)):
-                staged = staged_thresholds(folder, manifest.name)
-                if now and manifest.name == now.name:
-                    with suppress(FileNotFoundError):
-                        staged.replace(folder / THRESHOLDS)
-                staged.unlink(missing_ok=True)
-                if now and manifest.weights_file() != now.weights_file():
-                    (folder / manifest.weights_file()).unlink(missing_ok=True)
+def _pack(model: Model) -> tuple[_Manifest, bytes]:
+    tensors = {
+        "ngrams.buckets": model.ngrams.buckets,
+        "ngrams.rarity": model.ngrams.rarity,
+        "examples": model.familiarity.examples.astype(np.float16),
+    }
+    for number, head in enumerate(model.heads.values()):
+        for part, values in (head.weights._asdict() | head.neighbours._asdict()).items():
+            tensors[f"heads.{number}.{part}"] = np.ascontiguousarray(values)
+    weights = safetensors.numpy.save(tensors)
+    manifest = _Manifest(
+        version=VERSION,
+        name="",
+        encoder=model.encoder,
+        encoder_revision=model.revision,
+        encoder_usage=model.usage,
+        questions={name: head.question for name, head in model.heads.items()},
+        window_floor=model.familiarity.window_floor,
+        state_floor=model.familiarity.state_floor,
+        lone_floor=model.familiarity.lone_floor,
+        most_tokens=model.most_tokens,
+        columns=tuple(model.columns.names),
+        optional_columns=tuple(model.columns.optional),
+        likeness_percentiles=tuple(model.familiarity.percentiles),
+        likeness_rows=model.familiarity.row_count,
+        weights_sha256=hashlib.sha256(weights).hexdigest(),
+    )
+    manifest.name = manifest.true_name()
+    return manifest, weights
 
 
 def check_destination(folder: Path) -> None:
@@ -149,11 +141,9 @@ def load(folder: Path) -> tuple[str, Model]:
             manifest = _read_manifest(folder)
             return manifest.name, _read_model(folder, manifest)
     except (OSError, ValueError) as error:
-        raise failure(
-            "not-configured",
-            "resolve",
+        raise not_configured(
             f"the fitted judge in {folder} cannot be loaded: {error}; "
-            "name a folder that `fit` wrote, copied whole, or fit again",
+            "name a folder that `fit` wrote, copied whole, or fit again"
         ) from error
 
 

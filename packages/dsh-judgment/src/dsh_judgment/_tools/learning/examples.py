@@ -41,6 +41,7 @@ def examples_in_columns(
     return [
         Example(row.line, state_of(row, columns, withheld), questions, found, group_of(row, by))
         for row, found in labels_by_row(table, rows, questions, labels)
+        if found
     ]
 
 

@@ -55,9 +55,9 @@ def labelled_questions(questions: Questions, labels: Iterable[str]) -> list[str]
 def labels_by_row(
     table: Table, rows: Iterable[Row], questions: Questions, labels: Mapping[str, str]
 ) -> list[tuple[Row, dict[str, Label]]]:
-    """Those of a table's rows that have a label, each with its labels by question."""
+    """Each of a table's rows, with whatever labels it has, by question."""
     labelled_questions(questions, labels)
-    labelled = [(row, cells) for row in rows if (cells := _cells(row, labels))]
+    labelled = [(row, _cells(row, labels)) for row in rows]
     members = {name: members_of(name, questions) for name in labels}
     readers = {}
     for name, column in labels.items():

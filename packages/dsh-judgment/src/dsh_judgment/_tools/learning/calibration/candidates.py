@@ -1,6 +1,6 @@
 """The judges that are being measured, and what each said about each row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from itertools import chain
 
@@ -12,9 +12,13 @@ from dsh_judgment._bulk.drivers import finish_rows
 from dsh_judgment._bulk.run import Run
 from dsh_judgment._errors import own_words
 from dsh_judgment._tools.attended import progress_bar, stopping_gently
-from dsh_judgment._tools.learning.examples import Example
+from dsh_judgment._tools.batch.answers import columns_of, is_output, outcome_of
+from dsh_judgment._tools.batch.request import questions_digest
+from dsh_judgment._tools.learning.examples import Example, group_of
+from dsh_judgment._tools.learning.labels import labels_by_row
 from dsh_judgment._wrappers.base import Arguments
-from dsh_judgment_contract import Judge, JudgmentError
+from dsh_judgment_contract import Judge, JudgmentError, Questions
+from dsh_support.tables import Row, Table, find_name, no_column
 
 
 class Candidate(msgspec.Struct):
@@ -34,6 +38,34 @@ class Candidate(msgspec.Struct):
         return Arguments(
             example.state, example.questions, self.purpose, self.connection, None, tags
         )
+
+
+def read_paid(
+    table: Table,
+    rows: Sequence[Row],
+    questions: Questions,
+    labels: Mapping[str, str],
+    by: str | None,
+) -> Candidate:
+    """The judge that wrote a batch's output, with an outcome for each labelled row."""
+    for row in rows:
+        if not is_output(row.value):
+            raise table.error(row, "is not a row of a batch's output, as the first is; remove it")
+    inputs = [Row(row.line, columns_of(row.value)) for row in rows]
+    names = list({name: None for row in inputs for name in row.value})
+    for column in [*labels.values(), *filter(None, [by])]:
+        if find_name(column, names) is None:
+            raise no_column(table.name, column, names)
+    candidate, digest = Candidate(table.name, paid_before=True), questions_digest(questions)
+    labelled = labels_by_row(table, inputs, questions, labels)
+    for written, (row, found) in zip(rows, labelled, strict=True):
+        if found:
+            example = Example(row.line, "", questions, found, group_of(row, by))
+            try:
+                candidate.outcomes[example] = outcome_of(written.value, questions, digest)
+            except ValueError as error:
+                raise table.error(row, str(error)) from None
+    return candidate
 
 
 def ask_all(

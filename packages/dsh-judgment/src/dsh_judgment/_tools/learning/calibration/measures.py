@@ -2,27 +2,24 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from math import fsum
 from statistics import fmean, median
+from typing import TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
-from dsh_judgment._answers.kinds import (
-    Label,
-    expected_level,
-    picked_label,
-    probabilities_of,
-)
+from dsh_judgment._answers.kinds import Label, expected_level, picked_label, probabilities_of
 from dsh_judgment._errors import own_words
 from dsh_judgment._questions.checks import DETAIL_KEY
 from dsh_judgment._questions.content import as_text
 from dsh_judgment._tools.learning.examples import OWN_QUESTION, Example
-from dsh_judgment_contract import Answer, JudgmentError
+from dsh_judgment_contract import Answer, JudgmentError, Question
 
 from .binomial import sign_test
 from .candidates import Candidate
-from .figures import Advice, Bin, Contest, Effort, Measures, Report, Share
+from .figures import Bin, Contest, Effort, Measures, Report, Share
 from .misses import Judged
 from .thresholds import advise
 
@@ -43,6 +40,10 @@ class _Mark(msgspec.Struct, gc=False):
     distance: float | None = None
 
 
+_Marked: TypeAlias = _Mark | JudgmentError | None
+"""What came of asking about one row."""
+
+
 def measure(
     examples: Sequence[Example], candidates: Sequence[Candidate], precisions: Sequence[float]
 ) -> Report:
@@ -53,28 +54,31 @@ def measure(
             if name in example.labels:
                 groups[place, name, _KINDS.index(question["kind"]), example.group].append(example)
     results = []
-    for (_, name, *_), members in sorted(groups.items()):
+    for (_, name, _, group), members in sorted(groups.items()):
+        question, shown_name = members[0].questions[name], None if name == OWN_QUESTION else name
+        shown_group = as_text(question["prompt"]) if group == as_text(question) else group
+        title = ", ".join(filter(None, (shown_name or question["kind"], shown_group)))
         marked = [(candidate, _marks(members, name, candidate)) for candidate in candidates]
         for candidate, marks in marked:
+            found = measures_of(candidate.name, name, question, marks.values(), precisions)
             contest = None if candidate is candidates[0] else _contest(marks, *marked[0])
-            rows = [mark.judged for mark in marks.values()]
-            asked = sum(each in candidate.outcomes for each in members)
-            advice = advise(rows, asked, precisions) if rows else []
-            results.append(_measures(members, name, candidate, [*marks.values()], advice, contest))
+            found = replace(found, question=shown_name, group=group, title=title, contest=contest)
+            results.append(found)
     return Report([_effort(candidate, len(examples)) for candidate in candidates], results)
 
 
-def _marks(examples: Sequence[Example], name: str, candidate: Candidate) -> dict[Example, _Mark]:
+def _marks(examples: Sequence[Example], name: str, candidate: Candidate) -> dict[Example, _Marked]:
     return {
-        example: mark
+        example: outcome
+        if isinstance(outcome, JudgmentError)
+        else mark_of(example.labels[name], outcome.answers[name])
         for example in examples
         if (outcome := candidate.outcomes.get(example)) is not None
-        and not isinstance(outcome, JudgmentError)
-        and (mark := _mark(outcome.answers[name], example.labels[name]))
     }
 
 
-def _mark(answer: Answer, label: Label) -> _Mark | None:
+def mark_of(label: Label, answer: Answer) -> _Mark | None:
+    """None if the judge abstained."""
     if (pick := picked_label(answer)) is None:
         return None
     probabilities, level = probabilities_of(answer), expected_level(answer)
@@ -87,38 +91,34 @@ def _mark(answer: Answer, label: Label) -> _Mark | None:
     return _Mark(judged, probabilities[pick], pick == label, pick == label, squared_error, distance)
 
 
-def _measures(
-    examples: Sequence[Example],
+def measures_of(
+    judge: str,
     name: str,
-    candidate: Candidate,
-    marks: Sequence[_Mark],
-    advice: list[Advice],
-    contest: Contest | None,
+    question: Question,
+    asked: Collection[_Marked],
+    precisions: Sequence[float],
 ) -> Measures:
-    question, group = examples[0].questions[name], examples[0].group
-    shown_name = None if name == OWN_QUESTION else name
-    shown_group = as_text(question["prompt"]) if group == as_text(question) else group
-    outcomes = [candidate.outcomes[each] for each in examples if each in candidate.outcomes]
-    errors = Counter[str](each.code for each in outcomes if isinstance(each, JudgmentError))
+    marks = [each for each in asked if isinstance(each, _Mark)]
+    errors = Counter[str](each.code for each in asked if isinstance(each, JudgmentError))
     bins = _reliability(marks)
     gaps = [abs(each.predicted - each.observed.value) for each in bins]
     distances = [mark.distance for mark in marks if mark.distance is not None]
     return Measures(
-        judge=candidate.name,
+        judge=judge,
         kind=question["kind"],
-        question=shown_name,
-        group=group,
-        title=", ".join(filter(None, (shown_name or question["kind"], shown_group))),
-        rows=len(outcomes),
-        abstained=len(outcomes) - errors.total() - len(marks),
+        question=name,
+        group=None,
+        title=name,
+        rows=len(asked),
+        abstained=len(asked) - errors.total() - len(marks),
         errors=dict(errors.most_common()),
         accuracy=Share.of(sum(mark.right for mark in marks), len(marks)) if marks else None,
         brier=fmean(mark.squared_error for mark in marks) if marks else None,
         calibration_error=fmean(gaps, [each.observed.rows for each in bins]) if marks else None,
         mean_absolute_error=fmean(distances) if distances else None,
         reliability=bins,
-        thresholds=advice,
-        contest=contest,
+        thresholds=advise([mark.judged for mark in marks], len(asked), precisions) if marks else [],
+        contest=None,
     )
 
 
@@ -137,9 +137,12 @@ def _reliability(marks: Sequence[_Mark]) -> list[Bin]:
 
 
 def _contest(
-    ours: dict[Example, _Mark], rival: Candidate, theirs: dict[Example, _Mark]
+    ours: dict[Example, _Marked], rival: Candidate, theirs: dict[Example, _Marked]
 ) -> Contest | None:
-    pairs = Counter((ours[each].right, theirs[each].right) for each in ours.keys() & theirs.keys())
+    both = ((own, theirs.get(example)) for example, own in ours.items())
+    pairs = Counter(
+        (a.right, b.right) for a, b in both if isinstance(a, _Mark) and isinstance(b, _Mark)
+    )
     wins, losses = pairs[True, False], pairs[False, True]
     return Contest(rival.name, wins, losses, sign_test(wins, losses)) if pairs else None
 

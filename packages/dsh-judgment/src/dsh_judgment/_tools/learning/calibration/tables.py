@@ -1,13 +1,14 @@
 """A report in words and tables, the same for the terminal and the HTML file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from itertools import compress
 from math import floor, log10
 
 import msgspec
 
 from dsh_judgment._answers.kinds import Label
 
-from .figures import Advice, AnswerFigures, Effort, Report, Share
+from .figures import Advice, AnswerFigures, Effort, Measures, Report, Share
 from .misses import MISS_RATE
 
 _RULES = {"yes": "yes if p >= {}", "no": "no if p <= {}", "top": "pick if p >= {}"}
@@ -19,20 +20,15 @@ class Table(msgspec.Struct):
     rows: list[list[object]]
     notes: list[str]
 
+    def without(self, *columns: str) -> "Table":
+        kept = [name not in columns for name in self.header]
+        rows = [list(compress(row, kept)) for row in self.rows]
+        return Table(self.title, list(compress(self.header, kept)), rows, self.notes)
+
 
 def tables(report: Report) -> list[Table]:
-    misses = miss_rates(
-        ["questions", "judge"],
-        (([each.title, each.judge], each.thresholds) for each in report.results),
-    )
-    everything = (
-        _quality(report),
-        _thresholds(report),
-        misses,
-        _contests(report),
-        _efforts(report),
-    )
-    return [table for table in everything if table.rows]
+    everything = [make(report.results) for make in (quality, thresholds, miss_rates, _contests)]
+    return [table for table in (*everything, _efforts(report)) if table.rows]
 
 
 def notices(report: Report) -> list[str]:
@@ -51,11 +47,11 @@ def share(figure: Share | None) -> str | None:
     return f"{figure.value:.1%} ({figure.low * 100:.1f}-{figure.high * 100:.1f})"
 
 
-def decimal(value: float | None, places: int = 3) -> str | None:
+def _decimal(value: float | None, places: int = 3) -> str | None:
     return None if value is None else f"{value:.{places}f}"
 
 
-def _quality(report: Report) -> Table:
+def quality(results: Sequence[Measures]) -> Table:
     return Table(
         "Quality",
         ["questions", "judge", "rows", "abstained", "failed", "accuracy", "Brier", "ECE", "MAE"],
@@ -67,9 +63,9 @@ def _quality(report: Report) -> Table:
                 each.abstained,
                 sum(each.errors.values()),
                 share(each.accuracy),
-                *map(decimal, (each.brier, each.calibration_error, each.mean_absolute_error)),
+                *map(_decimal, (each.brier, each.calibration_error, each.mean_absolute_error)),
             ]
-            for each in report.results
+            for each in results
         ],
         [
             "Figures are over answered rows. Ranges are 95% Clopper-Pearson intervals.",
@@ -78,16 +74,11 @@ def _quality(report: Report) -> Table:
     )
 
 
-def _thresholds(report: Report) -> Table:
+def thresholds(results: Sequence[Measures]) -> Table:
     return Table(
         "Thresholds",
         ["questions", "judge", "wanted", "basis", "rule", "precision", "coverage", "recall"],
-        [
-            [each.title, each.judge, f"{advice.wanted_precision * 100:g}%", *cells]
-            for each in report.results
-            for advice in each.thresholds
-            for cells in advice_cells(advice)
-        ],
+        [[*cells, *rule] for cells, advice in _each_advice(results) for rule in _rules(advice)],
         [
             "fitted: chosen on these same rows, so its precision and interval are optimistic.",
             "assured: at 95% confidence, reaches the wanted precision on new rows like these.",
@@ -96,7 +87,7 @@ def _thresholds(report: Report) -> Table:
     )
 
 
-def advice_cells(advice: Advice) -> Iterator[list[object]]:
+def _rules(advice: Advice) -> Iterator[list[object]]:
     for basis, cut in (("fitted", advice.fitted), ("assured", advice.assured)):
         rule = _RULES[advice.side]
         if cut is None:
@@ -114,15 +105,13 @@ def advice_cells(advice: Advice) -> Iterator[list[object]]:
             yield [basis, shown, *shares, recall]
 
 
-def miss_rates(header: list[str], findings: Iterable[tuple[list[str], Iterable[Advice]]]) -> Table:
-    """A row for each answer. `header` names the cells that come with each question's advice."""
+def miss_rates(results: Sequence[Measures]) -> Table:
     return Table(
         "Miss rates",
-        [*header, "wanted", "answer", "missed", "assured", "precision", "limits"],
+        ["questions", "judge", "wanted", "answer", "missed", "assured", "precision", "limits"],
         [
             [
                 *cells,
-                f"{advice.wanted_precision * 100:g}%",
                 answer_text(each.answer),
                 share(each.missed),
                 f"needs {each.more_rows_needed} more rows"
@@ -131,8 +120,7 @@ def miss_rates(header: list[str], findings: Iterable[tuple[list[str], Iterable[A
                 share(each.precision),
                 "; ".join(_limits(each)) or None,
             ]
-            for cells, advice_list in findings
-            for advice in advice_list
+            for cells, advice in _each_advice(results)
             for each in advice.answers
             if advice.assured
         ],
@@ -141,6 +129,13 @@ def miss_rates(header: list[str], findings: Iterable[tuple[list[str], Iterable[A
             "assured: holds for new rows at 90% confidence, once the answer has enough rows.",
         ],
     )
+
+
+def _each_advice(results: Sequence[Measures]) -> Iterator[tuple[list[str], Advice]]:
+    """With the cells that say what it is about."""
+    for each in results:
+        for advice in each.thresholds:
+            yield [each.title, each.judge, f"{advice.wanted_precision * 100:g}%"], advice
 
 
 def answer_text(answer: Label) -> str:
@@ -160,13 +155,13 @@ def _short(probability: float) -> str:
     return f"{round(probability, 2 - floor(log10(distance))) if distance else probability:.16g}"
 
 
-def _contests(report: Report) -> Table:
+def _contests(results: Sequence[Measures]) -> Table:
     return Table(
         "Side by side",
         ["questions", "judge", "against", "wins", "losses", "p"],
         [
             [each.title, each.judge, duel.against, duel.wins, duel.losses, f"{duel.p_value:.2g}"]
-            for each in report.results
+            for each in results
             if (duel := each.contest)
         ],
         ["Rows that only one of the two got right. Above p = 0.05 (McNemar), it may be chance."],
@@ -184,8 +179,8 @@ def _efforts(report: Report) -> Table:
                 each.asked,
                 each.cached,
                 each.not_asked,
-                decimal(each.median_latency_ms, 0),
-                decimal(each.cost_usd, 6),
+                _decimal(each.median_latency_ms, 0),
+                _decimal(each.cost_usd, 6),
             ]
             for each in report.judges
         ],

@@ -8,8 +8,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from math import ceil, log
+from typing import Any
 
 from dsh_judgment._answers.kinds import Label
+from dsh_judgment._answers.thresholds import Threshold, question_document
+from dsh_judgment._questions.checks import check_questions
+from dsh_judgment_contract import Questions
 
 from .binomial import RISK, upper_tail
 from .figures import Advice, AnswerFigures, Cut, Share, Side
@@ -42,6 +46,24 @@ def advise(rows: Sequence[Judged], asked: int, precisions: Sequence[float]) -> l
     return [each.advise(wanted, answers) for each in rankings for wanted in precisions]
 
 
+def assured_thresholds(
+    questions: Questions, advice: Mapping[str, Iterable[Advice]]
+) -> dict[str, Threshold]:
+    """The thresholds to save, from each measured question's advice for one precision."""
+    checked = check_questions(questions).checked
+    found = {}
+    for name, findings in advice.items():
+        rule: dict[str, Any] = {}
+        for each in findings:
+            if each.assured:
+                limits = {str(figures.answer): figures for figures in each.answers}.items()
+                rule[each.side] = each.assured.threshold
+                rule["ceilings"] = {key: it.ceiling for key, it in limits if it.ceiling is not None}
+                rule["floors"] = {key: it.floor for key, it in limits if it.floor != 0}
+        found[name] = Threshold(question_document(checked[name]), **rule)
+    return found
+
+
 class _Ranking:
     """The rows that one rule could decide, from the least sure to the surest."""
 
@@ -63,9 +85,7 @@ class _Ranking:
         self._hidden_errors = sorted(surest.values())
 
     def advise(self, wanted: float, answers: Sequence[Label]) -> Advice:
-        passing = (
-            each for each in self._tried() if self._is_assured(*self._evidence(each), wanted)
-        )
+        passing = (each for each in self._tried() if _is_assured(*self._evidence(each), wanted))
         fitted, assured = self._widest(wanted), next(passing, None)
         decided = self._from(assured)
         floors = self._floors(decided, wanted) if self._side == "top" and answers else {}
@@ -112,9 +132,6 @@ class _Ranking:
         hidden = len(self._hidden_errors) - bisect_left(self._hidden_errors, threshold)
         return max(0, right - hidden), kept
 
-    def _is_assured(self, right: int, kept: int, wanted: float) -> bool:
-        return upper_tail(right, kept, wanted) <= _RISK_EACH
-
     def _more_rows_needed(self, wanted: float) -> int | None:
         """Supposing that new rows are kept, and are right, as often as these."""
         totals = [
@@ -126,9 +143,7 @@ class _Ranking:
 
     def _kept_needed(self, right: int, kept: int, wanted: float) -> int | None:
         sizes = range(kept + 1, _MOST_ROWS)
-        place = bisect_left(
-            sizes, True, key=lambda n: self._is_assured(n * right // kept, n, wanted)
-        )
+        place = bisect_left(sizes, True, key=lambda n: _is_assured(n * right // kept, n, wanted))
         return sizes[place] if place < len(sizes) else None
 
     def _floors(self, decided: Iterable[Judged], wanted: float) -> dict[Label, float | None]:
@@ -177,6 +192,10 @@ class _Ranking:
             for answer in answers
             if is_top or answer != (self._side == "yes")
         ]
+
+
+def _is_assured(right: int, kept: int, wanted: float) -> bool:
+    return upper_tail(right, kept, wanted) <= _RISK_EACH
 
 
 def _is_right(row: Judged) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias
 from dsh_judgment._backends.fitted import DEFAULT_ENCODER
 from dsh_judgment._backends.local import LOCAL_PACKAGES
 from dsh_judgment._forms.form import Form
-from dsh_judgment._tools.learning.calibration.assured import assured_thresholds
+from dsh_judgment._tools.learning.calibration.thresholds import assured_thresholds
 from dsh_judgment_contract import Questions
 from dsh_support.extras import needs
 from dsh_support.files import StrPath
@@ -85,7 +85,7 @@ def fit(
         raise ValueError(f"precision is a share between 0 and 1, such as 0.95, not {precision!r}")
     with needs("Fitting a judge", *PACKAGES):
         from dsh_judgment._backends.fitted.encoder import Encoder
-        from dsh_judgment._backends.fitted.folder import Packed, check_destination
+        from dsh_judgment._backends.fitted.folder import check_destination, save
 
         from .rows import read_dataset
         from .training import train
@@ -101,14 +101,13 @@ def fit(
             raise RowError(f"{name}: the column {column!r} is empty; fill in some labels")
     open_encoder = partial(Encoder, os.fspath(encoder), prefix)
     model, held_out = train(data, open_encoder, progress or (lambda *_: None))
-    packed = Packed.of(model)
     findings = {
         name: report_on(name, data.questions[name], held, precision)
         for name, held in held_out.items()
     }
     advice = {name: each.thresholds for name, each in findings.items()}
-    packed.save(folder, assured_thresholds(packed.name, precision, data.questions, advice))
+    saved_as = save(folder, model, precision, assured_thresholds(data.questions, advice))
     labelled = sum(bool(item.labels) for item in data.items)
     unlabelled = len(data.items) - labelled
     judged, identifiers = list(data.judged), list(data.identifiers)
-    return FitReport(packed.name, labelled, unlabelled, judged, identifiers, findings)
+    return FitReport(saved_as, labelled, unlabelled, judged, identifiers, findings)

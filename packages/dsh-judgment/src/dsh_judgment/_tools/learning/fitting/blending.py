@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize  # type: ignore[import-untyped]
 
 from dsh_judgment._backends.fitted.arrays import Floats, Integers, softmax
 from dsh_judgment._backends.fitted.model import Weights
 
 from .learners import Features, Linear
-from .libraries import minimize
 
 _CAUTION = 0.3
 """A penalty on the shares, so that a few rows that are all judged right do not give certainty."""

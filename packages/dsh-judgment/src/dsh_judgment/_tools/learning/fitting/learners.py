@@ -6,11 +6,12 @@ from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix  # type: ignore[import-untyped]
+from sklearn.linear_model import LogisticRegression, Ridge  # type: ignore[import-untyped]
+from sklearn.svm import LinearSVC  # type: ignore[import-untyped]
 
 from dsh_judgment._backends.fitted.arrays import Floats, Integers
 from dsh_judgment._backends.fitted.ngrams import Sparse
-
-from .libraries import LinearSVC, Ridge, csr_matrix, logistic_regression
 
 _SHRINKAGE = 0.7
 _WINDOW_ROUNDS = 3
@@ -137,6 +138,13 @@ def _nearest_mean(vectors: Floats, lesson: Lesson) -> tuple[Floats, Floats]:
 
 def _classify(estimator: Any, rows: Any, lesson: Lesson) -> tuple[Floats, Floats]:
     return solve(estimator, rows, lesson.targets, lesson.label_count, lesson.importance)
+
+
+def logistic_regression(c: float, **options: Any) -> Any:
+    """scikit-learn 1.10, which Python 3.11 cannot install, replaces `C` by its inverse."""
+    regression = LogisticRegression(max_iter=300, **options)
+    strength = {"alpha": 1 / c} if "alpha" in regression.get_params() else {"C": c}
+    return regression.set_params(**strength)
 
 
 def solve(

@@ -3,11 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix  # type: ignore[import-untyped]
 
 from dsh_judgment._backends.fitted.arrays import Floats, Integers, softmax, steps, unit
 
-from .learners import Linear, solve
-from .libraries import csr_matrix, logistic_regression
+from .learners import Linear, logistic_regression, solve
 from .survey import sample
 
 MOST_UNLABELLED = 20_000

@@ -6,18 +6,13 @@ from statistics import median
 from typing import NamedTuple
 
 from dsh_judgment._answers.kinds import Label, picked_label
-from dsh_judgment._answers.results import CallUsage, Result
-from dsh_judgment._tools.learning.calibration.candidates import Candidate
 from dsh_judgment._tools.learning.calibration.figures import Advice, Figure, Measures, Share
-from dsh_judgment._tools.learning.calibration.measures import measure
+from dsh_judgment._tools.learning.calibration.measures import mark_of, measures_of
 from dsh_judgment._tools.learning.calibration.thresholds import fewest_rows
-from dsh_judgment._tools.learning.examples import Example
 from dsh_judgment_contract import Answer, Question
 
 ENOUGH_ROWS = 10
 WEAK_RECALL = 0.8
-
-_NO_USAGE = CallUsage(None, None, 0, None)
 
 
 class HeldOut(NamedTuple):
@@ -98,14 +93,11 @@ class FitReport(Figure, frozen=True):
 
 
 def report_on(name: str, question: Question, held: HeldOut, precision: float) -> QuestionReport:
-    judge, questions = Candidate("held out"), {name: question}
-    pairs = Counter[tuple[Label, Label | None]]()
-    for line, (label, answer) in enumerate(held.answered):
-        result = Result({name: answer}, questions, "live", "", _NO_USAGE, "fitted", "", "", None)
-        judge.outcomes[Example(line, "", questions, {name: label}, None)] = result
-        pairs[label, picked_label(answer)] += 1
-    rows = Counter(label for label, _ in pairs.elements())
-    measures = measure(list(judge.outcomes), [judge], [precision]).results[0] if rows else None
+    answered = list(held.answered)
+    pairs = Counter((label, picked_label(answer)) for label, answer in answered)
+    rows = Counter(label for label, _ in answered)
+    marks = [mark_of(label, answer) for label, answer in answered]
+    measures = measures_of("held out", name, question, marks, [precision]) if marks else None
     usual = median(held.counts.values())
 
     def about(label: Label) -> LabelReport:

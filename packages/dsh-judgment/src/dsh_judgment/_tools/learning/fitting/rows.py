@@ -113,10 +113,9 @@ def _merge(
     _check_label_columns(file, labels)
     asks_no_others = file.asked <= {name.casefold() for name in labels}
     filled = {name: column for name, column in labels.items() if file.is_filled(column)}
-    found = {id(row): each for row, each in labels_by_row(file.table, file.rows, questions, filled)}
+    labelled = labels_by_row(file.table, file.rows, questions, filled)
     votes: dict[tuple[Item, str], list[Label]] = defaultdict(list)
-    for row, mark in zip(file.rows, file.marks, strict=True):
-        given = found.get(id(row), {})
+    for (row, given), mark in zip(labelled, file.marks, strict=True):
         key = tuple(_as_typed(row.cell(column)) for column in judged)
         if key not in items:
             present = [each for each in judged if is_named or find_name(each, row.value)]

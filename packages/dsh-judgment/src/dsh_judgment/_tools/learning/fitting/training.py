@@ -6,6 +6,7 @@ from functools import partial
 from itertools import count
 
 import numpy as np
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from dsh_judgment._answers.kinds import Label, claim_of, is_ordered, labels_of
 from dsh_judgment._answers.validator import check_answers
@@ -21,7 +22,6 @@ from dsh_support.rows import RowError
 from . import ProgressCallback
 from .heads import FOLDS, Plan, fit_head
 from .learners import Features, sparse_matrix
-from .libraries import threadpool_limits
 from .pool import MOST_UNLABELLED, Pool
 from .report import HeldOut
 from .rows import Dataset, Item, group_duplicates, in_random_order

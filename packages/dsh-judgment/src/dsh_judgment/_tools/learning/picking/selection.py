@@ -6,6 +6,8 @@ from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.cluster import KMeans  # type: ignore[import-untyped]
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from dsh_judgment._answers.kinds import Label, labels_of
 from dsh_judgment._backends.fitted.arrays import Floats, Integers, softmax, steps
@@ -13,12 +15,7 @@ from dsh_judgment._backends.fitted.encoder import Encoder
 from dsh_judgment._backends.fitted.windows import state_text
 from dsh_judgment._questions.checks import Checked, check_questions
 from dsh_judgment._tools.learning.fitting import ProgressCallback
-from dsh_judgment._tools.learning.fitting.learners import solve
-from dsh_judgment._tools.learning.fitting.libraries import (
-    KMeans,
-    logistic_regression,
-    threadpool_limits,
-)
+from dsh_judgment._tools.learning.fitting.learners import logistic_regression, solve
 from dsh_judgment._tools.learning.fitting.pool import MOST_UNLABELLED, Pool
 from dsh_judgment._tools.learning.fitting.rows import (
     Dataset,
