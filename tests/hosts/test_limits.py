@@ -195,3 +195,25 @@ async def test_on_error_raise_lets_the_limit_through(model):
     with pytest.raises(agents.MaxTurnsExceeded):
         await OpenAIAgents(model(ENDLESS, [40]).url, on_error="raise").ask("Light?")
     assert next(read_history()).answer_attempt is None
+
+
+def flaky(number: int) -> str:
+    """Never succeed."""
+    raise pydantic_ai.ModelRetry("Try again.")
+
+
+@pytest.mark.parametrize("mode", ["async", "stream"])
+@pytest.mark.parametrize("call", [Call("flaky", {"number": 1}), Call("flaky"), Call("unknown")])
+async def test_pydantic_ais_limit_on_a_tools_retries(model, call, mode):
+    scripted = model([DRAFT, call], [40])
+    host = PydanticAI(scripted.url, mode=mode)
+    host.agent.tool_plain(flaky)
+    assert (await host.ask("Light?"), len(scripted.asked)) == (DRAFT, 3)
+    assert_the_turn_is_recorded()
+
+
+@pytest.mark.parametrize("mode", ["async", "stream"])
+async def test_a_revision_that_calls_a_tool_which_the_openai_agent_lacks(model, mode):
+    host = OpenAIAgents(model([DRAFT, Call("unknown")], [40]).url, mode=mode)
+    assert await host.ask("Light?") == DRAFT
+    assert_the_turn_is_recorded()

@@ -22,10 +22,12 @@ with needs("dsh_reviewer.openai_agents", "openai-agents"):
         Handoff,
         ItemHelpers,
         Model,
+        ModelBehaviorError,
         ModelResponse,
         ModelSettings,
         ModelTracing,
         MultiProvider,
+        Tool,
         Usage,
         UserError,
         get_current_trace,
@@ -57,9 +59,18 @@ class _OpenTurn(msgspec.Struct):
 
     revision: Revision[TResponseInputItem, _Generated]
     history: list[TResponseInputItem]
+    tools: set[str]
     handoffs: set[str]
     run: list[Hashable]
     name: Hashable
+
+    def check_room(self, answer: _Generated) -> None:
+        """Raise unless the runner would run this response's calls and then call the model again."""
+        check_turn_limit()
+        called = {item.name for item in answer.response.output if item.type == "function_call"}
+        # The runner makes up `json_tool_call` for LiteLLM's structured output.
+        if called - self.tools - self.handoffs - {"json_tool_call"}:
+            raise ModelBehaviorError("The revision calls a tool that the agent does not have")
 
 
 # Shared, since the agent that is handed a turn may have another `ReviewedModel`.
@@ -174,7 +185,7 @@ class ReviewedModel(Adapter, Model):
         try:
             scorer = self._scorer(settings)
             kept = await arun(
-                turn.revision.settle(turn.history, ask_and_bill, scorer, check_turn_limit)
+                turn.revision.settle(turn.history, ask_and_bill, scorer, turn.check_room)
             )
         except BaseException:
             if turn.revision.must_be_kept:  # The runner may try the call again.
@@ -186,7 +197,7 @@ class ReviewedModel(Adapter, Model):
     def _take_up(
         self,
         given: str | list[TResponseInputItem],
-        tools: object = (),
+        tools: Sequence[Tool] = (),
         output_schema: object = None,
         handoffs: Sequence[Handoff[Any, Any]] = (),
         *_: Any,
@@ -209,7 +220,8 @@ class ReviewedModel(Adapter, Model):
             revision.hand_to(self._engine, keeps_drafts=_may_deliver_drafts(owner, output_schema))
         elif (revision := self._waiting.take(keys())) is None:
             revision = Revision(self._engine, _DIALECT, getattr(name[0], "group_id", None))
-        return _OpenTurn(revision, history, {each.tool_name for each in handoffs}, run, name)
+        names = {tool.name for tool in tools}, {handoff.tool_name for handoff in handoffs}
+        return _OpenTurn(revision, history, *names, run, name)
 
     def _put_by(self, turn: _OpenTurn, response: ModelResponse) -> None:
         if turn.revision.must_be_kept:

@@ -25,7 +25,12 @@ with needs("dsh_reviewer.pydantic_ai", "pydantic-ai-slim"):
     from pydantic_ai import messages as ai
     from pydantic_ai.capabilities import AbstractCapability, WrapRunHandler
     from pydantic_ai.direct import model_request
-    from pydantic_ai.exceptions import RunCancelled, ToolFailed, UsageLimitExceeded
+    from pydantic_ai.exceptions import (
+        RunCancelled,
+        ToolFailed,
+        UnexpectedModelBehavior,
+        UsageLimitExceeded,
+    )
     from pydantic_ai.models import (
         CompletedStreamedResponse,
         Model,
@@ -98,6 +103,13 @@ class _ReviewedRun(AbstractCapability[Any]):
             raise ToolFailed(tool_failure(error)) from error
         raise error
 
+    async def on_tool_validate_error(
+        self, ctx: RunContext[Any], *, error: Exception, **_: Any
+    ) -> Any:
+        if ctx.last_attempt:
+            await self.on_tool_execute_error(ctx, error=error)
+        raise error
+
     async def wrap_run(
         self, ctx: RunContext[Any], *, handler: WrapRunHandler
     ) -> AgentRunResult[Any]:
@@ -141,8 +153,12 @@ class _ReviewedRun(AbstractCapability[Any]):
             self.unbilled = None
 
     def check_room(self, answer: _Requested) -> None:
-        """Raises `UsageLimitExceeded` unless the limits allow this response and another like it."""
-        response, limits = answer[0], self.ctx.usage_limits or UsageLimits()
+        """Raise unless the run can act on this response, and then pay for another like it."""
+        (response, parameters), limits = answer, self.ctx.usage_limits or UsageLimits()
+        # No hook is told when a tool that does not exist has run out of retries.
+        unknown = {call.tool_name for call in response.tool_calls} - parameters.tool_defs.keys()
+        if unknown & {getattr(part, "tool_name", None) for part in self.ctx.messages[-1].parts}:
+            raise UnexpectedModelBehavior("The revision keeps calling a tool that does not exist")
         spent = _usage(response)
         calls = 0 if _reply_in(answer) else len(response.tool_calls)
         usage = self.ctx.usage + spent + replace(spent, requests=0, tool_calls=calls)

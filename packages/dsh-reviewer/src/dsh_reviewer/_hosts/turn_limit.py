@@ -17,8 +17,8 @@ from agents.models._run_context import get_model_run_owner
 _RUNNERS = ("agents.run", "agents.run_internal.run_loop")
 
 
-def check_turn_limit(response: object) -> None:
-    """Raise `MaxTurnsExceeded` if the model call that gave this response is the run's last."""
+def check_turn_limit() -> None:
+    """Raise `MaxTurnsExceeded` if the model call that is under way is the run's last."""
     run = get_model_run_owner()
     for frame in _frames():
         variables = frame.f_locals if frame.f_globals.get("__name__") in _RUNNERS else {}
