@@ -14,22 +14,16 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from dsh_reviewer._reviews.history import HistoryEntry, history_folder, read_history
-from dsh_reviewer._settings.schema import (
-    RANGES,
-    BadSettingError,
-    HostSettings,
-)
+from dsh_reviewer._settings.schema import RANGES, BadSettingError, HostSettings
 from dsh_reviewer._settings.sources import Sources
-from dsh_support.files import decode_text
 from dsh_support.live import SettingsError
 from dsh_support.loopback import App, Token
-from dsh_support.pages import json_response, page_app
+from dsh_support.pages import RefusedError, json_response, page_app, read_json
 from dsh_support.pages.search import read_query
 
 from .editing import (
     EDITABLE,
     LAST_GOOD,
-    NeedsTokenError,
     edit,
     read_document,
     undefined_provider,
@@ -40,7 +34,6 @@ from .messages import JudgedMessages, Verdict
 from .turns import TURNS, ReviewQuery
 
 _FILTERS = ("sessionId", "decision", "attribution", "text", "since", "until")
-_RECENT = 20
 _MAX_ENTRIES = 200
 _MAX_SCANNED = 50_000
 """How far back a request looks, so that it stays quick however long the history grows."""
@@ -84,49 +77,34 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
         )
 
     async def post_config(request: Request) -> Response:
-        try:
-            changes = msgspec.json.decode(decode_text(await request.body()), type=dict[str, Any])
-        except (msgspec.DecodeError, ValueError, RecursionError):
-            error = 'the body must be a JSON object, such as {"threshold": 90}'
-            return json_response({"error": error}, 400)
-        return await run_in_threadpool(change, request, changes)
+        return await run_in_threadpool(change, request, await read_json(request, dict[str, Any]))
 
     def change(request: Request, changes: Mapping[str, object]) -> Response:
         try:
             edit(sources, changes, has_token=token.admits(request.scope))
         except BadSettingError as error:
-            return json_response({"error": str(error), "field": error.key}, 400)
-        except NeedsTokenError:
-            message = f"the review model would change, and {Token.MISSING}"
-            return json_response({"error": message, "field": "reviewModel"}, 401)
+            raise RefusedError(str(error), error.key) from None
         except SettingsError as error:
-            return json_response({"error": f"{error}; mend the file first"}, 409)
+            raise RefusedError(f"{error}; mend the file first", status=409) from None
         except OSError as error:
-            return json_response({"error": f"the settings were not saved: {error}"}, 500)
+            raise RefusedError(f"the settings were not saved: {error}", status=500) from None
         return get_config(request)
 
     def turns(request: Request) -> Response:
         return json_response(find_turns(read_query(request.query_params, ReviewQuery)))
 
-    def newest_first(request: Request, message_id: str | None = None) -> Iterator[HistoryEntry]:
-        filters = {key: request.query_params.get(key, "") for key in _FILTERS}
-        query = read_query(filters, ReviewQuery)
-        if message_id is None:
-            entries = read_history(home, since=query.since, until=query.until)
-        else:
-            entries = iter(messages.entries_of(message_id))
-        return (entry for entry in entries if query.finds([entry]))
+    def newest_first(query: ReviewQuery) -> Iterator[HistoryEntry]:
+        return query.among(read_history(home, since=query.since, until=query.until))
 
     def recent(request: Request) -> Response:
-        limit = request.query_params.get("limit", str(_RECENT))
-        if not (limit.isdecimal() and len(limit) <= 3 and int(limit) <= _MAX_ENTRIES):
-            return json_response({"error": f"limit must be from 0 to {_MAX_ENTRIES}"}, 400)
-        return _entries(newest_first(request), int(limit))
+        query = _query(request, *_FILTERS, "limit")
+        return _entries(newest_first(query), query.limit)
 
     def reviews(request: Request) -> Response:
+        query = _query(request, *_FILTERS)
         if (wanted := request.query_params.get("messageId")) is not None:
-            return _entries(newest_first(request, wanted), 1)
-        return _entries(_latest_verdicts(islice(newest_first(request), _MAX_SCANNED)), _MAX_ENTRIES)
+            return _entries(query.among(messages.entries_of(wanted)), 1)
+        return _entries(_latest_verdicts(islice(newest_first(query), _MAX_SCANNED)), _MAX_ENTRIES)
 
     routes = [
         Route("/api/health", lambda _: json_response({"ok": True, "at": datetime.now(UTC)})),
@@ -138,6 +116,11 @@ def reviewer_app(home: Path, token: Token, host: HostSettings) -> App:
         Route("/api/turns", turns),
     ]
     return page_app(Path(__file__).parent, routes, ranges=RANGES)
+
+
+def _query(request: Request, *names: str) -> ReviewQuery:
+    """Other parameters are ignored, as the original ignores them."""
+    return read_query({name: request.query_params.get(name, "") for name in names}, ReviewQuery)
 
 
 def _latest_verdicts(entries: Iterable[HistoryEntry]) -> Iterator[HistoryEntry]:

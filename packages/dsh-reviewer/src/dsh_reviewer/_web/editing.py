@@ -22,16 +22,14 @@ from dsh_reviewer._settings.schema import (
 from dsh_reviewer._settings.sources import Sources
 from dsh_support.files import make_private_folder, write_atomically
 from dsh_support.live import LiveFile, SettingsError
+from dsh_support.loopback import Token
+from dsh_support.pages import RefusedError
 from dsh_support.spelling import suggestion
 
 # The others could send a key or tool results to a new place, or make the agent's host raise.
 EDITABLE = ("enabled", "threshold", "maxChallenges", "maxReviewTokens", "timeoutMs", *PAIR, "keep")
 LAST_GOOD = "the last good settings stay in force"
 _LOCK_WAIT_S = 10
-
-
-class NeedsTokenError(Exception):
-    """The edit would change the review model."""
 
 
 def read_document(path: Path) -> dict[str, Any]:
@@ -68,8 +66,8 @@ def undefined_provider(settings: Settings, host: HostSettings) -> list[str]:
 def edit(sources: Sources, changes: Mapping[str, object], *, has_token: bool) -> None:
     """Apply all the changes or none. A value of None removes its key.
 
-    Raises `BadSettingError` for a bad change, `NeedsTokenError`, `SettingsError` if the file is
-    broken in another way, and `OSError`.
+    Raises `BadSettingError` for a bad change, `RefusedError` for a missing token, `SettingsError`
+    if the file is broken in another way, and `OSError`.
     """
     values = {key: _checked_change(key, value) for key, value in changes.items()}
     path = sources.path
@@ -93,7 +91,8 @@ def edit(sources: Sources, changes: Mapping[str, object], *, has_token: bool) ->
             raise SettingsError(f"{path}: {error}") from None
         if any(values[key] != (before.get(key) or None) for key in PAIR if key in values):
             if not has_token:
-                raise NeedsTokenError
+                message = f"the review model would change, and {Token.MISSING}"
+                raise RefusedError(message, "reviewModel", 401)
             if problems := undefined_provider(settings, sources.host):
                 raise BadSettingError("reviewProvider", problems[0])
         # A link is kept, and its target emptied, so that a dotfiles folder stays in step.

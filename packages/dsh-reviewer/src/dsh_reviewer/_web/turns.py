@@ -1,7 +1,7 @@
 """The history as turns: which of them a filter finds, and the report's figures for those."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from itertools import chain
 from pathlib import Path
@@ -41,6 +41,9 @@ class ReviewQuery(Query, frozen=True, kw_only=True):
             and (self.decision is None or any(each.decision == self.decision for each in reviews))
             and self.admits(last.attribution, chain.from_iterable(map(_texts, reviews)))
         )
+
+    def among(self, reviews: Iterable[HistoryEntry]) -> Iterator[HistoryEntry]:
+        return (each for each in reviews if self.finds([each]))
 
 
 def _texts(entry: HistoryEntry) -> tuple[str | None, ...]:

@@ -8,16 +8,20 @@ app can be mounted under any path. Importing this needs Starlette and Jinja.
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import jinja2
 import msgspec
 from starlette.applications import Starlette
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
+from dsh_support.files import decode_text
+from dsh_support.live import SettingsError
 from dsh_support.loopback import App, json_writes, local_only
 
-from .search import QueryError
+T = TypeVar("T")
 
 _SHARED = Path(__file__).parent
 # Not `mimetypes`, which on Windows may call a script plain text.
@@ -35,16 +39,24 @@ _HEADERS = [
 ]
 
 
+class RefusedError(Exception):
+    """A request has changed nothing. `field` is the part of it that is at fault, if one is."""
+
+    def __init__(self, message: str, field: str | None = None, status: int = 400) -> None:
+        super().__init__(message)
+        self.field = field
+        self.status = status
+
+
 def json_response(document: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(document), status, media_type="application/json")
 
 
-def _refuse(_: object, error: Exception) -> Response:
-    return json_response({"error": str(error)}, 400 if isinstance(error, QueryError) else 500)
-
-
-REFUSALS = dict.fromkeys((QueryError, OSError), _refuse)
-"""Starlette's handlers for a bad filter, and for a file that cannot be read."""
+async def read_json(request: Request, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(decode_text(await request.body()), type=kind)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise RefusedError(f"the body is not the expected JSON object: {error}") from None
 
 
 def page_app(folder: Path, api: Sequence[BaseRoute], **context: object) -> App:
@@ -56,7 +68,8 @@ def page_app(folder: Path, api: Sequence[BaseRoute], **context: object) -> App:
     for file in (*_SHARED.glob("static/*"), *folder.glob("static/*")):
         if media_type := _MEDIA_TYPES.get(file.suffix):
             routes.append(_fixed(f"/static/{file.name}", file.read_bytes(), media_type))
-    app = Starlette(routes=routes, exception_handlers=REFUSALS)
+    handlers = dict.fromkeys((RefusedError, SettingsError, OSError), _explain)
+    app = Starlette(routes=routes, exception_handlers=handlers)
     return local_only(json_writes(app), _HEADERS)
 
 
@@ -66,6 +79,11 @@ def read_words(folder: Path) -> dict[str, list[str]]:
     for source in (_SHARED, folder):
         words |= tomllib.loads((source / "words.toml").read_text(encoding="utf-8"))
     return words
+
+
+def _explain(_: Request, error: Exception) -> Response:
+    field, status = (error.field, error.status) if isinstance(error, RefusedError) else (None, 500)
+    return json_response({"error": str(error)} | ({"field": field} if field else {}), status)
 
 
 def _render(folder: Path, context: dict[str, object]) -> str:

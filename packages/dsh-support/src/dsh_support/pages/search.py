@@ -21,6 +21,8 @@ from dsh_support.accounts.entries import days
 from dsh_support.accounts.totals import Sums
 from dsh_support.journal import decode_rows, open_or_empty
 
+from . import RefusedError
+
 R = TypeVar("R")
 Q = TypeVar("Q", bound="Query")
 
@@ -31,10 +33,6 @@ _KEPT_SEARCHES = 8
 _MAX_OPEN_ITEMS = 10_000
 # A row's place is its day's ordinal, followed by twelve digits for its offset in the file.
 _DAY = 10**12
-
-
-class QueryError(ValueError):
-    """A request's parameters cannot be used."""
 
 
 class Query(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
@@ -86,13 +84,13 @@ def _as_typed(text: str) -> str:
 
 
 def read_query(parameters: Mapping[str, str], kind: type[Q]) -> Q:
-    """Spaces around a parameter are ignored, and so is a blank one. Raises `QueryError`."""
+    """Spaces around a parameter are ignored, and so is a blank one. Raises `RefusedError`."""
     given = {name: value.strip() for name, value in parameters.items() if value.strip()}
     try:
         return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
         known = ", ".join(kind.__struct_encode_fields__)
-        raise QueryError(f"{error}; the parameters are {known}") from None
+        raise RefusedError(f"{error}; the parameters are {known}") from None
 
 
 def day_files(folder: Path, since: date | None, until: date | None) -> dict[date, Path]:

@@ -12,15 +12,16 @@ from dsh_judgment._config.presets import PRESETS
 from dsh_judgment._config.schema import Connection, Settings
 from dsh_support.credentials import DamagedKeyError
 from dsh_support.files import make_private_folder
+from dsh_support.pages import RefusedError
 
 from .file import Draft, SettingsFile
-from .forms import Change, ChangeError, ConnectionForm, PurposeForm, QuotaForm, conflict
+from .forms import Change, ConnectionForm, PurposeForm, QuotaForm, conflict
 from .references import References, origin
 from .view import HIDDEN_QUERY, TIED
 
 
 class Editor:
-    """Methods raise `ChangeError`, `SettingsError` and `OSError`."""
+    """Methods raise `RefusedError`, `SettingsError` and `OSError`."""
 
     def __init__(self, path: Path, home: Path) -> None:
         self._path = path
@@ -64,7 +65,7 @@ class Editor:
                 try:
                     references.credentials.store(reference, form.key)
                 except DamagedKeyError as error:
-                    raise ChangeError(str(error), "key") from None
+                    raise RefusedError(str(error), "key") from None
             try:
                 file.write(content)
             except OSError:
@@ -94,7 +95,7 @@ class Editor:
     def save_purpose(self, form: PurposeForm) -> None:
         with self._editing(form) as (file, draft):
             if form.connection not in file.checked.connections:
-                raise ChangeError("there is no such connection; add it first", "connection")
+                raise RefusedError("there is no such connection; add it first", "connection")
             _table(draft, "purposes", form)["connection"] = form.connection
             _fill_quota(draft["purposes"][form.name], form)
             _check(draft)
@@ -127,7 +128,7 @@ def _table(draft: Draft, section: str, form: QuotaForm) -> Draft:
 def _holding(draft: Draft, section: str, name: str) -> Draft:
     tables: Draft = draft.get(section, {})
     if name not in tables:
-        raise ChangeError(f"the {section} include no {name!r}", "name", 404)
+        raise RefusedError(f"the {section} include no {name!r}", "name", 404)
     return tables
 
 
@@ -167,7 +168,7 @@ def _with_query(url: str, old: Settings | None) -> str:
     typed = [each for each in query.split("&") if each and each != HIDDEN_QUERY]
     if HIDDEN_QUERY in "".join([address, *typed]):
         message = f"{HIDDEN_QUERY} stands for the saved query; add to it with &, or delete it"
-        raise ChangeError(message, "hiddenQuery")
+        raise RefusedError(message, "hiddenQuery")
     saved = []
     with suppress(ValueError):  # The check that follows says what is wrong with the address.
         # Like a key, they stay with their origin.
@@ -185,7 +186,7 @@ def _model_folder(settings: Settings) -> Path | None:
     try:
         folder = Path(settings.model).expanduser().absolute()
     except RuntimeError:
-        raise ChangeError(f"{settings.model} is in no user's home folder") from None
+        raise RefusedError(f"{settings.model} is in no user's home folder") from None
     is_path = settings.protocol == "fitted" or settings.model.startswith((".", "~"))
     return folder if is_path or folder.is_dir() else None
 
@@ -199,6 +200,6 @@ def _check(draft: Draft, blamed: dict[str, str] | None = None) -> CheckedConfig:
         return check_config(draft)
     except FieldError as error:
         field = error.field and (blamed or {}).get(error.field, error.field)
-        raise ChangeError(str(error), field) from None
+        raise RefusedError(str(error), field) from None
     except ValueError as error:
-        raise ChangeError(str(error)) from None
+        raise RefusedError(str(error)) from None

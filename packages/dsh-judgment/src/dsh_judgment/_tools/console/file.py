@@ -11,8 +11,8 @@ from dsh_judgment._config.checks import check_config
 from dsh_judgment._config.formats import parse_document
 from dsh_support.files import decode_text, write_atomically
 from dsh_support.live import SettingsError
+from dsh_support.pages import RefusedError
 
-from .forms import ChangeError
 from .layout import rewrite
 
 Draft: TypeAlias = dict[str, Any]
@@ -38,7 +38,7 @@ class SettingsFile:
         text = rewrite(self._text.replace("\r\n", "\n"), self._document, self.draft)
         # What was checked is the draft, so the text must mean exactly that.
         if _without_empty_sections(tomllib.loads(text)) != _without_empty_sections(self.draft):
-            raise ChangeError(f"this change does not fit the layout of {self.path}; edit the file")
+            raise RefusedError(f"this change does not fit the layout of {self.path}; edit the file")
         return (text.replace("\n", "\r\n") if "\r\n" in self._text else text).encode()
 
     def write(self, content: bytes) -> None:

@@ -2,19 +2,12 @@
 
 import msgspec
 
-
-class ChangeError(Exception):
-    """Nothing was changed. `field` is the part of the form at fault, if one is."""
-
-    def __init__(self, message: str, field: str | None = None, status: int = 400) -> None:
-        super().__init__(message)
-        self.field = field
-        self.status = status
+from dsh_support.pages import RefusedError
 
 
-def conflict(field: str, message: str) -> ChangeError:
+def conflict(field: str, message: str) -> RefusedError:
     """A sound request that the present settings rule out."""
-    return ChangeError(message, field, 409)
+    return RefusedError(message, field, 409)
 
 
 class Named(msgspec.Struct, kw_only=True, rename="camel", forbid_unknown_fields=True):
