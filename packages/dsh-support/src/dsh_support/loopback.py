@@ -212,7 +212,7 @@ class Server:
         with needs("Serving HTTP", "uvicorn"):
             import uvicorn
 
-        self._socket = _listen(host, port)
+        self._socket = listen(host, port)
         self.port: int = self._socket.getsockname()[1]
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
         config = uvicorn.Config(
@@ -257,7 +257,8 @@ class Server:
         self.close()
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
+    """Raises `PortError`."""
     if not 0 <= port <= 65535:
         raise PortError(f"{port} is not a port; choose one from 1 to 65535, or 0 for any")
     try:

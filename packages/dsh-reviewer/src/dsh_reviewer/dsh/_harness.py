@@ -1,9 +1,10 @@
-"""The reviewer's side of a harness: its two servers, and the check that the shim has loaded."""
+"""The reviewer's side of a harness: its two servers, and the patch that loads its shim."""
 
+import json
 import os
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 from msgspec.structs import fields
 
 from dsh_reviewer._hosts.adapter import Adapter, AdapterOptions
+from dsh_reviewer._hosts.plugin import PLUGIN
 from dsh_reviewer._loop.pace import Pace
 from dsh_reviewer._scorers.base import Scorer
 from dsh_reviewer._settings.schema import HostSettings, log, resolve, spelled_right
@@ -25,14 +27,15 @@ from dsh_support.plugins.bridge import Bridge
 from dsh_support.plugins.package import SCRIPTS
 from dsh_support.plugins.page import FramedPage
 
+from ._events import SOURCE
 from ._handlers import Handlers
-from ._patch import SHIM, write_patch
 
 if TYPE_CHECKING:
     from deepseek_harness import DeepSeekHarness, RunResult  # type: ignore[import-untyped]
 
 Harness = TypeVar("Harness", bound="DeepSeekHarness")
 
+SHIM = Path(__file__).with_name("shim.mjs")
 _PATCH_NAME = "dsh-reviewer-launch.yml"
 _PACE_KEYS = {key: field.name for field in fields(Pace) for key in (field.name, field.encode_name)}
 
@@ -79,7 +82,7 @@ class HarnessReviewer(Adapter, Closing):
             # A file, since the agent's shell would inherit an environment variable.
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dsh-reviewer-"))
             self.patch = str(Path(folder, _PATCH_NAME))
-            write_atomically(Path(self.patch), write_patch(config).encode())
+            write_atomically(Path(self.patch), _write_patch(config).encode())
             self.page_url = _serve_page(stack, make_app, token)
             self._resources = stack.pop_all()
 
@@ -160,6 +163,25 @@ class PluginServer(HarnessReviewer):
             raise SettingsError(f"the plugin's patch row: {error}") from None
         super().__init__(**pace)
         self.address = self._bridge.address
+
+
+def profile_patch() -> str:
+    """Write a patch for any dsh profile, under which the harness starts a reviewer of its own.
+
+    Returns:
+        The YAML that `dsh-reviewer dsh patch` prints. It holds this Python's path and no secret.
+    """
+    return _write_patch({"command": PLUGIN.command()})
+
+
+def _write_patch(config: Mapping[str, object]) -> str:
+    """One entry of a YAML list. Values are written as JSON, which YAML reads as it stands."""
+    return (
+        "- insert:\n"
+        f"    - id: {SOURCE}\n"
+        f"      name: {json.dumps(str(SHIM), ensure_ascii=False)}\n"
+        f"      config: {json.dumps(config, ensure_ascii=False)}\n"
+    )
 
 
 def _serve_page(stack: ExitStack, make_app: Callable[[], App], token: Token) -> str | None:

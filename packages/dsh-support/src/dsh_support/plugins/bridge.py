@@ -11,12 +11,13 @@ import secrets
 import socket
 import threading
 from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Self, TypeAlias, TypeVar
 
 import msgspec
 
-from dsh_support.loopback import Token
+from dsh_support.loopback import Token, listen
 
 MAX_LINE_BYTES = 256 * 2**20
 _CLOSING_S = 10
@@ -66,32 +67,27 @@ class Bridge:
         self._close = close
         self._token = Token().value
         self._exchanges: set[asyncio.Task[None]] = set()
-        self._stopping = asyncio.Event()
+        self._stopping: Future[None] = Future()
 
     def __enter__(self) -> Self:
-        listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
+        listener = listen("127.0.0.1", 0)
         self.address = {"port": listener.getsockname()[1], "token": self._token}
-        self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(
-            target=self._run, args=(listener,), name="dsh-bridge", daemon=True
+            target=asyncio.run, args=(self._serve(listener),), name="dsh-bridge", daemon=True
         )
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._loop.call_soon_threadsafe(self._stopping.set)
+        self._stopping.set_result(None)
         # A handler that blocks the loop must not keep this process alive after the harness.
         self._thread.join(_CLOSING_S)
-
-    def _run(self, listener: socket.socket) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._serve(listener))
 
     async def _serve(self, listener: socket.socket) -> None:
         server = await asyncio.start_server(
             self._accept, sock=listener, limit=MAX_LINE_BYTES, backlog=2048
         )
-        await self._stopping.wait()
+        await asyncio.wrap_future(self._stopping)
         server.close()
         for exchange in self._exchanges:
             exchange.cancel()
@@ -100,7 +96,6 @@ class Bridge:
             await self._close()
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         exchange = asyncio.create_task(self._exchange(reader, writer))
         self._exchanges.add(exchange)
         exchange.add_done_callback(self._exchanges.discard)

@@ -60,7 +60,7 @@ async def hold(policy: Policy, channel: Channel) -> object:
 
     attribution = {"sessionId": request.session_id} if request.session_id else None
     call: Call[Any] = Call(policy, settings, send, attribution=attribution, model=request.model)
-    chosen = await (call.arun() if settings.retry.enabled else send())
+    chosen = await call.arun()
     await chosen.feed.close()
     return {"type": "deliver", "attempt": attempts.index(chosen)}
 

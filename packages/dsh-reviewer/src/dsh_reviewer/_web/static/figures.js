@@ -1,5 +1,6 @@
 // The figures of `dsh-reviewer report`, for the turns that the filters find.
 
+import { drawHistogram } from "./histogram.js";
 import { byId, count, dollars, figure, sum, t } from "./shared.js";
 
 // Python rounds a number's exact value, and a tie to the even digit. So must the page, to agree with it.
@@ -22,7 +23,8 @@ function spending(title, { count: n, costUsd, inputTokens, outputTokens, withUnk
   );
 }
 
-export function drawFigures(total) {
+export function drawFigures({ total, scores }) {
+  drawHistogram({ scores });
   const { firstPassRate: rate, meanGain: gain, turnsWithUnknownGain: unknownGain } = total;
   byId("figures").replaceChildren(
     figure(

@@ -6,6 +6,7 @@ const BIN = 5;
 const BINS = 100 / BIN;
 const TOP = 36;
 const BASE = 130;
+const shown = {};
 
 function bar({ low, high, size, failing }, tallest) {
   const [whole, below] = [size, failing].map((n) => (n / tallest) * (BASE - TOP));
@@ -29,8 +30,10 @@ function anchorAt(percent) {
   return percent > 85 ? "end" : "middle";
 }
 
-/** `scores` says how often each score was given. */
-export function drawHistogram(scores, threshold) {
+/** `change` holds a new `threshold`, or new `scores`, which say how often each score was given. */
+export function drawHistogram(change) {
+  const { scores, threshold } = Object.assign(shown, change);
+  if (!scores || !threshold) return;
   const within = (low, high) => sum(Object.entries(scores).map(([score, n]) => (score >= low && score <= high ? n : 0)));
   const bins = Array.from({ length: BINS }, (_, index) => {
     const [low, high] = [index * BIN, index === BINS - 1 ? 100 : (index + 1) * BIN - 1];

@@ -1,5 +1,6 @@
 // The settings form. It follows the file, except in the fields that are being edited.
 
+import { drawHistogram } from "./histogram.js";
 import { byId, element, explain, faultOf, fillUnedited, markFaults, markField } from "./shared.js";
 import { phrase, request, say, t, valueOf, valuesOf } from "./shared.js";
 
@@ -12,13 +13,8 @@ let writes = Promise.resolve();
 
 const edited = () => controls.filter((each) => (valueOf(each) ?? "") !== (saved.config[each.name] ?? ""));
 
-/** The threshold being typed if it is valid, else the saved one. */
-export const shownThreshold = () => (threshold.validity.valid ? valueOf(threshold) : saved?.config.threshold);
-
-export function onThreshold(redraw) {
-  threshold.addEventListener("input", redraw);
-  form.addEventListener("filled", redraw);
-}
+/** The histogram follows the threshold being typed if it is valid, else the saved one. */
+const showThreshold = () => drawHistogram({ threshold: threshold.validity.valid ? valueOf(threshold) : saved.config.threshold });
 
 function showStatus(whenClean) {
   say(byId("status"), edited().length ? "unsaved" : whenClean);
@@ -42,7 +38,7 @@ function fill(reply, old, status) {
   for (const control of controls) if (!findFault(control)) markField(control);
   showStatus(status);
   form.inert = false;
-  form.dispatchEvent(new Event("filled"));
+  showThreshold();
 }
 
 export async function refreshSettings() {
@@ -95,6 +91,8 @@ form.addEventListener("input", ({ target }) => {
   for (const control of pair.includes(target) ? pair : [target]) markField(control);
   showStatus();
 });
+
+threshold.addEventListener("input", showThreshold);
 
 byId("restore").addEventListener("click", () => {
   if (confirm(t("confirmReset"))) write("DELETE", () => undefined, "wasReset");
