@@ -161,6 +161,25 @@ def test_a_later_files_label_wins(learn):
     assert learn([mended, wrong]).model != expected
 
 
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ({"right answer": "legal"}, "no new row and no column of labels.*'team' or 'angry'"),
+        ({"Taem": "legal", "angry": "no"}, "no column 'team', but 'Taem' holds such labels"),
+        ({"body": "a new row", "teams": "legal"}, "no column 'team', but 'teams' holds"),
+    ],
+)
+def test_a_misspelt_column_in_a_later_file_is_refused(learn, cells, cause):
+    rows = tickets(20)
+    with pytest.raises(ValueError, match=f"mended.csv: has {cause}"):
+        learn([rows, write_csv([{"body": rows[0]["body"]} | cells], "mended.csv")])
+
+
+def test_a_later_file_may_have_other_columns_with_similar_names(learn):
+    more = [{"body": "a new row", "team_id": "7", "angry2": "no", "angry": ""}]
+    assert learn([tickets(20), more]).unlabelled == 1
+
+
 def test_files_with_different_columns_are_refused(learn):
     other = write_csv([{"text": "my parcel", "team": "shipping"}], "other.csv")
     with pytest.raises(ValueError, match=r"other.csv has the columns \['text'\] to judge"):

@@ -121,6 +121,9 @@ class File:
     def has(self, column: str) -> bool:
         return find_name(column, self.names) is not None
 
+    def lacking(self, labels: Mapping[str, str]) -> dict[str, str]:
+        return {name: column for name, column in labels.items() if not self.has(column)}
+
     def is_filled(self, column: str) -> bool:
         return self.has(column) and not all(is_blank(row.cell(column)) for row in self.rows)
 

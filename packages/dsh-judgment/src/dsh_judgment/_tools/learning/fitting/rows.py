@@ -4,6 +4,7 @@ import hashlib
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 import msgspec
@@ -83,7 +84,11 @@ def read_dataset(
     judged, identifiers = (columns, []) if columns else state_columns(files, labels.values())
     items: dict[tuple[str, ...], Item] = {}
     for file in files:
+        earlier = len(items)
+        _check_round(file, labels)
         _merge(file, items, questions, labels, judged, is_named=bool(columns))
+        if earlier:
+            _check_correction(file, questions, labels, adds_rows=len(items) > earlier)
     known = _columns_of(items.values(), judged)
     return Dataset(_with_texts(items, known), questions, labels, known, judged, identifiers, files)
 
@@ -110,7 +115,6 @@ def _merge(
     is_named: bool,
 ) -> None:
     """Add a file's states to `items`. Its labels replace those of earlier files."""
-    _check_label_columns(file, labels)
     asks_no_others = file.asked <= {name.casefold() for name in labels}
     filled = {name: column for name, column in labels.items() if file.is_filled(column)}
     labelled = labels_by_row(file.table, file.rows, questions, filled)
@@ -140,15 +144,38 @@ def _merge(
         item.labels[name] = Counter(reversed(cast)).most_common(1)[0][0]
 
 
-def _check_label_columns(file: File, labels: Mapping[str, str]) -> None:
+def _check_round(file: File, labels: Mapping[str, str]) -> None:
     """Raise `RowError` if a round's labels would be passed over because their column is missing."""
-    missing = {name: column for name, column in labels.items() if not file.has(column)}
+    missing = file.lacking(labels)
     for name, column in missing.items():
         if name.casefold() in file.asked or (any(file.marks) and len(missing) == len(labels)):
             raise RowError(
                 f"{file.table.name}: was picked for labelling, but has no column {column!r}; "
                 "restore that column, or give the --questions and --label that `pick` had"
             )
+
+
+def _check_correction(
+    file: File, questions: Questions, labels: Mapping[str, str], *, adds_rows: bool
+) -> None:
+    """Raise `RowError` if a later file's labels would be passed over for a misspelt column."""
+    missing = file.lacking(labels)
+    others = {name.lower(): name for name in file.names if not find_name(name, labels.values())}
+    for name, column in missing.items():
+        for alike in map(others.__getitem__, get_close_matches(column.lower(), others, cutoff=0.7)):
+            try:
+                labels_by_row(file.table, file.rows, questions, {name: alike})
+            except RowError:
+                continue  # It holds something else.
+            raise RowError(
+                f"{file.table.name}: has no column {column!r}, but {alike!r} holds such labels; "
+                f"rename it, or add an empty column {column!r} to have it passed over"
+            )
+    if len(missing) == len(labels) and not adds_rows:
+        raise RowError(
+            f"{file.table.name}: has no new row and no column of labels, so it changes nothing; "
+            f"name its labels {' or '.join(map(repr, labels.values()))}, or leave the file out"
+        )
 
 
 def _as_typed(cell: object) -> str:
