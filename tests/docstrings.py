@@ -31,6 +31,7 @@ def public_members():
     loader = griffe.GriffeLoader()
     for package in {"dsh_support", *(name.partition(".")[0] for name in public_modules())}:
         loader.load(package)
+    loader.expand_wildcards(loader.modules_collection["dsh_judgment"])
     for name in public_modules():
         module = loader.modules_collection[name]
         for member in (module[str(export)] for export in module.exports):

@@ -1,51 +1,12 @@
 """One state and a batch of named questions in, strictly validated probabilities out."""
 
+# Every name of the contract is exported here too, and `__all__` lists them.
+# ruff: noqa: F403, F405
+
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from dsh_judgment_contract import (
-    API_VERSION,
-    ARGMAX_TOLERANCE,
-    FLOAT_SLACK,
-    MAX_CHOICE_OPTIONS,
-    MAX_SCORE_LEVELS,
-    MIN_CHOICE_OPTIONS,
-    MIN_SCORE_LEVELS,
-    NORMALIZATION_TOLERANCE,
-    SCORE_ROUNDING_ERROR,
-    SCORE_TOLERANCE,
-    Abstain,
-    AbstainReason,
-    Answer,
-    ApiVersion,
-    AsyncJudge,
-    Choice,
-    ChoiceAnswer,
-    ConnectionStatus,
-    Content,
-    ErrorCode,
-    Health,
-    Image,
-    Judge,
-    JudgmentError,
-    MediaType,
-    Noul,
-    NoulAnswer,
-    NoulCriteria,
-    Phase,
-    PurposeStatus,
-    Question,
-    Questions,
-    Result,
-    Rule,
-    Score,
-    ScoreAnswer,
-    Source,
-    State,
-    Status,
-    Usage,
-    Validation,
-)
+from dsh_judgment_contract import *
 from dsh_support.accounts.attribution import attributed
 from dsh_support.vendors.prices import LongContextPrice, Price
 
