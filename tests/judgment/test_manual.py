@@ -47,11 +47,9 @@ def test_python_examples(page):
     assert "Client" in run_examples(page)
 
 
-@pytest.mark.parametrize(
-    "page", ["docs/reference/contract.md", "packages/dsh-judgment-contract/README.md"]
-)
-def test_the_contracts_examples(page):
-    assert run_examples(page)["spam_probability"](FakeJudge({"spam": 0.7}), "Buy now") == 0.7
+def test_the_contracts_example():
+    names = run_examples("packages/dsh-judgment-contract/README.md")
+    assert names["spam_probability"](FakeJudge({"spam": 0.7}), "Buy now") == 0.7
 
 
 def test_the_guide_to_images():

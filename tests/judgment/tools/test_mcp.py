@@ -15,7 +15,7 @@ from dsh_judgment import AsyncClient
 from dsh_judgment._cli import main
 from dsh_judgment._tools.mcp.server import build_server
 from tests.judgment.samples import KEY, TICKET, settings
-from tests.manual import blocks, run_examples
+from tests.manual import blocks
 
 pytestmark = pytest.mark.anyio
 
@@ -197,10 +197,10 @@ def test_the_skill_prints_without_the_extra_and_the_server_names_it(monkeypatch)
     assert "pip install 'mcp>=" in CliRunner().invoke(main, ["mcp"]).stderr
 
 
-def test_the_manual(serve, home, monkeypatch):
-    # The client hands the server only a few variables, so DSH_HOME would not reach it.
-    monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setenv("USERPROFILE", str(home))
+async def test_the_manual(serve, home, monkeypatch):
+    (home / "judgment.toml").write_text(main_connection(serve(answer).url))
+    entry = json.loads(blocks("docs/guides/mcp.md", "json")[0])["mcpServers"]["judgment"]
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    Path("judgment.toml").write_text(main_connection(serve(answer).url))
-    assert run_examples("docs/guides/mcp.md")["checked"]["probability"] == 0.25
+    async with Client(StdioServerParameters(**entry, env={"DSH_HOME": str(home)})) as client:
+        checked = await client.call_tool("check", CALLS["check"])
+    assert checked.structured_content["probability"] == 0.25
