@@ -34,21 +34,17 @@ class Adapter(Reviewing):
     _needs_scorer = False
 
     def __init__(self, scorer: Scorer | None = None, **options: Unpack[AdapterOptions]) -> None:
-        home = options.pop("home", None)
-        callback = options.pop("on_review", None)
-        attribution = options.pop("attribution", None)
         checks = options.pop("checks", ())
-        self_review = options.pop("self_review", not checks)
         self._engine = Engine(
             scorer,
-            home,
-            options,
-            self._needs_scorer,
-            callback,
-            attribution,
-            self._host,
+            home=options.pop("home", None),
+            on_review=options.pop("on_review", None),
+            attribution=options.pop("attribution", None),
+            uses_fallback=options.pop("self_review", not checks),
+            overrides=options,
+            required=self._needs_scorer,
+            host=self._host,
             checks=checks,
-            uses_fallback=self_review,
         )
 
 

@@ -23,10 +23,12 @@ from dsh_reviewer._steps import HOST_LOOP
 from dsh_support.drivers import Flow, Step, run, start_in_thread
 from dsh_support.forks import reset_after_fork
 
+from .grading import Grade
 from .pace import Pace
 
 # An idle worker stays a while, since starting a thread holds the turn until the system has run it.
 _LINGER_S = 5.0
+_TOO_LATE = Grade("the reviewer closed before its turn; raise drain_timeout_s", failure="dropped")
 
 
 class QueueCounts(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,8 +43,8 @@ class QueueCounts(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class QueuedReview(msgspec.Struct, eq=False):
-    review: Callable[[str | None], Flow[object]]
-    """Given a reason, it records that the review was dropped, and scores nothing."""
+    review: Callable[[Grade | None], Flow[object]]
+    """Given a grade, it records that the review was dropped, and scores nothing."""
     needs_loop: bool
     loop: asyncio.AbstractEventLoop | None = None
     asker: asyncio.Task[object] | None = None
@@ -105,7 +107,7 @@ class Backlog:
                 queued = self._waiting.popleft()
             self._carry_out(queued, None)
 
-    def _carry_out(self, queued: QueuedReview, dropped: str | None) -> None:
+    def _carry_out(self, queued: QueuedReview, dropped: Grade | None) -> None:
         try:
             queued.context.run(HOST_LOOP.set, queued.loop)
             queued.context.run(run, queued.review(dropped))
@@ -169,7 +171,7 @@ class Backlog:
             late = set(reviews).intersection(self._waiting)
             self._waiting = deque(each for each in self._waiting if each not in late)
         for queued in late:
-            self._carry_out(queued, "the reviewer closed before its turn; raise drain_timeout_s")
+            self._carry_out(queued, _TOO_LATE)
 
 
 class Enqueue(Step[bool]):

@@ -8,6 +8,7 @@ from functools import partial
 from inspect import iscoroutinefunction
 
 import msgspec
+from msgspec.structs import replace
 
 from dsh_reviewer._checks.base import Check
 from dsh_reviewer._reviews.events import ReviewEmitter
@@ -30,7 +31,20 @@ from .challenges import Draft, ProgressTable, TurnProgress
 from .grading import Grade, Grader, check_scorer, lost_revision
 from .pace import sample_draw_of, split_options
 from .reply import Reply
-from .rewrites import timed, usage_of
+from .rewrites import usage_of
+
+_QUEUE_IS_FULL = Grade("the queue is full; lower sample, or raise concurrency", failure="dropped")
+
+
+class _Case(msgspec.Struct, frozen=True):
+    """A reply to decide about, with what its host knows beyond the turn."""
+
+    turn: Turn
+    fallback: Scorer | None
+    progress: TurnProgress | None
+    """None if the host drives the loop, so that the engine must follow the turn itself."""
+    can_restore: bool = True
+    acts: bool = False
 
 
 class Engine:
@@ -94,17 +108,15 @@ class Engine:
         check_scorer(fallback)
         # A subagent may share its parent's ids, and must not end its parent's turn.
         progress = TurnProgress() if turn.subagent else None
-        review = partial(
-            self._review, fallback=fallback, progress=progress, can_restore=can_restore
-        )
-        return self._at_pace(review, self._in_context(turn), sample_draw_of(turn), fallback)
+        case = _Case(self._in_context(turn), fallback, progress, can_restore)
+        return self._at_pace(case, sample_draw_of(turn))
 
     def bill_rewrite(
         self, progress: TurnProgress, responses: Iterable[object], seconds: float
     ) -> None:
         """Count the agent's calls towards its next review, if it is rewriting."""
         if progress.challenges:
-            usage = timed(usage_of(responses, self.settings.get().prices), seconds)
+            usage = usage_of(responses, self.settings.get().prices, seconds)
             progress.rewrite = (progress.rewrite or Usage()) + usage
 
     def record_lost_revision(
@@ -112,9 +124,9 @@ class Engine:
     ) -> None:
         """For a turn that an exception ends after a steer, which would otherwise go uncounted."""
         if progress.kept is not None and not isinstance(error, GeneratorExit):
-            turn = self._in_context(msgspec.structs.replace(so_far, reply="", message_id=None))
-            settings, grade = self.settings.get(), lost_revision(error)
-            review = self._decide(turn, "", grade, settings, copy(progress))
+            turn = self._in_context(replace(so_far, reply="", message_id=None))
+            case, settings = _Case(turn, None, copy(progress)), self.settings.get()
+            review = self._decide(case, "", lost_revision(error), settings)
             span = self._emitter.begin()
             self._emitter.emit(review, span, is_stored=settings.history, is_delivered=False)
 
@@ -122,7 +134,7 @@ class Engine:
         self, so_far: Turn, reply: Reply, fallback: Scorer | None, progress: TurnProgress
     ) -> Flow[Review]:
         """For a loop of ours, which knows what has happened in its turn."""
-        turn = msgspec.structs.replace(
+        turn = replace(
             so_far,
             reply=reply.text,
             tool_results=[*so_far.tool_results, *reply.hosted_results],
@@ -130,38 +142,26 @@ class Engine:
             interrupted=reply.interrupted,
         )
         progress.turn_id = progress.turn_id or os.urandom(8).hex()
-        review = partial(
-            self._review,
-            fallback=fallback,
-            progress=progress,
-            can_restore=progress.can_restore,
-            acts=reply.acts,
-            failure=reply.failure,
-        )
-        return self._at_pace(review, self._in_context(turn), progress.sample_draw, fallback)
+        case = _Case(self._in_context(turn), fallback, progress, progress.can_restore, reply.acts)
+        if reply.failure is not None:
+            return self._review(case, lost_revision(reply.failure))
+        return self._at_pace(case, progress.sample_draw)
 
-    def _at_pace(
-        self,
-        review: Callable[..., Flow[Review]],
-        turn: Turn,
-        sample_draw: float,
-        fallback: Scorer | None,
-    ) -> Flow[Review]:
+    def _at_pace(self, case: _Case, sample_draw: float) -> Flow[Review]:
         """Review now, later, or not at all."""
+        turn = case.turn
         if sample_draw >= self.pace.sample:
             return self._unrecorded(turn, "skipped", "the turn is not in the sample")
         if not self.pace.background:
-            return (yield from review(turn))
-        if self._reason_to_skip(
-            turn, without_reasoning(turn.reply), settings := self.settings.get()
-        ):
-            return (yield from review(turn))
-        queued = QueuedReview(
-            partial(review, turn.snapshot()), self._grader.needs_loop(settings, fallback)
-        )
+            return (yield from self._review(case))
+        settings = self.settings.get()
+        if self._reason_to_skip(turn, without_reasoning(turn.reply), settings):
+            return (yield from self._review(case))
+        review = partial(self._review, replace(case, turn=turn.snapshot()))
+        queued = QueuedReview(review, self._grader.needs_loop(settings, case.fallback))
         if (yield from Enqueue(self.backlog, queued)):
             return self._unrecorded(turn, "queued", "the reply is scored in the background")
-        return (yield from review(turn, "the queue is full; lower sample, or raise concurrency"))
+        return (yield from review(_QUEUE_IS_FULL))
 
     def _unrecorded(self, turn: Turn, decision: Decision, reason: str) -> Review:
         return Review(
@@ -184,32 +184,21 @@ class Engine:
         """Add what the caller's `with` blocks set, now, since another thread may do the review."""
         turn = with_standards(turn)
         attribution = {**(in_force(self._attribution) or {}), **checked(turn.attribution or {})}
-        return msgspec.structs.replace(turn, attribution=attribution) if attribution else turn
+        return replace(turn, attribution=attribution) if attribution else turn
 
-    def _review(
-        self,
-        turn: Turn,
-        dropped: str | None = None,
-        *,
-        fallback: Scorer | None,
-        progress: TurnProgress | None,
-        can_restore: bool,
-        acts: bool = False,
-        failure: Exception | None = None,
-    ) -> Flow[Review]:
-        settings = self.settings.get()
+    def _review(self, case: _Case, grade: Grade | None = None) -> Flow[Review]:
+        """Grade the reply, unless it is known to have no verdict, then decide and record."""
+        turn, settings = case.turn, self.settings.get()
         span, said = self._emitter.begin(), without_reasoning(turn.reply)
         try:
-            if failure is not None:
-                grade = lost_revision(failure)
-            elif dropped:
-                grade = Grade(dropped, failure="dropped")
-            elif skipped := self._reason_to_skip(turn, said, settings):
+            if grade is None and (skipped := self._reason_to_skip(turn, said, settings)):
                 grade = Grade(skipped)
-            else:
-                may_score = progress is None or progress.may_score
-                grade = yield from self._grader.grade(turn, said, settings, fallback, may_score)
-            review = self._decide(turn, said, grade, settings, progress, acts, can_restore)
+            elif grade is None:
+                may_score = case.progress is None or case.progress.may_score
+                grade = yield from self._grader.grade(
+                    turn, said, settings, case.fallback, may_score
+                )
+            review = self._decide(case, said, grade, settings)
         except BaseException:
             if span is not None:
                 span.abandon()
@@ -217,7 +206,7 @@ class Engine:
         # An exception takes the answer's place, unless the host has shown the reply already.
         raises = review.error == "cancelled" or (review.error and settings.on_error == "raise")
         is_stored = settings.history and not turn.subagent
-        is_delivered = not (raises and can_restore)
+        is_delivered = not (raises and case.can_restore)
         self._emitter.emit(review, span, is_stored=is_stored, is_delivered=is_delivered)
         if grade.cause is not None and grade.failure == "cancelled":
             raise grade.cause
@@ -233,21 +222,13 @@ class Engine:
             return "the reply was interrupted"
         return None if said.strip() or self._grader.checks_work(turn) else "the reply is empty"
 
-    def _decide(
-        self,
-        turn: Turn,
-        said: str,
-        grade: Grade,
-        settings: Settings,
-        progress: TurnProgress | None,
-        acts: bool = False,
-        can_restore: bool = True,
-    ) -> Review:
+    def _decide(self, case: _Case, said: str, grade: Grade, settings: Settings) -> Review:
+        turn, progress = case.turn, case.progress
         table = self._progress.editing(turn.session_id, turn.turn)
         with table if progress is None else nullcontext(progress) as shared:
             # A cancelled review leaves the turn as it was, since its host may ask again.
             current = copy(shared) if grade.failure == "cancelled" else shared
-            current.can_restore = can_restore
+            current.can_restore = case.can_restore
             # A first reply that passes leaves nothing to remember, so its history is not read.
             if progress is None and (current.challenges or turn.challenges or not grade.passes):
                 current.follow(turn)
@@ -260,7 +241,7 @@ class Engine:
                 checks_cleared=grade.checks_cleared,
                 is_whole=bool(said.strip()) and not turn.interrupted,
                 declines=grade.declines,
-                acts=acts,
+                acts=case.acts,
             )
             return _review_of(turn, draft, grade, current, settings)
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import msgspec
-
 from dsh_reviewer._reviews.results import Usage
 from dsh_reviewer._scorers.base import Completion, spent_on
 from dsh_reviewer._turns.messages import get
@@ -13,9 +11,12 @@ from dsh_support.vendors.prices import Price, cost_at, price_of
 from dsh_support.vendors.usage import read_spent, with_header_cost
 
 
-def usage_of(responses: Iterable[object], prices: Mapping[str, Price]) -> Usage:
+def usage_of(
+    responses: Iterable[object], prices: Mapping[str, Price], seconds: float = 0.0
+) -> Usage:
     """One call for each response. That of anything unreadable, such as None, is unknown."""
-    return sum((_usage(response, prices) for response in responses), Usage())
+    timed = Usage(latency_ms=round(seconds * 1000, 3))
+    return sum((_usage(response, prices) for response in responses), timed)
 
 
 def _usage(response: object, prices: Mapping[str, Price]) -> Usage:
@@ -79,7 +80,3 @@ def responses_in(returned: object, added: Sequence[object], has_acted: bool) -> 
         return billed
     # The calls that led to a tool's use are not in the last response's usage.
     return [None, returned] if has_acted else [returned]
-
-
-def timed(usage: Usage, seconds: float) -> Usage:
-    return msgspec.structs.replace(usage, latency_ms=round(seconds * 1000, 3))

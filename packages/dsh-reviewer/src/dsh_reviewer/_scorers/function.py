@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from dsh_reviewer._settings.prices import GivenPrice, checked_price
-from dsh_reviewer._steps import BoundedCall
+from dsh_reviewer._steps import BoundedCall, is_async
 from dsh_support.drivers import Flow
 from dsh_support.vendors.completions import Completed, SdkResponse, as_document, read_completed
 from dsh_support.vendors.endings import ending_of
@@ -47,7 +47,7 @@ class FunctionScorer(TextScorer):
         self.own_model = own_model
         self.model = model
         self.price = None if price is None else checked_price(price)
-        self._is_async = inspect.iscoroutinefunction(function)
+        self._is_async = is_async(function)
 
     def _complete(
         self, job: Job, messages: list[dict[str, str]], max_tokens: int

@@ -2,11 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from inspect import iscoroutinefunction
 from typing import Literal
 
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Noul, Result
-from dsh_reviewer._steps import BoundedCall
+from dsh_reviewer._steps import BoundedCall, is_async
 from dsh_reviewer._turns.standards import criteria
 from dsh_support.drivers import Flow
 from dsh_support.text import brief
@@ -72,7 +71,7 @@ class JudgeScorer(Scorer):
         if not self._rubric:
             raise ValueError("the rubric is empty; give at least one criterion")
         self._ask = partial(judge.ask, purpose=purpose, connection=connection)
-        self._is_async = iscoroutinefunction(judge.ask)
+        self._is_async = is_async(judge.ask)
 
     def _score(self, job: Job) -> Flow[Verdict]:
         shown = job.submission
