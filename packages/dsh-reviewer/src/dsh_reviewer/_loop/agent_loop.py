@@ -69,7 +69,8 @@ def _loop(
     )
     # `kept` is the history without drafts and feedback.
     working, kept, progress = list(given), list(given), TurnProgress()
-    is_live = progress.is_shown = not engine.may_steer(progress)
+    if is_live := not engine.may_steer(progress):
+        progress.ceiling = 0  # The user sees it at once, so no edit of the settings may steer it.
     reviews: list[Review] = []
     attempts: list[tuple[Attempt, object]] = []
     while True:

@@ -19,12 +19,15 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from dsh_reviewer._reviews.results import CapCause, Decision, Usage
 from dsh_reviewer._settings.schema import Settings
 from dsh_reviewer._turns.feedback import is_feedback
 from dsh_reviewer._turns.turn import Turn
 from dsh_support.forks import reset_after_fork
+
+from .grading import Grade
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -41,20 +44,16 @@ class Draft(msgspec.Struct, frozen=True, kw_only=True):
     digest: int
     """A checksum of its words and the number of tool results, by which any process knows it."""
     attempt: int
-    passes: bool | None
-    """None if there is no verdict."""
-    score: int | None
-    checks_cleared: int
+    grade: Grade
     is_whole: bool
     """Neither empty nor interrupted."""
-    declines: bool
     acts: bool
     """It holds an action, which dropping it would lose and asking again would repeat."""
 
     @property
     def rank(self) -> tuple[bool, int, int]:
         """A draft that got further through the checks is better, whatever the scores."""
-        return self.is_whole, self.checks_cleared, self.score or 0
+        return self.is_whole, self.grade.checks_cleared, self.grade.score or 0
 
 
 class _Question(msgspec.Struct, frozen=True):
@@ -77,8 +76,6 @@ class TurnProgress(msgspec.Struct):
 
     sample_draw: float = msgspec.field(default_factory=lambda: _CHANCE.random())
     """The turn is in any sample that is larger than this."""
-    is_shown: bool = False
-    """Its reply goes straight to the user, so not even an edit of the settings may steer it."""
     can_restore: bool = True
     """Whether its host can deliver an earlier draft. If not, the user always gets the latest."""
     may_score: bool = True
@@ -141,31 +138,31 @@ class TurnProgress(msgspec.Struct):
         is_forgiven = settings.on_error == "warn" and not isinstance(error, CancelledError)
         return is_forgiven and self.kept is not None
 
-    def advance(
-        self, draft: Draft, unscored: Decision, settings: Settings
-    ) -> tuple[Decision, Draft, CapCause | None]:
+    def advance(self, draft: Draft, settings: Settings) -> tuple[Decision, Draft, CapCause | None]:
         """Decide about a draft, name the one that the user should get, and say what capped it."""
+        grade = draft.grade
+        unscored: Decision = "skipped" if grade.failure in (None, "revision-failed") else "unscored"
         if draft.attempt == 1:
-            self.first_score = draft.score
+            self.first_score = grade.score
         earlier, self.kept = self.kept if self.can_restore else None, None
         is_outdated, self.is_outdated = self.is_outdated, False
         in_a_row, self.in_a_row = self.in_a_row, 0
         is_answer = draft.is_whole or draft.acts
-        if earlier and not is_answer and not (draft.passes is False and is_outdated):
+        if earlier and not is_answer and not (grade.passes is False and is_outdated):
             return unscored, earlier, None
-        if draft.passes is None:  # An unknown score is not a low one.
+        if grade.passes is None:  # An unknown score is not a low one.
             return unscored, draft, None
-        if draft.passes:
+        if grade.passes:
             return "pass", draft, None
-        if draft.declines or draft.acts:
-            return "capped", draft, "declines" if draft.declines else "acts"
+        if grade.declines or draft.acts:
+            return "capped", draft, "declines" if grade.declines else "acts"
         best = draft
         if earlier and not is_answer:
             # It is outdated, so it ranks above an empty reply and below any other.
-            best = msgspec.structs.replace(earlier, checks_cleared=-1)
+            best = replace(earlier, grade=replace(earlier.grade, checks_cleared=-1))
         elif earlier and settings.keep == "best" and not is_outdated:
             best = max(draft, earlier, key=lambda each: each.rank)
-        if self.challenges >= self.cap(settings) or self.is_shown:
+        if self.challenges >= self.cap(settings):
             return "capped", best, "max-challenges"
         if draft.digest in self.rejected and not is_outdated:
             return "capped", best, "repeated"

@@ -236,14 +236,11 @@ class Engine:
                 text=turn.reply,
                 digest=0 if grade.passes else _digest(said, turn),
                 attempt=current.challenges + 1,
-                passes=grade.passes,
-                score=grade.score,
-                checks_cleared=grade.checks_cleared,
+                grade=grade,
                 is_whole=bool(said.strip()) and not turn.interrupted,
-                declines=grade.declines,
                 acts=case.acts,
             )
-            return _review_of(turn, draft, grade, current, settings)
+            return _review_of(turn, draft, current, settings)
 
     def _report(self, review: Review, cause: BaseException | None, settings: Settings) -> None:
         if review.error:
@@ -275,11 +272,9 @@ def _digest(said: str, turn: Turn) -> int:
     return fingerprint(f"{len(turn.tool_results)} {' '.join(said.split())}")
 
 
-def _review_of(
-    turn: Turn, draft: Draft, grade: Grade, progress: TurnProgress, settings: Settings
-) -> Review:
-    unscored: Decision = "skipped" if grade.failure in (None, "revision-failed") else "unscored"
-    decision, kept, capped_by = progress.advance(draft, unscored, settings)
+def _review_of(turn: Turn, draft: Draft, progress: TurnProgress, settings: Settings) -> Review:
+    grade = draft.grade
+    decision, kept, capped_by = progress.advance(draft, settings)
     rewrite, progress.rewrite = progress.rewrite, None
     if rewrite is None and draft.attempt > 1:
         rewrite = usage_of(turn.responses or [None], settings.prices)
@@ -303,7 +298,7 @@ def _review_of(
         shortened=grade.shortened,
         error=grade.failure,
         capped_by=capped_by,
-        answer_score=kept.score,
+        answer_score=kept.grade.score,
         first_score=progress.first_score,
         rewrite=rewrite,
         model=grade.model,

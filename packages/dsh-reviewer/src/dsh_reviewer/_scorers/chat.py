@@ -141,7 +141,7 @@ class ChatScorer(TextScorer):
     def _complete(
         self, job: Job, messages: list[dict[str, str]], max_tokens: int
     ) -> Flow[Completed]:
-        return (yield from with_retries(job, partial(self._exchange, job, messages, max_tokens)))
+        return with_retries(job, partial(self._exchange, job, messages, max_tokens))
 
     def _exchange(
         self, job: Job, messages: list[dict[str, str]], max_tokens: int
