@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from dsh_judgment import JudgmentError, aask_many, ask_many, noul
-from dsh_judgment._bulk import retries
+from dsh_judgment._bulk import connection
 from dsh_judgment._bulk.pace import Pace
 from dsh_judgment.testing import AsyncFakeJudge, Fails, FakeJudge, RawReply, Slow
 from tests.judgment.wrapping import kit_fixture  # noqa: F401
@@ -57,7 +57,7 @@ def collect(kit):
 
 @pytest.fixture
 def brisk(monkeypatch):
-    monkeypatch.setattr(retries, "FIRST_PAUSE_S", 0.001)
+    monkeypatch.setattr(connection, "FIRST_PAUSE_S", 0.001)
 
 
 def texts(count):
@@ -321,6 +321,33 @@ def test_after_a_timeout_slots_shrink_before_replies_are_that_slow_again():
     for took_s in [6, 9]:
         pace.admitted(20, took_s, answered=True)
     assert pace.slots == 2
+
+
+def test_a_server_that_takes_requests_in_turn_may_catch_up_and_then_gets_one_at_a_time():
+    pace = Pace(128)
+    pace.admitted(6, 6, answered=True)
+    for _ in range(7):
+        pace.timed_out(10, 10)
+    assert pace.wait_s(10) == 7 * 6
+    for now in range(58, 118, 6):
+        pace.admitted(now, 6, answered=True)
+    assert pace.slots == 1
+
+
+def test_a_server_that_answers_requests_together_is_not_held_up_by_a_timeout():
+    pace = Pace(128)
+    for _ in range(8):
+        pace.admitted(6, 6, answered=True)
+    pace.timed_out(10, 10)
+    pace.admitted(12, 6, answered=True)
+    assert (pace.wait_s(10), pace.slots) == (0, 9)
+
+
+def test_a_probe_has_the_attribution_of_the_row_that_failed(kit, collect):
+    fake = kit.fake(Fails("unauthorized"))
+    with pytest.raises(JudgmentError, match="unauthorized"):
+        collect(fake, ["1"], attribution={"customer": "acme"})
+    assert fake.asks[-1].attribution == {"customer": "acme", "via": "probe"}
 
 
 @pytest.mark.usefixtures("brisk")

@@ -13,7 +13,7 @@ from functools import partial
 import pytest
 
 from dsh_judgment import Cached, Coalescing, JudgmentError, aask_many, ask_many, noul
-from dsh_judgment._bulk import retries
+from dsh_judgment._bulk import connection
 from dsh_judgment.testing import Fails, FakeJudge, RawReply, Slow
 from tests.judgment.samples import settings
 from tests.judgment.wrapping import kit_fixture  # noqa: F401
@@ -45,7 +45,7 @@ PASSING = ["outage", "timeout", "busy", "overloaded"]
 
 @pytest.fixture(autouse=True)
 def brisk(monkeypatch):
-    monkeypatch.setattr(retries, "FIRST_PAUSE_S", 0.001)
+    monkeypatch.setattr(connection, "FIRST_PAUSE_S", 0.001)
 
 
 class Server:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from dsh_judgment._bulk import retries
+from dsh_judgment._bulk import connection
 from dsh_judgment._cli import main
 from tests.judgment.samples import answer_well, settings
 
@@ -53,7 +53,7 @@ def configure(server, **fields):
 
 @pytest.fixture(name="server")
 def server_fixture(serve, monkeypatch):
-    monkeypatch.setattr(retries, "FIRST_PAUSE_S", 0.002)
+    monkeypatch.setattr(connection, "FIRST_PAUSE_S", 0.002)
     server = serve(answer_well)
     configure(server)
     Path("q.json").write_text(json.dumps(QUESTIONS))

@@ -2,11 +2,14 @@ import csv
 import json
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -300,6 +303,25 @@ def test_a_progress_file_of_the_first_release_resumes(server, respx_mock, rows, 
     assert asked == ({"new"} if same_url else {"new", "b"} if rows[0] == "a" else set(rows))
     assert route.call_count == len(asked)
     assert [row["input"] for row in output() if "error" in row] == ["b"] * same_url
+
+
+def test_a_dry_run_does_not_convert_the_first_releases_progress_file(server):
+    for path in (Path(__file__).parent / "released").iterdir():
+        shutil.copy(path, path.name)
+    configure(SimpleNamespace(url=URL))
+    before = {path: path.read_bytes() for path in Path().glob("out*")}
+    assert "Requests still to send: 0" in batch("--dry-run").stdout
+    assert {path: path.read_bytes() for path in Path().glob("out*")} == before
+
+
+def test_the_output_of_a_killed_run_of_the_first_release_is_kept(server):
+    for path in (Path(__file__).parent / "released").iterdir():
+        shutil.copy(path, path.name)
+    with closing(sqlite3.connect("out.jsonl.progress")) as database, database:
+        database.execute("UPDATE job SET job = json_remove(job, '$.output')")
+    Path("out.jsonl").write_text("my notes")
+    assert (batch().exit_code, len(output()), states(server)) == (0, 3, ["b"])
+    assert Path("out.jsonl.old").read_text() == "my notes"
 
 
 def test_the_first_releases_answers_are_not_reused_for_other_questions(server):

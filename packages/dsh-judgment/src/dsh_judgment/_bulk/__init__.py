@@ -1,26 +1,21 @@
 """Asking the same questions about many states, as fast as the server allows."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Mapping
-from contextlib import aclosing, closing
 from contextvars import copy_context
+from itertools import repeat
 from typing import Any, TypeAlias, TypedDict, Unpack
 
 from dsh_judgment._client.kinds import check_kind
 from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import check_questions
 from dsh_judgment._questions.content import check_state
-from dsh_judgment._wrappers.base import Arguments, check_positive
+from dsh_judgment._wrappers.base import Arguments
 from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Questions, Result, State
 from dsh_support.accounts.attribution import in_force
 
-from .connection import RowOutcome
+from .connection import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY, Sender
 from .drivers import afinish_rows, finish_rows
-from .run import Item, Run
-
-__all__ = ["aask_many", "ask_many"]
-
-DEFAULT_CONCURRENCY = 128
-DEFAULT_ATTEMPTS = 4
+from .run import Run
 
 Tags: TypeAlias = Mapping[str, str] | None
 
@@ -62,8 +57,8 @@ def ask_many(
             was paid for is yielded first, and the error has the usage of the unfinished states.
     """
     check_kind(judge, False, "aask_many")
-    _check_states(states)
-    return in_order(iter(states), _plan(judge, questions, **options))
+    run = _plan(judge, states, questions, **options)
+    return finish_rows(run, iter(states), run.in_order)
 
 
 def aask_many(
@@ -78,12 +73,13 @@ def aask_many(
     generator cancels the requests in flight, so use `contextlib.aclosing` if you may leave early.
     """
     check_kind(judge, True, "ask_many")
-    _check_states(states)
-    return ain_order(states, _plan(judge, questions, **options))
+    run = _plan(judge, states, questions, **options)
+    return afinish_rows(run, states, run.in_order)
 
 
 def _plan(
     judge: Judge | AsyncJudge,
+    states: object,
     questions: Questions,
     *,
     concurrency: int = DEFAULT_CONCURRENCY,
@@ -91,63 +87,26 @@ def _plan(
     purpose: str | None = None,
     connection: str | None = None,
     timeout_ms: int | None = None,
-    attribution: Tags | Callable[[Any], Tags] | Iterable[Tags] = None,
+    attribution: Any = None,
 ) -> Run[State]:
-    check_positive(concurrency=concurrency, attempts=attempts)
-    if timeout_ms is not None:
-        check_positive(timeout_ms=timeout_ms)
-    checked = check_questions(questions).questions
-    # The states may be taken after the caller's `attributed` block has ended.
-    tags_of, block = _tagger(attribution), copy_context()
-
-    def ask_about(state: State) -> Arguments:
-        tags = block.run(in_force, tags_of(state))
-        if not isinstance(state, str):
-            # A copy, since a source may change its object for the next row before this is sent.
-            state = check_state(state).snapshot()
-        return Arguments(state, checked, purpose, connection, timeout_ms, tags)
-
-    return Run(judge, ask_about, concurrency, attempts, ordered=True)
-
-
-def _tagger(given: Tags | Callable[[Any], Tags] | Iterable[Tags]) -> Callable[[State], Tags]:
-    if given is None or isinstance(given, Mapping):
-        return lambda _: given
-    if callable(given):
-        return given
-    each = iter(given)
-
-    def next_tags(_: State) -> Tags:
-        try:
-            return next(each)
-        except StopIteration:
-            raise ValueError("attribution has fewer items than there are states") from None
-
-    return next_tags
-
-
-def _check_states(states: object) -> None:
     if isinstance(states, str | Mapping):
         message = "states must be a list or another iterable of states; for one state, use ask"
         raise failure("invalid-request", "validate-request", message)
     if hasattr(states, "iterrows"):
         message = 'a DataFrame yields its column names; give one column, or to_dict("records")'
         raise failure("invalid-request", "validate-request", message)
+    checked = check_questions(questions).questions
+    block = copy_context()  # The states may be taken after the caller's `attributed` has ended.
+    is_for_all = attribution is None or isinstance(attribution, Mapping) or callable(attribution)
+    each = repeat(attribution) if is_for_all else iter(attribution)
 
+    def ask_about(state: State) -> Arguments:
+        if (given := next(each, ...)) is ...:
+            raise ValueError("attribution has fewer items than there are states")
+        tags = block.run(in_force, given(state) if callable(given) else given)
+        if not isinstance(state, str):
+            # A copy, since a source may change its object for the next row before this is sent.
+            state = check_state(state).snapshot()
+        return Arguments(state, checked, purpose, connection, None, tags)
 
-def in_order(states: Iterable[Item], run: Run[Item]) -> Generator[RowOutcome, None, None]:
-    with closing(finish_rows(enumerate(states), run)) as batches:
-        for finished in batches:
-            yield from run.in_order(finished)
-    yield from run.leftovers()
-
-
-async def ain_order(
-    states: Iterable[Item] | AsyncIterable[Item], run: Run[Item]
-) -> AsyncGenerator[RowOutcome, None]:
-    async with aclosing(afinish_rows(states, run)) as batches:
-        async for finished in batches:
-            for outcome in run.in_order(finished):
-                yield outcome
-    for outcome in run.leftovers():
-        yield outcome
+    return Run(judge, ask_about, Sender(concurrency, attempts, timeout_ms))

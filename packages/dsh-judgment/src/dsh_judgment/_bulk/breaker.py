@@ -9,6 +9,7 @@ from math import inf
 from typing import Literal
 
 from dsh_judgment._errors import failure
+from dsh_judgment._wrappers.bill import reports_a_charge
 from dsh_judgment_contract import JudgmentError
 
 FAILURES_TO_OPEN = 12
@@ -27,9 +28,8 @@ class Breaker:
         self.healthy_at = -inf
         """When the latest request that was answered had been sent."""
         self._closed_at = -inf
-        self._failures = 0
-        self._probes_passed = 0
-        self._rejected = 0
+        self._failures = self._probes_passed = self._rejected = 0
+        """Since the last answer. A rejected reply is one that was paid for."""
         self._last_rejected = ""
 
     @property
@@ -41,10 +41,9 @@ class Breaker:
         self.healthy_at = max(self.healthy_at, sent_at)
         self._failures = self._probes_passed = self._rejected = 0
 
-    def failed(self, sent_at: float, rejected: JudgmentError | None) -> None:
-        """`rejected` is the error, if it is about a reply that was paid for."""
-        if rejected:
-            self._rejected, self._last_rejected = self._rejected + 1, str(rejected)
+    def failed(self, error: JudgmentError, sent_at: float) -> None:
+        if error.phase == "validate-response" and reports_a_charge(error):
+            self._rejected, self._last_rejected = self._rejected + 1, str(error)
         # The last probe has already spoken for the requests that were sent before it.
         if self.state == "closed" and sent_at >= self._closed_at:
             self._failures += 1

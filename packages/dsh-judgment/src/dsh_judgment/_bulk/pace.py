@@ -31,7 +31,8 @@ class Pace:
         self.slots = most_slots if steady else min(FIRST_SLOTS, most_slots)
         self._steady = steady
         self._most_slots = most_slots
-        self._fastest_s = inf
+        self._fastest_s = self._turn_s = inf
+        """The quickest answer, and the least time between two, which is long if requests queue."""
         self._timeout_s = 0.0
         """How long a request may take, once one has timed out."""
         self._admitted = 0.0
@@ -39,7 +40,8 @@ class Pace:
         self._limit_found = False
         """Whether a spaced request was refused. The first 429 may be due to a mere burst."""
         self._began_at = self._paced_since = inf
-        self._counted_at = self._started_at = self._limited_at = self._halved_at = -inf
+        self._counted_at = self._started_at = self._limited_at = -inf
+        self._answered_at = self._halved_at = -inf
 
     def wait_s(self, now: float) -> float:
         return max(0.0, self._started_at + self._gap_s(now) - now)
@@ -56,14 +58,16 @@ class Pace:
         self._admitted, self._counted_at = self._count(now) + 1, now
         if answered and not self._steady:
             self._fastest_s = min(self._fastest_s, took_s)
+            self._turn_s = min(self._turn_s, took_s, now - self._answered_at)
+            self._answered_at = now
             queueing = took_s > max(_QUEUEING_S, _QUEUEING_FACTOR * self._fastest_s)
             # With a short timeout, a queue makes requests time out before it is that long.
             queueing |= max(self._timeout_s / 2, 1.5 * self._fastest_s) < took_s < self._timeout_s
+            queueing |= took_s < self._timeout_s < (self.slots + 1) * self._turn_s
             # A near server is kept busy by a few slots. More would only add to an outage's waste.
             spare = took_s < _NEAR_S and self.slots > _NEAR_SLOTS + _MOST_RATE * self._fastest_s
-            self.slots = max(
-                1, min(self.slots + (-1 if queueing or spare else 1), self._most_slots)
-            )
+            self.slots = max(1, self.slots - 1) if queueing or spare else self.slots + 1
+            self.slots = min(self.slots, self._most_slots)
 
     def refund(self, now: float) -> None:
         """A start sent nothing after all, as when the state was not valid."""
@@ -76,6 +80,8 @@ class Pace:
 
     def timed_out(self, now: float, took_s: float) -> None:
         self._timeout_s = max(self._timeout_s, took_s)
+        if self._turn_s < inf:  # The server may yet work on the request, so the next must wait.
+            self._started_at = max(self._started_at, now) + self._turn_s
         # One overload times out many requests, and must halve the slots only once.
         if now - took_s > self._halved_at:
             self.slots, self._halved_at = max(1, self.slots // 2), now

@@ -1,20 +1,20 @@
 """Putting any number of questions about one state to a judge, in as few requests as fit."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import takewhile
+from functools import partial
 from typing import Any, Unpack
 
 from msgspec import field
 from msgspec.structs import replace
 
-from dsh_judgment._bulk import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY, ain_order, in_order
-from dsh_judgment._bulk.connection import RowOutcome
+from dsh_judgment._bulk.connection import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY, RowOutcome, Sender
+from dsh_judgment._bulk.drivers import afinish_rows, finish_rows
 from dsh_judgment._bulk.run import Run
 from dsh_judgment._client.kinds import AskOptions, check_arguments
 from dsh_judgment._config.schema import ProtocolName, Settings
 from dsh_judgment._errors import excerpt
 from dsh_judgment._questions.content import check_state, encode
-from dsh_judgment._wrappers.base import Arguments, check_positive
+from dsh_judgment._wrappers.base import Arguments
 from dsh_judgment._wrappers.bill import Bill
 from dsh_judgment._wrappers.limits import limits_of, settings_under
 from dsh_judgment_contract import Answer, AsyncJudge, Judge, JudgmentError, Questions, State
@@ -39,21 +39,23 @@ class Asker:
     """Asks about one state, over any number of rounds, and adds up what they cost."""
 
     def __init__(self, judge: Judge | AsyncJudge, state: State, **options: Unpack[Options]) -> None:
-        self._concurrency = options.pop("concurrency", DEFAULT_CONCURRENCY)
-        self._attempts = options.pop("attempts", DEFAULT_ATTEMPTS)
-        check_positive(concurrency=self._concurrency, attempts=self._attempts)
+        self._new_sender = partial(
+            Sender,
+            options.pop("concurrency", DEFAULT_CONCURRENCY),
+            options.pop("attempts", DEFAULT_ATTEMPTS),
+            options.get("timeout_ms"),
+            expected=("too-large", "invalid-response"),
+        )
         check_arguments(judge, options)
         self._judge = judge
         route = options.get("purpose"), options.get("connection")
-        if (timeout_ms := options.get("timeout_ms")) is not None:
-            check_positive(timeout_ms=timeout_ms)
         connections = settings_under(judge, *route)
         self.max_options = limits_of(connections).options
         self._max_questions = min(map(_most_questions, connections), default=_USUAL_MAX_QUESTIONS)
         # A copy, so that every request is about the same state.
         self.state = check_state(state).snapshot()
         attribution = in_force(options.get("attribution"))
-        self._arguments = Arguments(self.state, {}, *route, timeout_ms, attribution)
+        self._arguments = Arguments(self.state, {}, *route, None, attribution)
         self.bill = Bill()
 
     def ask(
@@ -72,7 +74,8 @@ class Asker:
                 # The state or one question may never fit. The largest request alone shows that.
                 groups = [max(groups, key=lambda group: sum(group.values()))]
             requests = [{name: questions[name] for name in group} for group in groups]
-            outcomes = yield from _Send(self._plan(), requests)
+            run = Run(self._judge, self._ask_with, self._new_sender())
+            outcomes = yield from _Send(run, requests)
             for outcome in outcomes:
                 self.bill.add(outcome)
             is_too_large = False
@@ -88,15 +91,8 @@ class Asker:
             unanswered = {name: size for name, size in unanswered.items() if name not in answers}
         return {name: answers[name] for name in questions}
 
-    def _plan(self) -> Run[Questions]:
-        return Run(
-            self._judge,
-            lambda questions: replace(self._arguments, questions=questions),
-            self._concurrency,
-            self._attempts,
-            ordered=True,
-            expected=("too-large", "invalid-response"),
-        )
+    def _ask_with(self, questions: Questions) -> Arguments:
+        return replace(self._arguments, questions=questions)
 
 
 def _blamed(error: JudgmentError, group: Mapping[str, int]) -> str | None:
@@ -138,11 +134,10 @@ class _Send(Step[list[RowOutcome]]):
     plan: Run[Any]
     requests: Sequence[Questions]
     outcomes: list[RowOutcome] = field(default_factory=list)
-    has_failed: bool = False
 
     def run(self) -> list[RowOutcome]:
         try:
-            for outcome in in_order(self._until_failure(), self.plan):
+            for outcome in finish_rows(self.plan, iter(self.requests), self.plan.in_order):
                 self._note(outcome)
         except JudgmentError as error:
             self._note(error)
@@ -150,15 +145,13 @@ class _Send(Step[list[RowOutcome]]):
 
     async def arun(self) -> list[RowOutcome]:
         try:
-            async for outcome in ain_order(self._until_failure(), self.plan):
+            async for outcome in afinish_rows(self.plan, self.requests, self.plan.in_order):
                 self._note(outcome)
         except JudgmentError as error:
             self._note(error)
         return self.outcomes
 
-    def _until_failure(self) -> Iterator[Questions]:
-        return takewhile(lambda _: not self.has_failed, self.requests)
-
     def _note(self, outcome: RowOutcome) -> None:
         self.outcomes.append(outcome)
-        self.has_failed |= isinstance(outcome, JudgmentError)
+        if isinstance(outcome, JudgmentError):
+            self.plan.end_input()

@@ -1,13 +1,13 @@
 """Reading answers back from a batch's output, in either of its layouts."""
 
 from collections.abc import Mapping
-from typing import Any, assert_never, cast
+from typing import Any, assert_never
 
 from dsh_judgment._answers.restore import restore_result
 from dsh_judgment._answers.results import Result
 from dsh_judgment._errors import failure
 from dsh_judgment._questions.checks import option_text
-from dsh_judgment_contract import ErrorCode, JudgmentError, Question, Questions
+from dsh_judgment_contract import JudgmentError, Question, Questions
 
 from .output import DIGEST_CHARS, NO_USAGE, cell_of
 
@@ -37,8 +37,10 @@ def unescaped(cell: Any) -> Any:
 def outcome_of(row: Mapping[str, Any], questions: Questions, digest: str) -> Result | JudgmentError:
     """Raises `ValueError` unless the row's answers are valid ones to the questions of `digest`."""
     try:
-        if error := _error_in(row):
-            return error
+        if row.get("error.code"):
+            return failure(row["error.code"], "dispatch", row["error.message"])
+        if "error.code" not in row and "answers" not in row:
+            return failure(row["error"]["code"], "dispatch", row["error"]["message"])
         if not (written := row.get("questionsDigest")):
             raise ValueError(
                 "does not say which questions it answers; run its batch again, which writes that "
@@ -50,16 +52,6 @@ def outcome_of(row: Mapping[str, Any], questions: Questions, digest: str) -> Res
     except (JudgmentError, LookupError, TypeError) as error:
         remedy = "delete the file, and run its batch again"
         raise ValueError(f"was edited, and its answers are not valid ({error}); {remedy}") from None
-
-
-def _error_in(row: Mapping[str, Any]) -> JudgmentError | None:
-    if "error.code" in row:
-        code, message = row["error.code"], row["error.message"]
-    elif "answers" not in row:
-        code, message = row["error"]["code"], row["error"]["message"]
-    else:
-        return None
-    return failure(cast("ErrorCode", code), "dispatch", message) if code else None
 
 
 def _document(row: Mapping[str, str], questions: Questions) -> dict[str, Any]:

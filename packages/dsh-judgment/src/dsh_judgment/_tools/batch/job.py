@@ -1,32 +1,28 @@
 """One run of a batch: each outcome is saved on arrival, and the output follows from the record."""
 
 import gc
-import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, aclosing, closing, contextmanager
+from contextlib import AsyncExitStack, aclosing, closing, contextmanager
 from functools import partial
-from math import inf
 from pathlib import Path
 
 import click
 import msgspec
 
 from dsh_judgment._answers.documents import result_document, stored_error_document
+from dsh_judgment._bulk.connection import RowOutcome
 from dsh_judgment._bulk.drivers import afinish_rows
-from dsh_judgment._bulk.run import Finished, Run
+from dsh_judgment._bulk.run import Run
 from dsh_judgment._tools.attended import progress_bar, stopping_gently
-from dsh_judgment._tools.inputs.states import what_is_sent
 from dsh_judgment._wrappers.bill import Bill
 from dsh_judgment_contract import JudgmentError, State
-from dsh_support.tables import SEPARATORS, Row, Source, Table
+from dsh_support.tables import Row, Source, Table
 
-from .backlog import Backlog
-from .output import Csv, JsonLines
-from .progress import ProgressFile
+from .progress import FAILED, FINISHED, UNFINISHED, Progress
 from .request import Asking
-from .spool import Spool
+from .resume import resume
 from .writer import Writer
 
 _WRITE_EVERY_S = 0.1
@@ -36,16 +32,16 @@ class Summary(msgspec.Struct, rename="camel"):
     rows: int
     resumed: int
     """Rows that earlier runs finished."""
-    answered: int = 0
-    failed: int = 0
+    answered: int
+    failed: int
     """With `answered`, the rows in the output."""
-    remaining: int = 0
+    remaining: int
     """Rows that this run should have asked about, and did not finish."""
-    asked: int = 0
+    asked: int
     """States that this run finished."""
-    cost_usd: float | None = None
+    cost_usd: float | None
     """Of this run, as far as it is known."""
-    unpriced: int = 0
+    unpriced: int
     """Requests of this run that may have been billed, and whose cost is not known."""
 
 
@@ -65,111 +61,80 @@ class Rehearsal(msgspec.Struct, rename="camel"):
 class OpenJob(msgspec.Struct):
     asking: Asking
     table: Table
-    rows: Spool
-    progress: ProgressFile
-    backlog: Backlog
-
-    def notice(self) -> str:
-        return what_is_sent(self.table, self.asking.columns, self.asking.withheld)
+    progress: Progress
+    output_digest: str | None
 
     def rehearse(self) -> Rehearsal:
-        due, total_usd = self.backlog.due, 0.0
-        first = next((self.asking.arguments(e.row).state for e in self.rows if e.key), None)
-        for entry in due:
-            if (cost_usd := self.asking.estimate_usd(entry.row)) is None:
-                return Rehearsal(self.rows.count, due.count, first, None)
+        asking, progress, total_usd = self.asking, self.progress, 0.0
+        first = next((asking.arguments(e.row).state for e in progress.entries() if e.key), None)
+        counts = progress.over_rows("count(*)"), progress.due_count
+        for row in progress.due_rows():
+            if (cost_usd := asking.estimate_usd(row)) is None:
+                return Rehearsal(*counts, first, None)
             total_usd += cost_usd
-        return Rehearsal(self.rows.count, due.count, first, total_usd)
+        return Rehearsal(*counts, first, total_usd)
 
     async def finish(self, run: Run[Row], output: Path) -> Summary:
         """Ask about the rows that earlier runs left, and write the whole output."""
-        summary = Summary(self.rows.count, self.backlog.resumed)
-        questions, digest = self.asking.questions, self.asking.job.questions
-        layout: Csv | JsonLines = JsonLines(digest)
-        if delimiter := SEPARATORS.get(output.suffix.lower()):
-            layout = Csv(delimiter, self.table.columns, questions, digest)
-        self._take_over(output)
-        writer = Writer(self.asking, self.rows, self.progress, layout, output)
+        count, bill = partial(self.progress.over_rows, "count(*)"), run.sender.bill
+        resumed = count(FINISHED)
+        writer = Writer(self.asking, self.progress, self.table, output, self.output_digest)
         with stopping_gently(run, then=run.abandon), closing(writer):
-            while not self.backlog.gaps and writer.write():
+            while writer.write():
                 pass
             try:
-                await self._ask(run, writer, summary)
+                asked = await self._ask(run, writer)
             finally:
-                writer.finish()
-        summary.unpriced = run.bill.unpriced
-        if run.bill.requests > run.bill.unpriced:
-            summary.cost_usd = run.bill.known_cost_usd
-        summary.answered, summary.failed = writer.answered, writer.failed
-        summary.remaining = summary.rows - writer.answered - writer.failed + writer.due_again
-        return summary
+                while writer.write(ending=True):
+                    pass
+        return Summary(
+            rows=count(),
+            resumed=resumed,
+            answered=count(f"NOT {FAILED}"),
+            failed=count(f"key IS NULL OR {FAILED}"),
+            remaining=count(UNFINISHED),
+            asked=asked,
+            cost_usd=bill.known_cost_usd if bill.requests > bill.unpriced else None,
+            unpriced=bill.unpriced,
+        )
 
-    def _take_over(self, output: Path) -> None:
-        digest = self.backlog.output_digest
-        if digest is None and output.exists():
-            # Only a killed run of version 1 leaves an output that may or may not have been edited.
-            kept = shutil.copy2(output, f"{output}.old")
-            click.echo(f"The unfinished output is kept as {kept}, in case you edited it.", err=True)
-        self.progress.set_job(msgspec.structs.replace(self.asking.job, outputs=[digest or ""]))
-
-    async def _ask(self, run: Run[Row], writer: Writer, summary: Summary) -> None:
-        keys: dict[int, bytes] = {}
-
-        def due() -> Iterator[Row]:
-            for index, entry in enumerate(self.backlog.due):
-                assert entry.key is not None
-                keys[index] = entry.key
-                yield entry.row
-
-        write_at, caption = 0.0, partial(cost_text, run.bill)
-        with progress_bar(self.backlog.due.count, caption) as show, _collecting_seldom():
-            async with aclosing(afinish_rows(due(), run)) as batches:
-                async for finished in batches:
-                    if finished:
-                        summary.asked += self._save(finished, run, keys)
-                        show(summary.asked)
-                    # Written any sooner, the output would lose rows to a `kill -9`.
-                    has_caught_up = next(iter(keys), summary.asked) >= self.backlog.gaps
-                    if has_caught_up and (now := time.monotonic()) > write_at:
-                        try:  # A long stretch goes in parts, so that replies do not wait behind it.
-                            write_at = now if writer.write() else now + _WRITE_EVERY_S
-                        except click.ClickException as error:
-                            run.stop(error)  # The answers in flight are still saved.
-                            write_at = inf
-
-    def _save(self, finished: Finished, run: Run[Row], keys: dict[int, bytes]) -> int:
+    async def _ask(self, run: Run[Row], writer: Writer) -> int:
         """Returns how many outcomes were saved."""
-        saved, models = [], self.backlog.models
-        for index, outcome in finished:
-            if isinstance(outcome, JudgmentError):
-                document = {"error": stored_error_document(outcome)}
-            elif outcome.model in models or not models:
-                models.add(outcome.model)
-                document = result_document(outcome)
-            else:
-                run.stop(_other_model(outcome.model, min(models)))
-                continue
-            saved.append((keys.pop(index), msgspec.json.encode(document)))
-        self.progress.save(saved)
-        return len(saved)
+        asked, write_at, models = 0, 0.0, self.progress.models()
+        async with AsyncExitStack() as stack:
+            # By default the collector visits every request in flight over and over, to no purpose.
+            stack.callback(gc.set_threshold, *gc.get_threshold())
+            gc.set_threshold(20_000)
+            caption = partial(cost_text, run.sender.bill)
+            show = stack.enter_context(progress_bar(self.progress.due_count, caption))
+            batches = afinish_rows(run, self.progress.due_rows(), run.as_finished)
+            async for finished in await stack.enter_async_context(aclosing(batches)):
+                self.progress.save(documents := dict(_documents(finished, models, run)))
+                show(asked := asked + len(documents))
+                if (now := time.monotonic()) > write_at:
+                    try:  # A long stretch goes in parts, so that replies do not wait behind it.
+                        write_at = now if writer.write() else now + _WRITE_EVERY_S
+                    except click.ClickException as error:
+                        run.stop(error)  # The answers in flight are still saved.
+        return asked
 
 
-def _other_model(now: str, before: str) -> click.ClickException:
-    return click.ClickException(
-        f"the model changed: the server answers with {now!r}, and the output holds the answers of "
-        f"{before!r}. Change back to resume, or choose another --output"
-    )
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """By default the collector visits every request in flight, over and over, and frees nothing."""
-    usual = gc.get_threshold()
-    gc.set_threshold(20_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
+def _documents(
+    finished: list[tuple[int, RowOutcome]], models: set[str], run: Run[Row]
+) -> Iterator[tuple[int, bytes]]:
+    """The first answer settles the model. One from any other is left out, and stops the run."""
+    for index, outcome in finished:
+        if isinstance(outcome, JudgmentError):
+            yield index, msgspec.json.encode({"error": stored_error_document(outcome)})
+        elif outcome.model in models or not models:
+            models.add(outcome.model)
+            yield index, msgspec.json.encode(result_document(outcome))
+        else:
+            message = (
+                f"the model changed: the server answers with {outcome.model!r}, and the output has "
+                f"the answers of {min(models)!r}. Change back to resume, or choose another --output"
+            )
+            run.stop(click.ClickException(message))
 
 
 @contextmanager
@@ -178,15 +143,18 @@ def open_job(
 ) -> Iterator[OpenJob]:
     """Read the whole input first, so that a fault in it costs nothing and leaves no file."""
     table = Table(source, [*asking.columns, *asking.attributes])
-    with ExitStack() as stack:
-        rows = stack.enter_context(closing(Spool()))
+    progress, path = Progress(), f"{output}.progress"
+    with closing(progress.database):
         try:
-            rows.fill(table, asking.key)
+            progress.fill((asking.key(row), row) for row in table)
         except sqlite3.Error as error:
             raise click.ClickException(f"a temporary file cannot be written: {error}") from None
+        if not rehearsal:
+            Path(path).touch(0o600)
         try:
-            progress = stack.enter_context(closing(ProgressFile(output, rehearsal=rehearsal)))
-            backlog = Backlog(asking, rows, progress, output, retry_failed)
-            yield OpenJob(asking, table, rows, progress, stack.enter_context(closing(backlog)))
+            progress.attach(path if output and Path(path).exists() else "")
+            yield OpenJob(asking, table, progress, resume(asking, progress, output, retry_failed))
         except sqlite3.Error as error:
-            raise click.ClickException(f"{output}.progress cannot be used: {error}") from None
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                raise click.ClickException(f"another run is writing {output}") from None
+            raise click.ClickException(f"{path} cannot be used: {error}") from None

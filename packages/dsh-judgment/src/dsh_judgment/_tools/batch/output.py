@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from typing import Any, Self, assert_never
+from typing import Any, assert_never
 
 import msgspec
 
@@ -11,8 +11,6 @@ from dsh_judgment._answers.documents import usage_document
 from dsh_judgment._answers.results import CallUsage
 from dsh_judgment._questions.checks import option_text
 from dsh_judgment_contract import Questions
-
-from .progress import is_failure
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 # A spreadsheet that expects semicolons ignores our quotes, and starts a cell after each semicolon
@@ -37,7 +35,7 @@ class JsonLines:
         self._answered = b',"questionsDigest":"%b"}' % digest[:DIGEST_CHARS].encode()
 
     def line(self, number: int, row: Any, outcome: bytes) -> bytes:
-        end = b"}" if is_failure(outcome) else self._answered
+        end = b"}" if outcome.startswith(b'{"error":') else self._answered
         given = msgspec.json.encode(row)
         return b'{"row":%d,"input":%b,%b%b\n' % (number, given, outcome[1:-1], end)
 
@@ -114,18 +112,11 @@ def _at(document: Any, path: tuple[Any, ...]) -> Any:
     return document
 
 
-class _Written(float):
-    """A number that the writer leaves unquoted, and spells as it came."""
+class _Written(str):
+    """A number, spelled as it came. The writer does not quote what converts to a float."""
 
-    text: str
-
-    def __new__(cls, text: str) -> Self:
-        number = super().__new__(cls, text)
-        number.text = text
-        return number
-
-    def __repr__(self) -> str:
-        return self.text
+    def __float__(self) -> float:
+        return float(str(self))
 
 
 def cell_of(value: Any) -> Any:

@@ -1,30 +1,41 @@
-"""The file beside a batch's output that holds each state's outcome from the moment it is known."""
+"""A batch's rows and outcomes, kept in SQLite so that memory does not grow with the input.
 
+`rows` is a temporary copy of the input, and `due` lists those still to be asked about. The progress
+file is attached to them, and holds each state's outcome in `states` as soon as it is known.
+"""
+
+import os
 import sqlite3
-from collections.abc import Iterable
-from contextlib import closing
-from pathlib import Path
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from math import inf
+from typing import Any, Literal
 
-import click
 import msgspec
 
-_SCHEMA = """
+from dsh_support.tables import Row
+
+_ROWS = """
 PRAGMA locking_mode = EXCLUSIVE;
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = NORMAL;
-PRAGMA cache_size = -1024;
-BEGIN EXCLUSIVE;
-CREATE TABLE IF NOT EXISTS job (id INTEGER PRIMARY KEY, job TEXT);
-CREATE TABLE IF NOT EXISTS states (key BLOB UNIQUE, again INTEGER, outcome BLOB);
-COMMIT;
+PRAGMA journal_mode = MEMORY;
+CREATE TABLE rows (number INTEGER PRIMARY KEY, key BLOB, repeats INTEGER, content BLOB);
+CREATE INDEX keys ON rows (key);
 """
+# The transaction stays open until `set_job`. A dry run never gets there, so it changes nothing.
+_SAVED = """
+PRAGMA saved.journal_mode = WAL;
+PRAGMA saved.synchronous = NORMAL;
+BEGIN EXCLUSIVE;
+CREATE TABLE IF NOT EXISTS saved.job (id INTEGER PRIMARY KEY, job TEXT);
+CREATE TABLE IF NOT EXISTS saved.states (key BLOB UNIQUE, again INTEGER, outcome BLOB);
+"""
+_JOINED = "rows LEFT JOIN states USING (key)"
+FIELD = "json_extract(CAST(outcome AS TEXT), '$.{}')".format
 FAILED = """CAST(outcome AS TEXT) LIKE '{"error":%'"""
-_ERROR = "json_extract(CAST(outcome AS TEXT), '$.error.{}')".format
-_PAID = (
-    f"NOT {_ERROR('retryable')} AND ({_ERROR('validation.questionId')} IS NOT NULL"
-    f" OR ifnull({_ERROR('usage.inputTokens')}, 0) OR ifnull({_ERROR('usage.costUsd')}, 0))"
-)
+FINISHED = "again IS 0"
+UNFINISHED = f"key IS NOT NULL AND NOT {FINISHED}"
+_PAID = f"""NOT {FIELD("error.retryable")} AND ({FIELD("error.validation.questionId")} IS NOT NULL
+    OR {FIELD("error.usage.inputTokens")} OR {FIELD("error.usage.costUsd")})"""
+_decode_row = msgspec.json.Decoder(Row).decode
 
 
 class Job(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -46,61 +57,74 @@ class Job(msgspec.Struct, rename="camel", omit_defaults=True):
     """None while a run is writing."""
 
 
-class ProgressFile:
-    """Holds a lock for as long as it is open. A rehearsal works on a temporary copy."""
+class Entry(msgspec.Struct):
+    row: Row
+    number: int
+    key: bytes | None
+    """Names the row's outcome. None if the row has no state to judge."""
+    repeats: bool
+    """Whether an earlier row has the same state."""
+    outcome: bytes | None
 
-    def __init__(self, output: Path | None, *, rehearsal: bool = False) -> None:
-        self.path = output and output.with_name(f"{output.name}.progress")
-        if self.path and not rehearsal:
-            self.path.touch(0o600)
-        self.database = sqlite3.connect("" if rehearsal else self.path or "", timeout=0)
-        try:
-            if rehearsal and self.path and self.path.exists():
-                with closing(sqlite3.connect(self.path, timeout=0)) as original:
-                    original.execute("PRAGMA schema_version")  # A backup would wait for a lock.
-                    original.backup(self.database)
-            self.database.executescript(_SCHEMA)
-        except sqlite3.Error as error:
-            self.close()
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                raise click.ClickException(f"another run is writing {output}") from None
-            raise
 
-    def job(self) -> Job | None:
-        found = self.database.execute("SELECT job FROM job").fetchone()
-        try:
-            return msgspec.json.decode(found[0], type=Job) if found else None
-        except msgspec.DecodeError:
-            message = f"{self.path} is from a later release; upgrade, or choose another --output"
-            raise click.ClickException(message) from None
+class Progress:
+    def __init__(self) -> None:
+        # With no name, SQLite makes a temporary database that spills to disk.
+        self.database = sqlite3.connect("", timeout=0)
+        self.due_count = 0
+        """How many rows were due when the run began."""
+
+    def fill(self, rows: Iterable[tuple[bytes | None, Row]]) -> None:
+        self.database.executescript(_ROWS)
+        query = "INSERT INTO rows VALUES (NULL, ?1, EXISTS (SELECT 1 FROM rows WHERE key = ?1), ?2)"
+        with self.database as database:
+            database.executemany(query, ((key, msgspec.json.encode(row)) for key, row in rows))
+
+    def attach(self, path: str) -> None:
+        """Open the progress file, and hold its lock until the database is closed."""
+        self.database.execute("ATTACH ? AS saved", (os.fsencode(path),))
+        self.database.executescript(_SAVED)
+
+    def value(self, query: str, *parameters: object) -> Any:
+        """The first that the query finds, or None."""
+        return (self.database.execute(query, parameters).fetchone() or [None])[0]
+
+    def over_rows(self, aggregate: str, where: str = "TRUE") -> int:
+        return self.value(f"SELECT {aggregate} FROM {_JOINED} WHERE {where}") or 0
+
+    def models(self) -> set[str]:
+        """As the replies name them, which may change while the settings stay the same."""
+        query = f"SELECT DISTINCT {FIELD('model')} FROM {_JOINED} WHERE NOT {FAILED}"
+        return {model for (model,) in self.database.execute(query)}
 
     def set_job(self, job: Job) -> None:
         with self.database as database:
             database.execute("REPLACE INTO job VALUES (0, ?)", (msgspec.json.encode(job).decode(),))
 
-    def has_answers(self, table: str = "states") -> bool:
-        query = f"SELECT 1 FROM {table} WHERE NOT {FAILED} LIMIT 1"
-        return bool(self.database.execute(query).fetchall())
+    def list_due(self, *, paid_too: bool) -> None:
+        """The first row with each state that is new or failed. A paid failure is kept otherwise."""
+        query = f"UPDATE states SET again = 1 WHERE {FAILED} AND (? OR ({_PAID}) IS NOT TRUE)"
+        self.database.execute(query, (paid_too,))
+        query = f"SELECT number, key FROM {_JOINED} WHERE {UNFINISHED} AND NOT repeats"
+        self.database.execute(f"CREATE TABLE due AS {query} ORDER BY number")
+        self.due_count = self.value("SELECT count(*) FROM due")
 
-    def reopen_failures(self, *, paid_too: bool) -> None:
-        """Mark failed rows to be asked again. One that a model answered badly is kept otherwise."""
+    def due_rows(self) -> Iterator[Row]:
+        """One query for each, since an open cursor would let the progress file's log grow."""
+        query = "SELECT content FROM due JOIN rows USING (number) WHERE due.rowid = ? + 1"
+        return (_decode_row(self.value(query, index)) for index in range(self.due_count))
+
+    def save(self, outcomes: dict[int, bytes]) -> None:
+        """Takes each outcome's document, by its row's index in `due_rows`."""
+        query = "REPLACE INTO states SELECT key, 0, ?2 FROM due WHERE rowid = ?1 + 1"
         with self.database as database:
-            query = f"UPDATE states SET again = 1 WHERE {FAILED} AND (? OR NOT ({_PAID}))"
-            database.execute(query, (paid_too,))
+            database.executemany(query, outcomes.items())
+            database.executemany("DELETE FROM due WHERE rowid = ? + 1", zip(outcomes))
 
-    def save(self, outcomes: Iterable[tuple[bytes, bytes]]) -> None:
-        """Each is a key and the outcome's document."""
-        with self.database as database:
-            database.executemany("REPLACE INTO states VALUES (?, 0, ?)", outcomes)
+    def first_due(self) -> float:
+        return self.value("SELECT number FROM due ORDER BY rowid") or inf
 
-    def find(self, key: bytes) -> tuple[bool, bytes] | None:
-        query = "SELECT again, outcome FROM states WHERE key = ?"
-        found: tuple[bool, bytes] | None = self.database.execute(query, (key,)).fetchone()
-        return found
-
-    def close(self) -> None:
-        self.database.close()
-
-
-def is_failure(outcome: bytes) -> bool:
-    return outcome.startswith(b'{"error":')
+    def entries(self, after: int = 0) -> Iterator[Entry]:
+        query = f"SELECT content, number, key, repeats, outcome FROM {_JOINED} WHERE number > ?"
+        for content, *fields in self.database.execute(f"{query} ORDER BY number", (after,)):
+            yield Entry(_decode_row(content), *fields)

@@ -1,7 +1,7 @@
 """What a batch asks about a row, and the key under which the outcome is kept."""
 
 import hashlib
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -9,7 +9,7 @@ import msgspec
 from dsh_judgment._backends.table import IN_PROCESS
 from dsh_judgment._client.call import Call
 from dsh_judgment._client.clients import AsyncClient
-from dsh_judgment._client.core import Core, settings_of
+from dsh_judgment._client.core import settings_of
 from dsh_judgment._client.routes import Route
 from dsh_judgment._config.prices import cost_usd
 from dsh_judgment._errors import not_configured
@@ -46,37 +46,27 @@ class OneModelClient(AsyncClient):
         return super()._prepare(route, *rest, **options)
 
 
-class Asking(msgspec.Struct, dict=True):
-    judge: Core
+@dataclass
+class Asking:
+    judge: OneModelClient
     questions: Questions
     columns: list[str]
     attributes: list[str]
     purpose: str | None
     connection: str | None
-    timeout_ms: int | None
 
-    @cached_property
-    def job(self) -> Job:
-        settings = settings_of(self.judge, self.purpose, self.connection)
+    def __post_init__(self) -> None:
+        self._settings = settings = settings_of(self.judge, self.purpose, self.connection)
+        self._checked = check_questions(self.questions).checked
+        self.judge.model = model = settings.model
         server = _digest([settings.protocol, settings.base_url, settings.argmax_tolerance])
-        questions = _digest(self._checked)
-        return Job(2, questions, settings.model, server, self.columns, self.withheld)
-
-    @cached_property
-    def withheld(self) -> list[str]:
-        """A whole row is sent without the columns that are meant for the ledger."""
-        return [] if self.columns else sorted({name.strip().casefold() for name in self.attributes})
-
-    @cached_property
-    def _checked(self) -> object:
-        return check_questions(self.questions).checked
-
-    @cached_property
-    def _subject(self) -> bytes:
-        return encode([self.job.questions, self.job.model])
+        # A whole row is sent without the columns that are meant for the ledger.
+        withheld = {name.strip().casefold() for name in self.attributes if not self.columns}
+        self.job = Job(2, _digest(self._checked), model, server, self.columns, sorted(withheld))
+        self._subject = encode([self.job.questions, model])
 
     def state(self, row: Row) -> State | JudgmentError:
-        return state_of(row, self.columns, self.withheld)
+        return state_of(row, self.columns, self.job.withheld)
 
     def key(self, row: Row) -> bytes | None:
         """Of the questions, the model and the state, so that nothing else can reuse its answer."""
@@ -89,28 +79,15 @@ class Asking(msgspec.Struct, dict=True):
             raise state
         cells = ((name, row.cell(name)) for name in self.attributes)
         tags = {name: _text(cell) for name, cell in cells if not is_blank(cell)}
-        route = self.purpose, self.connection
-        return Arguments(state, self.questions, *route, self.timeout_ms, tags or None)
-
-    def fingerprint(self, row: Row) -> str:
-        try:
-            return self.judge.fingerprint(
-                self.arguments(row).state,
-                self.questions,
-                purpose=self.purpose,
-                connection=self.connection,
-            )
-        except JudgmentError:  # It is too large or too deep to have been sent.
-            return ""
+        return Arguments(state, self.questions, self.purpose, self.connection, None, tags or None)
 
     def estimate_usd(self, row: Row) -> float | None:
         """None if the price is not known."""
-        settings = settings_of(self.judge, self.purpose, self.connection)
-        if settings.protocol in IN_PROCESS:
+        if self._settings.protocol in IN_PROCESS:
             return 0.0
         size = len(encode([self.state(row), self._checked]))
         spent = Spent(size // _BYTES_IN_A_TOKEN, _TOKENS_IN_AN_ANSWER * len(self.questions))
-        return cost_usd(spent, settings, None)
+        return cost_usd(spent, self._settings, None)
 
 
 def _text(cell: object) -> str:

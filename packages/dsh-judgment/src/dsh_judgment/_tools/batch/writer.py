@@ -2,14 +2,16 @@
 
 Each run writes the whole output again. The digest that the file will have is saved before each
 write, so that a later run can tell somebody's edit from our own work, even after `kill -9`.
-An earlier run's output stands until the first write.
+The old output is kept until the new run has an outcome for each of its rows.
 """
 
 import hashlib
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -18,36 +20,35 @@ import msgspec
 
 from dsh_judgment._answers.documents import stored_error_document
 from dsh_judgment_contract import JudgmentError
+from dsh_support.tables import SEPARATORS, Table
 
 from .output import NO_USAGE, Csv, JsonLines
-from .progress import ProgressFile, is_failure
+from .progress import FINISHED, Entry, Progress
 from .request import Asking
-from .spool import Spool, Spooled
 
 _CHUNK_BYTES = 2**19
 
 
 class Writer:
     def __init__(
-        self,
-        asking: Asking,
-        rows: Spool,
-        progress: ProgressFile,
-        layout: JsonLines | Csv,
-        path: Path,
+        self, asking: Asking, progress: Progress, table: Table, path: Path, digest: str | None
     ) -> None:
-        self.answered = self.failed = self.due_again = 0
-        """Rows in the output. The last count is of old failures that this run did not reach."""
+        """`digest` is that of the output as it stands, if a record vouches for it."""
         self._asking = asking
         self._progress = progress
-        self._layout = layout
+        self._layout: JsonLines | Csv = JsonLines(asking.job.questions)
+        if delimiter := SEPARATORS.get(path.suffix.lower()):
+            self._layout = Csv(delimiter, table.columns, asking.questions, asking.job.questions)
         self._path = path
-        self._unwritten: Iterator[tuple[int, Spooled]] = enumerate(rows, 1)
-        self._next = next(self._unwritten, None)
+        self._last_old_row = progress.over_rows("max(number)", FINISHED) if digest else 0
+        self._last_row = self._size = 0
         self._digest = hashlib.sha256()
-        self._size = 0
         self._begun = False
-        self._failure: click.ClickException | None = None
+        if digest is None and path.exists():
+            # Only a killed run of version 1 leaves an output that may or may not have been edited.
+            kept = shutil.copy2(path, f"{path}.old")
+            click.echo(f"The unfinished output is kept as {kept}, in case you edited it.", err=True)
+        self._record(digest or "")
         with self._explaining():
             self._file = path.open("ab", buffering=0)
         self._as_found = os.fstat(self._file.fileno())
@@ -57,49 +58,39 @@ class Writer:
 
     def write(self, *, ending: bool = False) -> bool:
         """Add some rows, and say if more are ready. A row still due waits, unless `ending`."""
-        if self._failure:  # More rows would leave a gap.
-            raise self._failure
-        chunk = bytearray(b"" if self._begun else self._layout.header)
-        while self._next is not None and len(chunk) < _CHUNK_BYTES:
-            number, entry = self._next
-            known = self._outcome(entry)
-            if (known is None or known[0]) and not ending:
-                break
-            if known is not None:
-                again, outcome = known
-                chunk += self._layout.line(number, entry.row.exact(), outcome)
-                self.failed += (failed := is_failure(outcome))
-                self.answered += not failed
-                self.due_again += again
-            self._next = next(self._unwritten, None)
+        end = inf if ending else self._progress.first_due()
+        if end < self._last_old_row:
+            return False
+        chunk, last_row = bytearray(b"" if self._size else self._layout.header), self._last_row
         with self._explaining():
+            for entry in self._progress.entries(after=last_row):
+                if entry.number >= end or len(chunk) >= _CHUNK_BYTES:
+                    break
+                if outcome := self._outcome(entry):
+                    chunk += self._layout.line(entry.number, entry.row.exact(), outcome)
+                last_row = entry.number
             self._check_untouched()
             self._append(chunk)
+        self._last_row = last_row
         return len(chunk) >= _CHUNK_BYTES
 
-    def finish(self) -> None:
-        """Add every row that has an outcome."""
-        while self.write(ending=True):
-            pass
+    def _outcome(self, entry: Entry) -> bytes | None:
+        if entry.key is None and isinstance(error := self._asking.state(entry.row), JudgmentError):
+            return msgspec.json.encode({"error": stored_error_document(error)})
+        return _unbilled(entry.outcome) if entry.outcome and entry.repeats else entry.outcome
 
-    def _outcome(self, entry: Spooled) -> tuple[bool, bytes] | None:
-        if entry.key is None:
-            error = self._asking.state(entry.row)
-            assert isinstance(error, JudgmentError)
-            return False, msgspec.json.encode({"error": stored_error_document(error)})
-        known = self._progress.find(entry.key)
-        return (known[0], _unbilled(known[1])) if known and entry.repeats else known
+    def _record(self, *digests: str) -> None:
+        self._progress.set_job(msgspec.structs.replace(self._asking.job, outputs=list(digests)))
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
         except (OSError, sqlite3.Error) as error:
-            self._failure = click.ClickException(
+            raise click.ClickException(
                 f"{self._path} cannot be written: {getattr(error, 'strerror', None) or error}. "
                 "Answers so far are saved; put that right, and run the same command again"
-            )
-            raise self._failure from None
+            ) from None
 
     def _check_untouched(self) -> None:
         now, found = self._path.stat(), self._as_found
@@ -114,10 +105,9 @@ class Writer:
             self._begun = True
         if not chunk:
             return
-        before = self._digest.hexdigest()
-        self._digest.update(chunk)
-        outputs = [before, self._digest.hexdigest()]
-        self._progress.set_job(msgspec.structs.replace(self._asking.job, outputs=outputs))
+        digest = self._digest.copy()
+        digest.update(chunk)
+        self._record(self._digest.hexdigest(), digest.hexdigest())
         try:
             written = 0
             while written < len(chunk):
@@ -125,7 +115,7 @@ class Writer:
         except OSError:  # The disk is full, and a part of a chunk would look like an edit.
             self._file.truncate(self._size)
             raise
-        self._size += len(chunk)
+        self._size, self._digest = self._size + len(chunk), digest
 
 
 def _unbilled(outcome: bytes) -> bytes:

@@ -6,8 +6,7 @@ from itertools import chain
 
 import msgspec
 
-from dsh_judgment._bulk import DEFAULT_ATTEMPTS
-from dsh_judgment._bulk.connection import RowOutcome
+from dsh_judgment._bulk.connection import RowOutcome, Sender
 from dsh_judgment._bulk.drivers import finish_rows
 from dsh_judgment._bulk.run import Run
 from dsh_judgment._errors import own_words
@@ -91,11 +90,11 @@ def _ask(
     judge: Judge, examples: Sequence[Example], candidate: Candidate, concurrency: int
 ) -> BaseException | None:
     """Returns what ended the run early."""
-    run = Run[Example](judge, candidate.ask_about, concurrency, DEFAULT_ATTEMPTS)
+    run = Run[Example](judge, candidate.ask_about, Sender(concurrency))
     with (
         stopping_gently(run),
         progress_bar(len(examples)) as show,
-        closing(finish_rows(enumerate(examples), run)) as batches,
+        closing(finish_rows(run, iter(examples), run.as_finished)) as batches,
     ):
         for index, outcome in chain.from_iterable(batches):
             if isinstance(outcome, JudgmentError):
