@@ -58,6 +58,7 @@ class Claude(Agent):
 
     name, shell = "claude", ("Bash", "command")
     needs_node = False
+    other_folders = ()
 
     def configure(self, origin, hooks):
         settings = self._write(".claude/settings.json", {"hooks": hooks})
@@ -89,6 +90,7 @@ class Claude(Agent):
 
         options = sdk.ClaudeAgentOptions(
             cwd=self.workspace,
+            add_dirs=list(self.other_folders),
             env=self.env,
             resume=self.session_id,
             fork_session=fork,

@@ -197,6 +197,24 @@ def test_a_broken_test_is_sent_back_and_fixed_with_no_scorer(program, host_model
         asyncio.run(agent.callback.aclose())
 
 
+@pytest.mark.parametrize("program", [Claude, ClaudeWithCallback])
+@pytest.mark.parametrize("target", ["src", "../other"])
+def test_a_command_runs_in_claudes_project_whatever_cd_did(program, target, host_model, tmp_path):
+    line = f"pwd >> {tmp_path}/ran"
+    hooks = printed("claude", f"--run={line}") if program is Claude else None
+    agent = program(tmp_path, host_model.url, hooks)
+    agent.callback, first = ReviewHook(checks=[command(line)]), agent.workspace
+    agent.other_folders = [tmp_path / "other"]
+    agent.other_folders[0].mkdir()
+    host_model.answers = [agent.running(f"mkdir -p {target} && cd {target}"), "Done."] * 2
+    agent.ask("Make a folder.")
+    agent.workspace = tmp_path / "moved"
+    agent.workspace.mkdir()
+    agent.ask("Make it here too.")
+    assert (tmp_path / "ran").read_text().splitlines() == [str(first), str(agent.workspace)]
+    asyncio.run(agent.callback.aclose())
+
+
 def test_a_command_runs_at_the_top_of_claudes_worktree(host_model, tmp_path):
     agent = Claude(tmp_path, host_model.url, printed("claude", f"--run=pwd > {tmp_path}/ran"))
     commit = "git -c user.name=a -c user.email=a@example.com commit --quiet --allow-empty -m a"

@@ -31,6 +31,7 @@ def model(serve, configure):
 def hook(monkeypatch):
     """Runs the command, which always owes its agent a JSON object and the status 0."""
     monkeypatch.setattr("dsh_reviewer._hosts.hooks.reading.MAX_LAG_S", 0.05)
+    monkeypatch.delenv("CLAUDE_PROJECT_DIR", raising=False)
 
     def run(event, *options):
         given = event if isinstance(event, bytes) else json.dumps(event)

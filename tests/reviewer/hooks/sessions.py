@@ -48,7 +48,7 @@ class Claude(Session):
     def row(self, kind, content, message=None, **fields):
         parent, self.leaf = self.leaf, str(uuid4())
         row = {"parentUuid": parent, "uuid": self.leaf, "isSidechain": False, "type": kind}
-        row |= {"promptId": self.turn_id} if kind == "user" else {}
+        row |= {"cwd": str(self.cwd)} | ({"promptId": self.turn_id} if kind == "user" else {})
         message = {"role": kind, "content": content, **(message or {})}
         self.write(row | {"message": message} | fields)
 
@@ -74,6 +74,10 @@ class Claude(Session):
         self.respond(call, "tool_use")
         result = {"type": "tool_result", "tool_use_id": call["id"], "content": output}
         self.row("user", [result | {"is_error": is_error}], **fields)
+
+    def change_folder(self, folder):
+        self.use_tool("", "Bash", {"command": f"cd {folder}; make"}, cwd=str(folder))
+        self.cwd = folder
 
     def fields(self, reply):
         said = {"last_assistant_message": reply} if reply else {}

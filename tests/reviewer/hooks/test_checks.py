@@ -1,7 +1,6 @@
 """`--run`, `--check` and `checks=`, with no settings and no key."""
 
 import json
-import re
 import shlex
 import sys
 from pathlib import Path
@@ -135,13 +134,48 @@ def test_a_shell_command_counts_as_a_change_unless_it_plainly_reads(tmp_path, ho
     assert (hook(session.say("Done."), RUN), runs(tmp_path)) == ({}, count)
 
 
-def test_commands_run_where_the_session_began_whatever_cd_did(tmp_path, hook):
-    (folder := tmp_path / re.sub(r"\W|_", "-", str(tmp_path))).mkdir()
-    session = Claude(folder)
-    session.cwd = tmp_path / "src" / "deep"
+@pytest.mark.parametrize("target", ["src/deep", "../other"])
+def test_commands_run_where_the_session_began_whatever_cd_did(tmp_path, hook, target):
+    session = Claude(tmp_path)
+    for count in (1, 2):
+        session.ask("Speed it up.")
+        session.change_folder(tmp_path / target)
+        assert (hook(session.say("Done."), RUN), runs(tmp_path)) == ({}, count)
+
+
+def test_with_no_transcript_commands_run_in_claudes_project(tmp_path, hook, monkeypatch):
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(tmp_path))
+    session = Claude(tmp_path)
     session.ask("Speed it up.")
-    session.run_shell("cd src/deep; make")
-    assert (hook(session.say("Done."), RUN), runs(tmp_path)) == ({}, 1)
+    session.change_folder(tmp_path / "src")
+    hook(session.say("Done.") | {"transcript_path": None}, RUN)
+    assert runs(tmp_path) == 1
+
+
+def test_commands_follow_claude_into_a_worktree_and_out(tmp_path, hook, monkeypatch):
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(tmp_path))
+    (worktree := tmp_path / "work").mkdir()
+    session = Claude(tmp_path)
+    for state, counts in [({"worktreePath": str(worktree)}, (1, 0)), (None, (1, 1))]:
+        session.ask("Speed it up.")
+        session.write({"type": "worktree-state", "worktreeSession": state})
+        session.change_folder(worktree / "src")
+        assert hook(session.say("Done."), RUN) == {}
+        assert (runs(worktree), runs(tmp_path)) == counts
+
+
+@pytest.mark.anyio
+async def test_the_callbacks_commands_run_where_the_session_was_resumed(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(tmp_path))  # Another session's, which started us.
+    session = Claude(tmp_path)
+    session.ask("Hello.")
+    session.say("Hello.")
+    (moved := tmp_path / "moved").mkdir()
+    session.cwd = moved
+    session.ask("Speed it up.")
+    session.change_folder(moved / "src")
+    async with ReviewHook(checks=[command(SUITE)]) as review:
+        assert (await review(session.say("Done.")), runs(moved)) == ({}, 1)
 
 
 def test_a_turn_that_no_person_opened_is_checked_and_not_scored(session, model, hook, tmp_path):

@@ -123,8 +123,9 @@ def _review_isolated(event: object, options: dict[str, Any]) -> dict[str, str]:
 
 def _read_event() -> object:
     try:
-        return json.loads(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
-    except ValueError:
+        event = json.loads(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
+        return {**event, "project_dir": os.environ.get("CLAUDE_PROJECT_DIR")}
+    except (ValueError, TypeError):
         raise click.UsageError("standard input is not the JSON that an agent gives") from None
 
 

@@ -1,7 +1,6 @@
 """Claude Code's transcript, and its limit on blocks."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +39,9 @@ class ClaudeTranscript(Transcript):
         """The request that each background subagent works for, by its task's id."""
         self._undelivered: set[str] = set()
         """The tasks that have ended, of which the model has yet to be told."""
+        self._shell_folder: str | None = None
+        self._start_folder: str | None = None
+        self._worktree: str | None = None
 
     @property
     def is_waiting(self) -> bool:
@@ -58,11 +60,8 @@ class ClaudeTranscript(Transcript):
         return next(filter(os.path.isfile, paths), None)
 
     def _working_folder(self) -> str | None:
-        """The input's `cwd` follows each `cd`. The transcript's folder is named for the project."""
-        project = Path(self._stop.transcript_path or "").parent.name
-        folders = map(str, Path(self._stop.cwd or "").parents)
-        matches = (each for each in folders if re.sub("[^a-zA-Z0-9]", "-", each) == project)
-        return next(matches, self._stop.cwd)
+        """The input's `cwd` follows each `cd`, and `project_dir` does not follow a worktree."""
+        return self._worktree or self._stop.project_dir or self._start_folder or self._stop.cwd
 
     def _read(self, row: Any) -> None:
         match row:
@@ -72,11 +71,12 @@ class ClaudeTranscript(Transcript):
                 self._read_assistant(message, bool(row.get("isApiErrorMessage")))
             case {"type": "user", "message": dict(message)}:
                 self._read_user(row, message)
-            case {"type": "queue-operation", "operation": operation, "content": str(text)}:
-                note = (
-                    self._undelivered.add if operation == "enqueue" else self._undelivered.discard
-                )
-                note(_tagged("task-id", text))
+            case {"type": "worktree-state", "worktreeSession": session}:
+                self._worktree = get(session, "worktreePath")
+            case {"type": "queue-operation", "operation": "enqueue", "content": str(text)}:
+                self._undelivered.add(_tagged("task-id", text))
+            case {"type": "queue-operation", "content": str(text)}:
+                self._undelivered.discard(_tagged("task-id", text))
             case {"attachment": {"type": "queued_command", "prompt": content} as queued}:
                 # This arrived while the agent was at work.
                 self._undelivered.discard(_tagged("task-id", as_text(content)))
@@ -84,16 +84,21 @@ class ClaudeTranscript(Transcript):
                     self._add_prompt(prompt_in(content))
         if isinstance(row, dict) and isinstance(uuid := row.get("uuid"), str):
             self._prompts_at[uuid] = len(self.prompts)
+            self._shell_folder = row.get("cwd", self._shell_folder)
 
     def _read_user(self, row: dict[str, Any], message: dict[str, Any]) -> None:
         self._enter_turn(row.get("promptId"))
         text, parent = text_of(message).strip(), row.get("parentUuid", "")
+        has_results = any(get(block, "type") == "tool_result" for block in blocks_of(message))
+        # A folder that changes with no tool call is where the session was started or resumed.
+        if row.get("cwd") != self._shell_folder and not (has_results or self._worktree):
+            self._start_folder = row.get("cwd")
         command, self._command = self._command, None
         is_local = self._follows_local_note and text.startswith(("/", "<command-"))
         self._follows_local_note = text.startswith(_LOCAL_COMMAND_NOTES)
         if is_local or self._follows_local_note or row.get("isCompactSummary"):
             return
-        if any(get(block, "type") == "tool_result" for block in blocks_of(message)):
+        if has_results:
             self._read_results(row, message)
         elif text.startswith("<task-notification>"):
             self._read_notification(text)

@@ -26,6 +26,8 @@ class Stop(msgspec.Struct, frozen=True):
     session_id: str
     transcript_path: str | None = None
     cwd: str | None = None
+    project_dir: str | None = None
+    """From `CLAUDE_PROJECT_DIR`, which Claude Code sets for a command and not for a callback."""
     stop_hook_active: bool = False
     """A hook has blocked in this turn. Gemini CLI forgets that at each tool call."""
     prompt_id: str | None = None
