@@ -7,7 +7,8 @@ from dsh_support.closing import AsyncClosing
 from dsh_support.drivers import arun
 
 from ._hosts.adapter import Adapter, AdapterOptions
-from ._hosts.hooks.flow import answer_hook, hook_timeout_s
+from ._hosts.hooks.configuration import hook_timeout_s
+from ._hosts.hooks.flow import answer_hook
 from ._scorers.base import Scorer
 
 __all__ = ["ReviewHook"]

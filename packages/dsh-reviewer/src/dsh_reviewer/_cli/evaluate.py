@@ -11,15 +11,10 @@ from dsh_reviewer._turns.turn import Turn
 from dsh_support.tables import Source, source_options
 from dsh_support.terminal import print_json, print_table
 
+from .options import scoring_options
 from .ranking import PassRate, Ranking, ScoredPair, pass_rate, rank, rank_by_source
 from .rows import Asked, column_option, read_all
-from .scoring import (
-    EXIT_UNSCORED,
-    describe_cost,
-    open_reviewer,
-    review_all,
-    scoring_options,
-)
+from .scoring import EXIT_UNSCORED, describe_cost, open_reviewer, review_all
 
 _THRESHOLDS = (50, 60, 70, 80, 90)
 _MAX_SOURCES_SHOWN = 20

@@ -1,4 +1,7 @@
-"""`dsh-reviewer hook`: the reviewer at the end of a coding agent's turn."""
+"""`dsh-reviewer hook`: the reviewer at the end of a coding agent's turn.
+
+With `--check` or `--scorer` this process only waits for a child, so the engine is imported late.
+"""
 
 import json
 import os
@@ -17,19 +20,18 @@ import click
 
 from dsh_reviewer._checks.base import Check
 from dsh_reviewer._checks.command import DEFAULT_TIMEOUT_S, command, time_for_commands
-from dsh_reviewer._loop.engine import Engine
+from dsh_reviewer._hosts.hooks.configuration import FILES, Shell, configuration, hook_timeout_s
+from dsh_reviewer._hosts.hooks.stop import Agent, HookError, unreviewed
 from dsh_reviewer._settings.schema import RANGES
 from dsh_reviewer._settings.sources import Sources
 from dsh_support.drivers import run
 from dsh_support.files import home_folder
-from dsh_support.live import SettingsError
 from dsh_support.terminal import print_json
 
-from .scoring import check_option, chosen_scoring, import_checks, scorer_options
+from .options import check_option, scorer_options
 
 if TYPE_CHECKING:
-    from dsh_reviewer._hosts.hooks.configuration import Shell
-    from dsh_reviewer._hosts.hooks.stop import Agent
+    from dsh_reviewer._loop.engine import Engine
 
 
 class _Hook(click.Command):
@@ -90,7 +92,7 @@ class _Hook(click.Command):
     metavar="FOLDER",
     help="The folder of the settings and the history. [default: $DSH_HOME, or ~/.dsh]",
 )
-def hook(print_config: "Agent | None", shell: "Shell | None", **options: Any) -> None:
+def hook(print_config: Agent | None, shell: Shell | None, **options: Any) -> None:
     """Review answers in Claude Code, Codex or Gemini CLI.
 
     The agent runs this as its Stop or AfterAgent hook. It prints JSON and exits with 0, whatever
@@ -126,7 +128,7 @@ def _read_event() -> object:
         event = json.loads(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
         return {**event, "project_dir": os.environ.get("CLAUDE_PROJECT_DIR")}
     except (ValueError, TypeError):
-        raise click.UsageError("standard input is not the JSON that an agent gives") from None
+        raise HookError("standard input is not the JSON that an agent gives") from None
 
 
 def _commands(lines: Sequence[str], timeout_s: int | None) -> list[Check]:
@@ -145,8 +147,12 @@ def _open_engine(
     max_challenges: int | None,
     home: Path | None,
     **options: Any,
-) -> Iterator[tuple[Engine, list[Check]]]:
+) -> Iterator[tuple["Engine", list[Check]]]:
     """The working folder may be a stranger's, so its modules and `.env` are not read."""
+    from dsh_reviewer._loop.engine import Engine
+
+    from .scoring import chosen_scoring, import_checks
+
     if import_from:
         sys.path.insert(0, str(import_from))
     with redirect_stdout(sys.stderr):
@@ -168,17 +174,12 @@ def _or_notice(review: Callable[[], dict[str, str]]) -> dict[str, str]:
 
 
 def _notice(error: BaseException) -> dict[str, str]:
-    from dsh_reviewer._hosts.hooks.flow import unreviewed
-
     if isinstance(error, click.UsageError):
-        error = SettingsError(error.format_message())
+        error = HookError(error.format_message())
     return unreviewed(error)
 
 
-def _print_config(agent: "Agent", shell: "Shell | None", options: dict[str, Any]) -> None:
-    from dsh_reviewer._hosts.hooks.configuration import FILES, configuration
-    from dsh_reviewer._hosts.hooks.flow import hook_timeout_s
-
+def _print_config(agent: Agent, shell: Shell | None, options: dict[str, Any]) -> None:
     # The agent runs in other folders and another environment, so the command must say these.
     modules = [re.split("[.:]", name)[0] for name in [*options["check"], options["scorer"]] if name]
     if any(PathFinder.find_spec(module, [str(Path.cwd())]) for module in modules):

@@ -12,15 +12,9 @@ from dsh_support.tables import Source, source_options
 from dsh_support.terminal import print_json, print_table
 from dsh_support.vendors.reasoning import without_reasoning
 
+from .options import check_option, scoring_options
 from .rows import Asked, column_option, read_all
-from .scoring import (
-    EXIT_UNSCORED,
-    check_option,
-    describe_cost,
-    open_reviewer,
-    review_all,
-    scoring_options,
-)
+from .scoring import EXIT_UNSCORED, describe_cost, open_reviewer, review_all
 
 
 class _Row(Asked):

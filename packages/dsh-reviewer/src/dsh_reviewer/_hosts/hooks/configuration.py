@@ -1,11 +1,15 @@
 """The entry that each agent's settings need to run the hook."""
 
 import json
+import math
 import re
 import shlex
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
+from dsh_reviewer._checks.base import Check
+from dsh_reviewer._checks.command import time_for_commands
+from dsh_reviewer._settings.schema import RANGES
 from dsh_support.live import SettingsError
 
 from .stop import Agent
@@ -22,6 +26,11 @@ FILES: dict[Agent, str] = {
 _FAILURE = json.dumps(
     {"systemMessage": "dsh-reviewer could not run. If it has moved, print its config again."}
 )
+
+
+def hook_timeout_s(checks: Sequence[Check]) -> int:
+    """For the agent to allow, so that our own limits end a slow review, whatever `timeoutMs` is."""
+    return math.ceil(RANGES["timeoutMs"][1] / 1000 + time_for_commands(checks)) + 60
 
 
 def configuration(

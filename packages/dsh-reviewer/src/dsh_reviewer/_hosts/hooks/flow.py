@@ -6,7 +6,6 @@
 - Any failure lets the answer stand, and tells the user why.
 """
 
-import math
 import os
 from collections.abc import Sequence
 
@@ -17,22 +16,14 @@ from dsh_reviewer._checks.command import time_for_commands
 from dsh_reviewer._loop.challenges import TurnProgress
 from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._loop.reply import Reply
-from dsh_reviewer._reviews.results import Review, ReviewError
-from dsh_reviewer._settings.schema import RANGES, log
+from dsh_reviewer._reviews.results import Review
 from dsh_support.drivers import Flow
-from dsh_support.live import SettingsError
-from dsh_support.text import brief
 
 from .claude import block_cap
 from .gemini import GeminiTranscript
 from .memos import Memo, MemoFile
 from .reading import MAX_LAG_S, Read, Reading, read_turn, response_digest
-from .stop import HookError, Stop, read_stop
-
-
-def hook_timeout_s(checks: Sequence[Check]) -> int:
-    """For the agent to allow, so that our own limits end a slow review, whatever `timeoutMs` is."""
-    return math.ceil(RANGES["timeoutMs"][1] / 1000 + time_for_commands(checks)) + 60
+from .stop import Stop, notice, read_stop, unreviewed
 
 
 def answer_hook(engine: Engine, checks: Sequence[Check], event: object) -> Flow[dict[str, str]]:
@@ -54,23 +45,10 @@ def answer_hook(engine: Engine, checks: Sequence[Check], event: object) -> Flow[
             if (reading := (yield from read_turn(stop, memo))) is None:
                 return {}
             if not (reading.turn.prompts or checks):
-                return _notice(reading.problem) if reading.problem else {}
+                return notice(reading.problem) if reading.problem else {}
             return (yield from _review(engine, stop, reading, memo, file, has_waited))
     except Exception as error:
         return unreviewed(error)
-
-
-def unreviewed(error: BaseException) -> dict[str, str]:
-    """Agents show a hook's `systemMessage` to the user, and hide its standard error."""
-    is_safe = isinstance(error, HookError | SettingsError | ReviewError | OSError)
-    # Another library's message may hold a key or the turn.
-    cause = brief(str(error)) if is_safe else f"the hook raised {type(error).__name__}"
-    log.warning("The answer stands unreviewed: %s", cause)
-    return _notice(cause)
-
-
-def _notice(cause: str) -> dict[str, str]:
-    return {"systemMessage": f"dsh-reviewer did not review this answer: {cause}"}
 
 
 def _note_stopped_reply(stop: Stop, memo: Memo, file: MemoFile) -> Flow[dict[str, str]]:
@@ -126,7 +104,7 @@ def _review(
 def _let_stand(review: Review, problem: str | None) -> dict[str, str]:
     """The user is told whenever an answer stands that they might take to be verified."""
     if review.error:
-        return _notice(review.reason)
+        return notice(review.reason)
     if review.check:
         return {"systemMessage": f"dsh-reviewer: this answer still fails `{review.check}`."}
     return {"systemMessage": f"dsh-reviewer only ran its checks: {problem}"} if problem else {}

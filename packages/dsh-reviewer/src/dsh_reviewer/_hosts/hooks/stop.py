@@ -1,10 +1,14 @@
-"""What an agent hands its hook, which also tells the agents apart."""
+"""What an agent hands its hook, which also tells the agents apart, and the notices that go back."""
 
 from typing import Any, Literal, TypeAlias
 
 import msgspec
 
+from dsh_reviewer._reviews.results import ReviewError
+from dsh_reviewer._settings.schema import log
 from dsh_reviewer._turns.work import is_stopped
+from dsh_support.live import SettingsError
+from dsh_support.text import brief
 from dsh_support.vendors.endings import reply_ending
 
 Agent: TypeAlias = Literal["claude", "codex", "gemini"]
@@ -67,3 +71,16 @@ def read_stop(event: object) -> Stop:
             "AfterAgent in Gemini CLI"
         )
     return stop
+
+
+def unreviewed(error: BaseException) -> dict[str, str]:
+    is_safe = isinstance(error, HookError | SettingsError | ReviewError | OSError)
+    # Another library's message may hold a key or the turn.
+    cause = brief(str(error)) if is_safe else f"the hook raised {type(error).__name__}"
+    log.warning("The answer stands unreviewed: %s", cause)
+    return notice(cause)
+
+
+def notice(cause: str) -> dict[str, str]:
+    """Agents show a hook's `systemMessage` to the user, and hide its standard error."""
+    return {"systemMessage": f"dsh-reviewer did not review this answer: {cause}"}
