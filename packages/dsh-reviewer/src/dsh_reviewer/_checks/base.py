@@ -1,11 +1,9 @@
 """What a check is, and how it says that it has no verdict."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 from dsh_reviewer._turns.turn import Turn
-from dsh_support.drivers import Flow, run
 
 Check: TypeAlias = Callable[[Turn], str | Awaitable[str | None] | None]
 """A function, sync or async, that returns None if a turn passes, and otherwise what is wrong."""
@@ -29,15 +27,3 @@ class CheckError(Exception):
     def __init__(self, message: str, *, timed_out: bool = False) -> None:
         super().__init__(message)
         self.timed_out = timed_out
-
-
-class SelfTimedCheck(ABC):
-    """A check that keeps its own time limit, so the engine runs its steps with no thread."""
-
-    name: str
-
-    @abstractmethod
-    def _run(self, turn: Turn) -> Flow[str | None]: ...
-
-    def __call__(self, turn: Turn) -> str | None:
-        return run(self._run(turn))

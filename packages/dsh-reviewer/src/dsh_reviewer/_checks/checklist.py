@@ -11,7 +11,8 @@ from dsh_reviewer._turns.turn import Turn
 from dsh_support.drivers import Flow
 from dsh_support.text import brief, encodable
 
-from .base import Check, CheckError, CheckSkipped, SelfTimedCheck
+from .base import Check, CheckError, CheckSkipped
+from .command import Command
 
 
 class Checked(msgspec.Struct):
@@ -42,9 +43,7 @@ class Checklist:
         self._checks = list(checks)
         self._code = tuple(map(code_of, checks))
         self._names = [_name_of(check) for check in checks]
-        self._is_plain = [
-            not (isinstance(each, SelfTimedCheck) or is_async(each)) for each in checks
-        ]
+        self._is_plain = [not (isinstance(each, Command) or is_async(each)) for each in checks]
         self.is_async = any(map(is_async, checks))
         """Whether any check needs its caller's event loop."""
 
@@ -77,8 +76,8 @@ class Checklist:
         The result is then that of the last one to run, and those before it are counted here.
         """
         first = at = checked.cleared
-        if isinstance(check := self._checks[first], SelfTimedCheck):
-            return (yield from check._run(turn))
+        if isinstance(check := self._checks[first], Command):
+            return (yield from check.steps(turn))
         deadline = time.monotonic() + checked.seconds_left
 
         def run_plain() -> object:
@@ -108,7 +107,7 @@ def _as_finding(returned: object) -> str | None:
 
 
 def _name_of(check: Check) -> str:
-    if isinstance(check, SelfTimedCheck):
+    if isinstance(check, Command):
         return brief(check.name, 200)
     named = check if hasattr(check, "__name__") else unwrapped(check)
     return brief(str(getattr(named, "__name__", type(named).__name__)), 200)

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dsh_reviewer._turns.turn import Turn
-from dsh_support.drivers import Flow
+from dsh_support.drivers import Flow, run
 from dsh_support.files import StrPath
 
-from .base import MAX_FINDING_CHARS, Check, CheckError, CheckSkipped, SelfTimedCheck
+from .base import MAX_FINDING_CHARS, Check, CheckError, CheckSkipped
+from .processes import run_process
 
 DEFAULT_TIMEOUT_S = 300.0
 
@@ -21,18 +22,21 @@ _BEFORE_SECRET = r"\w=|(?:token|key|secret|password|auth|bearer|basic):?\s+|://[
 _SECRETS = re.compile(rf"""({_BEFORE_SECRET})(?:'[^']*'|"[^"]*"|[^\s;&|])+""", re.IGNORECASE)
 
 
-class Command(SelfTimedCheck):
+class Command:
+    """It keeps its own time limit, so the engine runs its steps with no thread."""
+
     def __init__(self, line: str, cwd: StrPath | None, timeout_s: float) -> None:
         self.name = _SECRETS.sub(r"\1...", line)  # The name is stored in the history.
         self.timeout_s = timeout_s
         self._line = line
         self._cwd = Path(cwd or "").expanduser()
 
-    def _run(self, turn: Turn) -> Flow[str | None]:
+    def __call__(self, turn: Turn) -> str | None:
+        return run(self.steps(turn))
+
+    def steps(self, turn: Turn) -> Flow[str | None]:
         if all(result.read_only for result in turn.tool_results):
             raise CheckSkipped
-        from .processes import run_process
-
         folder = str(Path(turn.cwd or "", self._cwd))
         try:
             ended = yield from run_process(self._line, self.timeout_s, folder)
