@@ -6,7 +6,7 @@ import msgspec
 
 from dsh_support.vendors.endings import Ending, ending_of, reply_ending
 
-from .feedback import find_feedback
+from .feedback import is_bare_feedback, is_feedback
 from .messages import as_text, block_text, blocks_of, get, role_of
 
 # Tools that OpenAI runs, and whose result is part of the call's own item.
@@ -95,7 +95,7 @@ class Work:
                 self._result(get(block, "tool_use_id"), block)
             elif result := get(block, "function_response", "functionResponse", "toolResult"):
                 self._result(get(result, "id", "toolUseId"), result)
-            elif find_feedback(block_text(block)):
+            elif is_feedback(block_text(block)):
                 self.reply = ""
 
     def _read_assistant(self, message: object) -> None:
@@ -125,8 +125,7 @@ class Work:
         self.reply = ""
         name = get(call, "name") or get(result, "name") or role_of(call).removesuffix("_call")
         output = as_text(get(result, "content", "output", "outputs", "results", "response"))
-        # Bare feedback is no sign that the agent has acted.
-        if (found := find_feedback(output)) and not found.wrapping:
+        if is_bare_feedback(output):  # It is no sign that the agent has acted.
             return
         self.tool_results.append(
             ToolResult(

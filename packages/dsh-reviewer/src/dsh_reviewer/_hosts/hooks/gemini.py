@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dsh_reviewer._turns.feedback import find_feedback
+from dsh_reviewer._turns.feedback import is_bare_feedback
 from dsh_reviewer._turns.messages import as_text, blocks_of, get, text_of
 from dsh_reviewer._turns.turn import Turn
 
@@ -49,19 +49,21 @@ class GeminiTranscript(Transcript):
         """The hook's input has the prompt, so a transcript without it adds only earlier ones."""
         self.prompts, self.request = [], Request()
         rows, asked = list(self._rows.values()), _prompt_in(self._stop.prompt)
-        typed = {at: _prompt_in(text_of(row)) for at, row in enumerate(rows) if _is_prompt(row)}
-        if _is_steer(asked) and typed:  # After some blocks, the input's prompt is the feedback.
-            asked = next((text for text in reversed(typed.values()) if not _is_steer(text)), "")
+        texts = {at: _prompt_in(text_of(row)) for at, row in enumerate(rows) if _is_prompt(row)}
+        # Gemini CLI passes feedback on as it is, so any other words around it are the user's.
+        typed = {at: text for at, text in texts.items() if not is_bare_feedback(text)}
+        if is_bare_feedback(asked):  # After some blocks, the input's prompt is the feedback.
+            asked = next(reversed(typed.values()), "")
         wanted = without_spaces(asked)
         matches = (at for at in reversed(typed) if without_spaces(typed[at]) == wanted)
         opening = next(matches, len(rows))
         for at, row in enumerate(rows[:opening]):
-            if at in typed and not _is_steer(typed[at]):
+            if at in typed:
                 self._add_prompt(typed[at])
             else:
                 self._read_other_prompts(row)
         self._open_request()
-        self._add_prompt("" if _is_steer(asked) else asked)
+        self._add_prompt(asked)
         self.turn_id = rows[opening]["id"] if opening < len(rows) else None
         for row in rows[opening + 1 :]:
             self._read_other_prompts(row)
@@ -113,8 +115,3 @@ def _prompt_in(text: str) -> str:
     for addition in ("--- Content from referenced files ---", "<hook_context>"):
         text = text.partition(addition)[0]
     return prompt_in(text)
-
-
-def _is_steer(text: str) -> bool:
-    """Gemini CLI passes feedback on as it is, so any other words around it are the user's."""
-    return (found := find_feedback(text)) is not None and not found.wrapping
