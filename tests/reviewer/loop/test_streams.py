@@ -90,6 +90,18 @@ def test_chunks_that_each_state_an_ending(make, chunks):
     assert (outcome.answer, outcome.decision) == ("Very fast.", "pass")
 
 
+@pytest.mark.parametrize("repeats_id", [False, True])
+def test_calls_that_share_an_index_keep_their_own_arguments(make, repeats_id):
+    chunks = []
+    for name in "ab":
+        start = {"index": 0, "id": name, "function": {"name": "look", "arguments": '{"at": '}}
+        rest = {"index": 0, "id": name * repeats_id, "function": {"arguments": f'"{name}"}}'}}
+        chunks += [{"choices": [{"delta": {"tool_calls": [call]}}]} for call in (start, rest)]
+    outcome = make(scoring(90)).run(streaming([*chunks, chat_chunk(delta={})]), "Hi")
+    calls = outcome.messages[-1]["tool_calls"]
+    assert [call["function"]["arguments"] for call in calls] == ['{"at": "a"}', '{"at": "b"}']
+
+
 @dialects
 def test_what_is_shown_is_what_is_scored(make, dialect):
     choices = random.Random(dialect).choices

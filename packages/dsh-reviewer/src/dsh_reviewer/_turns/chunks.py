@@ -113,6 +113,8 @@ class _Chat(_Choices):
     def __init__(self) -> None:
         super().__init__()
         self._message: dict[str, Any] = {}
+        self._calls: dict[int, dict[str, Any]] = {}
+        """The latest tool call with each index."""
 
     def is_over_at(self, chunk: Any) -> bool:
         said = (get(e, "delta", "message") for e in get(chunk, "choices") if not get(e, "index"))
@@ -124,11 +126,11 @@ class _Chat(_Choices):
         # A whole response has a message in place of a delta.
         delta = _present(get(self.first(chunk, "choices"), "delta", "message") or {})
         for call in map(_present, delta.pop("tool_calls", ())):
-            index = call.pop("index", 0)
-            # Some servers number every call 0, or not at all.
-            if index in self.items and call.get("id") not in (None, self.items[index].get("id")):
-                index = max(self.items) + 1
-            _extend(self.items[index], call)
+            begun = self._calls.get(index := call.pop("index", 0))
+            # Some servers number every call 0, or not at all, so a new id also begins a call.
+            if begun is None or call.get("id") not in (None, begun.get("id")):
+                self._calls[index] = self.items[len(self.items)]
+            _extend(self._calls[index], call)
         _extend(self._message, delta)
         return block_text(delta.get("content") or delta.get("refusal"))
 
