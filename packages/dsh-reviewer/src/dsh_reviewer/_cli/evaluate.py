@@ -14,7 +14,7 @@ from dsh_support.terminal import print_json, print_table
 from .options import scoring_options
 from .ranking import PassRate, Ranking, ScoredPair, pass_rate, rank, rank_by_source
 from .rows import Asked, column_option, read_all
-from .scoring import EXIT_UNSCORED, describe_cost, open_reviewer, review_all
+from .scoring import EXIT_UNSCORED, describe_cost, review_all
 
 _THRESHOLDS = (50, 60, 70, 80, 90)
 _MAX_SOURCES_SHOWN = 20
@@ -32,12 +32,7 @@ class _Pair(Asked, kw_only=True):
 @click.option("--limit", type=click.IntRange(1), help="Score only the first pairs.")
 @scoring_options
 def evaluate(
-    source: Source,
-    columns: dict[str, str],
-    limit: int | None,
-    jobs: int,
-    as_json: bool,
-    **options: Any,
+    source: Source, columns: dict[str, str], limit: int | None, as_json: bool, **options: Any
 ) -> None:
     """Measure how often a scorer prefers the better of two answers.
 
@@ -45,9 +40,7 @@ def evaluate(
     "source" to group by. Each answer is scored alone, so a pair costs two reviews.
     """
     rows = read_all(source, columns, _Pair, _turns)[:limit]
-    turns = [turn for *_, both in rows for turn in both]
-    with open_reviewer(**options) as reviewer:
-        reviews = review_all(reviewer, turns, jobs)
+    reviews = review_all([turn for *_, both in rows for turn in both], **options)
     pairs = [
         ScoredPair(
             line=line,

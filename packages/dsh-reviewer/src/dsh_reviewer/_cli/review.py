@@ -14,7 +14,7 @@ from dsh_support.vendors.reasoning import without_reasoning
 
 from .options import check_option, scoring_options
 from .rows import Asked, column_option, read_all
-from .scoring import EXIT_UNSCORED, describe_cost, open_reviewer, review_all
+from .scoring import EXIT_UNSCORED, describe_cost, review_all
 
 
 class _Row(Asked):
@@ -35,7 +35,6 @@ def review(
     columns: dict[str, str],
     prompt: tuple[str, ...],
     reply: str | None,
-    jobs: int,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -53,33 +52,27 @@ def review(
         rows = [(1, row, _turn(1, row))]
     else:
         raise click.UsageError("give either a FILE, or both --prompt and --reply")
-    with open_reviewer(**options) as reviewer:
-        reviews = review_all(reviewer, [turn for *_, turn in rows], jobs)
+    reviews = review_all([turn for *_, turn in rows], **options)
     results = [_result(*row, each) for row, each in zip(rows, reviews, strict=True)]
     counts = Counter(result["result"] for result in results)
+    passed, failed, unscored = counts["pass"], counts["fail"], counts["unscored"]
+    usage = total_usage(reviews)
     if as_json:
-        totals = {
-            "passed": counts["pass"],
-            "failed": counts["fail"],
-            "unscored": counts["unscored"],
-        }
-        print_json({"reviews": results, **totals, "usage": total_usage(reviews)})
+        totals = {"passed": passed, "failed": failed, "unscored": unscored, "usage": usage}
+        print_json({"reviews": results, **totals})
     else:
-        print_table(
-            ["row", "result", "score", "reason"],
-            [
-                [r["line"] if r["id"] is None else r["id"], r["result"], r["score"], r["reason"]]
-                for r in results
-            ],
-        )
-        summary = (
-            f"{counts['pass']} passed, {counts['fail']} failed and {counts['unscored']} unscored"
-        )
-        if options["check"] and not total_usage(reviews).calls:
+        print_table(["row", "result", "score", "reason"], [_cells(each) for each in results])
+        summary = f"{passed} passed, {failed} failed and {unscored} unscored"
+        if options["check"] and not usage.calls:
             click.echo(f"\n{summary}.")
         else:
             click.echo(f"\n{summary} at threshold {reviews[0].threshold}. {describe_cost(reviews)}")
-    raise SystemExit(1 if counts["fail"] else EXIT_UNSCORED if counts["unscored"] else 0)
+    raise SystemExit(1 if failed else EXIT_UNSCORED if unscored else 0)
+
+
+def _cells(result: dict[str, Any]) -> list[object]:
+    name = result["line"] if result["id"] is None else result["id"]
+    return [name, result["result"], result["score"], result["reason"]]
 
 
 def _turn(line: int, row: _Row) -> Turn:

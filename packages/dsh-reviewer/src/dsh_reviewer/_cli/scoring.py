@@ -61,7 +61,19 @@ def chosen_scoring(
     )
 
 
-def open_reviewer(check: Sequence[str] = (), **options: Any) -> Reviewer:
+def review_all(turns: Sequence[Turn], jobs: int, **options: Any) -> list[Review]:
+    with _open_reviewer(**options) as reviewer:
+        pool = ThreadPoolExecutor(jobs)
+        hidden = len(turns) == 1 or not sys.stderr.isatty()
+        try:
+            reviews = pool.map(reviewer.review, turns)
+            with click.progressbar(reviews, len(turns), file=sys.stderr, hidden=hidden) as shown:
+                return list(shown)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _open_reviewer(check: Sequence[str] = (), **options: Any) -> Reviewer:
     """A reviewer that only scores: it is never disabled, never steers and records nothing."""
     # The hook does not do this, since it runs in whichever repository the user has opened.
     if options["scorer"] or check:
@@ -102,20 +114,6 @@ def _import_scorer(name: str) -> Scorer:
         if callable(found):
             return FunctionScorer(found)
     raise click.UsageError(f"--scorer {name} must be a scorer object, a Judge object or a function")
-
-
-def review_all(reviewer: Reviewer, turns: Sequence[Turn], jobs: int) -> list[Review]:
-    pool = ThreadPoolExecutor(jobs)
-    try:
-        with click.progressbar(
-            pool.map(reviewer.review, turns),
-            len(turns),
-            file=sys.stderr,
-            hidden=len(turns) == 1 or not sys.stderr.isatty(),
-        ) as reviews:
-            return list(reviews)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def describe_cost(reviews: Sequence[Review]) -> str:
