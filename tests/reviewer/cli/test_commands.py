@@ -1,7 +1,9 @@
 import json
+import os
 import re
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -44,6 +46,18 @@ def test_review_exits_by_the_result(command, configure, reply, status):
     assert result.exit_code == status
     assert "\x1b" not in result.output
     assert list(read_history()) == []
+
+
+def test_on_windows_the_arguments_are_taken_as_written(model, monkeypatch):
+    Path("notes.txt").touch()
+    monkeypatch.setenv("TOKEN", "secret")
+    monkeypatch.setattr("click.core.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    arguments = ["review", "--prompt", "*", "--reply", "90 $TOKEN", "--model=m"]
+    monkeypatch.setattr("sys.argv", ["dsh-reviewer", *arguments, f"--base-url={model.url}/v1"])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    sent = json.loads(model.requests[0][-1])["messages"][-1]["content"]
+    assert ("90 $TOKEN" in sent, "notes.txt" in sent) == (True, False)
 
 
 def test_review_of_a_file(command):

@@ -1,6 +1,7 @@
 """The `dsh-reviewer` command."""
 
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -19,6 +20,10 @@ _MODULES = {
 
 class _Commands(Commands):
     """A command's module is imported only when it is wanted, since the hook starts at each turn."""
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows, click would replace `*` and `$API_KEY` in a reply, a rubric or a command.
+        return super().main(*args, windows_expand_args=False, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({*_MODULES, *self.commands})
