@@ -247,6 +247,17 @@ def test_the_scorers_process_is_started_afresh_and_not_forked(own_scorer):
     assert (output["decision"], errors.split()) == ("block", ["True"])
 
 
+def test_the_process_that_waits_for_a_check_loads_no_engine(event):
+    Path("own.py").write_text("def check(turn): return 'No.'")
+    program = (
+        "import sys; from dsh_reviewer._cli import main; main(standalone_mode=False); "
+        "assert not {'asyncio', 'filelock', 'dsh_reviewer._loop.engine'} & set(sys.modules)"
+    )
+    arguments = [sys.executable, "-c", program, "hook", "--check=own:check"]
+    output = subprocess.check_output(arguments, input=json.dumps(event).encode())
+    assert json.loads(output)["decision"] == "block"
+
+
 def test_the_callback_needs_a_scorer():
     with pytest.raises(SettingsError, match="no scorer is set"):
         ReviewHook()
