@@ -68,6 +68,12 @@ def test_the_printed_command_holds_any_path(event, model, monkeypatch, tmp_path,
     assert run_in_shell(entry, event)["decision"] == "block"
 
 
+def test_a_program_outside_pythons_scripts_is_named_by_its_path(monkeypatch, tmp_path):
+    monkeypatch.setattr("sysconfig.get_path", lambda _: tmp_path)
+    monkeypatch.setattr("sys.argv", ["bin/dsh-reviewer"])
+    assert str(Path.cwd() / "bin" / "dsh-reviewer") in printed("claude")["Stop"]["command"]
+
+
 @needs_posix_shell
 def test_geminis_second_entry_starts_the_hook_only_for_a_cut(tmp_path, model, hook, home):
     session, entry = Gemini(tmp_path), printed("gemini")["AfterModel"]
@@ -93,13 +99,13 @@ def test_the_printed_command_cannot_block_by_failing(session, damage, monkeypatc
         assert (key, "print its config again" in message) == ("systemMessage", True)
 
 
-@pytest.mark.parametrize(("agent", "start"), [("claude", "/"), ("codex", "$"), ("gemini", "$")])
-def test_on_windows_each_agent_gets_a_command_for_its_own_shell(agent, start, monkeypatch):
+@pytest.mark.parametrize(("agent", "is_powershell"), [("claude", 0), ("codex", 1), ("gemini", 1)])
+def test_on_windows_each_agent_gets_a_command_for_its_own_shell(agent, is_powershell, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("shutil.which", lambda *_, **__: "/dsh-reviewer")
         patch.setattr("sys.platform", "win32")
         entries = printed(agent, "--run=true")
-    assert {entry["command"][0] for entry in entries.values()} == {start}
+    assert {entry["command"][0] == "$" for entry in entries.values()} == {is_powershell}
 
 
 def test_an_option_that_powershell_would_garble_is_refused():

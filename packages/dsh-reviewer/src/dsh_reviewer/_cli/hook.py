@@ -192,8 +192,9 @@ def _print_config(agent: Agent, shell: Shell | None, options: dict[str, Any]) ->
     if not (checks or options["scorer"] or options["model"] or settings.get().review_model):
         remedy = f"give --run or --check, or set reviewProvider and reviewModel in {settings.path}"
         click.echo(f"No scorer is set: {remedy}.", err=True)
-    program = shutil.which("dsh-reviewer", path=sysconfig.get_path("scripts")) or "dsh-reviewer"
-    arguments = [program, "hook"]
+    # After `pip install --user`, the program is not among this Python's scripts.
+    program = shutil.which("dsh-reviewer", path=sysconfig.get_path("scripts")) or sys.argv[0]
+    arguments = [str(Path(program).absolute()), "hook"]
     for name, given in options.items():
         flag = f"--{name.replace('_', '-')}"
         for value in given if isinstance(given, tuple) else [given]:
