@@ -135,6 +135,18 @@ def test_short_rows_are_not_taken_for_one_broken_row(ids):
     assert [row["id"] for row in values("in.csv", content, ["text"])] == list(ids)
 
 
+@pytest.mark.parametrize(
+    ("name", "texts"),
+    [
+        ("in.tsv", ["Jam, again", "Lift"]),
+        ("in.tsv", ["Jam, again", "Lift, too"]),
+        ("in.csv", ["Jam; again", "Lift; too"]),
+    ],
+)
+def test_a_single_column_may_hold_another_formats_separator(name, texts):
+    assert values(name, "\n".join(["text", *texts]), ["text"]) == [{"text": t} for t in texts]
+
+
 def test_a_single_column_may_hold_its_own_name_in_another_case():
     rows = values("in.csv", "feedback\nSlow\nFeedback\nfeedback\n", ["feedback"])
     assert rows == [{"feedback": "Slow"}, {"feedback": "Feedback"}]

@@ -10,7 +10,7 @@ from dsh_support.rows import MAX_LINE_CHARS, read_lines, row_error
 
 from .damage import QuoteCheck, check_aligned
 from .grid import HEAD_RECORDS, Record, filled, header_place, name_cells, named_in, without_repeats
-from .source import Row, Source
+from .source import SEPARATORS, Row, Source
 
 # The first wins a tie: a semicolon file with decimal commas also splits evenly at its commas.
 _DELIMITERS = "\t;,|"
@@ -23,7 +23,8 @@ def read_delimited(source: Source, named: Sequence[str], required: Sequence[str]
         sample, delimiter = list(islice(lines, HEAD_RECORDS)), source.delimiter
         if sample and (declared := _DECLARED.fullmatch(sample[0])):
             delimiter, sample[0] = delimiter or declared[1], ""
-        records = _records(source, chain(sample, lines), delimiter or _delimiter_of(sample, named))
+        delimiter = delimiter or _delimiter_of(sample, named, SEPARATORS[source.suffix])
+        records = _records(source, chain(sample, lines), delimiter)
         head = list(islice(records, HEAD_RECORDS))
         if not head:
             return
@@ -34,7 +35,7 @@ def read_delimited(source: Source, named: Sequence[str], required: Sequence[str]
         yield from name_cells(source.name, head[start:], aligned, named, required)
 
 
-def _delimiter_of(sample: list[str], named: Sequence[str]) -> str:
+def _delimiter_of(sample: list[str], named: Sequence[str], usual: str) -> str:
     """The one that shows the named columns, and splits the most rows as it splits the header."""
 
     def fit(delimiter: str) -> tuple[int, bool, int, int]:
@@ -45,8 +46,8 @@ def _delimiter_of(sample: list[str], named: Sequence[str]) -> str:
         if widths[0] > 1:
             return found, True, widths.count(widths[0]), widths[0]
         # A first line that is not split is a single column's name, or a title above a table.
-        rest = set(widths[1:])
-        return found, False, len(widths) > 2 and len(rest) == 1 and rest != {1}, delimiter == ","
+        is_title = not found and len(widths) > 2 and len(set(widths[1:])) == 1 and widths[1] > 1
+        return found, False, is_title, delimiter == usual
 
     return max(_DELIMITERS, key=fit)
 
