@@ -153,12 +153,6 @@ class PolicyTransport:
         send = functools.partial(attempt, request)
         return request, Call(self._policy, settings, send, attribution=marks, request=parsed)
 
-    def close(self) -> None:
-        self._inner.close()
-
-    async def aclose(self) -> None:
-        await self._inner.aclose()
-
     def __enter__(self) -> Self:
         self._inner.__enter__()
         return self
@@ -174,7 +168,7 @@ class PolicyTransport:
         await self._inner.__aexit__(*error)
 
     def __getattr__(self, name: str) -> Any:
-        """It is typed as the transport that it wraps, so it has that transport's attributes."""
+        """It is typed as the transport that it wraps, so it has `close` and all the rest."""
         return getattr(object.__getattribute__(self, "_inner"), name)
 
 

@@ -123,11 +123,9 @@ def _gemini(reply: dict[str, Any], usage: dict[str, Any]) -> Spent:
     tokens_in = _sum(usage.get("promptTokenCount"), usage.get("toolUsePromptTokenCount"))
     shown = usage.get("candidatesTokenCount", 0 if "totalTokenCount" in usage else None)
     tokens_out = _sum(shown, usage.get("thoughtsTokenCount"))
-    cached, has_others = (
-        usage.get("cachedContentTokenCount"),
-        reply_shows_other_charges(reply, usage),
-    )
-    return Spent(tokens_in, tokens_out, None, _count(cached), None, has_others or None)
+    cached = _count(usage.get("cachedContentTokenCount"))
+    has_others = reply_shows_other_charges(reply, usage)
+    return Spent(tokens_in, tokens_out, None, cached, None, has_others or None)
 
 
 def _cost(reply: dict[str, Any], usage: dict[str, Any]) -> tuple[float | None, bool]:
