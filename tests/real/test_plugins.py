@@ -142,12 +142,12 @@ def test_a_weak_answer_is_rewritten_and_the_tab_governs_the_next_turn(dsh, host_
             page.emulate_media(color_scheme=scheme)
             page.wait_for_function(IS_THEMED, arg=scheme)
             assert min(each.evaluate(CONTRAST) for each in (badge, amber)) >= 4.5
+        page.screenshot(path=harness.folder / "badges.png")
         amber.focus()
         page.keyboard.press("Shift+Tab")
         expect(page.get_by_text("Capped · threshold")).to_be_hidden()
         page.keyboard.press("Tab")
         expect(page.get_by_text("Capped · threshold")).to_be_visible()
-        page.screenshot(path=harness.folder / "badges.png")
 
         chinese = visit(web.link, locale="zh-CN", color_scheme="dark")
         chinese.get_by_text("A scripted title").first.click()
