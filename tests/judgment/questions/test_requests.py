@@ -138,6 +138,12 @@ def test_a_bad_value_anywhere_among_unlike_records(refusal, bad, cause):
         assert cause in str(refusal(state))
 
 
+def test_records_of_many_shapes(refusal):
+    events = [{f"field{number % 40}": number} for number in range(800)]
+    assert Client(settings()).fingerprint(events, QUESTIONS)
+    assert "NaN" in str(refusal([*events, {"field7": float("nan")}]))
+
+
 def test_unlike_records_and_their_lists_count_towards_the_depth(refusal):
     state = [{"a": [[1]]}, {"a": "text"}, {"b": [[2]]}, {"a": [], "b": 1}] * 50
     for _ in range(56):

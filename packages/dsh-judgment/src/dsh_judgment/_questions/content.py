@@ -211,7 +211,11 @@ def _measure_groups(
         groups[likeness(value)].append(value)
     if len(groups) * _LONG > len(values):
         return None
-    return _measure([*groups.values()], levels_left + 1) - 2 * (len(groups) + len(values))
+    size = 0
+    for group in groups.values():
+        if (size := size + _measure(group, levels_left) - 2 * len(group)) > MAX_REQUEST_BYTES:
+            break
+    return size
 
 
 def _measure_other(value: object, levels_left: int) -> int:
