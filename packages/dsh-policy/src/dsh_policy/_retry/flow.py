@@ -153,8 +153,9 @@ class Call(Generic[F]):
 
 
 def _discarded(gate: Gate, price: Price | None) -> Discarded:
+    spent = gate.spent
     # The tokens of a reply that broke off are only a running count, which has no price.
-    cost = cost_at(price if gate.has_marked_end else None, spent := gate.spent)
+    cost = cost_at(price if gate.has_marked_end else None, spent)
     return Discarded(gate.rule, Usage(spent.input_tokens, spent.output_tokens, cost))
 
 
