@@ -5,9 +5,11 @@ from datetime import date
 
 import click
 
-from dsh_reviewer._reviews.history import history_folder, oldest_first
+from dsh_reviewer._reviews.history import HistoryEntry, history_folder, with_first_scores
 from dsh_reviewer._reviews.totals import Totals
+from dsh_support.accounts.entries import days
 from dsh_support.accounts.reports import Report, listed, spending_cells, spending_gaps, unknown
+from dsh_support.journal import read_journal
 
 
 def _results(group: Totals) -> dict[str, object]:
@@ -53,4 +55,6 @@ _REPORT = Report(
 @_REPORT.options
 def report(by: str | None, since: date | None, until: date | None, as_json: bool) -> None:
     """Report how often answers passed, what revising gained, and what it all cost."""
-    _REPORT.print(oldest_first(None, since, until), by, as_json, history_folder(None))
+    folder = history_folder(None)
+    rows = (row for path in days(folder, since, until) for row in read_journal(path, HistoryEntry))
+    _REPORT.print(with_first_scores(rows), by, as_json, folder)

@@ -3,14 +3,13 @@
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime
-from itertools import chain
 from pathlib import Path
 
 import msgspec
 
 from dsh_support.accounts.entries import Columns, days
 from dsh_support.files import StrPath, home_folder
-from dsh_support.journal import read_journal, read_journal_backwards
+from dsh_support.journal import read_journal_backwards
 from dsh_support.text import encodable
 
 from .results import CapCause, Decision, Failure, Review, Usage
@@ -93,13 +92,6 @@ def read_history(
     """
     for path in reversed(days(history_folder(home), since, until)):
         yield from read_journal_backwards(path, HistoryEntry)
-
-
-def oldest_first(
-    home: StrPath | None, since: date | None = None, until: date | None = None
-) -> Iterator[HistoryEntry]:
-    paths = days(history_folder(home), since, until)
-    return with_first_scores(chain.from_iterable(read_journal(p, HistoryEntry) for p in paths))
 
 
 def with_first_scores(entries: Iterable[HistoryEntry]) -> Iterator[HistoryEntry]:

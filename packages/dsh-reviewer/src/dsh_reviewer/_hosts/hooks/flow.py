@@ -61,12 +61,7 @@ def _note_stopped_reply(stop: Stop, memo: Memo, file: MemoFile) -> Flow[dict[str
 
 
 def _review(
-    engine: Engine,
-    stop: Stop,
-    reading: Reading,
-    memo: Memo,
-    file: MemoFile,
-    is_counted: bool,
+    engine: Engine, stop: Stop, reading: Reading, memo: Memo, file: MemoFile, is_counted: bool
 ) -> Flow[dict[str, str]]:
     turn = reading.turn
     if not (reading.is_continued and memo.turn):
