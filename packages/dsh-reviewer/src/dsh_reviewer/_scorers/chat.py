@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import msgspec
 
-from dsh_reviewer._settings.prices import GivenPrice, checked_price
 from dsh_reviewer._settings.providers import ChatProtocol, Provider
+from dsh_reviewer._settings.schema import GivenPrice, checked_price
 from dsh_reviewer._steps import HOST_LOOP, await_from_thread
 from dsh_support.credentials import Key
 from dsh_support.drivers import Flow, Step

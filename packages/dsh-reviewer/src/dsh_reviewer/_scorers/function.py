@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from dsh_reviewer._settings.prices import GivenPrice, checked_price
+from dsh_reviewer._settings.schema import GivenPrice, checked_price
 from dsh_reviewer._steps import BoundedCall, is_async
 from dsh_support.drivers import Flow
 from dsh_support.vendors.completions import Completed, SdkResponse, as_document, read_completed

@@ -5,17 +5,18 @@ import logging
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import msgspec
 
 from dsh_support.live import SettingsError
 from dsh_support.spelling import suggestion, unknown_keys
 from dsh_support.variables import SWITCH_WORDS
-from dsh_support.vendors.prices import Price
+from dsh_support.vendors.prices import LongContextPrice, Price
 
-from .prices import GivenPrice, checked_prices
 from .providers import BUILT_IN, Preset, Provider
+
+GivenPrice: TypeAlias = Price | Mapping[str, float | Mapping[str, float]]
 
 log = logging.getLogger("dsh_reviewer")
 
@@ -121,7 +122,9 @@ def checked(key: str, value: object, name: str | None = None) -> Any:
     if value is None:
         return None
     if key == "prices":
-        return checked_prices(value)
+        if not isinstance(value, Mapping):
+            raise SettingsError("prices must map each model's name to its price")
+        return {str(model): checked_price(each, f"prices.{model}") for model, each in value.items()}
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     try:
@@ -131,6 +134,22 @@ def checked(key: str, value: object, name: str | None = None) -> Any:
     except msgspec.ValidationError:
         pass
     raise BadSettingError(key, f"{name or key} must be {_EXPECTED[key]}, not {value!r:.40}")
+
+
+def checked_price(given: object, name: str = "price") -> Price:
+    """Raises `SettingsError`."""
+    if isinstance(given, Price):
+        given = msgspec.to_builtins(given)  # Constructing one checks nothing.
+    elif isinstance(given, Mapping):
+        given = _respelled(given, Price)
+        if isinstance(longer := given.get("longContext"), Mapping):
+            given["longContext"] = _respelled(longer, LongContextPrice)
+    if complaints := unknown_keys(given, Price):
+        raise SettingsError(f"{name}: {complaints[0]}")
+    try:
+        return msgspec.convert(given, Price, strict=False)
+    except msgspec.ValidationError as error:
+        raise SettingsError(f"{name}: {error}") from None
 
 
 def parse_document(text: str | None) -> dict[str, Any]:
@@ -157,12 +176,12 @@ def spelled_right(document: dict[str, Any]) -> dict[str, Any]:
     return document
 
 
-def _respelled(given: dict[str, Any], kind: type[msgspec.Struct]) -> dict[str, Any]:
+def _respelled(given: Mapping[str, Any], kind: type[msgspec.Struct]) -> dict[str, Any]:
     """`base_url` or `baseURL` as `baseUrl`. A key given twice stays, to be warned of."""
     keys = {key.lower(): key for key in kind.__struct_encode_fields__}
     respelled: dict[str, Any] = {}
     for written, value in given.items():
-        key = keys.get(re.sub(r"[\s_-]", "", written).lower(), written)
+        key = keys.get(re.sub(r"[\s_-]", "", str(written)).lower(), written)
         respelled[written if key in given or key in respelled else key] = value
     return respelled
 
