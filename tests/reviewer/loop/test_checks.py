@@ -190,7 +190,7 @@ class Project:
     ("steps", "answer", "decisions"),
     [
         ([(None, "")], "", "skipped"),
-        ([("mends", "")], "", "pass"),
+        ([("mends", "")], "", "skipped"),
         ([("breaks", ""), ("mends", "Done.")], "Done.", "steer pass"),
         ([("breaks", "Done."), (None, "")], "Done.", "steer skipped"),
         ([("breaks", "Done."), ("mends", "")], "Done.", "steer skipped"),

@@ -81,7 +81,9 @@ class Grader:
         checked = yield from self._checklist.run(turn, settings.timeout_ms / 1000)
         if checked.name is not None:
             grade = _stopped_by_check(checked, settings)
-        elif not (may_score and said.strip()):
+        elif not said.strip():
+            grade = Grade("the reply is empty")
+        elif not may_score:
             grade = _by_checks_alone(checked)
         else:
             shown = turn if said is turn.reply else replace(turn, reply=said)

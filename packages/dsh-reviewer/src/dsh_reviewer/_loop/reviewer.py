@@ -59,7 +59,8 @@ class Reviewer(_Base, Closing):
         checks: Functions that verify an answer, run in order before the scorer.
         home: The folder for the settings file and the history, in place of `$DSH_HOME`.
         require_scorer: Set it to False if each call is given a `fallback` scorer.
-        on_review: A sync function that is called with each `Review`.
+        on_review: A sync function that is called with each `Review`. What it raises is logged,
+            unless `on_error` is "raise".
         **options: Any of the `Settings`, which then wins over the settings file, and any of the
             `PaceOptions`, such as `background` and `sample`.
 
