@@ -103,6 +103,20 @@ async def test_a_revision_that_overruns_its_tokens_is_counted(limit, revision, a
     assert result.response.text == answer
 
 
+async def test_a_streamed_revision_that_overruns_its_tokens_is_counted():
+    answers = iter([DRAFT, long := "Better. " * 2000])
+
+    async def respond(messages, info):
+        yield next(answers)
+
+    review = ReviewCapability(scoring(40, 90))
+    agent = pydantic_ai.Agent(FunctionModel(stream_function=respond), capabilities=[review])
+    limits, usage = pydantic_ai.UsageLimits(output_tokens_limit=100), pydantic_ai.RunUsage()
+    async with agent.run_stream("Light?", usage=usage, usage_limits=limits) as result:
+        assert await result.get_output() == long
+    assert (usage.requests, usage.output_tokens > 2000) == (2, True)
+
+
 async def test_no_request_follows_a_revision_that_overran_its_tokens():
     agent, usage = spending((DRAFT, 10), ("Better.", 500)), pydantic_ai.RunUsage()
 
