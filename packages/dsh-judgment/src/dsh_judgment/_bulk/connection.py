@@ -127,9 +127,10 @@ class Connection:
                     self._learn_from(outcome, sent_at)
             finally:
                 self._free_slot()
-            if not isinstance(outcome, JudgmentError):
-                return bill.on_result(outcome, put.ask.questions) if bill.requests else outcome
+            owes_more = bill.requests > 0
             bill.add(outcome)
+            if not isinstance(outcome, JudgmentError):
+                return bill.on_result(outcome, put.ask.questions) if owes_more else outcome
             if row.failed_on:
                 # This judge is a caller's own wrapper, and the one inside has been retried.
                 raise bill.on_error(outcome)

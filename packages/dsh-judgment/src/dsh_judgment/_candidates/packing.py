@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
-from msgspec import field
 from msgspec.structs import replace
 
 from dsh_judgment._bulk.connection import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY, RowOutcome, Sender
@@ -131,27 +130,20 @@ def _groups(sizes: Mapping[str, int], max_count: int, max_bytes: int) -> Iterato
 class _Send(Step[list[RowOutcome]]):
     """The outcomes of the first requests, in order. After a failure no more are started."""
 
-    plan: Run[Any]
+    plan: Run[Questions]
     requests: Sequence[Questions]
-    outcomes: list[RowOutcome] = field(default_factory=list)
 
     def run(self) -> list[RowOutcome]:
-        try:
-            for outcome in finish_rows(self.plan, iter(self.requests), self.plan.in_order):
-                self._note(outcome)
-        except JudgmentError as error:
-            self._note(error)
-        return self.outcomes
+        return list(finish_rows(self.plan, iter(self.requests), self._take))
 
     async def arun(self) -> list[RowOutcome]:
-        try:
-            async for outcome in afinish_rows(self.plan, self.requests, self.plan.in_order):
-                self._note(outcome)
-        except JudgmentError as error:
-            self._note(error)
-        return self.outcomes
+        return [outcome async for outcome in afinish_rows(self.plan, self.requests, self._take)]
 
-    def _note(self, outcome: RowOutcome) -> None:
-        self.outcomes.append(outcome)
-        if isinstance(outcome, JudgmentError):
-            self.plan.end_input()
+    def _take(self) -> Iterator[RowOutcome]:
+        try:
+            for outcome in self.plan.in_order():
+                if isinstance(outcome, JudgmentError):
+                    self.plan.end_input()
+                yield outcome
+        except JudgmentError as cause:
+            yield cause

@@ -3,7 +3,9 @@
 import asyncio
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack, ExitStack
 from contextvars import ContextVar
+from functools import partial
 from math import inf
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
@@ -114,13 +116,13 @@ class Wrapper(Generic[J]):
     api_version: ApiVersion = 1
     _is_async: ClassVar[bool]
 
-    def __init__(self, judge: J) -> None:
-        self._check_kind(judge)
+    def __init__(self, judge: J, *others: J) -> None:
         self.judge = judge
-
-    def _check_kind(self, judge: J) -> None:
-        name, is_async = type(self).__name__, self._is_async
-        check_kind(judge, is_async, name.removeprefix("Async") if is_async else f"Async{name}")
+        self._judges = (judge, *others)
+        name = type(self).__name__
+        twin = name.removeprefix("Async") if self._is_async else f"Async{name}"
+        for each in self._judges:
+            check_kind(each, self._is_async, twin)
 
     def fingerprint(
         self,
@@ -154,9 +156,13 @@ class Wrapper(Generic[J]):
         raise NotImplementedError
 
     def _probe(self, purpose: str | None, connection: str | None) -> Flow[Health]:
-        return (
-            yield from Invoke(lambda: self.judge.health(purpose=purpose, connection=connection))
-        )
+        for judge in self._judges:
+            health: Health = yield from Invoke(
+                partial(judge.health, purpose=purpose, connection=connection)
+            )
+            if not health.ok:
+                break
+        return health
 
     def _release(self) -> None:
         """Close what the wrapper itself has opened."""
@@ -184,10 +190,12 @@ class SyncWrapper(Wrapper[Judge], Closing):
         return run(self._probe(purpose, connection))
 
     def close(self) -> None:
-        """Close this judge, and the wrapped one if it can be closed."""
+        """Close this judge, and each wrapped one that can be closed."""
         self._release()
-        if close := getattr(self.judge, "close", None):
-            close()
+        with ExitStack() as stack:
+            for judge in reversed(self._judges):
+                if close := getattr(judge, "close", None):
+                    stack.callback(close)
 
 
 class AsyncWrapper(Wrapper[AsyncJudge], AsyncClosing):
@@ -212,7 +220,9 @@ class AsyncWrapper(Wrapper[AsyncJudge], AsyncClosing):
         return await arun(self._probe(purpose, connection))
 
     async def aclose(self) -> None:
-        """Close this judge, and the wrapped one if it can be closed."""
+        """Close this judge, and each wrapped one that can be closed."""
         self._release()
-        if aclose := getattr(self.judge, "aclose", None):
-            await aclose()
+        async with AsyncExitStack() as stack:
+            for judge in reversed(self._judges):
+                if aclose := getattr(judge, "aclose", None):
+                    stack.push_async_callback(aclose)

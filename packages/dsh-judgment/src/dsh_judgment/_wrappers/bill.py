@@ -4,7 +4,9 @@ import time
 
 from dsh_judgment._answers import results
 from dsh_judgment_contract import JudgmentError, Questions, Result
+from dsh_support.drivers import Flow
 
+from .base import Put
 from .sharing import elapsed_ms, no_usage
 
 
@@ -45,6 +47,17 @@ class Bill:
         self._input_tokens = _plus(self._input_tokens, usage.input_tokens)
         self._output_tokens = _plus(self._output_tokens, usage.output_tokens)
 
+    def pay_for(self, put: Put) -> Flow[Result]:
+        """Make one more request, whose result or error carries the whole bill."""
+        try:
+            result = yield from put
+        except JudgmentError as error:
+            self.add(error)
+            self.on_error(error)
+            raise
+        self.add(result)
+        return self.on_result(result, put.ask.questions)
+
     def usage(self) -> results.CallUsage:
         """The total, with the time since the bill was opened as its latency."""
         if not self.requests:
@@ -54,8 +67,7 @@ class Bill:
         return results.CallUsage(self._input_tokens, self._output_tokens, latency_ms, cost_usd)
 
     def on_result(self, result: Result, questions: Questions) -> results.Result:
-        """Add a last result, and return a copy of it that carries the whole bill."""
-        self.add(result)
+        """A copy of a result, which has been added already, that carries the whole bill."""
         return results.Result(
             result.answers,
             dict(questions),

@@ -59,8 +59,18 @@ class _Cached(Wrapper[J]):
         super().__init__(judge)
         check_positive(ttl_s=ttl_s, max_entries=max_entries)
         self._ttl_s = ttl_s
-        home = client._given_home if (client := self._client()) else None
-        self._store = _open_store(ttl_s, int(max_entries), folder, redis_url_ref, home)
+        self._store: Store = MemoryStore(int(max_entries))
+        if folder is not None and redis_url_ref is not None:
+            raise ValueError("give folder or redis_url_ref, not both")
+        if folder is not None:
+            from .disk_store import DiskStore
+
+            self._store = DiskStore(Path(folder).expanduser().absolute(), ttl_s, int(max_entries))
+        elif redis_url_ref is not None:
+            from .redis_store import RedisStore
+
+            home = client._given_home if (client := self._client()) else None
+            self._store = RedisStore(redis_url_ref, ttl_s, int(max_entries), home)
         self._in_memory = isinstance(self._store, MemoryStore)
         self._flights = Flights[Flight]()
         self._failing = False
@@ -142,26 +152,6 @@ class _Cached(Wrapper[J]):
 
     def _release(self) -> None:
         self._store.close()
-
-
-def _open_store(
-    ttl_s: float,
-    max_entries: int,
-    folder: StrPath | None,
-    redis_url_ref: str | None,
-    home: Path | None,
-) -> Store:
-    if folder is not None and redis_url_ref is not None:
-        raise ValueError("give folder or redis_url_ref, not both")
-    if folder is not None:
-        from .disk_store import DiskStore
-
-        return DiskStore(Path(folder).expanduser().absolute(), ttl_s, max_entries)
-    if redis_url_ref is not None:
-        from .redis_store import RedisStore
-
-        return RedisStore(redis_url_ref, ttl_s, max_entries, home)
-    return MemoryStore(max_entries)
 
 
 class Cached(_Cached[Judge], SyncWrapper):

@@ -81,28 +81,17 @@ class _Coalescing(Wrapper[J]):
         self._groups = Flights[_Group]()
 
     def _answer(self, ask: Arguments) -> Flow[Result]:
-        if ask.is_well_formed():
-            # Both raise for an invalid question, before it can join the others.
-            fingerprint, member = ask.fingerprint(self.judge), _Member(ask, self._room(ask))
-            if len(member.questions) < member.max_questions:
-                if (result := (yield from self._together(member, fingerprint))) is not None:
-                    return result
-                return (yield from self._alone(member))
-        return (yield from Put(ask, self.judge))
-
-    def _room(self, ask: Arguments) -> int:
-        """How many questions a merged request may hold, given what its connections take."""
+        if not ask.is_well_formed():
+            return (yield from Put(ask, self.judge))
         limit = limits_of(settings_under(self.judge, ask.purpose, ask.connection)).questions
-        return min(self._max_questions, limit or self._max_questions)
-
-    def _alone(self, member: _Member) -> Flow[Result]:
-        try:
-            result = yield from Put(member.remaining(), self.judge)
-        except JudgmentError as error:
-            member.bill.add(error)
-            member.bill.on_error(error)
-            raise
-        return member.bill.on_result(result, member.questions)
+        # Both raise for an invalid question, before it can join the others.
+        fingerprint = ask.fingerprint(self.judge)
+        member = _Member(ask, min(self._max_questions, limit or self._max_questions))
+        if len(member.questions) >= member.max_questions:
+            return (yield from Put(ask, self.judge))
+        if (result := (yield from self._together(member, fingerprint))) is not None:
+            return result
+        return (yield from member.bill.pay_for(Put(member.remaining(), self.judge)))
 
     def _together(self, member: _Member, fingerprint: str) -> Flow[Result | None]:
         """The member's result, or None if it has to ask alone."""

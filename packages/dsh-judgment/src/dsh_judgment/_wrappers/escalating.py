@@ -18,7 +18,6 @@ from dsh_judgment._errors import fails_every_ask, failure, not_configured, own_w
 from dsh_judgment._questions.content import encode
 from dsh_judgment_contract import (
     AsyncJudge,
-    Health,
     Judge,
     JudgmentError,
     Questions,
@@ -26,7 +25,7 @@ from dsh_judgment_contract import (
     State,
     Status,
 )
-from dsh_support.drivers import Flow, Invoke
+from dsh_support.drivers import Flow
 
 from .base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper
 from .bill import Bill
@@ -47,8 +46,7 @@ class _Escalating(Wrapper[J]):
         at_least: float | None = None,
         thresholds: Thresholds | None = None,
     ) -> None:
-        super().__init__(first)
-        self._check_kind(second)
+        super().__init__(first, second)
         check_at_least(at_least)
         if thresholds is not None:
             check_thresholds(thresholds)
@@ -96,14 +94,6 @@ class _Escalating(Wrapper[J]):
     def _client(self) -> None:
         """Neither judge's settings hold for the pair."""
 
-    def _probe(self, purpose: str | None, connection: str | None) -> Flow[Health]:
-        first = yield from super()._probe(purpose, connection)
-        if not first.ok:
-            return first
-        return (
-            yield from Invoke(lambda: self.second.health(purpose=purpose, connection=connection))
-        )
-
     def _answer(self, ask: Arguments) -> Flow[Result]:
         if not ask.is_well_formed():
             return (yield from Put(ask, self.judge))
@@ -115,6 +105,7 @@ class _Escalating(Wrapper[J]):
             result = None if first_is_paid else (yield from self._ask_first(ask, bill))
             if result is None:
                 result = yield from self._ask_second(ask, started)
+                bill.add(result)
         except JudgmentError as error:
             if is_passing(error) and (first_is_paid or bill.requests):
                 self._remember(fingerprint)
@@ -124,7 +115,7 @@ class _Escalating(Wrapper[J]):
         return replace(bill.on_result(result, ask.questions), fingerprint=fingerprint)
 
     def _ask_first(self, ask: Arguments, bill: Bill) -> Flow[Result | None]:
-        """The first judge's result if it is sure. Otherwise what it consumed goes on the bill."""
+        """The first judge's result, if it is sure. What it consumed goes on the bill either way."""
         try:
             result = yield from Put(ask, self.judge)
         except JudgmentError as error:
@@ -135,14 +126,8 @@ class _Escalating(Wrapper[J]):
                 self._warn_once(error)
             bill.add(error)
             return None
-        try:
-            if self._is_sure(result):
-                return result
-        except JudgmentError:
-            bill.add(result)
-            raise
         bill.add(result)
-        return None
+        return result if self._is_sure(result) else None
 
     def _ask_second(self, ask: Arguments, started: float) -> Flow[Result]:
         if ask.timeout_ms is not None:
@@ -200,22 +185,6 @@ class Escalating(_Escalating[Judge], SyncWrapper):
         ValueError: Neither `at_least` nor `thresholds` is given.
     """
 
-    def close(self) -> None:
-        """Close both judges."""
-        try:
-            super().close()
-        finally:
-            if close := getattr(self.second, "close", None):
-                close()
-
 
 class AsyncEscalating(_Escalating[AsyncJudge], AsyncWrapper):
     """`Escalating` for asyncio."""
-
-    async def aclose(self) -> None:
-        """Close both judges."""
-        try:
-            await super().aclose()
-        finally:
-            if aclose := getattr(self.second, "aclose", None):
-                await aclose()

@@ -19,8 +19,7 @@ class Limits(NamedTuple):
 def settings_under(judge: object, purpose: str | None, connection: str | None) -> list[Settings]:
     """Of every connection that an ask may reach. Only our own clients show theirs."""
     if isinstance(judge, Wrapper):
-        inner = (judge.judge, getattr(judge, "second", None))
-        return [found for each in inner for found in settings_under(each, purpose, connection)]
+        return [s for inner in judge._judges for s in settings_under(inner, purpose, connection)]
     if isinstance(judge, Client | AsyncClient):
         with suppress(JudgmentError):  # The ask itself will raise it.
             return [settings_of(judge, purpose, connection)]

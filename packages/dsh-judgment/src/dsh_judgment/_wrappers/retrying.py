@@ -38,45 +38,31 @@ class _Retrying(Wrapper[J]):
         self._deadline_ms = deadline_ms
 
     def _answer(self, ask: Arguments) -> Flow[Result]:
-        bill = Bill()
-        deadline = time.monotonic() + (self._deadline_ms or _PATIENCE_MS) / 1000
-        first = ask
-        if self._deadline_ms and ask.is_well_formed():
-            first = self._within(ask, self._deadline_ms)
+        bill, allowed_ms = Bill(), self._deadline_ms or _PATIENCE_MS
+        deadline = time.monotonic() + allowed_ms / 1000
         try:
-            return (yield from Put(first, self.judge))
+            return (yield from self._attempt(ask, allowed_ms))
         except JudgmentError as error:
             if not is_passing(error):
                 raise
-            return (yield from self._retry(error, ask, deadline, bill))
 
-    def _retry(
-        self, failure: JudgmentError, ask: Arguments, deadline: float, bill: Bill
-    ) -> Flow[Result]:
-        def attempt() -> Flow[Result]:
-            left_ms = max(1, ceil((deadline - time.monotonic()) * 1000))
-            bounded = self._within(ask, left_ms) if self._deadline_ms else ask
-            try:
-                return (yield from Put(bounded, self.judge))
-            except JudgmentError as error:
-                bill.add(error)
-                raise
+            def again() -> Flow[Result]:
+                left_ms = max(1, ceil((deadline - time.monotonic()) * 1000))
+                return bill.pay_for(self._attempt(ask, left_ms))
 
-        bill.add(failure)
-        backoff = Backoff(self._attempts, self._backoff_ms / 1000, deadline)
-        try:
-            result = yield from retry(failure, attempt, backoff, is_passing)
-        except JudgmentError as error:
-            bill.on_error(error)
-            raise
-        return bill.on_result(result, ask.questions)
+            bill.add(error)
+            backoff = Backoff(self._attempts, self._backoff_ms / 1000, deadline)
+            return (yield from retry(error, again, backoff, is_passing))
 
-    def _within(self, ask: Arguments, left_ms: int) -> Arguments:
-        """A distant deadline must not lengthen the connection's own timeout."""
-        usual_ms = ask.timeout_ms
-        if usual_ms is None and (client := self._client()):
-            usual_ms = settings_of(client, ask.purpose, ask.connection).timeout_ms
-        return ask if usual_ms and usual_ms <= left_ms else replace(ask, timeout_ms=left_ms)
+    def _attempt(self, ask: Arguments, left_ms: int) -> Put:
+        if self._deadline_ms and ask.is_well_formed():
+            usual_ms = ask.timeout_ms
+            if usual_ms is None and (client := self._client()):
+                usual_ms = settings_of(client, ask.purpose, ask.connection).timeout_ms
+            # A distant deadline must not lengthen the connection's own timeout.
+            if usual_ms is None or left_ms < usual_ms:
+                ask = replace(ask, timeout_ms=left_ms)
+        return Put(ask, self.judge)
 
 
 class Retrying(_Retrying[Judge], SyncWrapper):
