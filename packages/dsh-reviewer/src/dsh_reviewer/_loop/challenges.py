@@ -39,15 +39,15 @@ MAX_OPEN_TURNS = 10_000
 MAX_ENDED_TURNS = 1_000
 
 
-class Draft(msgspec.Struct, frozen=True, kw_only=True):
+class Draft(msgspec.Struct, frozen=True):
     text: str
-    digest: int
-    """A checksum of its words and the number of tool results, by which any process knows it."""
-    attempt: int
     grade: Grade
-    is_whole: bool
+    digest: int = 0
+    """A checksum of its words and the number of tool results, by which any process knows it."""
+    attempt: int = 1
+    is_whole: bool = True
     """Neither empty nor interrupted."""
-    acts: bool
+    acts: bool = False
     """It holds an action, which dropping it would lose and asking again would repeat."""
 
     @property

@@ -164,21 +164,9 @@ class Engine:
         return (yield from review(_QUEUE_IS_FULL))
 
     def _unrecorded(self, turn: Turn, decision: Decision, reason: str) -> Review:
-        return Review(
-            decision=decision,
-            score=None,
-            reason=reason,
-            threshold=turn.threshold or self.settings.get().threshold,
-            attempt=1,
-            session_id=turn.session_id,
-            turn=turn.turn,
-            message_id=turn.message_id,
-            feedback=None,
-            answer=turn.reply,
-            answer_attempt=1,
-            usage=Usage(),
-            attribution=turn.attribution,
-        )
+        draft, progress = Draft(turn.reply, Grade(reason)), TurnProgress(sample_draw=0)
+        review = _review_of(turn, draft, progress, self.settings.get())
+        return replace(review, decision=decision)
 
     def _in_context(self, turn: Turn) -> Turn:
         """Add what the caller's `with` blocks set, now, since another thread may do the review."""
@@ -234,9 +222,9 @@ class Engine:
                 current.follow(turn)
             draft = Draft(
                 text=turn.reply,
+                grade=grade,
                 digest=0 if grade.passes else _digest(said, turn),
                 attempt=current.challenges + 1,
-                grade=grade,
                 is_whole=bool(said.strip()) and not turn.interrupted,
                 acts=case.acts,
             )
