@@ -35,7 +35,7 @@ FINISHED = "again IS 0"
 UNFINISHED = f"key IS NOT NULL AND NOT {FINISHED}"
 _PAID = f"""NOT {FIELD("error.retryable")} AND ({FIELD("error.validation.questionId")} IS NOT NULL
     OR {FIELD("error.usage.inputTokens")} OR {FIELD("error.usage.costUsd")})"""
-_decode_row = msgspec.json.Decoder(Row).decode
+_encode, _decode_row = msgspec.json.encode, msgspec.json.Decoder(Row).decode
 
 
 class Job(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -76,9 +76,9 @@ class Progress:
 
     def fill(self, rows: Iterable[tuple[bytes | None, Row]]) -> None:
         self.database.executescript(_ROWS)
-        query = "INSERT INTO rows VALUES (NULL, ?1, EXISTS (SELECT 1 FROM rows WHERE key = ?1), ?2)"
+        query = "INSERT INTO rows VALUES (NULL, ?, EXISTS (SELECT 1 FROM rows WHERE key = ?), ?)"
         with self.database as database:
-            database.executemany(query, ((key, msgspec.json.encode(row)) for key, row in rows))
+            database.executemany(query, ((key, key, _encode(row)) for key, row in rows))
 
     def attach(self, path: str) -> None:
         """Open the progress file, and hold its lock until the database is closed."""
@@ -99,7 +99,7 @@ class Progress:
 
     def set_job(self, job: Job) -> None:
         with self.database as database:
-            database.execute("REPLACE INTO job VALUES (0, ?)", (msgspec.json.encode(job).decode(),))
+            database.execute("REPLACE INTO job VALUES (0, ?)", (_encode(job).decode(),))
 
     def list_due(self, *, paid_too: bool) -> None:
         """The first row with each state that is new or failed. A paid failure is kept otherwise."""
@@ -116,7 +116,7 @@ class Progress:
 
     def save(self, outcomes: dict[int, bytes]) -> None:
         """Takes each outcome's document, by its row's index in `due_rows`."""
-        query = "REPLACE INTO states SELECT key, 0, ?2 FROM due WHERE rowid = ?1 + 1"
+        query = "REPLACE INTO states VALUES ((SELECT key FROM due WHERE rowid = ? + 1), 0, ?)"
         with self.database as database:
             database.executemany(query, outcomes.items())
             database.executemany("DELETE FROM due WHERE rowid = ? + 1", zip(outcomes))

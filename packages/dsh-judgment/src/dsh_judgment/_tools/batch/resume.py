@@ -78,10 +78,10 @@ def _adopt(asking: Asking, progress: Progress, input_digest: str | None) -> None
     def move(key: bytes | None, where: str, value: object) -> None:
         # Among rows with one state, an answer is better than a failure.
         execute(
-            f"INSERT INTO states SELECT ?1, again, outcome FROM outcomes WHERE {where} = ?2 "
-            "AND ?1 IS NOT NULL ON CONFLICT (key) "
+            f"INSERT INTO states SELECT ?, again, outcome FROM outcomes WHERE {where} = ? "
+            "AND ? ON CONFLICT (key) "
             f"DO UPDATE SET again = excluded.again, outcome = excluded.outcome WHERE {FAILED}",
-            (key, value),
+            (key, value, key is not None),
         )
         execute(f"DELETE FROM outcomes WHERE {where} = ?", (value,))
 
