@@ -178,6 +178,17 @@ async def test_the_callbacks_commands_run_where_the_session_was_resumed(tmp_path
         assert (await review(session.say("Done.")), runs(moved)) == ({}, 1)
 
 
+def test_a_session_that_began_in_a_worktree_returns_to_its_project(tmp_path, hook):
+    session = Claude(tmp_path)
+    session.cwd = tmp_path / "work"
+    state = {"worktreePath": str(session.cwd), "originalCwd": str(tmp_path)}
+    session.write({"type": "worktree-state", "worktreeSession": state})
+    session.ask("Speed it up.")
+    session.write({"type": "worktree-state", "worktreeSession": None})
+    session.change_folder(tmp_path / "src")
+    assert (hook(session.say("Done."), RUN), runs(tmp_path)) == ({}, 1)
+
+
 def test_a_turn_that_no_person_opened_is_checked_and_not_scored(session, model, hook, tmp_path):
     session.ask("And sound?")
     session.say("Slow.")

@@ -73,6 +73,7 @@ class ClaudeTranscript(Transcript):
                 self._read_user(row, message)
             case {"type": "worktree-state", "worktreeSession": session}:
                 self._worktree = get(session, "worktreePath")
+                self._start_folder = self._start_folder or get(session, "originalCwd")
             case {"type": "queue-operation", "operation": "enqueue", "content": str(text)}:
                 self._undelivered.add(_tagged("task-id", text))
             case {"type": "queue-operation", "content": str(text)}:
