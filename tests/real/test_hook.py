@@ -304,6 +304,14 @@ def test_the_answer_after_a_background_subagent_is_reviewed(start, host_model):
     assert sees(host_model, "light?", "299792", "In km/s.") == [1, 1, 1]
 
 
+def test_what_a_background_command_broke_is_sent_back(host_model, tmp_path):
+    agent = Claude(tmp_path, host_model.url, printed("claude", "--run=touch ran; test ! -e broken"))
+    line = "until test -e ran; do sleep 0.1; done; sleep 1; touch broken"
+    start = Call("Bash", {"command": line, "run_in_background": True})
+    host_model.answers = [start, "Started.", "All is well.", agent.running("rm broken"), "Fixed."]
+    assert agent.ask("Build it.", turns=2) == "Fixed."
+
+
 def test_codexs_goal_is_reviewed_when_it_ends(start, host_model):
     agent = start(Codex)
     ending = Call("goals.update_goal", {"status": "complete"})

@@ -200,6 +200,16 @@ def test_a_turn_that_no_person_opened_is_checked_and_not_scored(session, model, 
     assert (hook(session.say("Fixed."), RUN), runs(tmp_path), model.graded) == ({}, 2, [])
 
 
+@pytest.mark.parametrize("is_queued", [False, True])
+def test_the_end_of_a_background_task_counts_as_a_change(tmp_path, hook, is_queued):
+    session, report = Claude(tmp_path), "<task-notification>It has ended.</task-notification>"
+    session.ask("Is it done?" if is_queued else report)
+    if is_queued:
+        queued = {"type": "queued_command", "commandMode": "task-notification", "prompt": report}
+        session.write({"attachment": queued})
+    assert hook(session.say("All tests pass."), "--run=exit 1")["decision"] == "block"
+
+
 def test_commands_run_without_a_transcript(session, blocks):
     session.ask("Speed it up.")
     assert blocks(session, "--run=exit 1", "--max-challenges=2", transcript_path=None) == 2

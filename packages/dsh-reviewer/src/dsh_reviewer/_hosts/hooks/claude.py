@@ -14,6 +14,7 @@ _BLOCK_CAP = 8
 _NOT_ASKED = ("[Request interrupted by user", "<bash-input", "<bash-stdout", "<bash-stderr")
 # One of these comes before each command that runs without the model, such as `/cost`.
 _LOCAL_COMMAND_NOTES = ("<local-command-caveat>", "Caveat: The messages below")
+_NOTIFICATION = "<task-notification>"
 _ASKING_TOOLS = ("AskUserQuestion", "ExitPlanMode")
 # A background shell may be a server that never ends, so only these are waited for.
 _DELEGATED_TASKS = ("subagent", "workflow")
@@ -80,7 +81,8 @@ class ClaudeTranscript(Transcript):
                 self._undelivered.discard(_tagged("task-id", text))
             case {"attachment": {"type": "queued_command", "prompt": content} as queued}:
                 # This arrived while the agent was at work.
-                self._undelivered.discard(_tagged("task-id", as_text(content)))
+                if _NOTIFICATION in (text := as_text(content)):
+                    self._add_report(text)
                 if queued.get("commandMode", "prompt") == "prompt":
                     self._add_prompt(prompt_in(content))
         if isinstance(row, dict) and isinstance(uuid := row.get("uuid"), str):
@@ -101,7 +103,7 @@ class ClaudeTranscript(Transcript):
             return
         if has_results:
             self._read_results(row, message)
-        elif text.startswith("<task-notification>"):
+        elif text.startswith(_NOTIFICATION):
             self._read_notification(text)
         elif row.get("isMeta") and command:
             self._begin(f"{command[0]}\n\n{text}", command[1])
@@ -138,12 +140,14 @@ class ClaudeTranscript(Transcript):
 
     def _read_notification(self, text: str) -> None:
         """A subagent's report opens a turn of its own, in which the agent gives its answer."""
-        self._undelivered.discard(task := _tagged("task-id", text))
-        if task in self._delegated:
-            self.request = self._delegated[task]
-            self.request.work.append({"role": "tool", "name": "subagent", "content": text})
-        else:
-            self._open_request()
+        self._open_request()
+        self.request = self._delegated.get(_tagged("task-id", text), self.request)
+        self._add_report(text)
+
+    def _add_report(self, text: str) -> None:
+        """A background task may have changed something, so its report counts as a tool's result."""
+        self._undelivered.discard(_tagged("task-id", text))
+        self.request.work.append({"role": "tool", "name": "background task", "content": text})
 
     def _read_assistant(self, message: dict[str, Any], is_error: bool) -> None:
         """Each block of a response has a row of its own."""
