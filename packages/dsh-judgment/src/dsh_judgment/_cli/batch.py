@@ -11,7 +11,7 @@ from dsh_judgment._bulk.connection import DEFAULT_ATTEMPTS, DEFAULT_CONCURRENCY,
 from dsh_judgment._bulk.run import Run
 from dsh_judgment._client.routes import ConfigSource
 from dsh_judgment._config.schema import MAX_TIMEOUT_MS
-from dsh_judgment._tools.batch.job import OpenJob, Rehearsal, Summary, cost_text, open_job
+from dsh_judgment._tools.batch.job import Rehearsal, Summary, cost_text, open_job
 from dsh_judgment._tools.batch.request import Asking, OneModelClient
 from dsh_judgment._tools.inputs.states import what_is_sent
 from dsh_judgment_contract import JudgmentError, Questions
@@ -94,18 +94,13 @@ def batch(
     judge = OneModelClient(config)
     asking = Asking(judge, questions, columns, list(attributes), purpose, connection)
     run = Run[Row](judge, asking.arguments, Sender(concurrency, attempts, timeout_ms, stored=True))
-
-    async def finish(job: OpenJob, output: Path) -> Summary:
-        async with judge:
-            return await job.finish(run, output)
-
     with open_job(asking, source, output, retry_failed=retry_failed, rehearsal=dry_run) as job:
         if job.progress.due_count:
             click.echo(what_is_sent(job.table, columns, asking.job.withheld), err=True)
         if dry_run or output is None:
             _report_rehearsal(job.rehearse(), as_json)
             return
-        summary = asyncio.run(finish(job, output))
+        summary = asyncio.run(job.finish(run, output))
     _report(summary, cost_text(run.sender.bill), output, as_json)
     _exit(summary, run.cause, output)
 

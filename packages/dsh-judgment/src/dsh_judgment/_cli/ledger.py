@@ -101,10 +101,9 @@ def _print_calls(entries: Iterator[Entry], as_json: bool) -> None:
 
 
 def _call_cells(entry: Entry) -> list[object]:
-    row, settled = entry.row, entry.settled
-    outcome = (settled.error_code or settled.outcome) if settled else "unsettled"
-    at = f"{entry.began:%Y-%m-%d %H:%M:%S}"
-    return [at, row.id, row.purpose, row.connection, outcome, settled and settled.request_id]
+    call = entry.joined()
+    at, outcome = f"{call.at:%Y-%m-%d %H:%M:%S}", call.error_code or call.outcome
+    return [at, call.id, call.purpose, call.connection, outcome, call.request_id]
 
 
 def _print_rejections(sizes: list[dict[str, Any]], as_json: bool) -> None:

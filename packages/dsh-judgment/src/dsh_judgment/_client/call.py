@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from dsh_judgment._accounts.events import call_began, call_ended
-from dsh_judgment._accounts.ledger.rows import BrokenRule, Dispatch, Ending, RowUsage, Settled
+from dsh_judgment._accounts.ledger.rows import BrokenRule, Dispatch, Ending, Settled
 from dsh_judgment._accounts.quota import Counts
 from dsh_judgment._answers.results import CallUsage, Result, Unbilled
 from dsh_judgment._answers.validator import check_answers, check_model
@@ -199,7 +199,7 @@ class Call:
             self._model,
             dispatch.fingerprint,
             outcome,
-            RowUsage(usage.input_tokens, usage.output_tokens, usage.latency_ms, usage.cost_usd),
+            usage,
             self._request_id,
             error.code if error else None,
             shifted=self._shifted,

@@ -132,12 +132,15 @@ class Wrapper(Generic[J]):
         purpose: str | None = None,
         connection: str | None = None,
     ) -> str:
-        """Return the wrapped judge's fingerprint of this request."""
-        return self.judge.fingerprint(state, questions, purpose=purpose, connection=connection)
+        """Return this request's fingerprint, which comes from the wrapped judge or judges."""
+        return self._fingerprint(Arguments(state, questions, purpose, connection, None, None))
 
     def status(self) -> Status:
         """Return the wrapped judge's status."""
         return self.judge.status()
+
+    def _fingerprint(self, ask: Arguments) -> str:
+        return ask.fingerprint(self.judge)
 
     def _client(self) -> Core | None:
         """The judge inside all wrappers, if it is one of ours."""

@@ -16,15 +16,7 @@ from dsh_judgment._answers.thresholds import (
 )
 from dsh_judgment._errors import fails_every_ask, failure, not_configured, own_words
 from dsh_judgment._questions.content import encode
-from dsh_judgment_contract import (
-    AsyncJudge,
-    Judge,
-    JudgmentError,
-    Questions,
-    Result,
-    State,
-    Status,
-)
+from dsh_judgment_contract import AsyncJudge, Judge, JudgmentError, Questions, Result, Status
 from dsh_support.drivers import Flow
 
 from .base import Arguments, AsyncWrapper, J, Put, SyncWrapper, Wrapper
@@ -60,18 +52,8 @@ class _Escalating(Wrapper[J]):
         """The asks whose second judge failed for now. A retry does not pay the first one again."""
         self._warned_of: set[str] = set()
 
-    def fingerprint(
-        self,
-        state: State,
-        questions: Questions,
-        *,
-        purpose: str | None = None,
-        connection: str | None = None,
-    ) -> str:
-        """Covers both judges and the thresholds, so that no cache takes it for either judge's."""
-        return self._fingerprint(Arguments(state, questions, purpose, connection, None, None))
-
     def _fingerprint(self, ask: Arguments) -> str:
+        """Covers both judges and the thresholds, so that no cache takes it for either judge's."""
         try:
             first = ask.fingerprint(self.judge)
         except JudgmentError as error:

@@ -6,6 +6,8 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
+from dsh_judgment._answers.results import CallUsage
+
 Ending: TypeAlias = Literal["ok", "error", "cancelled"]
 
 
@@ -40,16 +42,9 @@ class BrokenRule(msgspec.Struct, rename="camel", omit_defaults=True):
     tolerance: float | None = None
 
 
-class RowUsage(msgspec.Struct, rename="camel", gc=False):
-    input_tokens: int | None
-    output_tokens: int | None
-    latency_ms: float
-    cost_usd: float | None
-
-
 class Settled(_LedgerRow, tag="settled", gc=False):
     outcome: Ending
-    usage: RowUsage
+    usage: CallUsage
     request_id: str | None = None
     error_code: str | None = None
     validation: BrokenRule | None = None

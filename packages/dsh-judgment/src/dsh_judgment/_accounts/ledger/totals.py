@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from dsh_judgment._answers.results import CallUsage
 from dsh_support.accounts.totals import Durations, Spending, Tally
 
 from .reader import Entry
-from .rows import RowUsage
 
-_UNKNOWN = RowUsage(None, None, 0, None)
+_UNKNOWN = CallUsage(None, None, 0, None)
 
 
 class Totals(Tally[Entry]):

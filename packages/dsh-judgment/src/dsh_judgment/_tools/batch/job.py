@@ -101,7 +101,7 @@ class OpenJob(msgspec.Struct):
     async def _ask(self, run: Run[Row], writer: Writer) -> int:
         """Returns how many outcomes were saved."""
         asked, write_at, models = 0, 0.0, self.progress.models()
-        async with AsyncExitStack() as stack:
+        async with self.asking.judge, AsyncExitStack() as stack:
             # By default the collector visits every request in flight over and over, to no purpose.
             stack.callback(gc.set_threshold, *gc.get_threshold())
             gc.set_threshold(20_000)
