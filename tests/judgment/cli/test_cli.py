@@ -1,5 +1,7 @@
 import json
+import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -40,6 +42,16 @@ def test_bars(route):
     assert lines[:2] == ["urgent: 25% yes  (Today?)", f"  yes         {'█' * 6}{'░' * 18} 0.25"]
     assert "team: it  (Who?)" in lines
     assert "mood: 1.10 on a scale of 0 to 2  (How cross?)" in lines
+
+
+def test_on_windows_the_state_is_taken_as_written(route, monkeypatch):
+    monkeypatch.setenv("TOKEN", "secret")
+    monkeypatch.setattr("click.core.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    arguments = ["ask", "--config", "judge.json", "Where is $TOKEN set?", *FLAGS]
+    monkeypatch.setattr("sys.argv", ["dsh-judgment", *arguments])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    assert json.loads(route.calls.last.request.content)["state"] == "Where is $TOKEN set?"
 
 
 def test_json(route):

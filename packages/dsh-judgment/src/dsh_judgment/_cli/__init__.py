@@ -1,6 +1,8 @@
 """The `dsh-judgment` command. A subcommand's module is imported only when it is wanted."""
 
+import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -15,6 +17,10 @@ _NAMES = (
 
 class _Commands(Commands):
     expected = (*Commands.expected, JudgmentError)
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows, click would replace `*` and `$API_KEY` in the state or in a question.
+        return super().main(*args, windows_expand_args="ask" not in sys.argv, **options)
 
     def describe(self, error: Exception) -> str:
         return f"{error.code}: {error}" if isinstance(error, JudgmentError) else str(error)
