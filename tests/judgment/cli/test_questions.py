@@ -58,6 +58,16 @@ def test_a_class_gives_the_questions(named):
     assert sys.path == before
 
 
+@pytest.mark.parametrize(
+    ("named", "words"),
+    [("gone/my_forms.py:Triage", "FileNotFoundError"), ("app/my_forms.py:Triage", "rename the")],
+)
+def test_no_module_of_the_same_name_stands_in_for_a_file(named, words, server):
+    assert run("ask", "Hello", "--questions", "my_forms:Triage").exit_code == 0
+    assert words in run("ask", "Hello", "--questions", named).stderr
+    assert len(server.asks) == 1
+
+
 def test_a_batch_takes_a_class():
     Path("in.csv").write_text("text\nHello\n")
     options = ["--column", "text", "--questions", "my_forms:Triage", "--output", "out.jsonl"]
