@@ -39,8 +39,8 @@ class _ScriptedCall:
     It is made before the call, which would turn the script's mistakes into a `JudgmentError`.
     """
 
-    def __init__(self, script: Script, ask: Ask, request: Request, *, probe: bool) -> None:
-        delay_s, self._action = script.play(ask, probe=probe)
+    def __init__(self, script: Script, ask: Ask, request: Request) -> None:
+        delay_s, self._action = script.play(ask, probe=request.is_probe)
         self._is_late = delay_s >= request.timeout_s or self._action in _HANGS
         self._wait_s = request.timeout_s if self._is_late else delay_s
         action = self._action
@@ -140,10 +140,10 @@ class FakeJudge(_Fake, SyncCore):
         route = self._router.resolve(purpose, connection)
         call = self._prepare(route, state, questions, timeout_ms, attribution)
         ask = Ask(state, questions, purpose, timeout_ms, attribution)
-        return call.run(_FakeBackend(self._script, ask, call.request, probe=False))
+        return call.run(_FakeBackend(self._script, ask, call.request))
 
     def _backend(self, request: Request) -> Backend:
-        return _FakeBackend(self._script, _PROBE, request, probe=True)
+        return _FakeBackend(self._script, _PROBE, request)
 
 
 class AsyncFakeJudge(_Fake, AsyncCore):
@@ -163,7 +163,7 @@ class AsyncFakeJudge(_Fake, AsyncCore):
         route = self._router.resolve(purpose, connection)
         call = self._prepare(route, state, questions, timeout_ms, attribution)
         ask = Ask(state, questions, purpose, timeout_ms, attribution)
-        return await call.arun(_AsyncFakeBackend(self._script, ask, call.request, probe=False))
+        return await call.arun(_AsyncFakeBackend(self._script, ask, call.request))
 
     def _backend(self, request: Request) -> AsyncBackend:
-        return _AsyncFakeBackend(self._script, _PROBE, request, probe=True)
+        return _AsyncFakeBackend(self._script, _PROBE, request)
