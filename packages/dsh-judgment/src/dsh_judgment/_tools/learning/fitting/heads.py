@@ -55,7 +55,8 @@ def fit_head(
         lesson = Lesson(features.take(rows), targets, importance, label_count)
         learners = learn(lesson, ordered=is_ordered(question), long=long)
         if pool:
-            learners.append(pool.learner(rows, targets, label_count, plan.rows[~chosen]))
+            held_out = plan.rows[~chosen]
+            learners += pool.learners(features.ngrams, rows, targets, label_count, held_out)
         # An example may have come from a duplicate that is labelled for other questions only.
         groups, firsts = np.unique(known.groups[rows], return_index=True)
         by_group = np.full(len(known.groups), -1)

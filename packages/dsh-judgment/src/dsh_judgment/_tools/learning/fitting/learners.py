@@ -69,9 +69,9 @@ class Lesson(NamedTuple):
 
 def learn(lesson: Lesson, *, ordered: bool, long: bool) -> list[Linear]:
     """Which learners there are, and their order, depends on the two flags alone."""
-    space = _Space.of(lesson.features.meaning, lesson)
+    space = Space.of(lesson.features.meaning, lesson)
     meaning = space.enter(lesson.features.meaning)
-    words = _Space.of(lesson.features.wording, lesson)
+    words = Space.of(lesson.features.wording, lesson)
     regression = logistic_regression(20)
     margins = LinearSVC(C=1, dual=True, tol=0.05, random_state=0)
     learners = [
@@ -89,27 +89,27 @@ def learn(lesson: Lesson, *, ordered: bool, long: bool) -> list[Linear]:
     return learners
 
 
-class _Space(NamedTuple):
+class Space(NamedTuple):
     """Coordinates that play down what varies within a label, on one scale for any encoder."""
 
     centre: Floats
     axes: Floats
 
     @classmethod
-    def of(cls, vectors: Floats, lesson: Lesson) -> "_Space":
+    def of(cls, vectors: Floats, lesson: Lesson) -> "Space":
         spread = vectors - _means(vectors, lesson)[lesson.targets]
         variances, axes = np.linalg.eigh(spread.T @ spread)
         axes /= np.sqrt((1 - _SHRINKAGE) * variances + _SHRINKAGE * variances.mean() + 1e-6)
         return cls._scaled(vectors, axes)
 
     @classmethod
-    def _scaled(cls, vectors: Floats, axes: Floats) -> "_Space":
+    def _scaled(cls, vectors: Floats, axes: Floats) -> "Space":
         centre = vectors.mean(axis=0)
         size = np.linalg.norm((vectors - centre) @ axes) / len(vectors) ** 0.5
         return cls(centre, axes / max(float(size), 1e-6))
 
     @classmethod
-    def around(cls, vectors: Floats) -> "_Space":
+    def around(cls, vectors: Floats) -> "Space":
         return cls._scaled(vectors, np.eye(vectors.shape[1], dtype=np.float32))
 
     def enter(self, vectors: Floats) -> Floats:
@@ -131,7 +131,7 @@ def _means(vectors: Floats, lesson: Lesson) -> Floats:
 
 
 def _nearest_mean(vectors: Floats, lesson: Lesson) -> tuple[Floats, Floats]:
-    """In `_Space` this is a linear discriminant, the best learner for few or noisy labels."""
+    """In `Space` this is a linear discriminant, the best learner for few or noisy labels."""
     means = _means(vectors, lesson)
     return means.T, -np.square(means).sum(axis=1) / 2
 
@@ -164,7 +164,7 @@ def solve(
     return weights, bias
 
 
-def _trends(meaning: Floats, space: _Space, lesson: Lesson) -> Iterator[Linear]:
+def _trends(meaning: Floats, space: Space, lesson: Lesson) -> Iterator[Linear]:
     """A bell curve around a regressed level, so that each level learns from all the rows.
 
     Its logarithm, `level * estimate - level ** 2 / 2`, is linear in the estimate.
@@ -186,7 +186,7 @@ def _telling_window(lesson: Lesson) -> Linear:
     sizes = [len(windows) for windows in lesson.features.windows]
     spans = list(pairwise(np.cumsum([0, *sizes])))
     vectors = np.concatenate(lesson.features.windows)
-    space = _Space.around(vectors)
+    space = Space.around(vectors)
     vectors = space.enter(vectors)
     inherited = targets = np.repeat(lesson.targets, sizes)
     background = lesson.label_count

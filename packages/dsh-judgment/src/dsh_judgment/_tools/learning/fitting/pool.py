@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_matrix  # type: ignore[import-untyped]
+from sklearn.naive_bayes import MultinomialNB  # type: ignore[import-untyped]
 
 from dsh_judgment._backends.fitted.arrays import Floats, Integers, softmax, steps, unit
 
-from .learners import Linear, logistic_regression, solve
+from .learners import Linear, Space, logistic_regression, solve
 from .survey import sample
 
 MOST_UNLABELLED = 20_000
@@ -27,8 +28,7 @@ _PRIOR_ROWS = 5
 class Pool(NamedTuple):
     """Every row as a point, in a space where paraphrases lie close together."""
 
-    centre: Floats
-    axes: Floats
+    space: Space
     points: Floats
     directions: Floats
     """The points as unit vectors."""
@@ -53,9 +53,8 @@ class Pool(NamedTuple):
         points = vectors @ axes
         size = max(float(np.linalg.norm(points)) / len(points) ** 0.5, 1e-6)
         directions = unit(points)
-        return cls(
-            centre, scales[:, None] * axes / size, points / size, directions, _graph(directions)
-        )
+        space = Space(centre, scales[:, None] * axes / size)
+        return cls(space, points / size, directions, _graph(directions))
 
     def spread(self, rows: Integers, targets: Integers, label_count: int) -> Floats:
         """Every row's probabilities, given the labels of some.
@@ -83,17 +82,22 @@ class Pool(NamedTuple):
         shares[rows] = one_hot[targets]
         return shares
 
-    def learner(
-        self, rows: Integers, targets: Integers, label_count: int, held_out: Integers
-    ) -> Linear:
-        """A regression on the labelled rows and the guesses for all others but `held_out`."""
+    def learners(
+        self, ngrams: Any, rows: Integers, targets: Integers, label_count: int, held_out: Integers
+    ) -> list[Linear]:
+        """They learn from the labelled rows, and from the guesses for all others but `held_out`."""
         shares = self.spread(rows, targets, label_count)
-        importance = shares.max(axis=1)
+        guesses, importance = shares.argmax(axis=1), shares.max(axis=1)
         importance[rows], importance[held_out] = _LABEL_WEIGHT, 0
         regression = logistic_regression(5, tol=1e-3)
-        found, bias = solve(regression, self.points, shares.argmax(axis=1), label_count, importance)
-        weights = self.axes @ found
-        return Linear("both", weights, bias - self.centre @ weights)
+        by_point = solve(regression, self.points, guesses, label_count, importance)
+        # The guesses come from meaning, so this one finds words that few labelled rows have.
+        bayes = MultinomialNB(alpha=0.01, fit_prior=False)
+        bayes.partial_fit(ngrams, guesses, range(label_count), importance)
+        return [
+            self.space.leave(Linear("both", *by_point)),
+            Linear("ngrams", bayes.feature_log_prob_.T, np.zeros(label_count)),
+        ]
 
 
 def _nearest(directions: Floats, rows: Integers, count: int) -> Integers:
