@@ -100,6 +100,15 @@ def test_escalating_switches_thresholds_with_the_model(learn, saved):
         assert both.ask(FURIOUS_ABOUT_BILLING, QUESTIONS).model == name
 
 
+def test_a_new_fit_that_only_wants_more_precision_is_taken_up(learn, saved):
+    shutil.copytree(saved, "model")
+    form = Form(Triage, thresholds=Thresholds.load("model"))
+    with Client.preset("fitted", model="model") as judge:
+        assert form.ask(judge, FURIOUS_ABOUT_BILLING).team == "billing"
+        learn(tickets(120), precision=0.99)
+        assert form.ask(judge, FURIOUS_ABOUT_BILLING).team is None
+
+
 def test_a_threshold_follows_its_question_when_a_new_fit_swaps_the_names(learn, saved):
     shutil.copytree(saved, "model")
     form = Form(Triage, thresholds=Thresholds.load("model"))

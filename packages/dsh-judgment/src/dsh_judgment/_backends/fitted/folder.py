@@ -19,6 +19,7 @@ from dsh_judgment._answers.thresholds import Threshold, Thresholds
 from dsh_judgment._config.fitted import MANIFEST, NAME_PREFIX, THRESHOLDS, staged_thresholds
 from dsh_judgment._errors import not_configured
 from dsh_judgment._questions.checks import Checked
+from dsh_judgment._questions.content import encode
 from dsh_support.files import decode_text, write_atomically
 
 from .conversion import Directions
@@ -52,6 +53,8 @@ class _Manifest(_Versioned, rename="camel", omit_defaults=True, kw_only=True):
     optional_columns: tuple[str, ...] = ()
     likeness_percentiles: tuple[float, ...] = ()
     likeness_rows: int = 0
+    thresholds_sha256: str = ""
+    """So a fit that changes only the thresholds has a new name, and services take them up."""
     weights_sha256: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
 
     def weights_file(self) -> str:
@@ -66,7 +69,7 @@ class _Manifest(_Versioned, rename="camel", omit_defaults=True, kw_only=True):
 
 def save(folder: Path, model: Model, precision: float, assured: Mapping[str, Threshold]) -> str:
     """Returns the model's name. Other files in the folder are left alone. Raises `OSError`."""
-    new, weights = _pack(model)
+    new, weights = _pack(model, encode([precision, assured]))
     earlier = _manifest_if_whole(folder)
     try:
         write_atomically(folder / new.weights_file(), weights)
@@ -86,7 +89,7 @@ def save(folder: Path, model: Model, precision: float, assured: Mapping[str, Thr
     return new.name
 
 
-def _pack(model: Model) -> tuple[_Manifest, bytes]:
+def _pack(model: Model, thresholds: bytes) -> tuple[_Manifest, bytes]:
     tensors = {
         "ngrams.buckets": model.ngrams.buckets,
         "ngrams.rarity": model.ngrams.rarity,
@@ -111,6 +114,7 @@ def _pack(model: Model) -> tuple[_Manifest, bytes]:
         optional_columns=tuple(model.columns.optional),
         likeness_percentiles=tuple(model.familiarity.percentiles),
         likeness_rows=model.familiarity.row_count,
+        thresholds_sha256=hashlib.sha256(thresholds).hexdigest(),
         weights_sha256=hashlib.sha256(weights).hexdigest(),
     )
     manifest.name = manifest.true_name()
