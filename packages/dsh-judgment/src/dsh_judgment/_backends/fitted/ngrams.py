@@ -5,7 +5,6 @@ The hash is part of the stored format.
 
 import unicodedata
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -56,14 +55,10 @@ class Ngrams:
         buckets = np.sort(commonest[rows[commonest] > 0]).astype(np.int32)
         return cls(buckets, (1 + np.log((1 + total) / (1 + rows[buckets]))).astype(np.float32))
 
-    def weigh(self, text: str) -> "Sparse":
+    def weigh(self, text: str) -> tuple[Integers, Floats]:
+        """The columns that a text has, and its values in them."""
         buckets, counts = _count(text)
         values = unit((1 + np.log(counts, dtype=np.float32)) * self._rarities[buckets])
         columns = self._columns[buckets]
         kept = columns >= 0
-        return Sparse(columns[kept], values[kept])
-
-
-class Sparse(NamedTuple):
-    columns: Integers
-    values: Floats
+        return columns[kept], values[kept]

@@ -19,7 +19,7 @@ from dsh_support.files import StrPath
 from dsh_support.rows import RowError
 from dsh_support.tables import Source, no_column
 
-from .report import FitReport, report_on
+from .report import FitReport
 
 __all__ = ["DEFAULT_PRECISION", "PACKAGES", "FitReport", "ProgressCallback", "Rows", "fit"]
 
@@ -100,11 +100,7 @@ def fit(
             name = having[-1].table.name
             raise RowError(f"{name}: the column {column!r} is empty; fill in some labels")
     open_encoder = partial(Encoder, os.fspath(encoder), prefix)
-    model, held_out = train(data, open_encoder, progress or (lambda *_: None))
-    findings = {
-        name: report_on(name, data.questions[name], held, precision)
-        for name, held in held_out.items()
-    }
+    model, findings = train(data, open_encoder, precision, progress or (lambda *_: None))
     advice = {name: each.thresholds for name, each in findings.items()}
     saved_as = save(folder, model, precision, assured_thresholds(data.questions, advice))
     labelled = sum(bool(item.labels) for item in data.items)

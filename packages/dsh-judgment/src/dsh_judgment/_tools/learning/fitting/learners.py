@@ -11,7 +11,8 @@ from sklearn.linear_model import LogisticRegression, Ridge  # type: ignore[impor
 from sklearn.svm import LinearSVC  # type: ignore[import-untyped]
 
 from dsh_judgment._backends.fitted.arrays import Floats, Integers
-from dsh_judgment._backends.fitted.ngrams import Sparse
+from dsh_judgment._backends.fitted.encoder import Reading
+from dsh_judgment._backends.fitted.ngrams import Ngrams
 
 _SHRINKAGE = 0.7
 _WINDOW_ROUNDS = 3
@@ -25,6 +26,17 @@ class Features(NamedTuple):
     """A sparse matrix."""
     windows: Sequence[Floats]
 
+    @classmethod
+    def of(cls, readings: Sequence[Reading], ngrams: Ngrams) -> "Features":
+        columns, values = zip(*(ngrams.weigh(each.text()) for each in readings), strict=True)
+        cells = np.concatenate(values), np.concatenate(columns), np.cumsum([0, *map(len, columns)])
+        return cls(
+            np.array([reading.meaning() for reading in readings]),
+            np.array([reading.wording() for reading in readings]),
+            csr_matrix(cells, shape=(len(readings), len(ngrams.buckets))),
+            [reading.vectors for reading in readings],
+        )
+
     @property
     def both(self) -> Floats:
         return np.hstack([self.meaning, self.wording])
@@ -32,13 +44,6 @@ class Features(NamedTuple):
     def take(self, rows: Integers) -> "Features":
         windows = [self.windows[row] for row in rows]
         return Features(self.meaning[rows], self.wording[rows], self.ngrams[rows], windows)
-
-
-def sparse_matrix(rows: Sequence[Sparse], width: int) -> Any:
-    values = np.concatenate([row.values for row in rows])
-    columns = np.concatenate([row.columns for row in rows])
-    starts = np.cumsum([0, *(len(row.columns) for row in rows)])
-    return csr_matrix((values, columns, starts), shape=(len(rows), width))
 
 
 class Linear(NamedTuple):
@@ -72,14 +77,13 @@ def learn(lesson: Lesson, *, ordered: bool, long: bool) -> list[Linear]:
     space = Space.of(lesson.features.meaning, lesson)
     meaning = space.enter(lesson.features.meaning)
     words = Space.of(lesson.features.wording, lesson)
+    wording = words.enter(lesson.features.wording)
     regression = logistic_regression(20)
     margins = LinearSVC(C=1, dual=True, tol=0.05, random_state=0)
     learners = [
         space.leave(Linear("meaning", *_nearest_mean(meaning, lesson))),
         space.leave(Linear("meaning", *_classify(regression, meaning, lesson))),
-        words.leave(
-            Linear("wording", *_nearest_mean(words.enter(lesson.features.wording), lesson))
-        ),
+        words.leave(Linear("wording", *_nearest_mean(wording, lesson))),
         Linear("ngrams", *_classify(margins, lesson.features.ngrams, lesson)),
     ]
     if ordered:
@@ -100,17 +104,13 @@ class Space(NamedTuple):
         spread = vectors - _means(vectors, lesson)[lesson.targets]
         variances, axes = np.linalg.eigh(spread.T @ spread)
         axes /= np.sqrt((1 - _SHRINKAGE) * variances + _SHRINKAGE * variances.mean() + 1e-6)
-        return cls._scaled(vectors, axes)
+        return cls.scaled(vectors, axes)
 
     @classmethod
-    def _scaled(cls, vectors: Floats, axes: Floats) -> "Space":
+    def scaled(cls, vectors: Floats, axes: Floats) -> "Space":
         centre = vectors.mean(axis=0)
         size = np.linalg.norm((vectors - centre) @ axes) / len(vectors) ** 0.5
         return cls(centre, axes / max(float(size), 1e-6))
-
-    @classmethod
-    def around(cls, vectors: Floats) -> "Space":
-        return cls._scaled(vectors, np.eye(vectors.shape[1], dtype=np.float32))
 
     def enter(self, vectors: Floats) -> Floats:
         entered: Floats = (vectors - self.centre) @ self.axes
@@ -186,7 +186,7 @@ def _telling_window(lesson: Lesson) -> Linear:
     sizes = [len(windows) for windows in lesson.features.windows]
     spans = list(pairwise(np.cumsum([0, *sizes])))
     vectors = np.concatenate(lesson.features.windows)
-    space = Space.around(vectors)
+    space = Space.scaled(vectors, np.eye(vectors.shape[1], dtype=np.float32))
     vectors = space.enter(vectors)
     inherited = targets = np.repeat(lesson.targets, sizes)
     background = lesson.label_count

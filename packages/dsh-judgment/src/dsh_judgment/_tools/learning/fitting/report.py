@@ -1,9 +1,8 @@
 """What a fit finds on held-out rows. `--json` prints these as they are. No I/O."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
-from typing import NamedTuple
 
 from dsh_judgment._answers.kinds import Label, picked_label
 from dsh_judgment._tools.learning.calibration.figures import Advice, Figure, Measures, Share
@@ -13,16 +12,6 @@ from dsh_judgment_contract import Answer, Question
 
 ENOUGH_ROWS = 10
 WEAK_RECALL = 0.8
-
-
-class HeldOut(NamedTuple):
-    """One question's rows, less repeats."""
-
-    labels: Sequence[Label]
-    counts: Counter[Label]
-    """Of all the rows that were learned from."""
-    answered: Iterable[tuple[Label, Answer]]
-    """For the fair rows only. Each was judged by a head that saw no row with its state."""
 
 
 class Confusion(Figure, frozen=True):
@@ -92,20 +81,26 @@ class FitReport(Figure, frozen=True):
     questions: dict[str, QuestionReport]
 
 
-def report_on(name: str, question: Question, held: HeldOut, precision: float) -> QuestionReport:
-    answered = list(held.answered)
+def report_on(
+    name: str,
+    question: Question,
+    counts: Mapping[Label, int],
+    answered: Sequence[tuple[Label, Answer]],
+    precision: float,
+) -> QuestionReport:
+    """`counts` are the rows that were learned from, and `answered` the fair ones, less repeats."""
     pairs = Counter((label, picked_label(answer)) for label, answer in answered)
     rows = Counter(label for label, _ in answered)
     marks = [mark_of(label, answer) for label, answer in answered]
     measures = measures_of("held out", name, question, marks, [precision]) if marks else None
-    usual = median(held.counts.values())
+    usual = median(filter(None, counts.values()))
 
     def about(label: Label) -> LabelReport:
-        learned, right = held.counts[label], pairs[label, label]
+        learned, right = counts[label], pairs[label, label]
         is_weak = learned < usual and right < WEAK_RECALL * rows[label]
         return LabelReport(label, rows[label], right, learned < ENOUGH_ROWS or is_weak)
 
-    labels = list(map(about, held.labels))
+    labels = list(map(about, counts))
     return QuestionReport(
         Share.of(sum(each.right for each in labels), rows.total()) if rows else None,
         measures,

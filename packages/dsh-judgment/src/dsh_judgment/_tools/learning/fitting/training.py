@@ -21,9 +21,9 @@ from dsh_support.rows import RowError
 
 from . import ProgressCallback
 from .heads import FOLDS, Plan, fit_head
-from .learners import Features, sparse_matrix
+from .learners import Features
 from .pool import MOST_UNLABELLED, Pool
-from .report import HeldOut
+from .report import QuestionReport, report_on
 from .rows import Dataset, Item, group_duplicates, in_random_order
 from .survey import are_long, survey
 from .vectors import read_texts
@@ -33,16 +33,18 @@ MIN_ROWS = 10
 
 
 def train(
-    data: Dataset, open_encoder: Callable[[], Encoder], progress: ProgressCallback
-) -> tuple[Model, dict[str, HeldOut]]:
-    """A model, and each fair row's answer from a model that did not learn from that row.
+    data: Dataset, open_encoder: Callable[[], Encoder], precision: float, progress: ProgressCallback
+) -> tuple[Model, dict[str, QuestionReport]]:
+    """A model, and how each question fares on the fair rows when they are left out.
 
     The same rows and questions give the same model on the same machine and libraries.
     Raises `RowError` before the encoder is loaded, and `JudgmentError` if it cannot be.
     """
     checked = check_questions(data.questions).checked
     questions = {name: as_stored(question) for name, question in checked.items()}
-    rows, labelled = working_rows(data.items)
+    labelled = [item for item in data.items if item.labels]
+    unlabelled = in_random_order((item for item in data.items if not item.labels), "pool")
+    rows = labelled + unlabelled[:MOST_UNLABELLED]
     groups = group_duplicates(_main_texts(rows))
     plans = {name: _plan(name, question, rows, groups) for name, question in questions.items()}
     encoder = open_encoder()
@@ -52,7 +54,7 @@ def train(
     readings, named = everything[: len(rows)], everything[len(rows) :]
 
     steps, positions = count(), count(len(rows))
-    heads, held_out = {}, {}
+    heads, findings = {}, {}
 
     def advance() -> None:
         progress("fitting", next(steps), len(questions) * (FOLDS + 1))
@@ -60,9 +62,9 @@ def train(
     advance()
     # Sums are rounded by how they are shared out, so more threads would give another model.
     with threadpool_limits(1):
-        known = survey(readings, labelled, groups, named)
+        known = survey(readings, len(labelled), groups, named)
         ngrams = Ngrams.learn(reading.text() for reading in everything)
-        features = _features(everything, ngrams)
+        features = Features.of(everything, ngrams)
         pooled = [name for name, plan in plans.items() if _needs_pool(len(plan.rows), len(rows))]
         pool = Pool.of(features.meaning, features.wording) if pooled else None
         for name, question in questions.items():
@@ -72,11 +74,10 @@ def train(
                 question, features, known, own_pool, plan, name_rows, advance
             )
             fair = plan.distinct & [name not in rows[row].unfair for row in plan.rows]
-            held_out[name] = HeldOut(
-                plan.labels,
-                Counter(plan.labels[target] for target in plan.targets[plan.distinct]),
-                _answers(question, plan, fair, shares, known.familiar),
-            )
+            answered = list(_answers(question, plan, fair, shares, known.familiar))
+            learned = Counter(plan.labels[target] for target in plan.targets[plan.distinct])
+            counts = {label: learned[label] for label in plan.labels}
+            findings[name] = report_on(name, data.questions[name], counts, answered, precision)
     model = Model(
         encoder.source,
         encoder.revision,
@@ -85,16 +86,9 @@ def train(
         ngrams,
         known.familiarity,
         heads,
-        _most_tokens(readings, labelled),
+        _most_tokens(readings, len(labelled)),
     )
-    return model, held_out
-
-
-def working_rows(items: Sequence[Item]) -> tuple[list[Item], int]:
-    """The labelled rows and then a sample of the others, and the number that are labelled."""
-    labelled = [item for item in items if item.labels]
-    unlabelled = in_random_order((item for item in items if not item.labels), "pool")
-    return labelled + unlabelled[:MOST_UNLABELLED], len(labelled)
+    return model, findings
 
 
 def _needs_pool(labelled: int, total: int) -> bool:
@@ -179,12 +173,3 @@ def label_texts(question: Checked) -> dict[int, str]:
         }
     levels = labels_of(question).values() if is_ordered(question) else ()
     return dict(enumerate(map(state_text, levels)))
-
-
-def _features(readings: Sequence[Reading], ngrams: Ngrams) -> Features:
-    return Features(
-        np.array([reading.meaning() for reading in readings]),
-        np.array([reading.wording() for reading in readings]),
-        sparse_matrix([ngrams.weigh(reading.text()) for reading in readings], len(ngrams.buckets)),
-        [reading.vectors for reading in readings],
-    )
