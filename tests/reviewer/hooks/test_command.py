@@ -293,6 +293,18 @@ async def test_a_hook_that_is_listed_twice_sends_a_reply_back_once(event):
 
 
 @pytest.mark.anyio
+async def test_a_hook_with_nothing_to_score_lets_another_check_the_revision(tmp_path):
+    session = Claude(tmp_path)
+    session.ask("<task-notification>It has ended.</task-notification>")
+    async with ReviewHook(scoring(90)) as scorer, ReviewHook(checks=[lambda _: "No."]) as checker:
+        for draft in ("Done.", "Fixed."):
+            event = session.say(draft)
+            _, output = await asyncio.gather(scorer(event), checker(event))
+            session.block(output["reason"])
+    assert [row.decision for row in read_history()] == ["steer", "steer"]
+
+
+@pytest.mark.anyio
 async def test_a_cancelled_callback_counts_nothing_and_holds_no_lock(event):
     endless = EndlessScorer()
     async with ReviewHook(FunctionScorer(endless.score)) as review:

@@ -45,6 +45,8 @@ def answer_hook(engine: Engine, checks: Sequence[Check], event: object) -> Flow[
             if (reading := (yield from read_turn(stop, memo))) is None:
                 return {}
             if not (reading.turn.prompts or checks):
+                memo.awaits_revision = False  # Or a hook that waits would take this for a block.
+                file.save(memo)
                 return notice(reading.problem) if reading.problem else {}
             return (yield from _review(engine, stop, reading, memo, file, has_waited))
     except Exception as error:
