@@ -230,6 +230,7 @@ def test_subagents_are_not_reviewed(harness, reviewer, reviews, model):
     scripted = model([answer])
     result = reviewer.start(harness(scripted.url)).run(QUESTION)
     wait_until(lambda: "The child's answer." in json.dumps(scripted.asked))
+    wait_until(lambda: reviews)  # The parent is reviewed only once its child has reported.
     assert {review.session_id for review in reviews} == {result.session_id}
     assert all(scripted.shown(n).count("<prompt>") == 1 for n in range(len(scripted.graded)))
 
