@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_matrix  # type: ignore[import-untyped]
-from sklearn.naive_bayes import MultinomialNB  # type: ignore[import-untyped]
 
 from dsh_judgment._backends.fitted.arrays import Floats, Integers, softmax, steps, unit
 
@@ -23,6 +22,7 @@ _ROUNDS = _HOPS = 4
 _LABEL_WEIGHT = 15
 """A labelled row counts as this many rows whose label is a sure guess."""
 _PRIOR_ROWS = 5
+_SMOOTHING = 0.01
 
 
 class Pool(NamedTuple):
@@ -91,13 +91,10 @@ class Pool(NamedTuple):
         importance[rows], importance[held_out] = _LABEL_WEIGHT, 0
         regression = logistic_regression(5, tol=1e-3)
         by_point = solve(regression, self.points, guesses, label_count, importance)
-        # The guesses come from meaning, so this one finds words that few labelled rows have.
-        bayes = MultinomialNB(alpha=0.01, fit_prior=False)
-        bayes.partial_fit(ngrams, guesses, range(label_count), importance)
-        return [
-            self.space.leave(Linear("both", *by_point)),
-            Linear("ngrams", bayes.feature_log_prob_.T, np.zeros(label_count)),
-        ]
+        # Naive Bayes. The guesses come from meaning, so it finds words that few labelled rows have.
+        counts = ngrams.T @ (np.eye(label_count)[guesses] * importance[:, None]) + _SMOOTHING
+        by_ngram = np.log(counts / counts.sum(axis=0)), np.zeros(label_count)
+        return [self.space.leave(Linear("both", *by_point)), Linear("ngrams", *by_ngram)]
 
 
 def _nearest(directions: Floats, rows: Integers, count: int) -> Integers:
