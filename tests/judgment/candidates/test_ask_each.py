@@ -170,6 +170,47 @@ def test_a_bad_reply_names_its_item_and_ends_the_sending(caller):
     assert raised.value.usage.input_tokens == sum(entry.input_tokens for entry in read_ledger())
 
 
+def rounding_badly(spoiled):
+    def play(ask):
+        items = items_in(ask).items()
+        return {name: [0.5, 0.47] if item in spoiled else [0.25, 0.75] for name, item in items}
+
+    return play
+
+
+@pytest.mark.parametrize(
+    ("count", "spoiled"), [(1, {0}), (300, {0, 1, 150, 299}), (2000, set(range(7, 2000, 90)))]
+)
+def test_an_item_that_rounding_spoils_costs_no_other_its_answer(caller, count, spoiled):
+    items = {f"n{number}": number for number in range(count)}
+    with FakeServer(rounding_badly(spoiled)) as server:
+        judge = caller.Client(server.config() | {"ledger": {}})
+        each = caller.ask_each(judge, "Numbers.", items, score("Large?", ["no", "yes"]))
+    assert list(each.answers) == list(items)
+    assert {items[key] for key in each.rejected} == spoiled
+    for key, answer in each.answers.items():
+        if key in each.rejected:
+            assert answer.reason == "no-answer"
+            assert f"item '{key}': " in str(each.rejected[key])
+        else:
+            assert answer.value == 0.75
+    assert sum(sizes(server.asks)) <= 5 * count
+    assert each.usage.input_tokens == sum(entry.input_tokens for entry in read_ledger())
+
+
+def test_halves_that_are_merged_again_do_not_fail_each_other(caller):
+    judge = caller.Coalescing(caller.fake(rounding_badly({3, 50})), window_ms=100)
+    each = caller.ask_each(judge, "Numbers.", range(60), score("Large?", ["no", "yes"]))
+    assert set(each.rejected) == {3, 50}
+
+
+def test_a_server_whose_sums_never_hold_is_given_up_on(caller):
+    judge = caller.fake(rounding_badly(range(300)))
+    with pytest.raises(JudgmentError, match=r"sum to 0\.97.*offer fewer levels"):
+        caller.ask_each(judge, "Numbers.", range(300), score("Large?", ["no", "yes"]))
+    assert len(judge.asks) < 64
+
+
 @pytest.mark.parametrize("code", ["unauthorized", "unavailable"])
 def test_a_fault_of_the_server_is_raised(caller, code):
     with pytest.raises(JudgmentError) as raised:

@@ -47,10 +47,13 @@ class Each(Generic[Name, A]):
     Attributes:
         answers: Each item's answer or abstention, by its key or index, in the items' order.
         usage: The total of every request, including any that was rejected.
+        rejected: The error of each item whose numbers did not agree, as happens when a server
+            rounds them. In `answers`, such an item abstains with `no-answer`.
     """
 
     answers: Mapping[Name, A | Abstain]
     usage: Usage
+    rejected: Mapping[Name, JudgmentError]
 
 
 @overload
@@ -82,11 +85,12 @@ def ask_each(
             `concurrency` and `attempts` as for `ask_many`.
 
     Returns:
-        An answer for every item, and the usage of all requests.
+        An answer or an abstention for every item, and the usage of all requests.
 
     Raises:
-        JudgmentError: A request failed for good, or an item does not fit even when sent alone. It
-            names the item where it can, and carries the usage of all requests.
+        JudgmentError: A request failed for good, an item does not fit even when sent alone, or
+            more than a tenth of the items, rounded up, were `rejected`. It names the item where it
+            can, and carries the usage of all requests.
     """
     check_kind(judge, False, "aask_each")
     return run(_each(Asker(judge, state, **options), items, question))
@@ -130,7 +134,8 @@ def _each(asker: Asker, items: Items[Any], question: Any) -> Flow[Each[Any, Any]
         for name, key in keys.items()
     }
     answers = yield from asker.ask(questions, "item", keys)
-    return Each(dict(zip(by_key, answers.values(), strict=True)), asker.bill.usage())
+    by_callers_key = dict(zip(by_key, answers.values(), strict=True))
+    return Each(by_callers_key, asker.bill.usage(), asker.rejected)
 
 
 def _by_key(items: object) -> Mapping[Any, object]:
