@@ -23,6 +23,8 @@ from dsh_judgment import (
     JudgmentError,
     Retrying,
     attributed,
+    choice,
+    choose,
     image,
     noul,
     read_ledger,
@@ -299,6 +301,25 @@ def test_a_third_partys_judge_is_validated_and_its_crash_shows_no_text(served, c
         failed = served(SimpleNamespace(ask=crash)).post()
     assert (failed.status_code, "in crash" in caplog.text) == (500, True)
     assert KEY not in failed.text + caplog.text
+
+
+def test_our_client_learns_of_a_rejection_and_can_work_around_it(served):
+    def play(ask):
+        if "choice" not in ask.questions:
+            return {name: float(name == "option_3") for name in ask.questions}
+        return {"choice": {"3": 0.9 if len(ask.questions["choice"]["options"]) > 16 else 1}}
+
+    behind, options = FakeJudge(play), [str(number) for number in range(40)]
+    server, questions = served(behind), {"choice": choice("Which?", options)}
+    errors = []
+    for judge in (behind, server.judge):
+        with pytest.raises(JudgmentError) as raised:
+            judge.ask("A page.", questions)
+        errors.append(raised.value)
+    assert len({(e.code, str(e), e.validation, e.usage.input_tokens) for e in errors}) == 1
+    assert choose(server.judge, "A page.", "Which?", options).answer.option_id == "3"
+    question = {"type": "choice", "instructions": "Which?", "criteria": dict.fromkeys(options)}
+    assert server.post(BODY | {"questions": {"choice": question}}).status_code == 502
 
 
 def test_a_plain_function_may_wrap_an_async_judge(served):

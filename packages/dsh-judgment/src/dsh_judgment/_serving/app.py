@@ -21,7 +21,14 @@ from dsh_support.http import Reply
 from dsh_support.loopback import Receive, Scope, Send, Token
 
 from .bodies import MediaTypeError
-from .replies import error_reply, failure_reply, health_reply, models_reply, result_reply
+from .replies import (
+    error_reply,
+    failure_reply,
+    health_reply,
+    models_reply,
+    rejection_reply,
+    result_reply,
+)
 from .requests import PROTOCOLS, WireName, read_request
 
 _METHODS = dict.fromkeys(PROTOCOLS, "POST") | {"/v1/models": "GET"}
@@ -107,7 +114,11 @@ class Service:
                 # A fitted judge knows only its own questions, so the probe is not passed on.
                 return health_reply(received, await self._call(self._judge.health))
             asked = (received.state, received.batch.questions)
-            result = await self._call(self._judge.ask, *asked, attribution=_attribution(headers))
+            tags = _attribution(headers)
+            try:
+                result = await self._call(self._judge.ask, *asked, attribution=tags)
+            except JudgmentError as error:
+                return rejection_reply(received, error)
             return result_reply(protocol, received, result)
         except MediaTypeError as error:
             return error_reply(protocol, 415, str(error))

@@ -12,8 +12,8 @@ from dsh_judgment._answers.kinds import PlainClaim, answer_document, completed_c
 from dsh_judgment._answers.results import Abstain
 from dsh_judgment._answers.validator import check_answers
 from dsh_judgment._config.schema import MAX_ARGMAX_TOLERANCE
-from dsh_judgment._errors import own_words
-from dsh_judgment_contract import ErrorCode, Health, JudgmentError, Result
+from dsh_judgment._errors import Validation, own_words
+from dsh_judgment_contract import ErrorCode, Health, JudgmentError, Result, Usage
 from dsh_support.http import Reply
 
 from .requests import DecisionQuestion, Received, WireName
@@ -37,6 +37,7 @@ _STATUSES: dict[ErrorCode, int] = {
     "timeout": 504,
 }
 _ERROR_TYPES = {401: "authentication_error", 402: "billing_error", 413: "max_tokens_exceeded"}
+_FREE = {"input_tokens": 0, "output_tokens": 0, "cost": 0}
 
 
 def models_reply(models: Sequence[str]) -> Reply:
@@ -67,17 +68,25 @@ def result_reply(protocol: WireName, received: Received, result: Result) -> Repl
                     "system-one cannot express; /v1/decisions gives the other answers"
                 )
                 return _invalid_reply(protocol, name, message, "abstained")
-    usage = _usage(result, received.from_own_client)
+    usage = _usage(result.usage, received.from_own_client) if result.source == "live" else _FREE
     document = reply_document(received, claims, result.model, usage)
     request_id = quote(result.request_id or result.fingerprint, safe=":=/+@|")
     headers = JSON | {REQUEST_ID_HEADERS[protocol]: request_id}
     return Reply(200, headers, msgspec.json.encode(document))
 
 
-def _usage(result: Result, own_client: bool) -> dict[str, Any]:
-    usage = result.usage
-    if result.source != "live":
-        return {"input_tokens": 0, "output_tokens": 0, "cost": 0}
+def rejection_reply(received: Received, error: JudgmentError) -> Reply:
+    """Tells our own client which answer broke which rule, and at what cost. Raises other errors."""
+    broken = error.validation if error.code == "invalid-response" else None
+    if not (received.from_own_client and broken and broken.question_id in received.batch.checked):
+        raise error
+    numbers = broken.option_count, broken.sum, broken.tolerance
+    rejected = Validation(broken.rule, broken.question_id, own_words(broken.detail), *numbers)
+    usage = _usage(error.usage, own_client=True) if error.usage else {}
+    return Reply(200, JSON, msgspec.json.encode({"x_rejected": rejected, "usage": usage}))
+
+
+def _usage(usage: Usage, own_client: bool) -> dict[str, Any]:
     spent: dict[str, Any] = {
         "input_tokens": usage.input_tokens,
         "output_tokens": usage.output_tokens,

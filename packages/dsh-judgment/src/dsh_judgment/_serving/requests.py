@@ -88,7 +88,7 @@ class Received(msgspec.Struct):
     listed: list[DecisionQuestion] | None = None
     """The questions as `openai-decisions` sent them, whose names and values its reply repeats."""
     from_own_client: bool = False
-    """Ours can read an abstention in `system-one`, and a count of tokens that is unknown."""
+    """Ours can read an abstention in `system-one`, a rejection, and an unknown count of tokens."""
 
     def is_probe(self) -> bool:
         return self.state == PROBE_STATE and self.batch.questions == PROBE

@@ -10,7 +10,7 @@ import msgspec
 from dsh_judgment._answers.results import Abstain
 from dsh_judgment._backends.seam import Request
 from dsh_judgment._config.schema import Settings
-from dsh_judgment._errors import failure
+from dsh_judgment._errors import Validation, bad_reply, failure
 from dsh_judgment._questions.checks import Batch, Checked
 from dsh_judgment._questions.content import CheckedState, as_text, encode
 
@@ -74,6 +74,8 @@ def claims(request: Request, reply: dict[str, Any]) -> object:
     if type(usage) is dict and usage.get("truncated"):
         message = "the server cut the state short before judging it; send a smaller state"
         raise failure("too-large", "validate-response", message)
+    if request.settings.preset == "served" and "x_rejected" in reply:
+        raise bad_reply(*msgspec.structs.astuple(msgspec.convert(reply["x_rejected"], Validation)))
     answers = reply.get("answers")
     if request.settings.preset == "served" and type(answers) is dict:
         return {name: _abstention(sent) or sent for name, sent in answers.items()}
