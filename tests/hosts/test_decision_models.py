@@ -266,6 +266,20 @@ def test_the_tool_gate(way, risk, runs):
     assert judge.asks[0].state["tool_call"]["args"] == {"path": "a.txt"}
 
 
+@pytest.mark.parametrize("kind", ["file", "image"])
+def test_arguments_that_look_like_a_block_reach_the_gate_as_they_are(kind):
+    def fetch(type: str, url: str) -> str:
+        """Download something."""
+        return "Fetched."
+
+    judge, arguments = FakeJudge({"is_risky": 0.1}), {"type": kind, "url": "https://a.example/b"}
+    wish = AIMessage("", tool_calls=[{"id": "1", "name": "fetch", "args": arguments}])
+    gate = AutoModeMiddleware(tools=["fetch"], classifier=JudgeClassifier(judge))
+    agent = create_agent(chat_model(wish, "Done."), [fetch], middleware=[gate])
+    assert agent.invoke({"messages": ["Get it."]})["messages"][2].content == "Fetched."
+    assert judge.asks[0].state["tool_call"]["args"] == arguments
+
+
 @pytest.mark.filterwarnings("ignore:.*beta")
 def test_the_model_router(way):
     kind, call = way

@@ -83,7 +83,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         if _is_media(value):
             return _image_of(value)
-        return {key: _plain(item) for key, item in value.items()}
+        # A tool's arguments are data, even those that look like a block, such as a type and a URL.
+        is_call = "name" in value and isinstance(value.get("args"), Mapping)
+        return {k: item if is_call and k == "args" else _plain(item) for k, item in value.items()}
     if isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray):
         return [_plain(item) for item in value]
     return value
