@@ -127,10 +127,11 @@ class Connection:
                     self._learn_from(outcome, sent_at)
             finally:
                 self._free_slot()
-            owes_more = bill.requests > 0
+            if not (bill.requests or isinstance(outcome, JudgmentError)):
+                return outcome
             bill.add(outcome)
             if not isinstance(outcome, JudgmentError):
-                return bill.on_result(outcome, put.ask.questions) if owes_more else outcome
+                return bill.on_result(outcome, put.ask.questions)
             if row.failed_on:
                 # This judge is a caller's own wrapper, and the one inside has been retried.
                 raise bill.on_error(outcome)

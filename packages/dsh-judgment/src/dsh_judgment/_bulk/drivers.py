@@ -52,16 +52,15 @@ def finish_rows(
 async def afinish_rows(
     run: Run[Item], items: Iterable[Item] | AsyncIterable[Item], take: Callable[[], Iterable[T]]
 ) -> AsyncGenerator[T, None]:
-    def start(work: drivers.Flow[None]) -> None:
-        running.add(task := asyncio.create_task(drivers.arun(work)))
-        task.add_done_callback(running.discard)
-
-    run.start, run.woken, run.sender.new_event = start, asyncio.Event(), asyncio.Event
+    run.woken, run.sender.new_event = asyncio.Event(), asyncio.Event
     settled = asyncio.Event()
     running = {asyncio.create_task(_read(run, items, settled))}
+    run.start = lambda work: running.add(asyncio.create_task(drivers.arun(work)))
     try:
         while not run.over:
             await WaitFor(run.woken, POLL_S).arun()
+            await asyncio.sleep(0)  # More rows end meanwhile, and larger groups take less CPU.
+            running.difference_update([task for task in running if task.done()])
             run.settle()
             for taken in take():
                 yield taken

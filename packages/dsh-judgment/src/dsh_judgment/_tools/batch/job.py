@@ -67,7 +67,7 @@ class OpenJob(msgspec.Struct):
     def rehearse(self) -> Rehearsal:
         asking, progress, total_usd = self.asking, self.progress, 0.0
         first = next((asking.arguments(e.row).state for e in progress.entries() if e.key), None)
-        counts = progress.over_rows("count(*)"), progress.due_count
+        counts = progress.count("TRUE")[0], progress.due_count
         for row in progress.due_rows():
             if (cost_usd := asking.estimate_usd(row)) is None:
                 return Rehearsal(*counts, first, None)
@@ -76,8 +76,7 @@ class OpenJob(msgspec.Struct):
 
     async def finish(self, run: Run[Row], output: Path) -> Summary:
         """Ask about the rows that earlier runs left, and write the whole output."""
-        count, bill = partial(self.progress.over_rows, "count(*)"), run.sender.bill
-        resumed = count(FINISHED)
+        rows, resumed = self.progress.count("TRUE", FINISHED)
         writer = Writer(self.asking, self.progress, self.table, output, self.output_digest)
         with stopping_gently(run, then=run.abandon), closing(writer):
             while writer.write():
@@ -87,16 +86,11 @@ class OpenJob(msgspec.Struct):
             finally:
                 while writer.write(ending=True):
                     pass
-        return Summary(
-            rows=count(),
-            resumed=resumed,
-            answered=count(f"NOT {FAILED}"),
-            failed=count(f"key IS NULL OR {FAILED}"),
-            remaining=count(UNFINISHED),
-            asked=asked,
-            cost_usd=bill.known_cost_usd if bill.requests > bill.unpriced else None,
-            unpriced=bill.unpriced,
-        )
+        endings = f"NOT {FAILED}", f"key IS NULL OR {FAILED}", UNFINISHED
+        answered, failed, remaining = self.progress.count(*endings)
+        bill = run.sender.bill
+        cost_usd = bill.known_cost_usd if bill.requests > bill.unpriced else None
+        return Summary(rows, resumed, answered, failed, remaining, asked, cost_usd, bill.unpriced)
 
     async def _ask(self, run: Run[Row], writer: Writer) -> int:
         """Returns how many outcomes were saved."""

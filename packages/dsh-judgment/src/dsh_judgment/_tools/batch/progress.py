@@ -14,7 +14,9 @@ import msgspec
 
 from dsh_support.tables import Row
 
+_PAGE_ROWS = 32
 _ROWS = """
+PRAGMA page_size = 8192;
 PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = MEMORY;
 CREATE TABLE rows (number INTEGER PRIMARY KEY, key BLOB, repeats INTEGER, content BLOB);
@@ -28,7 +30,7 @@ BEGIN EXCLUSIVE;
 CREATE TABLE IF NOT EXISTS saved.job (id INTEGER PRIMARY KEY, job TEXT);
 CREATE TABLE IF NOT EXISTS saved.states (key BLOB UNIQUE, again INTEGER, outcome BLOB);
 """
-_JOINED = "rows LEFT JOIN states USING (key)"
+JOINED = "rows LEFT JOIN states USING (key)"
 FIELD = "json_extract(CAST(outcome AS TEXT), '$.{}')".format
 FAILED = """CAST(outcome AS TEXT) LIKE '{"error":%'"""
 FINISHED = "again IS 0"
@@ -89,12 +91,14 @@ class Progress:
         """The first that the query finds, or None."""
         return (self.database.execute(query, parameters).fetchone() or [None])[0]
 
-    def over_rows(self, aggregate: str, where: str = "TRUE") -> int:
-        return self.value(f"SELECT {aggregate} FROM {_JOINED} WHERE {where}") or 0
+    def count(self, *conditions: str) -> tuple[int, ...]:
+        """How many rows meet each condition, in one pass."""
+        counts = ", ".join(f"count(nullif({each}, FALSE))" for each in conditions)
+        return tuple(self.database.execute(f"SELECT {counts} FROM {JOINED}").fetchone())
 
     def models(self) -> set[str]:
         """As the replies name them, which may change while the settings stay the same."""
-        query = f"SELECT DISTINCT {FIELD('model')} FROM {_JOINED} WHERE NOT {FAILED}"
+        query = f"SELECT DISTINCT {FIELD('model')} FROM {JOINED} WHERE NOT {FAILED}"
         return {model for (model,) in self.database.execute(query)}
 
     def set_job(self, job: Job) -> None:
@@ -105,14 +109,16 @@ class Progress:
         """The first row with each state that is new or failed. A paid failure is kept otherwise."""
         query = f"UPDATE states SET again = 1 WHERE {FAILED} AND (? OR ({_PAID}) IS NOT TRUE)"
         self.database.execute(query, (paid_too,))
-        query = f"SELECT number, key FROM {_JOINED} WHERE {UNFINISHED} AND NOT repeats"
+        query = f"SELECT number, key FROM {JOINED} WHERE {UNFINISHED} AND NOT repeats"
         self.database.execute(f"CREATE TABLE due AS {query} ORDER BY number")
         self.due_count = self.value("SELECT count(*) FROM due")
 
     def due_rows(self) -> Iterator[Row]:
-        """One query for each, since an open cursor would let the progress file's log grow."""
-        query = "SELECT content FROM due JOIN rows USING (number) WHERE due.rowid = ? + 1"
-        return (_decode_row(self.value(query, index)) for index in range(self.due_count))
+        """Read in pages, since an open cursor would let the progress file's log grow."""
+        query = "SELECT content FROM due JOIN rows USING (number) WHERE due.rowid > ?"
+        for start in range(0, self.due_count, _PAGE_ROWS):
+            page = self.database.execute(f"{query} ORDER BY due.rowid LIMIT {_PAGE_ROWS}", (start,))
+            yield from (_decode_row(content) for (content,) in page.fetchall())
 
     def save(self, outcomes: dict[int, bytes]) -> None:
         """Takes each outcome's document, by its row's index in `due_rows`."""
@@ -125,6 +131,6 @@ class Progress:
         return self.value("SELECT number FROM due ORDER BY rowid") or inf
 
     def entries(self, after: int = 0) -> Iterator[Entry]:
-        query = f"SELECT content, number, key, repeats, outcome FROM {_JOINED} WHERE number > ?"
+        query = f"SELECT content, number, key, repeats, outcome FROM {JOINED} WHERE number > ?"
         for content, *fields in self.database.execute(f"{query} ORDER BY number", (after,)):
             yield Entry(_decode_row(content), *fields)

@@ -23,7 +23,7 @@ from dsh_judgment_contract import JudgmentError
 from dsh_support.tables import SEPARATORS, Table
 
 from .output import NO_USAGE, Csv, JsonLines
-from .progress import FINISHED, Entry, Progress
+from .progress import FINISHED, JOINED, Entry, Progress
 from .request import Asking
 
 _CHUNK_BYTES = 2**19
@@ -40,7 +40,8 @@ class Writer:
         if delimiter := SEPARATORS.get(path.suffix.lower()):
             self._layout = Csv(delimiter, table.columns, asking.questions, asking.job.questions)
         self._path = path
-        self._last_old_row = progress.over_rows("max(number)", FINISHED) if digest else 0
+        query = f"SELECT number FROM {JOINED} WHERE {FINISHED} ORDER BY number DESC"
+        self._last_old_row = (digest and progress.value(query)) or 0
         self._last_row = self._size = 0
         self._digest = hashlib.sha256()
         self._begun = False
