@@ -17,13 +17,7 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 # or line break in a text. A + or - there is escaped only before ( or |, so bullets are kept.
 _INNER_FORMULA = re.compile(r'(?<=[;\r\n])(?=[ \t"]*(?:[=@＝＠]|[+\-＋－][^;\r\n]*[(|]))')
 _NUMBER = re.compile(r"[+-]?[0-9]+(?:[.,][0-9]+)*")
-_LAST_COLUMNS = [
-    ("error", "code"),
-    ("error", "message"),
-    ("model",),
-    ("usage", "costUsd"),
-    ("questionsDigest",),
-]
+_LAST_COLUMNS = ("error.code", "error.message", "model", "usage.costUsd", "questionsDigest")
 DIGEST_CHARS = 16
 NO_USAGE = usage_document(CallUsage(None, None, 0, None))
 
@@ -53,7 +47,7 @@ class Csv:
             for name, question in questions.items()
             if question["kind"] == "score"
         }
-        self._paths = [*_answer_paths(questions), *_LAST_COLUMNS]
+        self._paths = [*_answer_paths(questions), *(tuple(n.split(".")) for n in _LAST_COLUMNS)]
         self._text = io.StringIO()
         # All text is quoted, for a spreadsheet that splits at other separators besides ours.
         self._writer = csv.writer(self._text, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC)
