@@ -147,6 +147,21 @@ def test_a_single_column_may_hold_another_formats_separator(name, texts):
     assert values(name, "\n".join(["text", *texts]), ["text"]) == [{"text": t} for t in texts]
 
 
+def test_a_cell_of_a_single_column_may_hold_a_table():
+    assert values("in.csv", 'text\n"1,a\n2,b"\nc\n', ["text"])[0] == {"text": "1,a\n2,b"}
+
+
+def test_a_row_may_be_only_its_id_and_a_note_may_follow_the_rows():
+    rows = values("in.csv", "id,text\n1,a\n2\n3,c\nExported today\n", ["text"])
+    assert [row["text"] for row in rows] == ["a", "", "c", ""]
+
+
+@pytest.mark.parametrize("table", ["text\nJam\nLift", "text,id\nJam,1\nLift,2"])
+def test_a_markdown_fence_around_a_table_is_no_row(table):
+    rows = values("in.csv", f"```csv\n{table}\n```\n", ["text"])
+    assert [row["text"] for row in rows] == ["Jam", "Lift"]
+
+
 def test_a_single_column_may_hold_its_own_name_in_another_case():
     rows = values("in.csv", "feedback\nSlow\nFeedback\nfeedback\n", ["feedback"])
     assert rows == [{"feedback": "Slow"}, {"feedback": "Feedback"}]
@@ -216,6 +231,8 @@ def test_repeated_and_blank_names_do_not_matter_beside_the_named_columns():
         ("in.csv", "id;text;;\n1;a;;\n2;b; c;\n", "line 3: has a cell under no name"),
         ("in.csv", "id,text,tag\n1,a,x\n2,b, c,\n3,d,\n", "line 3: has a cell under no name"),
         ("in.csv", "id,text,tag\n1,Hello\nthere,x\n", "line 2: seems to go on in line 3"),
+        ("in.csv", "id,text\n1,Hello\nthere\n2,b\n", "line 2: seems to go on in line 3"),
+        ("in.tsv", "id\ttext\nT-9\tHi\n\nOrder 7\nAnn\nT-10\tb\n", "line 2: .* on in line 4"),
         ("in.csv", "id,text\n1,a\ntext,id\nb,2\n", "line 3: is a header with its columns in"),
         ("in.tsv", 'id\ttext\n1\t"Hi\n2\tb\n3\tmy 27"\n4\td\n', "line 2: .* closed on line 4"),
         ("in.tsv", 'text\ttag\n"Hi\tx\nmy 27"\ty\n', "line 2: .* closed on line 3"),
@@ -269,6 +286,23 @@ def test_cells_of_a_workbook_read_as_they_show():
         *("1234567890123", "0.3", "TRUE", "007", "2026-05-04", "2026-05-04 09:30:00"),
         *("36:00:00", "2", "#N/A"),
     ]
+
+
+@pytest.mark.parametrize("saved", [0, ""])
+def test_a_formula_that_was_never_calculated_is_not_taken_for_its_value(saved):
+    with workbook() as book:
+        book.add_worksheet("Notes")
+        sheet = book.add_worksheet("Rows")
+        sheet.write_row(0, 26, ["text", "whole"])
+        sheet.write_column(1, 26, ["Jam", "Lift"])
+        sheet.write_formula(1, 27, '=AA2&"!"', None, "Jam!")
+        sheet.write_formula(2, 27, '=AA3&"!"', None, saved)
+    for named in (["Whole"], []):
+        with pytest.raises(RowError, match="line 3: has a formula that was never calculated"):
+            read("in.xlsx", named=named, sheet="Rows")
+    first, second = read("in.xlsx", named=["text"])
+    assert (first.fault(), second.fault(["text"])) == (None, None)
+    assert "never calculated" in second.fault()
 
 
 def test_a_merged_title_is_passed_over_and_a_merged_cell_belongs_to_each_row():

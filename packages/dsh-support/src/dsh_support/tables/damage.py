@@ -37,7 +37,7 @@ class QuoteCheck:
         texts = list(filter(str.strip, self._delimiter.join(cells).split("\n")))
         lines = [text.split(self._delimiter) for text in texts]
         if len(lines) > 1 and all(len(each) >= len(cells) for each in lines):
-            if min(map(len, lines)) > 1 and _are_like_rows(lines, self._delimiter):
+            if len(cells) > 1 and _are_like_rows(lines, self._delimiter):
                 raise self._error(record, "the lines between look like rows")
             self._suspect = self._suspect or record
         if self._suspect and self._bare_quote_line:
@@ -91,6 +91,7 @@ def check_aligned(
     widest = max(len(names), mode([len(cells) for _, cells in sample] or [0]))
     short: Record | None = None
     was_whole = True
+    tails = _TailCheck(file) if not named or named_in([names[last_name]], named) else None
     for line, cells in records:
         if len(cells) > last_name + 1:
             has_moved = len(cells) > widest and filled(cells[first_used + 1 :])
@@ -98,12 +99,38 @@ def check_aligned(
                 raise stray_cell(file, line, header_line)
         is_whole = len(cells) > last_name
         if short and not is_whole and _is_one_row(short[1], cells, last_name + 1):
-            cause = f"seems to go on in line {line}; quote each cell that holds a line break"
-            raise row_error(file, short[0], cause)
+            raise _broken_row(file, short[0], line)
+        if tails:
+            tails.add(line, cells[0], is_whole)
         # A run of short rows shows a writer that leaves out empty cells at the end.
         short = (line, cells) if was_whole and not is_whole else None
         was_whole = is_whole
         yield line, cells
+
+
+class _TailCheck:
+    """Refuses a short line of text between rows that begin with ids.
+
+    After a line break in the last cell, the row above still looks whole.
+    """
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._above = 0, ""
+        self._tail_line: int | None = None
+
+    def add(self, line: int, first: str, is_whole: bool) -> None:
+        if is_whole:
+            if self._tail_line and _are_like_ids([self._above[1], first]):
+                raise _broken_row(self._file, self._above[0], self._tail_line)
+            self._above, self._tail_line = (line, first), None
+        elif first.strip() and not _are_like_ids([first]):
+            self._tail_line = self._tail_line or line
+
+
+def _broken_row(file: str, line: int, next_line: int) -> RowError:
+    cause = f"seems to go on in line {next_line}; quote each cell that holds a line break"
+    return row_error(file, line, cause)
 
 
 def _is_one_row(first: Sequence[str], second: Sequence[str], width: int) -> bool:

@@ -15,6 +15,7 @@ Record: TypeAlias = tuple[int, list[str]]
 
 HEAD_RECORDS = 50
 """How many records may hold the header."""
+_FENCE = "```"
 
 
 def filled(cells: Iterable[str]) -> int:
@@ -40,6 +41,8 @@ def header_place(head: Sequence[Sequence[str]], named: Sequence[str]) -> int:
 
 def without_repeats(file: str, above: Sequence[Record], rest: Iterable[Record]) -> Iterator[Record]:
     """`rest`, less any repeats of `above`, the titles and the header, as on an export's pages."""
+    if any(cells[0].startswith(_FENCE) for _, cells in above[:-1]):
+        above = [(0, [_FENCE]), *above]  # A Markdown fence that a title opens is closed below.
     repeated = [_folded(cells) for _, cells in above]
     openings = {"", *repeated[-1], *(cells[0] for cells in repeated)}
     as_written = {cell.strip() for _, cells in above for cell in cells}

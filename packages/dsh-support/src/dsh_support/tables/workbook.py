@@ -6,7 +6,7 @@ from itertools import chain, dropwhile, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from dsh_support.extras import needs
-from dsh_support.rows import RowError
+from dsh_support.rows import RowError, row_error
 from dsh_support.spelling import suggestion
 
 from .grid import HEAD_RECORDS, Record, filled, header_place, name_cells, named_in, without_repeats
@@ -17,12 +17,15 @@ if TYPE_CHECKING:
 
 _DIGITS_KEPT = 15
 """By Excel, which shows 0.1 + 0.2 as 0.3."""
+_UNCALCULATED = "has a formula that was never calculated; open and save the file in a spreadsheet"
 
 
 def read_workbook(
     source: Source, named: Sequence[str], required: Sequence[str]
 ) -> tuple[str, Iterator[Row]]:
     """The name of the file with its sheet, and the rows. A row's line is its number in Excel."""
+    from .formulas import uncalculated_cells  # Its parsers would slow the start of every command.
+
     with needs("Reading a workbook", "python-calamine"):
         from python_calamine import CalamineError, CalamineWorkbook
     try:
@@ -37,8 +40,17 @@ def read_workbook(
     if (top := _find_header(sheet, records, named)) is None:
         return name, iter(())
     rest = without_repeats(name, top.above, chain(top.below, records))
-    rows = _filled_down(sheet, rest, header_line=top.header[0])
-    return name, name_cells(name, [top.header, *top.below], rows, named, required)
+    whole = _filled_down(sheet, rest, header_line=top.header[0])
+    rows = name_cells(name, [top.header, *top.below], whole, named, required)
+    header_line, names = top.header
+    columns = dict(enumerate(map(str.strip, names), sheet.start[1] if sheet.start else 0))
+    faults: dict[int, dict[str, str]] = {}
+    for line, place in uncalculated_cells(source.name, sheet.name):
+        if line > header_line and (column := columns.get(place)):
+            if not named or named_in([column], named):
+                raise row_error(name, line, _UNCALCULATED)
+            faults.setdefault(line, {})[column] = _UNCALCULATED  # The whole row may be used.
+    return name, (Row(row.line, row.value, None, faults.get(row.line)) for row in rows)
 
 
 def _choose_sheet(
