@@ -45,6 +45,8 @@ KINDS = [PLAIN, attrs.define, msgspec.Struct, MODEL, CHECKED]
         Annotated[Chance, msgspec.Meta(multiple_of=0.25)],
         Annotated[Chance, annotated_types.Interval(ge=0, le=0.5)],
         Annotated[pydantic.PositiveFloat, ASK],
+        Annotated[pydantic.NonNegativeFloat, ASK],
+        Annotated[Chance, Field(le=1)],
     ],
 )
 def test_a_float_on_another_scale_is_refused(kind, annotation):

@@ -23,13 +23,12 @@ def hides(note: object) -> bool:
 
 def check_bounds(notes: Iterable[object]) -> None:
     """Raise `TypeError` if a float's bounds show that it is meant for another scale."""
-    for note in notes:
-        for name, bound in _bounds(note):
-            if (name, bound) not in (("ge", 0), ("le", 1)):
-                raise TypeError(
-                    f"a float holds the probability of yes, from 0 to 1, which does not fit "
-                    f"{name}={bound!r}; use ge=0 and le=1, or an IntEnum for a rating"
-                )
+    bounds = {f"{name}={bound!r}": (name, bound) for note in notes for name, bound in _bounds(note)}
+    if bounds and set(bounds.values()) != {("ge", 0), ("le", 1)}:
+        raise TypeError(
+            "a float holds the probability of yes, from 0 to 1, but its bounds are "
+            f"{', '.join(bounds)}; use both ge=0 and le=1, or an IntEnum for a rating"
+        )
 
 
 def _bounds(note: object) -> Iterator[tuple[str, object]]:
