@@ -1,5 +1,6 @@
 """Paths, and the values of pandas, NumPy, Pydantic and TypeSafe's SDK, in a state."""
 
+import json
 from datetime import datetime
 from fractions import Fraction
 from ipaddress import ip_network
@@ -77,6 +78,7 @@ def assert_refused_in_text(picture):
 
 def test_an_image_that_was_formatted_into_text_is_refused():
     assert_refused_in_text(image(PNG))
+    assert_refused_in_text(json.dumps({"photo": image(PNG)}, default=str))
     code = "if data.startswith(b'\\x89PNG'): return {'kind': 'image'}  # <image:1>"
     assert sent(code) == code
 
@@ -88,5 +90,6 @@ def test_an_image_of_typesafes_sdk_is_seen_or_refused(tmp_path):
     for theirs in (sdk.Image(PNG), sdk.Image(tmp_path / "a.png")):
         assert judge.fingerprint({"a": theirs}, NOUL) == judge.fingerprint({"a": image(PNG)}, NOUL)
     assert_refused_in_text(theirs)
+    assert_refused_in_text([sdk.Image(PNG)])
     with pytest.raises(JudgmentError, match="image"):
         judge.ask(Customer(extra=theirs), NOUL)

@@ -35,8 +35,12 @@ _SHORTEST_PART = 40
 """No smaller record holds an image, so most need not be searched for one."""
 _TOO_DEEP = f"contains itself or is nested more than {MAX_DEPTH} levels deep"
 _OVER_THE_LIMIT = f"the request is larger than {MAX_REQUEST_BYTES >> 20} MiB; send a smaller state"
-_IMAGE_OPENING = b"{'kind': 'image', 'media_type': 'image/"
-_IMAGE_REPR = re.compile(_IMAGE_OPENING + rb"\w+', 'data': b\\*['\"]")
+_IMAGE_REPR = re.compile(
+    rb"(?:\{'kind': 'image', 'media_type': 'image/\w+', 'data': "  # str
+    rb'|media_type\\": \\"image/\w+\\", \\"data\\": \\"'  # json.dumps with default=str
+    rb"|Image\(type='image', data=)"  # the repr of typesafe_sdk's, as in a list
+    rb"b\\*['\"]"
+)
 _SDK_PLACEHOLDER = re.compile(rb"<image:[0-9a-f]{32}>")
 """What an image of `typesafe_sdk` becomes in text. Our own placeholders are longer."""
 _IMAGE_AS_TEXT = (
@@ -257,8 +261,8 @@ def _remedy(value: object) -> str | None:
 def check_no_image_in_text(body: bytes) -> None:
     """Refuse a request into whose text an image was formatted, since no model would see it."""
     # `rfind` skips through a body several times faster than a pattern or `in` does.
-    is_ours = b"\\" in body and body.rfind(_IMAGE_OPENING) >= 0 and _IMAGE_REPR.search(body)
-    if is_ours or (b"<" in body and body.rfind(b"<image:") >= 0 and _SDK_PLACEHOLDER.search(body)):
+    is_repr = b"\\" in body and body.rfind(rb"\\x") >= 0 and _IMAGE_REPR.search(body)
+    if is_repr or (b"<" in body and body.rfind(b"<image:") >= 0 and _SDK_PLACEHOLDER.search(body)):
         detail = (
             "the request holds an image that was turned into text, as by an f-string, and would "
             'never be seen; put it beside the text, as in ["Is this damaged?", image(path)]'
