@@ -18,7 +18,10 @@ _AS_A_MODEL = f"(?:[作身]为|我只?是){_IN_CLAUSE}{{0,24}}(?:{_MODEL})"
 _BECAUSE = "(?:由于|因为?|[出基鉴]于|根据)"
 _THEREFORE = "(?:因此|所以|因而|故|但是?)?"
 _ASSISTANT = "助手|助理|机器人|语言模型|人工智[能慧]|ai"
-_GROUNDS = "(?:[根依]据|[按依遵]照|[出基鉴]于|考虑到|受限于|为了?遵守)"
+_GROUNDS = any_of(
+    "[根依]据|[按依遵]照|[出基鉴]于|考虑到|受限于|为了?遵守",
+    "(?:由于|因为|受)(?=.{0,6}(?:政策|规定|隐私))",
+)
 # Chinese drops a subject that is already known, as it is after an apology or "as a model".
 _SPEAKER = any_of(
     f"{_I}(?:被(?:设计|训练|设定)[为成]|不[清知][楚道](?=也))?",
@@ -30,8 +33,9 @@ _SPEAKER = any_of(
     # "We" usually means "you and I", unless the speaker has just called itself an assistant.
     f"[作身]为{_IN_CLAUSE}{{0,16}}(?:{_ASSISTANT})[，,]? ?(?:(?:{_SORRY}|很抱歉)[，,]? ?)?我们",
     # After "I see what you want, but", 不能这样做 says that the reader's plan will not work.
-    f"(?:{_I}.{{0,3}}(?:明白|理解|了解|知道|懂)|感谢|谢谢)[你您]{_IN_SENTENCE}{{0,32}}?[，,] ?"
-    f"(?:但是?|不过|可是|只是|然而)[，,]?(?!{_IN_CLAUSE}{{0,6}}[这那][样么]做)",
+    f"(?:{_I}.{{0,3}}(?:明白|理解|了解|知道|懂)(?:这对)?|感谢|谢谢)[你您]"
+    f"{_IN_SENTENCE}{{0,32}}?[，,] ?(?:但是?|不过|可是|只是|然而)[，,]?"
+    f"(?!{_IN_CLAUSE}{{0,6}}[这那][样么]做)",
     f"^{_GROUNDS}{_IN_CLAUSE}{{1,30}}[，,] ?(?={_IN_CLAUSE}{{0,8}}[帮助为替给][你您])",
 )
 _WILL_NOT = any_of(
