@@ -66,7 +66,7 @@ def reviewed(usage):
     return Reviewer(scorer).review(turn()).usage.cost_usd
 
 
-def discarded(usage):
+def discarded(usage, headers=()):
     """The usage comes with the first event of the stream, and only the output with the last."""
 
     def stream(text):
@@ -85,7 +85,9 @@ def discarded(usage):
             {"type": "message_stop"},
         ]
         body = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events)
-        return httpx.Response(200, text=body, headers={"content-type": "text/event-stream"})
+        return httpx.Response(
+            200, text=body, headers={"content-type": "text/event-stream", **dict(headers)}
+        )
 
     replies = iter([stream(REFUSAL), stream("Here it is.")])
     upstream, decisions = httpx.MockTransport(lambda _: next(replies)), []
@@ -114,6 +116,26 @@ def test_a_charge_that_the_price_does_not_cover_makes_the_cost_unknown(cost_of):
         ({"usage": PLAIN, "service_tier": "flex"}, False),
         ({"response": {"usage": PLAIN, "output": [{"type": "message"}]}}, True),
         ({"response": {"usage": PLAIN, "output": [{"type": "web_search_call"}]}}, False),
+        *(
+            ({"response": {"usage": PLAIN, "tool_usage": {tool: {key: count}}}}, not count)
+            for tool, key in [("web_search", "num_requests"), ("image_gen", "total_tokens")]
+            for count in (0, 2)
+        ),
+        *(
+            ({"usage": PLAIN, "output": [{"type": "shell_call", "environment": place}]}, is_local)
+            for place, is_local in [
+                ({"type": "local"}, True),
+                ({"type": "container_reference"}, False),
+            ]
+        ),
+        *(
+            ({"usageMetadata": GEMINI, "candidates": [{"groundingMetadata": found}]}, is_standard)
+            for found, is_standard in [
+                ({"groundingChunks": [{"web": {"uri": "a"}}]}, True),
+                ({"groundingChunks": [{"maps": {"uri": "a"}}]}, False),
+                ({"imageSearchQueries": ["a"]}, False),
+            ]
+        ),
         ({"usageMetadata": GEMINI | {"trafficType": "ON_DEMAND"}}, True),
         ({"usageMetadata": GEMINI | {"trafficType": "ON_DEMAND_PRIORITY"}}, False),
         *(
@@ -151,6 +173,7 @@ def test_a_compactions_tokens_are_counted():
 def test_a_cost_in_litellms_header_is_read(serve, stated, cost):
     headers = {"x-litellm-response-cost": stated}
     assert asked(PLAIN, headers) == cost
+    assert discarded(PLAIN, headers) == cost
     reply = {
         "choices": [{"message": {"content": VERDICT}, "finish_reason": "stop"}],
         "usage": PLAIN,

@@ -15,6 +15,7 @@ from dsh_policy._wire.requests import ModelRequest, has_idempotency_key, parse_r
 from dsh_support.accounts.attribution import Attribution
 from dsh_support.drivers import Flow, Invoke, Pause, arun, run
 from dsh_support.vendors.prices import Price, cost_at, price_of
+from dsh_support.vendors.usage import with_header_cost
 
 from .judging import Consult
 from .policy import Policy
@@ -169,6 +170,7 @@ def _hold(attempt: Attempt[F], gate: Gate) -> Flow[Ruling]:
         attempt.framing.read(chunk, gate)
         return gate.ruling(now) is None and gate.deadline() == deadline
 
+    gate.count(with_header_cost(gate.spent, getattr(attempt.response, "headers", {})))
     while True:
         deadline = gate.deadline()
         timeout_s = None if deadline is None else max(0, deadline - time.monotonic())

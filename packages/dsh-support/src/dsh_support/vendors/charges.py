@@ -36,12 +36,32 @@ def reply_shows_other_charges(reply: Mapping[str, Any], usage: object) -> bool:
     """OpenAI's service tier and tools, and Gemini's searches, are shown beside the usage."""
     if shows_other_charges(usage) or not _is_standard(reply.get("service_tier")):
         return True
-    if any(item.get("type") in _BILLED_TOOL_CALLS for item in _records(reply.get("output"))):
+    if any(tool.get("num_requests") or tool.get("total_tokens") for tool in _tools_used(reply)):
+        return True
+    if any(map(_is_billed_call, _records(reply.get("output")))):
         return True
     groundings = _records(
         [each.get("groundingMetadata") for each in _records(reply.get("candidates"))]
     )
-    return any(each.get("webSearchQueries") for each in groundings)
+    return any(map(_is_billed_grounding, groundings))
+
+
+def _tools_used(reply: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return _records([*used.values()]) if isinstance(used := reply.get("tool_usage"), dict) else []
+
+
+def _is_billed_call(item: Mapping[str, Any]) -> bool:
+    match item:
+        case {"type": "shell_call", "environment": {"type": "container_reference"}}:
+            return True
+    return item.get("type") in _BILLED_TOOL_CALLS
+
+
+def _is_billed_grounding(grounding: Mapping[str, Any]) -> bool:
+    """Reading a URL or a file store gives chunks too, and costs only tokens."""
+    has_searched = grounding.get("webSearchQueries") or grounding.get("imageSearchQueries")
+    places = (chunk.get("maps") for chunk in _records(grounding.get("groundingChunks")))
+    return bool(has_searched) or any(places)
 
 
 def shows_other_charges(usage: object, name: str = "", levels_left: int = _MOST_LEVELS) -> bool:

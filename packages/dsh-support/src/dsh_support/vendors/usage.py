@@ -14,8 +14,8 @@ _CHAT_NAMES = ("prompt_tokens", "completion_tokens")
 _OTHER_NAMES = ("input_tokens", "output_tokens")
 _DECISIONS_KEYS = {*_OTHER_NAMES, "input_tokens_details", "output_tokens_details", "total_tokens"}
 _CACHE_KEYS = {"cached_tokens", "cache_write_tokens"}
-_BILLING_KEYS = ("usage", "usageMetadata", "service_tier", "output", "candidates")
-_UNUSUAL_KEYS = {"provider_metadata", "providerMetadata", "service_tier", "output"}
+_BILLING_KEYS = ("usage", "usageMetadata", "service_tier", "tool_usage", "output", "candidates")
+_UNUSUAL_KEYS = {"provider_metadata", "providerMetadata", "service_tier", "tool_usage", "output"}
 
 
 class Spent(msgspec.Struct, frozen=True, gc=False):
