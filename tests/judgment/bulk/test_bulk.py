@@ -1,9 +1,12 @@
 import asyncio
 import contextvars
 import itertools
+import random
+import selectors
 import threading
 import time
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
@@ -302,6 +305,42 @@ def test_the_pace_stays_near_a_limit_and_follows_it_upwards(limit):
     assert admitted[11] >= 0.95 * 10 * limit
     assert sent[11] <= 10 * (limit + 2.5 * limit**0.5)
     assert admitted[13] >= 0.95 * 30 * limit
+
+
+class SimulatedClock(selectors.SelectSelector):
+    """Lets an event loop skip to its next timer."""
+
+    now = 0.0
+
+    def select(self, timeout=None):
+        self.now += max(timeout, 1e-6)
+        return []
+
+
+@pytest.mark.parametrize(
+    ("workers", "takes_s", "timeout_ms"), [(2, 0.15, 2000), (8, 2, 10_000), (16, 3, 10_000)]
+)
+def test_a_server_that_queues_is_kept_busy_and_no_request_times_out(
+    monkeypatch, workers, takes_s, timeout_ms
+):
+    async def ask(state, questions, *, timeout_ms, **_):
+        began = clock.now
+        async with turns:
+            await asyncio.sleep(takes_s * dice.uniform(0.9, 1.1))
+        waits_ms.append((clock.now - began) * 1000)
+        return result
+
+    async def ask_all():
+        judge = SimpleNamespace(ask=ask)
+        return [o async for o in aask_many(judge, texts(150), QUESTIONS, timeout_ms=timeout_ms)]
+
+    clock, turns, dice = SimulatedClock(), asyncio.Semaphore(workers), random.Random(0)
+    result, waits_ms = FakeJudge({"q": 0.9}).ask("a", QUESTIONS), []
+    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
+    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(clock)) as runner:
+        assert len(runner.run(ask_all())) == 150
+    assert max(waits_ms) < timeout_ms
+    assert clock.now < 1.25 * 150 * takes_s / workers
 
 
 def test_slots_shrink_when_the_server_queues_or_times_out():

@@ -85,11 +85,11 @@ class Sender(msgspec.Struct):
         # A caller's own wrapper may ask after its row has ended, or mix threads with asyncio.
         if row.outcome is not None or new_event is not self.new_event:
             return iter(Invoke(put.call))
+        if self.timeout_ms and self.timeout_ms < (put.ask.timeout_ms or inf):
+            put = Put(replace(put.ask, timeout_ms=self.timeout_ms), put.judge)
         key = id(put.judge), put.ask.purpose, put.ask.connection
         if key not in self.connections:  # Another thread may be adding the same one.
             self.connections.setdefault(key, Connection(self, put))
-        if self.timeout_ms and self.timeout_ms < (put.ask.timeout_ms or inf):
-            put = Put(replace(put.ask, timeout_ms=self.timeout_ms), put.judge)
         return self.connections[key].send(row, put)
 
 
@@ -107,7 +107,9 @@ class Connection:
 
     def __init__(self, sender: Sender, first: Put) -> None:
         settings = settings_under(first.judge, first.ask.purpose, first.ask.connection)
-        self.pace = Pace(sender.concurrency, steady=any(s.protocol == "fitted" for s in settings))
+        allowed_ms = first.ask.timeout_ms or min((s.timeout_ms for s in settings), default=0)
+        steady = any(s.protocol == "fitted" for s in settings)
+        self.pace = Pace(sender.concurrency, allowed_ms / 1000, steady=steady)
         self.breaker = Breaker()
         self._sender = sender
         self._queue = deque[Event]()
@@ -120,11 +122,11 @@ class Connection:
         bill, retries = Bill(), dict[object, Backoff]()
         while True:
             yield from self._take_slot(bill)
-            row.failed_on, sent_at = None, time.monotonic()
+            row.failed_on, sent_at, slots = None, time.monotonic(), self.pace.slots
             try:
                 outcome = yield from self._request(put)
                 with self._sender.lock:
-                    self._learn_from(outcome, sent_at)
+                    self._learn_from(outcome, sent_at, slots)
             finally:
                 self._free_slot()
             if not (bill.requests or isinstance(outcome, JudgmentError)):
@@ -201,13 +203,14 @@ class Connection:
                 self._sender.bill.add(outcome)
         return outcome
 
-    def _learn_from(self, outcome: RowOutcome, sent_at: float) -> None:
+    def _learn_from(self, outcome: RowOutcome, sent_at: float, slots_then: int) -> None:
         now = time.monotonic()
         if not _reached_the_server(outcome):
             self.pace.refund(now)
         elif not isinstance(outcome, JudgmentError):
             self.breaker.answered(sent_at)
-            self.pace.admitted(now, now - sent_at, answered=True)
+            growth = self.pace.slots / slots_then
+            self.pace.admitted(now, now - sent_at, answered=True, growth=growth)
         elif outcome.code == "rate-limited":
             self.pace.limited(now, now - sent_at)
         elif outcome.code != "timeout":

@@ -26,15 +26,15 @@ _MOST_RATE = 3000
 
 
 class Pace:
-    def __init__(self, most_slots: int, *, steady: bool = False) -> None:
+    def __init__(self, most_slots: int, allowed_s: float = 0, *, steady: bool = False) -> None:
         """`steady` keeps every slot open, for a judge that is faster with more asks at once."""
         self.slots = most_slots if steady else min(FIRST_SLOTS, most_slots)
         self._steady = steady
         self._most_slots = most_slots
         self._fastest_s = self._turn_s = inf
         """The quickest answer, and the least time between two, which is long if requests queue."""
-        self._timeout_s = 0.0
-        """How long a request may take, once one has timed out."""
+        self._allowed_s, self._timeout_s = allowed_s, 0.0
+        """How long a request may take: as it is set, and as found once one has timed out."""
         self._admitted = 0.0
         """A count that fades over `_MEMORY_S`, as it stood at `_counted_at`."""
         self._limit_found = False
@@ -54,20 +54,24 @@ class Pace:
             self._limited_at = min(now, self._limited_at + idle_s)
         self._started_at = min(now, max(self._started_at + self._gap_s(now), now - _SLACK_S))
 
-    def admitted(self, now: float, took_s: float, *, answered: bool) -> None:
+    def admitted(self, now: float, took_s: float, *, answered: bool, growth: float = 1) -> None:
+        """`growth` is the factor by which the slots have grown since the request was sent."""
         self._admitted, self._counted_at = self._count(now) + 1, now
         if answered and not self._steady:
             self._fastest_s = min(self._fastest_s, took_s)
             self._turn_s = min(self._turn_s, took_s, now - self._answered_at)
             self._answered_at = now
+            usual_s, limit_s = 1.5 * self._fastest_s, self._timeout_s or self._allowed_s
             queueing = took_s > max(_QUEUEING_S, _QUEUEING_FACTOR * self._fastest_s)
             # With a short timeout, a queue makes requests time out before it is that long.
-            queueing |= max(self._timeout_s / 2, 1.5 * self._fastest_s) < took_s < self._timeout_s
+            queueing |= max(0.75 * self._timeout_s, usual_s) < took_s < self._timeout_s
             queueing |= took_s < self._timeout_s < (self.slots + 1) * self._turn_s
             # A near server is kept busy by a few slots. More would only add to an outage's waste.
             spare = took_s < _NEAR_S and self.slots > _NEAR_SLOTS + _MOST_RATE * self._fastest_s
-            self.slots = max(1, self.slots - 1) if queueing or spare else self.slots + 1
-            self.slots = min(self.slots, self._most_slots)
+            # Any queue has grown with the slots, and must stay well short of the timeout.
+            full = took_s < limit_s and took_s * growth > max(limit_s / 2, usual_s)
+            step = -1 if queueing or spare else 0 if full else 1
+            self.slots = max(1, min(self.slots + step, self._most_slots))
 
     def refund(self, now: float) -> None:
         """A start sent nothing after all, as when the state was not valid."""
