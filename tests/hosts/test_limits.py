@@ -137,10 +137,22 @@ async def test_pydantic_ais_cost_limit():
     assert_the_turn_is_recorded()
 
 
-async def test_a_first_draft_over_the_limit_raises_as_without_the_reviewer():
-    limits = pydantic_ai.UsageLimits(total_tokens_limit=100)
+@pytest.mark.parametrize("revision", ["Better.", pydantic_ai.ToolCallPart("look_up")])
+async def test_nothing_is_delivered_after_a_revision_that_overruns_its_cost(revision):
+    limits, usage = pydantic_ai.UsageLimits(cost_limit=Decimal(1)), pydantic_ai.RunUsage()
+    with pytest.raises(pydantic_ai.UsageLimitExceeded, match="cost_limit"):
+        await spending((DRAFT, 10), (revision, 500)).run("Light?", usage=usage, usage_limits=limits)
+    last, _ = read_history()
+    assert (last.error, last.answer_attempt, last.usage.calls) == ("revision-failed", None, 0)
+    assert (last.rewrite.cost_usd, usage.requests, usage.cost) == (5, 2, Decimal("5.1"))
+
+
+@pytest.mark.parametrize("limit", [{"total_tokens_limit": 100}, {"cost_limit": Decimal(1)}])
+async def test_a_first_draft_over_the_limit_raises_as_without_the_reviewer(limit):
+    limits, usage = pydantic_ai.UsageLimits(**limit), pydantic_ai.RunUsage()
     with pytest.raises(pydantic_ai.UsageLimitExceeded):
-        await spending((DRAFT, 500)).run("Light?", usage_limits=limits)
+        await spending((DRAFT, 500)).run("Light?", usage=usage, usage_limits=limits)
+    assert (usage.requests, usage.input_tokens, list(read_history())) == (1, 500, [])
 
 
 def handing_off(model, mode="async", **expert):

@@ -80,7 +80,7 @@ class _ReviewedRun(AbstractCapability[Any]):
         self.ctx = ctx
         dialect = Dialect(
             self._as_chat,
-            _reply_in,
+            self._reply_within_limits,
             _is_by_model,
             _exchange,
             lambda answer: _completion(answer[0]),
@@ -146,6 +146,25 @@ class _ReviewedRun(AbstractCapability[Any]):
                         "is_error": part.outcome != "success",
                     }
 
+    def _reply_within_limits(self, answer: _Requested) -> Reply | None:
+        """Raise now if the run would raise anyway, so that no answer is recorded as delivered."""
+        reply, is_revision = _reply_in(answer), self.revision.is_open
+        is_limited = self.limits.cost_limit is not None or self.limits.has_token_limits()
+        if is_limited and (reply or is_revision):
+            usage = self.ctx.usage + _usage(answer[0])
+            try:
+                self.limits.check_cost(usage, warn_if_cost_unavailable=False)
+                if not is_revision:  # A revision's tokens can be billed after the run's last check.
+                    self.limits.check_tokens(usage)
+            except UsageLimitExceeded as error:
+                self.revision.record_loss(error)
+                raise
+        return reply
+
+    @property
+    def limits(self) -> UsageLimits:
+        return self.ctx.usage_limits or UsageLimits()
+
     def bill(self) -> None:
         """Count the latest response, which the run never sees."""
         if self.unbilled:
@@ -154,7 +173,7 @@ class _ReviewedRun(AbstractCapability[Any]):
 
     def check_room(self, answer: _Requested) -> None:
         """Raise unless the run can act on this response, and then pay for another like it."""
-        (response, parameters), limits = answer, self.ctx.usage_limits or UsageLimits()
+        (response, parameters), limits = answer, self.limits
         # No hook is told when a tool that does not exist has run out of retries.
         unknown = {call.tool_name for call in response.tool_calls} - parameters.tool_defs.keys()
         if unknown & {getattr(part, "tool_name", None) for part in self.ctx.messages[-1].parts}:
@@ -167,10 +186,9 @@ class _ReviewedRun(AbstractCapability[Any]):
         limits.check_per_request_input_tokens(spent.input_tokens)
 
     def exceeds_tokens(self, response: ai.ModelResponse) -> bool:
-        limits = self.ctx.usage_limits or UsageLimits()
         try:
-            limits.check_tokens(self.ctx.usage + _usage(response))
-            limits.check_per_request_input_tokens(response.usage.input_tokens)
+            self.limits.check_tokens(self.ctx.usage + _usage(response))
+            self.limits.check_per_request_input_tokens(response.usage.input_tokens)
         except UsageLimitExceeded:
             return True
         return False

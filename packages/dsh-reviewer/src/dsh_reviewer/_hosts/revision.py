@@ -102,7 +102,10 @@ class Revision(Generic[Message, Response]):
         return is_absorbed
 
     def record_loss(self, error: BaseException) -> None:
-        """Record the end of a turn whose revision raised, so that reports count it."""
+        """Record the end of a turn whose revision raised, so that reports count it.
+
+        No draft is delivered in place of this error afterwards.
+        """
         # After a signal, the framework may take the turn up again.
         if self._asked and error is not self._loss and not isinstance(error, self._dialect.signals):
             self._loss = error
@@ -179,8 +182,8 @@ class Revision(Generic[Message, Response]):
         return self._has_draft(history) and self._forgives(error)
 
     def _forgives(self, error: Exception) -> bool:
-        is_signal = isinstance(error, self._dialect.signals)
-        return not is_signal and self._progress.survives(error, self._engine.settings.get())
+        ends_run = error is self._loss or isinstance(error, self._dialect.signals)
+        return not ends_run and self._progress.survives(error, self._engine.settings.get())
 
     def _give_up(
         self, error: Exception, history: Sequence[Message], own_model: Scorer
