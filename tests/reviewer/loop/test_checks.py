@@ -116,6 +116,7 @@ async def exits(turn):
         (functools.partial(raises, CheckError("slow", timed_out=True)), "timeout", "slow"),
         (lambda turn: sys.exit(1), "check-error", "raised SystemExit"),
         (exits, "check-error", "raised SystemExit"),
+        (functools.partial(raises, asyncio.CancelledError()), "check-error", "CancelledError"),
         (lambda turn: False, "check-error", "it returned bool; return None to pass"),
         (lambda turn: "", "check-error", "an empty text"),
     ],

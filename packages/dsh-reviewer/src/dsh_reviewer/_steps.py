@@ -90,7 +90,7 @@ class BoundedCall(Step[T]):
 
     def _in_thread(self, call: Callable[[], R]) -> AbstractContextManager[Future[R]]:
         # A script that is used as a check may call `sys.exit`, which must not end its host.
-        contained = partial(_contain, call, SystemExit, CancelledError)
+        contained = partial(_contain, call, SystemExit, CancelledError, asyncio.CancelledError)
         return THREADS.calling(contained, self.source or code_of(self.function))
 
 
