@@ -115,7 +115,9 @@ def test_torn_lines_cost_no_other_row_and_memory_stays_flat(answer, product, hom
     (path,) = (home / FOLDERS[product]).iterdir()
     rows = path.read_bytes()
     torn = b"\xef\xbb\xbf" + rows.replace(b"\n", b"\r\n") + rows[:50] + b"\n\xff\n\n"
-    path.write_bytes((torn + rows * 999) * 20 + rows[:50])
+    lines = ((torn + rows * 999) * 20 + rows[:50]).split(b"\n")
+    turns = (line.replace(b'"turnId":"', b'"turnId":"%d' % at) for at, line in enumerate(lines))
+    path.write_bytes(b"\n".join(turns))
     tracemalloc.start()
     try:
         total = report(product)["total"]

@@ -35,6 +35,12 @@ def checks(monkeypatch):
     sys.modules.pop("mine", None)
 
 
+def test_a_command_is_refused_as_a_function_since_it_would_be_cut_short(checks):
+    checks("pass\nfrom dsh_reviewer import command\ncheck = command('pytest')")
+    done = CliRunner().invoke(main, ["hook", "--print-config=claude", "--check=mine:check"])
+    assert (done.exit_code, "give its line with --run" in done.output) == (2, True)
+
+
 def test_a_false_claim_is_sent_back_until_the_command_passes(session, hook, tmp_path):
     session.ask("Speed it up.")
     session.use_tool("Edited.")
@@ -95,6 +101,39 @@ def test_a_message_during_a_revision_does_not_get_round_the_command(hook, tmp_pa
         event = session.say(f"All {revision} pass.") | {"stop_hook_active": True}
         session.block(feedback := hook(event, RUN)["reason"])
         assert f"revision {revision} of" in feedback
+
+
+def test_nor_does_it_when_another_hook_runs_first(hook, tmp_path):
+    session = Claude(tmp_path)
+    session.ask("Speed it up.")
+    session.use_tool("Edited.")
+    (tmp_path / "broken").touch()
+    session.block(hook(session.say("All tests pass."), RUN)["reason"])
+    session.ask("And be quick.")
+    event = session.say("They do now.") | {"stop_hook_active": True}
+    assert hook(event, "--run=exit 0") == {}
+    assert "revision 2 of" in hook(event, RUN)["reason"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("cap", "passed"), [(5, 1), (1, 0)])
+def test_two_hooks_review_one_turn(session, hook, tmp_path, order, cap, passed):
+    session.ask("Speed it up.")
+    (tmp_path / "broken").touch()
+    for attempt in (1, 2, 3):
+        if attempt == 3:
+            (tmp_path / "broken").unlink()
+        session.use_tool("Edited.")
+        event = session.say("All tests pass.")
+        hooks = [RUN, "--run=exit 0"][::order]
+        outputs = [hook(event, run, f"--max-challenges={cap}") for run in hooks]
+        if not (reasons := [each["reason"] for each in outputs if "reason" in each]):
+            break
+        session.block(*reasons)
+    total = json.loads(CliRunner().invoke(main, ["report", "--json"]).stdout)["total"]
+    assert (total["turns"], total["passed"], total["firstPassRate"]) == (1, passed, 0)
+    assert (total["revised"], total["rewrites"]["count"]) == (1, attempt - 1)
+    assert max(row.attempt for row in read_history()) == attempt == 2 + passed
 
 
 def test_a_turn_that_only_reads_runs_no_command(session, hook, tmp_path):

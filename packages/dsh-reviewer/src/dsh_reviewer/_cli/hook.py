@@ -157,7 +157,10 @@ def _open_engine(
         sys.path.insert(0, str(import_from))
     with redirect_stdout(sys.stderr):
         # Functions come first, since they are usually much quicker than commands.
-        checks = import_checks(check) + _commands(run, run_timeout_s)
+        checks = import_checks(check)
+        if time_for_commands(checks):  # The outer process would not know to wait for it.
+            raise click.UsageError("--check names a command(...); give its line with --run")
+        checks += _commands(run, run_timeout_s)
         scorer, overrides = chosen_scoring(**options)
         overrides.update({"max_challenges": max_challenges, "on_error": "warn"})
         overrides["tool_evidence"] = tool_evidence or None

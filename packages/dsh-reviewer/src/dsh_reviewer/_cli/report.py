@@ -5,7 +5,12 @@ from datetime import date
 
 import click
 
-from dsh_reviewer._reviews.history import HistoryEntry, history_folder, with_first_scores
+from dsh_reviewer._reviews.history import (
+    HistoryEntry,
+    history_folder,
+    with_first_scores,
+    with_one_ending,
+)
 from dsh_reviewer._reviews.totals import Totals
 from dsh_support.accounts.entries import days
 from dsh_support.accounts.reports import Report, listed, spending_cells, spending_gaps, unknown
@@ -57,4 +62,4 @@ def report(by: str | None, since: date | None, until: date | None, as_json: bool
     """Report how often answers passed, what revising gained, and what it all cost."""
     folder = history_folder(None)
     rows = (row for path in days(folder, since, until) for row in read_journal(path, HistoryEntry))
-    _REPORT.print(with_first_scores(rows), by, as_json, folder)
+    _REPORT.print(with_one_ending(with_first_scores(rows)), by, as_json, folder)

@@ -15,6 +15,9 @@ from dsh_support.text import encodable
 from .results import CapCause, Decision, Failure, Review, Usage
 
 _MAX_OPEN_TURNS = 10_000
+_MAX_ENDED_TURNS = 500
+# Of two hooks' verdicts on one reply, the one that comes later in this list stands.
+_GRAVITY = ("queued", "skipped", "pass", "unscored", "capped", "steer")
 
 
 class HistoryEntry(Columns, frozen=True, kw_only=True, rename="camel"):
@@ -45,6 +48,10 @@ class HistoryEntry(Columns, frozen=True, kw_only=True, rename="camel"):
     turn_id: str | None = None
     attribution: dict[str, str] = msgspec.field(default_factory=dict)
     check: str | None = None
+
+
+class Superseded(HistoryEntry, frozen=True):
+    """A review that let an answer stand, in a turn whose outcome another review decided."""
 
 
 def history_folder(home: StrPath | None) -> Path:
@@ -92,6 +99,35 @@ def read_history(
     """
     for path in reversed(days(history_folder(home), since, until)):
         yield from read_journal_backwards(path, HistoryEntry)
+
+
+def with_one_ending(entries: Iterable[HistoryEntry]) -> Iterator[HistoryEntry]:
+    """Mark all but one of each turn's endings as `Superseded`. The order is not kept.
+
+    A turn is reviewed again if a second hook runs, or if its host asks for another answer.
+    """
+    ended: OrderedDict[tuple[str, int, str], HistoryEntry] = OrderedDict()
+    for entry in entries:
+        if entry.turn_id is None:
+            yield entry
+            continue
+        turn, standing = (entry.session_id, entry.turn, entry.turn_id), entry
+        if (earlier := ended.pop(turn, None)) is not None:
+            is_same = (earlier.attempt, earlier.message_id) == (entry.attempt, entry.message_id)
+            stands = is_same and _gravity(earlier) > _gravity(entry)
+            standing, other = (earlier, entry) if stands else (entry, earlier)
+            yield Superseded(**msgspec.structs.asdict(other))
+        if standing.decision == "steer":
+            yield standing
+        else:
+            ended[turn] = standing
+            if len(ended) > _MAX_ENDED_TURNS:
+                yield ended.popitem(last=False)[1]
+    yield from ended.values()
+
+
+def _gravity(entry: HistoryEntry) -> tuple[int, bool]:
+    return _GRAVITY.index(entry.decision), entry.score is not None
 
 
 def with_first_scores(entries: Iterable[HistoryEntry]) -> Iterator[HistoryEntry]:

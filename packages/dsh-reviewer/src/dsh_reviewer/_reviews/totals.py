@@ -5,7 +5,7 @@ from typing import Any
 
 from dsh_support.accounts.totals import Spending, Tally
 
-from .history import HistoryEntry
+from .history import HistoryEntry, Superseded
 from .results import Usage
 
 _UNKNOWN = Usage(calls=1, complete=False)
@@ -28,14 +28,15 @@ class Totals(Tally[HistoryEntry]):
             self.reviews.add(
                 usage.input_tokens, usage.output_tokens, usage.cost_usd, usage.complete
             )
-        if entry.attempt > 1:
-            used = entry.rewrite or _UNKNOWN
+        if entry.attempt > 1 and (used := entry.rewrite or _UNKNOWN).calls:
             self.rewrites.add(used.input_tokens, used.output_tokens, used.cost_usd, used.complete)
-        elif entry.decision in ("pass", "steer", "capped"):
-            self.first_scored += 1
-            self.first_passed += entry.decision == "pass"
         if entry.check is not None and entry.error is None:
             self.failed_checks[entry.check] += 1
+        if isinstance(entry, Superseded):
+            return
+        if entry.attempt == 1 and entry.decision in ("pass", "steer", "capped"):
+            self.first_scored += 1
+            self.first_passed += entry.decision == "pass"
         if entry.decision != "steer":
             self._end_turn(entry)
 

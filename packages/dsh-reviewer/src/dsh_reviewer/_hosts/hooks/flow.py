@@ -2,6 +2,7 @@
 
 - The count is in the memo, since each run may be a new process. With no memo, nothing is blocked.
 - Blocks stay within the agent's own limit, counting those of other hooks.
+- A session's hooks share the memo. Once one has sent a reply back, the others leave it alone.
 - A hook can only block or let be, so the answer is always the latest draft.
 - Any failure lets the answer stand, and tells the user why.
 """
@@ -16,7 +17,7 @@ from dsh_reviewer._checks.command import time_for_commands
 from dsh_reviewer._loop.challenges import TurnProgress
 from dsh_reviewer._loop.engine import Engine
 from dsh_reviewer._loop.reply import Reply
-from dsh_reviewer._reviews.results import Review
+from dsh_reviewer._reviews.results import Review, Usage
 from dsh_support.drivers import Flow
 
 from .claude import block_cap
@@ -41,8 +42,10 @@ def answer_hook(engine: Engine, checks: Sequence[Check], event: object) -> Flow[
             if stop.hook_event_name == "AfterModel":
                 return (yield from _note_stopped_reply(stop, memo, file))
             if has_waited and memo.awaits_revision:
-                return {}  # The hook is listed twice, and the other has sent this reply back.
+                return {}
             if (reading := (yield from read_turn(stop, memo))) is None:
+                return {}
+            if memo.awaits_revision and memo.has_seen(reading.reply_id):
                 return {}
             if not (reading.turn.prompts or checks):
                 memo.awaits_revision = False  # Or a hook that waits would take this for a block.
@@ -63,17 +66,18 @@ def _note_stopped_reply(stop: Stop, memo: Memo, file: MemoFile) -> Flow[dict[str
 
 
 def _review(
-    engine: Engine, stop: Stop, reading: Reading, memo: Memo, file: MemoFile, is_counted: bool
+    engine: Engine, stop: Stop, reading: Reading, memo: Memo, file: MemoFile, has_waited: bool
 ) -> Flow[dict[str, str]]:
-    turn = reading.turn
+    turn, is_seen = reading.turn, memo.has_seen(reading.reply_id)
     if not (reading.is_continued and memo.turn):
         memo = Memo(turn=max(turn.turn, memo.turn + 1), sample_draw=TurnProgress().sample_draw)
     memo.turn_id = reading.turn_id or memo.turn_id or os.urandom(8).hex()
     memo.challenges = max(memo.challenges, turn.challenges)
-    blocks = max(memo.stops - is_counted, 1) if stop.stop_hook_active else 0
+    blocks = max(memo.stops - (has_waited or is_seen), 1) if stop.stop_hook_active else 0
     memo.stops, memo.awaits_revision, memo.stopped_input_id = blocks + 1, False, None
     memo.prompt_digest, memo.reviewed_chars = response_digest(stop, 0), len(stop.prompt_response)
     memo.reviewed_digest = response_digest(stop, memo.reviewed_chars)
+    memo.reply_id = reading.reply_id
     file.save(memo)  # If this fails, it is better that no review has been paid for.
 
     progress = TurnProgress(
@@ -82,6 +86,7 @@ def _review(
         rejected=memo.rejected,
         turn_id=memo.turn_id,
         first_score=memo.first_score,
+        rewrite=Usage() if is_seen else None,  # The first hook has recorded what it cost.
         can_restore=False,
         may_score=bool(turn.prompts),
     )

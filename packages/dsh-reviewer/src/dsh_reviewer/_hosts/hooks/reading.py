@@ -45,6 +45,8 @@ class Reading(msgspec.Struct, frozen=True):
     turn_id: str | None
     is_continued: bool
     """Whether it is the turn in the memo."""
+    reply_id: str | None
+    """The same for each hook of one stop. None if the transcript lacks the reply."""
     problem: str | None = None
     """Why the prompts cannot be found."""
 
@@ -79,22 +81,24 @@ def _await_rows(
             break
         yield from Pause(_POLL_S)
     reply = turn.reply if said is msgspec.UNSET and not lacks_steer else said or ""
+    reply_id = _reply_id(stop, turn) if said and has_reply else None
     # With no ids to go by, a prompt that has another answer is an earlier turn's.
     is_answered = bool(turn.reply) and not (has_ids or has_reply or is_continued)
     if said is not None and (is_other_turn or is_answered or not transcript.prompts):
         unknown = replace(turn, prompts=(), tool_results=(), challenges=0, interrupted=False)
         problem = _PROMPT_MISSING if transcript.exists else _TRANSCRIPT_MISSING
-        return Reading(_unrecorded(unknown, reply), request_id, is_continued, problem)
+        return Reading(_unrecorded(unknown, reply), request_id, is_continued, reply_id, problem)
     if transcript.is_waiting:
         return None
     # A prompt or a notification has opened a new turn in the middle of the revision. The work
     # that was sent back is then not among this turn's rows.
-    if is_split := is_revision and (has_ids or not turn.prompts) and request_id != memo.turn_id:
+    was_sent_back = is_continued and memo.challenges > 0
+    if is_split := was_sent_back and (has_ids or not turn.prompts) and request_id != memo.turn_id:
         turn, request_id = replace(turn, prompts=turn.prompts or transcript.prompts), memo.turn_id
     if lacks_steer:  # The rows are those of an earlier draft.
         turn = replace(turn, message_id=None, responses=())
     turn = replace(turn, reply=reply) if has_reply and not is_split else _unrecorded(turn, reply)
-    return Reading(turn, request_id, is_continued)
+    return Reading(turn, request_id, is_continued, reply_id)
 
 
 def _read_gemini(stop: Stop, memo: Memo) -> Flow[Reading]:
@@ -116,7 +120,14 @@ def _read_gemini(stop: Stop, memo: Memo) -> Flow[Reading]:
         turn = _unrecorded(turn, (said[memo.reviewed_chars :] if has_grown else said).strip())
     if memo.stopped_input_id == transcript.last_input_id:
         turn = replace(turn, interrupted=True)
-    return Reading(turn, transcript.turn_id, stop.stop_hook_active or has_grown or is_same_turn)
+    is_continued = stop.stop_hook_active or has_grown or is_same_turn
+    reply_id = _reply_id(stop, turn) if is_current else None
+    return Reading(turn, transcript.turn_id, is_continued, reply_id)
+
+
+def _reply_id(stop: Stop, turn: Turn) -> str | None:
+    """The flag tells a first draft from a revision in the same words, whose row may be late."""
+    return turn.message_id and f"{turn.message_id} {stop.stop_hook_active}"
 
 
 def _unrecorded(turn: Turn, reply: str) -> Turn:
