@@ -126,7 +126,7 @@ class Connection:
             try:
                 outcome = yield from self._request(put)
                 with self._sender.lock:
-                    self._learn_from(outcome, sent_at, slots)
+                    self._learn_from(outcome, sent_at, self.pace.slots / slots)
             finally:
                 self._free_slot()
             if not (bill.requests or isinstance(outcome, JudgmentError)):
@@ -203,13 +203,12 @@ class Connection:
                 self._sender.bill.add(outcome)
         return outcome
 
-    def _learn_from(self, outcome: RowOutcome, sent_at: float, slots_then: int) -> None:
+    def _learn_from(self, outcome: RowOutcome, sent_at: float, growth: float) -> None:
         now = time.monotonic()
         if not _reached_the_server(outcome):
             self.pace.refund(now)
         elif not isinstance(outcome, JudgmentError):
             self.breaker.answered(sent_at)
-            growth = self.pace.slots / slots_then
             self.pace.admitted(now, now - sent_at, answered=True, growth=growth)
         elif outcome.code == "rate-limited":
             self.pace.limited(now, now - sent_at)

@@ -42,11 +42,7 @@ class Csv:
     ) -> None:
         self._columns = columns
         self._digest = digest[:DIGEST_CHARS]
-        self._levels = {
-            name: question["levels"]
-            for name, question in questions.items()
-            if question["kind"] == "score"
-        }
+        self._questions = questions
         self._paths = [*_answer_paths(questions), *(tuple(n.split(".")) for n in _LAST_COLUMNS)]
         self._text = io.StringIO()
         # All text is quoted, for a spreadsheet that splits at other separators besides ours.
@@ -68,10 +64,10 @@ class Csv:
             outcome["usage"] = outcome["error"]["usage"]
         else:
             outcome["questionsDigest"] = self._digest
-            for name, levels in self._levels.items():
+            for name, question in self._questions.items():
                 answer = outcome["answers"][name]
-                if chances := answer.get("probabilities"):
-                    answer["level"] = levels[chances.index(max(chances))]
+                if question["kind"] == "score" and (chances := answer.get("probabilities")):
+                    answer["level"] = question["levels"][chances.index(max(chances))]
         return self._encode([number, *given, *(_at(outcome, path) for path in self._paths)])
 
     def _encode(self, values: list[Any]) -> bytes:
