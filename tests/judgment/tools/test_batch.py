@@ -289,6 +289,23 @@ def test_nan_in_a_column_that_is_not_sent_spoils_nothing(server):
     assert "NaN" in output()[1]["error"]["message"]
 
 
+@pytest.mark.parametrize("mixed_already", [False, True])
+def test_rows_that_come_back_do_not_bring_another_models_answers(server, mixed_already):
+    configure(server, model="default", expectModel="*")
+    server.handler = lambda e: e.reply(reply(model="small" if e.json["state"] < "d" else "large"))
+    for rows in ("abc", "de"):
+        write_rows(rows)
+        assert batch().exit_code == 0
+    if mixed_already:  # An older release did not look, and its job must still resume.
+        with closing(sqlite3.connect("out.jsonl.progress")) as database, database:
+            database.execute("UPDATE job SET job = json_remove(job, '$.oneModel')")
+    write_rows("abcde")
+    for ran in (batch(), batch()):
+        assert (ran.exit_code, len(output())) == ((0, 5) if mixed_already else (1, 2))
+        assert mixed_already or "['large', 'small']" in ran.stderr
+    assert len(server.requests) == 5
+
+
 @pytest.mark.parametrize("rows", [["a", "b", "c", "new"], ["new", "c", "b", "a"]])
 @pytest.mark.parametrize("same_url", [True, False])
 def test_a_progress_file_of_the_first_release_resumes(server, respx_mock, rows, same_url):

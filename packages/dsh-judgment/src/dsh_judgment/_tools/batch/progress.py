@@ -52,7 +52,9 @@ class Job(msgspec.Struct, rename="camel", omit_defaults=True):
     withheld: list[str] = []
     outputs: list[str] = []
     """Digests of the output before and after the last write to it."""
-    # Version 1 has these in place of the three above.
+    one_model: bool = False
+    """Whether one model gave all the answers. An older release may have mixed two."""
+    # Version 1 has these in place of `columns`, `withheld` and `outputs`.
     input: str | None = None
     column: str | None = None
     output: str | None = None

@@ -35,6 +35,10 @@ def resume(asking: Asking, progress: Progress, output: Path | None, retry: bool)
             )
     if progress.value("SELECT 1 FROM saved.sqlite_master WHERE name = 'outcomes'"):
         _adopt(asking, progress, None if changes else earlier.input)
+    job.one_model = len(models := sorted(progress.models())) <= 1
+    if earlier.one_model and not job.one_model:  # Rows that were removed have come back.
+        cause = f"earlier runs answered these rows with different models, {models}"
+        raise click.ClickException(f"{cause}; choose another --output to ask them all again")
     progress.list_due(paid_too=retry or earlier.server != job.server)
     return digest
 
