@@ -350,6 +350,13 @@ def test_the_first_releases_answers_are_not_reused_for_other_questions(server):
     assert (batch().exit_code, len(server.requests)) == (0, 3)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a colon in a file's name")
+def test_an_output_whose_name_looks_like_a_uri_has_its_own_progress_file(server):
+    before = {*Path().iterdir()}
+    assert batch(output="file:a?b.jsonl").exit_code == 0
+    assert {*Path().iterdir()} - before == {Path("file:a?b.jsonl"), Path("file:a?b.jsonl.progress")}
+
+
 def test_a_finished_job_is_not_paid_for_again_even_without_its_output(server):
     batch()
     first = Path("out.jsonl").read_bytes()

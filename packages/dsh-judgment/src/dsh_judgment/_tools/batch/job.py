@@ -137,16 +137,16 @@ def open_job(
 ) -> Iterator[OpenJob]:
     """Read the whole input first, so that a fault in it costs nothing and leaves no file."""
     table = Table(source, [*asking.columns, *asking.attributes])
-    progress, path = Progress(), f"{output}.progress"
+    progress, path = Progress(), Path(f"{output}.progress")
     with closing(progress.database):
         try:
             progress.fill((asking.key(row), row) for row in table)
         except sqlite3.Error as error:
             raise click.ClickException(f"a temporary file cannot be written: {error}") from None
         if not rehearsal:
-            Path(path).touch(0o600)
+            path.touch(0o600)
         try:
-            progress.attach(path if output and Path(path).exists() else "")
+            progress.attach(str(path.absolute()) if output and path.exists() else "")
             yield OpenJob(asking, table, progress, resume(asking, progress, output, retry_failed))
         except sqlite3.Error as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:

@@ -85,7 +85,7 @@ class Progress:
             database.executemany(query, ((key, key, _encode(row)) for key, row in rows))
 
     def attach(self, path: str) -> None:
-        """Open the progress file, and hold its lock until the database is closed."""
+        """Open and lock the progress file. Give a full path, or SQLite may take it for a URI."""
         self.database.execute("ATTACH ? AS saved", (os.fsencode(path),))
         self.database.executescript(_SAVED)
 
