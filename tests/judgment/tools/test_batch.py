@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import shutil
 import signal
@@ -500,6 +501,19 @@ def test_a_full_disk_loses_no_answer_in_flight(server):
         assert b"out.jsonl cannot be written: File too large" in process.stderr.read()
     server.handler = answer_well
     assert (batch().exit_code, len(output()), len(server.requests)) == (0, 60, 60)
+
+
+def test_ctrl_c_while_the_input_is_read_has_the_same_exit_status(server):
+    class Interrupted(io.BytesIO):
+        def read(self, size=-1):
+            if size:
+                raise KeyboardInterrupt
+            return b""
+
+        read1 = readinto = readline = read
+
+    ran = batch(source="-", stdin=Interrupted())
+    assert (ran.exit_code, server.requests, list(Path().glob("out*"))) == (130, [], [])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -37,6 +39,15 @@ _ASK_AGAIN = "The same command asks failed rows again; add --retry-failed for th
 _RESUME = "Run the same command again to resume."
 
 
+@contextmanager
+def _reporting_interruption() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        click.echo(f"Interrupted. {_RESUME}", err=True)
+        raise click.exceptions.Exit(130) from None
+
+
 @click.command(epilog=_EXAMPLE)
 @source_options("INPUT")
 @column_option
@@ -69,6 +80,7 @@ _RESUME = "Run the same command again to resume."
 )
 @click.option("--timeout-ms", type=click.IntRange(1, MAX_TIMEOUT_MS), help="For each attempt.")
 @json_option
+@_reporting_interruption()
 def batch(
     *,
     source: Source,
@@ -139,9 +151,6 @@ def _report(summary: Summary, cost: str, output: Path, as_json: bool) -> None:
 
 
 def _exit(summary: Summary, cause: BaseException | None, output: Path) -> None:
-    if isinstance(cause, KeyboardInterrupt):
-        click.echo(f"Interrupted. {_RESUME}", err=True)
-        raise click.exceptions.Exit(130)
     if isinstance(cause, JudgmentError):
         cause.args = (f"{cause}. {summary.remaining} of {summary.rows} rows remain. {_RESUME}",)
     if cause is not None:
