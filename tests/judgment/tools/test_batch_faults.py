@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import signal
+import socket
 import sys
 import threading
 from collections import Counter
@@ -181,6 +182,15 @@ class Weather:
         exchange.reply(*OUTAGES[self.event]) if down else by_name(exchange)
 
 
+def drain(server, older_threads):
+    """Wait until the server has read the last requests of a process that was killed."""
+    with socket.create_connection(server.server_address) as last:  # They are accepted in order.
+        last.shutdown(socket.SHUT_WR)
+        last.recv(1)
+    for thread in set(threading.enumerate()) - older_threads:
+        thread.join(60)
+
+
 def edit(rows, dice, fresh):
     for _ in range(dice.randrange(4)):
         place, size = dice.randrange(len(rows) + 1), dice.choice([1, 1, 5, 40])
@@ -203,8 +213,10 @@ def test_repeated_runs_answer_every_healthy_row_and_pay_once(server, seed):
         server.handler = weather = Weather(dice, paid)
         concurrency = dice.choice([1, 8, 128])
         if weather.event in ("interrupt", "kill"):
+            threads = set(threading.enumerate())
             with start(f"--concurrency={concurrency}", "--attempts=2") as weather.process:
                 pass
+            drain(server, threads)
         else:
             batch(f"--concurrency={concurrency}")
         if weather.event == "kill":
