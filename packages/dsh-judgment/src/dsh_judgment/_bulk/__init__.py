@@ -37,7 +37,8 @@ def ask_many(
     Args:
         judge: Any judge. It needs no `Retrying`, since the run retries by itself.
         states: They are read and copied on your thread, at most 16 times `concurrency` ahead of
-            what you have taken. If you stop early, those may have been paid for.
+            what you have taken. If you stop early, those may have been paid for, and their retries
+            go on until the generator is closed or dropped.
         questions: By name, as for `Judge.ask`.
 
     Keyword Args:
