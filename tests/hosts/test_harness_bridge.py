@@ -434,6 +434,14 @@ def test_a_check_sees_the_working_folder_and_which_tools_only_read():
     assert seen == [("/project", [True, False])] * 2
 
 
+def test_a_command_with_a_failing_status_is_marked():
+    seen = []
+    worked = (*tool("bash", {}, "FAILED\n[exit code: 10]"), *tool("grep", {}, "[exit code: 1]"))
+    with HarnessReviewer(checks=[lambda turn: seen.extend(turn.tool_results)]) as reviewer:
+        shim_of(reviewer).call("review", stop(*ASKED, *worked, assistant("Done.")))
+    assert [result.failed for result in seen] == [True, False]
+
+
 def test_the_patch_row_applies_until_the_page_saves_over_it(home):
     with python_side(install(main, home), row={"threshold": 95, "max_challenges": 0}) as relay:
         assert relay.visit("/api/config").json()["config"]["threshold"] == 95

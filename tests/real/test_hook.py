@@ -108,6 +108,14 @@ def test_geminis_safety_stop_is_not_sent_back(start, host_model, monkeypatch):
 
 
 @pytest.mark.parametrize("program", [Claude, Codex, Gemini])
+def test_a_failed_command_is_marked(program, start, host_model):
+    agent = start(program)
+    host_model.answers = [agent.running("sh -c 'exit 10'"), agent.running("echo fine"), "Done."]
+    agent.ask("Run the tests.")
+    assert sees(host_model, "10'\"}) failed:", 'fine"}) returned:') == [True, True]
+
+
+@pytest.mark.parametrize("program", [Claude, Codex, Gemini])
 def test_broken_settings_cost_no_answer(program, start, host_model, home):
     agent = start(program)
     (home / "answer-reviewer.json").write_text("{")

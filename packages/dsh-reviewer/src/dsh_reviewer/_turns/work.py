@@ -1,5 +1,6 @@
 """Picking the reply and the tool results out of one turn's messages."""
 
+import re
 from collections.abc import Iterable
 
 import msgspec
@@ -29,6 +30,12 @@ STOPS: dict[Ending | None, str] = {
     "transient": "error",
     "unusable": "other",
 }
+# The shell tools of Codex, Gemini CLI and dsh give a failed command's status only in their text.
+_FAILED_STATUS = {
+    ("exec_command", "write_stdin"): r"\A(?:.*\n){0,3}Process exited with code [^0]",
+    ("run_shell_command",): r"\\nExit Code: [^0]",
+    ("bash", "pwsh"): r"\[exit code: -?[1-9]\d*\]\Z",
+}
 
 
 class ToolResult(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,6 +53,12 @@ class ToolResult(msgspec.Struct, frozen=True, kw_only=True):
 def may_have_acted(hosted: Iterable[ToolResult]) -> bool:
     """Whether any of the tools that a provider ran does more than look something up."""
     return not all(result.name.startswith(_REPEATABLE_TOOLS) for result in hosted)
+
+
+def has_failed(result: ToolResult) -> bool:
+    """For a coding agent's tool."""
+    statuses = (status for tools, status in _FAILED_STATUS.items() if result.name in tools)
+    return result.failed or any(re.search(status, result.output) for status in statuses)
 
 
 def is_stopped(ending: Ending | None) -> bool:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from dsh_reviewer._scorers.base import Completion
 from dsh_reviewer._turns.messages import as_text
 from dsh_reviewer._turns.turn import Turn
-from dsh_reviewer._turns.work import is_stopped
+from dsh_reviewer._turns.work import has_failed, is_stopped
 from dsh_support.vendors.endings import ending_of
 
 from ._prompts import Message, SessionPrompts
@@ -125,7 +125,10 @@ class EndingTurn(msgspec.Struct, rename="camel"):
             cwd=self.cwd,
             interrupted=interrupted or self.has_ended or bool(awaited),
         )
-        results = [replace(r, read_only=r.name in _READ_ONLY_TOOLS) for r in turn.tool_results]
+        results = [
+            replace(each, read_only=each.name in _READ_ONLY_TOOLS, failed=has_failed(each))
+            for each in turn.tool_results
+        ]
         return replace(turn, tool_results=results, challenges=challenges, responses=bills)
 
     def _bill(self, usage: object) -> Completion | None:

@@ -11,7 +11,7 @@ from dsh_reviewer._turns.feedback import is_feedback
 from dsh_reviewer._turns.messages import block_text, blocks_of
 from dsh_reviewer._turns.prompts import typed_in
 from dsh_reviewer._turns.turn import Turn
-from dsh_reviewer._turns.work import Work
+from dsh_reviewer._turns.work import Work, has_failed
 
 from .stop import Stop
 from .tools import only_reads
@@ -66,7 +66,9 @@ class Transcript(ABC):
             reply=work.reply,
             message_id=work.message_id,
             tool_results=[
-                msgspec.structs.replace(result, read_only=only_reads(result))
+                msgspec.structs.replace(
+                    result, read_only=only_reads(result), failed=has_failed(result)
+                )
                 for result in work.tool_results
             ],
             interrupted=work.was_stopped,
