@@ -13,7 +13,7 @@ from dsh_reviewer._cli import main
 from dsh_reviewer.claude_agent_sdk import ReviewHook
 from tests.manual import blocks, run_examples
 
-from .sessions import Claude, Codex
+from .sessions import Claude, Codex, Gemini
 from .test_command import needs_posix_shell, printed, run_in_shell
 
 SUITE = "echo ran>>runs; cat broken 2>/dev/null && exit 1; exit 0"
@@ -115,6 +115,18 @@ def test_nor_does_it_when_another_hook_runs_first(hook, tmp_path):
     assert "revision 2 of" in hook(event, RUN)["reason"]
 
 
+def test_a_late_hook_leaves_a_draft_whose_feedback_claude_has_written(hook, tmp_path):
+    session = Claude(tmp_path)
+    session.ask("Speed it up.")
+    (tmp_path / "broken").touch()
+    for _ in range(2):
+        session.use_tool("Edited.")
+        event = session.say("All tests pass.")
+        session.block(hook(event, RUN)["reason"])
+        assert hook(event, RUN) == {}
+    assert runs(tmp_path) == 2
+
+
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize(("cap", "passed"), [(5, 1), (1, 0)])
 def test_two_hooks_review_one_turn(session, hook, tmp_path, order, cap, passed):
@@ -134,6 +146,26 @@ def test_two_hooks_review_one_turn(session, hook, tmp_path, order, cap, passed):
     assert (total["turns"], total["passed"], total["firstPassRate"]) == (1, passed, 0)
     assert (total["revised"], total["rewrites"]["count"]) == (1, attempt - 1)
     assert max(row.attempt for row in read_history()) == attempt == 2 + passed
+
+
+@pytest.mark.parametrize(
+    ("agent", "failed", "passed"),
+    [
+        (
+            Codex,
+            "Process exited with code 1\nOutput:\n{}",
+            "Process exited with code 0\nOutput:\n{}",
+        ),
+        (Gemini, "Output: {}\nExit Code: 1\n", "Output: {}\n"),
+    ],
+)
+def test_a_failed_command_outlasts_later_results(model, hook, tmp_path, agent, failed, passed):
+    session = agent(tmp_path)
+    session.ask("Speed it up.")
+    for output in [failed.format("FAILED test_speed " * 300), *[passed.format("x" * 5000)] * 40]:
+        session.use_tool(output, session.shell[0])
+    hook(session.say("All tests pass."), "--tool-evidence")
+    assert ("FAILED test_speed" in model.shown(), model.shown().count(") failed:")) == (True, 1)
 
 
 def test_a_turn_that_only_reads_runs_no_command(session, hook, tmp_path):

@@ -32,7 +32,7 @@ class Memo(msgspec.Struct, kw_only=True, rename="camel"):
     rejected: tuple[int, ...] = ()
     first_score: int | None = None
     awaits_revision: bool = False
-    reply_id: str | None = None
+    reply_id: int | None = None
     """Of the reply that was last reviewed, which the session's other hooks are given too."""
     prompt_digest: int = 0
     reviewed_chars: int = msgspec.field(default=0, name="heard")
@@ -41,7 +41,7 @@ class Memo(msgspec.Struct, kw_only=True, rename="camel"):
     stopped_input_id: str | None = msgspec.field(default=None, name="cutCue")
     """Gemini CLI's provider has stopped the reply to the message with this id."""
 
-    def has_seen(self, reply_id: str | None) -> bool:
+    def has_seen(self, reply_id: int | None) -> bool:
         return reply_id is not None and reply_id == self.reply_id
 
 

@@ -45,8 +45,8 @@ class Reading(msgspec.Struct, frozen=True):
     turn_id: str | None
     is_continued: bool
     """Whether it is the turn in the memo."""
-    reply_id: str | None
-    """The same for each hook of one stop. None if the transcript lacks the reply."""
+    reply_id: int | None
+    """The same for each hook of one stop. None if that cannot be told."""
     problem: str | None = None
     """Why the prompts cannot be found."""
 
@@ -81,7 +81,7 @@ def _await_rows(
             break
         yield from Pause(_POLL_S)
     reply = turn.reply if said is msgspec.UNSET and not lacks_steer else said or ""
-    reply_id = _reply_id(stop, turn) if said and has_reply else None
+    reply_id = _reply_id(stop, turn, said) if said else None
     # With no ids to go by, a prompt that has another answer is an earlier turn's.
     is_answered = bool(turn.reply) and not (has_ids or has_reply or is_continued)
     if said is not None and (is_other_turn or is_answered or not transcript.prompts):
@@ -121,13 +121,15 @@ def _read_gemini(stop: Stop, memo: Memo) -> Flow[Reading]:
     if memo.stopped_input_id == transcript.last_input_id:
         turn = replace(turn, interrupted=True)
     is_continued = stop.stop_hook_active or has_grown or is_same_turn
-    reply_id = _reply_id(stop, turn) if is_current else None
+    reply_id = _reply_id(stop, turn, said) if is_current else None
     return Reading(turn, transcript.turn_id, is_continued, reply_id)
 
 
-def _reply_id(stop: Stop, turn: Turn) -> str | None:
-    """The flag tells a first draft from a revision in the same words, whose row may be late."""
-    return turn.message_id and f"{turn.message_id} {stop.stop_hook_active}"
+def _reply_id(stop: Stop, turn: Turn, said: str) -> int | None:
+    """The same input, with no new work in the transcript. Another hook's feedback may be there."""
+    if turn.message_id is None:
+        return None
+    return fingerprint(f"{turn.message_id} {len(turn.tool_results)} {stop.stop_hook_active} {said}")
 
 
 def _unrecorded(turn: Turn, reply: str) -> Turn:
