@@ -34,7 +34,7 @@ def test_from_no_labels_to_a_judge_with_thresholds(run, encoder):
         files.append(write_csv(labelled(read_csv(name)), name))
     options = ["--encoder", encoder, "--precision", 0.8, "--output", "model"]
     result = run("fit", *files, *options)
-    assert "label at least 54 more rows from `dsh-judgment pick --random`" in result.stderr
+    assert "label at least 28 more rows from `dsh-judgment pick --random`" in result.stderr
     assert Thresholds.load("model").questions["team"].top is None
 
     run("pick", *files, "--encoder", encoder, "--random", "--count", 120, "--output", "check.csv")

@@ -383,7 +383,7 @@ def test_the_report_says_how_many_more_rows_would_assure_a_threshold(calibrate):
     rows = [row(0.9, True)] * 10 + [row(0.1, True)]
     assert "yes: needs rows labelled no" in calibrate(rows).stdout
     shown = calibrate([*rows, row(0.1, False)]).stdout
-    assert "yes: needs about 57 more rows" in shown
+    assert "yes: needs about 23 more rows" in shown
     assert "no: precision not reached" in shown
 
 

@@ -51,12 +51,17 @@ def test_the_fitted_threshold_keeps_the_most_rows_that_reach_the_precision(answe
     assert (cut and cut.precision.rows) == max(reaching, default=None)
 
 
-@pytest.mark.parametrize(("wanted", "rows"), [(0.9, 57), (0.95, 117), (0.99, 597)])
+@pytest.mark.parametrize(("wanted", "rows"), [(0.9, 29), (0.95, 59), (0.99, 299)])
 def test_the_fewest_rows_for_an_assurance_are_those_in_the_manual(wanted, rows):
     assert top(sure(rows), wanted).assured
     assert top(sure(rows - 1), wanted).assured is None
     assert top(sure(9), wanted).more_rows_needed == rows - 9
     assert (fewest_rows(wanted), ROWS_TO_ASSURE) == (rows, 38)
+
+
+def test_few_rows_do_not_pay_for_tests_that_they_could_never_pass():
+    rows = sure(0, 2) + [row for n in range(168) for row in sure(1, p=0.7 + n / 1000)]
+    assert top(rows, 0.95).assured.coverage.hits == 170
 
 
 def test_as_many_more_rows_as_were_asked_for_do_assure_a_threshold():

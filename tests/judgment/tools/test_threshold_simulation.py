@@ -85,6 +85,20 @@ def test_the_assurances_hold_as_often_as_the_manual_says(kind, share, judge):
     assert counts["coverage"] > 0.5
 
 
+@pytest.mark.parametrize("rows", [59, 95, 170])
+def test_a_judge_that_just_misses_the_precision_is_seldom_assured_from_few_rows(rows):
+    """The worst case: every threshold fails, and by very little."""
+    chance, samples, assured = np.random.default_rng(0), 400, 0
+    for _ in range(samples):
+        # The rows' options differ, so no ceiling hides an error.
+        sample = [
+            Judged("a" if luck < PRECISION - 1e-6 else "b", "a", {"a": p, n: 0})
+            for n, (luck, p) in enumerate(chance.random((rows, 2)).tolist())
+        ]
+        assured += advise(sample, rows, [PRECISION])[0].assured is not None
+    assert 0 < assured <= binom.ppf(0.99, samples, 0.05)
+
+
 if __name__ == "__main__":
     for kind in KINDS:
         for share in SHARES:

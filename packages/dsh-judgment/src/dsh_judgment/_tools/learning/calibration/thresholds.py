@@ -19,19 +19,35 @@ from .binomial import RISK, upper_tail
 from .figures import Advice, AnswerFigures, Cut, Share, Side
 from .misses import ROWS_TO_ASSURE, Judged, find_ceilings
 
-# The shares of the answers, surest first, that are tried. They are fixed before any row is seen,
-# which is what lets Bonferroni's correction cover the choice among them.
+# The shares of the answers, surest first, that may be tried.
 _SHARES_KEPT = (
     *(1, 0.99, 0.98, 0.97, 0.95, 0.925, 0.9, 0.85, 0.8, 0.75),
     *(0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1, 0.05, 0.02),
 )
-_RISK_EACH = RISK / len(_SHARES_KEPT)
+_LEAST_GAP = 0.5
+"""In errors that the wanted precision allows. Shares that are closer are all but the same test."""
 _MOST_ROWS = 2**20
 
 
 def fewest_rows(precision: float) -> int:
     """How many rows a threshold must keep, all of them right, for this precision to be assured."""
-    return ceil(log(_RISK_EACH) / log(precision))
+    return ceil(log(RISK) / log(precision))
+
+
+def _shares_to_try(total: int, wanted: float) -> list[float]:
+    """The widest first. They divide the risk, so each must be worth its part.
+
+    A share is left out if it keeps too few rows to pass even with no error, or is too close to the
+    last. Only the number of rows decides that, never which of them are right, which is what lets
+    Bonferroni's correction cover the choice among the rest.
+    """
+    shares: list[float] = []
+    for share in _SHARES_KEPT:
+        can_pass = wanted ** ceil(total * share) <= RISK / (len(shares) + 1)
+        is_apart = not shares or total * (shares[-1] - share) * (1 - wanted) >= _LEAST_GAP
+        if can_pass and is_apart:
+            shares.append(share)
+    return shares
 
 
 def advise(rows: Sequence[Judged], asked: int, precisions: Sequence[float]) -> list[Advice]:
@@ -85,8 +101,7 @@ class _Ranking:
         self._hidden_errors = sorted(surest.values())
 
     def advise(self, wanted: float, answers: Sequence[Label]) -> Advice:
-        passing = (each for each in self._tried() if _is_assured(*self._evidence(each), wanted))
-        fitted, assured = self._widest(wanted), next(passing, None)
+        fitted, assured = self._widest(wanted), self._assured(wanted, len(self._rows))
         decided = self._from(assured)
         floors = self._floors(decided, wanted) if self._side == "top" and answers else {}
         decided = [row for row in decided if _meets(row, floors.get(row.pick, 0))]
@@ -113,10 +128,16 @@ class _Ranking:
                 return threshold
         return None
 
-    def _tried(self) -> list[float]:
-        """The thresholds that keep each of the fixed shares, the widest first."""
-        total = len(self._certainties)
-        return [self._certainties[-ceil(total * share)] for share in _SHARES_KEPT if total]
+    def _assured(self, wanted: float, total: int) -> float | None:
+        """The lowest threshold that passes its test, given `total` rows that fare as these do."""
+        shares, count = _shares_to_try(total, wanted), len(self._rows)
+        for share in shares:
+            threshold = self._certainties[-ceil(count * share)]
+            right, kept = self._evidence(threshold)
+            trials = kept * total // count
+            if upper_tail(trials * right // kept, trials, wanted) <= RISK / len(shares):
+                return threshold
+        return None
 
     def _from(self, threshold: float | None) -> list[Judged]:
         return [] if threshold is None else self._rows[bisect_left(self._certainties, threshold) :]
@@ -134,17 +155,12 @@ class _Ranking:
 
     def _more_rows_needed(self, wanted: float) -> int | None:
         """Supposing that new rows are kept, and are right, as often as these."""
-        totals = [
-            ceil(self._asked * needed / kept)
-            for right, kept in set(map(self._evidence, self._tried()))
-            if right > kept * wanted and (needed := self._kept_needed(right, kept, wanted))
-        ]
-        return min(totals) - self._asked if totals else None
-
-    def _kept_needed(self, right: int, kept: int, wanted: float) -> int | None:
-        sizes = range(kept + 1, _MOST_ROWS)
-        place = bisect_left(sizes, True, key=lambda n: _is_assured(n * right // kept, n, wanted))
-        return sizes[place] if place < len(sizes) else None
+        count = len(self._rows)
+        totals = range(count + 1, _MOST_ROWS if count else 0)
+        place = bisect_left(totals, True, key=lambda n: self._assured(wanted, n) is not None)
+        if place == len(totals):
+            return None
+        return ceil(self._asked * totals[place] / count) - self._asked
 
     def _floors(self, decided: Iterable[Judged], wanted: float) -> dict[Label, float | None]:
         """A threshold of its own for each option that is clearly less precise than was wanted.
@@ -192,10 +208,6 @@ class _Ranking:
             for answer in answers
             if is_top or answer != (self._side == "yes")
         ]
-
-
-def _is_assured(right: int, kept: int, wanted: float) -> bool:
-    return upper_tail(right, kept, wanted) <= _RISK_EACH
 
 
 def _is_right(row: Judged) -> bool:
