@@ -94,6 +94,28 @@ def test_answers_to_other_questions_or_edited_ones_are_refused(server, name):
     assert len(server.requests) == 4
 
 
+@pytest.mark.parametrize("name", ["out.jsonl", "out #1.csv"])
+@pytest.mark.parametrize("columns", [[], ["--column=body", "--column=Now"]])
+def test_labels_that_a_batch_sent_to_the_judge_are_refused(server, name, columns):
+    run("batch", "in.csv", *columns, f"--output={name}")
+    ran = run("calibrate", name, *LABELS, "--save=saved.json")
+    assert "sent the labels in 'now' to the judge" in ran.stderr
+    assert (ran.exit_code, Path("saved.json").exists()) == (1, False)
+    Path(f"{name}.progress").unlink()
+    assert "If the batch sent 'now'" in run("calibrate", name, *LABELS).stderr
+    assert not list(Path().glob("*.progress*"))
+
+
+def test_labels_that_a_batch_withheld_or_that_came_later_are_measured(server):
+    run("batch", "in.csv", "--attribute=Now", "--output=out.csv")
+    ran = run("calibrate", "out.csv", "--label=urgent=now")
+    assert (ran.exit_code, "too good" in ran.stderr) == (0, False)
+    header, *rows = Path("out.csv").read_text(encoding="utf-8-sig").splitlines()
+    Path("out.csv").write_text("\n".join([f"{header},later", *(f"{row},no" for row in rows)]))
+    ran = run("calibrate", "out.csv", "--label=urgent=later")
+    assert (ran.exit_code, "too good" in ran.stderr) == (0, True)
+
+
 def test_a_label_that_the_table_escaped_is_read_as_it_was_typed(server):
     mood = QUESTIONS["mood"] | {"levels": ["-", "=", "+"]}
     Path("q.json").write_text(json.dumps(QUESTIONS | {"mood": mood}))

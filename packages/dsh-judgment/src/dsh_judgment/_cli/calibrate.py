@@ -14,7 +14,12 @@ from dsh_judgment._client.clients import Client
 from dsh_judgment._client.routes import ConfigSource
 from dsh_judgment._tools.batch.answers import is_output
 from dsh_judgment._tools.inputs.states import what_is_sent
-from dsh_judgment._tools.learning.calibration.candidates import Candidate, ask_all, read_paid
+from dsh_judgment._tools.learning.calibration.candidates import (
+    Candidate,
+    ask_all,
+    check_unseen,
+    read_paid,
+)
 from dsh_judgment._tools.learning.calibration.figures import Advice, Report
 from dsh_judgment._tools.learning.calibration.measures import measure
 from dsh_judgment._tools.learning.calibration.tables import Table as ReportTable
@@ -188,6 +193,8 @@ def _read(
     if is_output(first.value):
         table.required = ()  # In JSON Lines, the columns are inside each row's input.
         paid = read_paid(table, list(rows), questions, labels, by)
+        for label in check_unseen(Path(source.path), labels.values()):
+            note(f"If the batch sent {label!r} to the judge, these figures are too good.", "yellow")
         return list(paid.outcomes), f"Using the answers in {table.name}; nothing is sent.", paid
     examples = examples_in_columns(table, rows, questions, columns, labels, by)
     return examples, what_is_sent(table, columns, list(labels.values())), None

@@ -1,9 +1,13 @@
 """The judges that are being measured, and what each said about each row."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from itertools import chain
+from pathlib import Path
 
+import click
 import msgspec
 
 from dsh_judgment._bulk.connection import RowOutcome, Sender
@@ -12,6 +16,7 @@ from dsh_judgment._bulk.run import Run
 from dsh_judgment._errors import own_words
 from dsh_judgment._tools.attended import progress_bar, stopping_gently
 from dsh_judgment._tools.batch.answers import columns_of, is_output, outcome_of
+from dsh_judgment._tools.batch.progress import Job
 from dsh_judgment._tools.batch.request import questions_digest
 from dsh_judgment._tools.learning.examples import Example, group_of
 from dsh_judgment._tools.learning.labels import labels_by_row
@@ -65,6 +70,37 @@ def read_paid(
             except ValueError as error:
                 raise table.error(row, str(error)) from None
     return candidate
+
+
+def check_unseen(output: Path, labels: Iterable[str]) -> list[str]:
+    """Refuse labels that a batch sent to its judge. Returns those of which it cannot be told."""
+    if (job := _job_of(output)) is None:
+        return list(labels)
+    if columns := [job.column] if job.column else job.columns:
+        sent = [label for label in labels if find_name(label, columns)]
+    else:
+        sent = [label for label in labels if not find_name(label, job.withheld)]
+        with output.open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() not in [job.output, *job.outputs]:
+                return sent  # The labels may have been added to the output since.
+    if sent:
+        raise click.ClickException(
+            f"the batch that wrote {output} sent the labels in {sent[0]!r} to the judge, which "
+            "flatters it; run calibrate on that batch's input, or run a new batch with --column"
+        )
+    return []
+
+
+def _job_of(output: Path) -> Job | None:
+    """None if the progress file is missing, damaged or in use."""
+    if not (path := Path(f"{output}.progress").absolute()).is_file():
+        return None
+    try:
+        with closing(sqlite3.connect(path, timeout=0)) as database:
+            saved = database.execute("SELECT job FROM job").fetchone()
+        return msgspec.json.decode(saved[0], type=Job) if saved else None
+    except (sqlite3.Error, msgspec.DecodeError):
+        return None
 
 
 def ask_all(
