@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 import xlsxwriter
-from safetensors.numpy import load_file
 
 from dsh_judgment import Client, Form, Thresholds, noul, pick
 from dsh_judgment._backends.fitted.encoder import Network
@@ -101,16 +100,6 @@ def test_a_round_that_lost_one_label_column_is_refused(choose, learn):
         row["teams"] = row.pop("team")
     with pytest.raises(ValueError, match=r"rows 3: .* has no column 'team'"):
         learn([POOL, first, second])
-
-
-def test_the_folder_does_not_spell_out_what_only_one_unlabelled_row_says(learn):
-    def stored_ngrams(*unlabelled):
-        learn(tickets(60) + [{"body": body} for body in unlabelled])
-        [weights] = Path("model").glob("weights-*")
-        return set(load_file(weights)["ngrams.buckets"].tolist())
-
-    assert stored_ngrams("refund 4929718305562047") - stored_ngrams("refund 0") == set()
-    assert stored_ngrams("refund zzqx", "zzqx invoice") - stored_ngrams("refund 0")
 
 
 def test_a_rare_answer_is_looked_for(choose):

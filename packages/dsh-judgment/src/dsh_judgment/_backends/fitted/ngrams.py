@@ -4,7 +4,7 @@ The hash is part of the stored format.
 """
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -32,14 +32,6 @@ def _count(text: str) -> tuple[Integers, Integers]:
     return np.unique((np.concatenate(found) >> _DROP).astype(np.int32), return_counts=True)
 
 
-def _rows_with(texts: Sequence[str]) -> Integers:
-    """How many of the texts have each bucket."""
-    rows = np.zeros(BUCKETS, dtype=np.int64)
-    for text in texts:
-        rows[_count(text)[0]] += 1
-    return rows
-
-
 class Ngrams:
     """The buckets that have a column, and how telling each is."""
 
@@ -53,11 +45,12 @@ class Ngrams:
         self._rarities[buckets] = rarity
 
     @classmethod
-    def learn(cls, labelled: Sequence[str], unlabelled: Sequence[str]) -> "Ngrams":
-        taught, pooled = _rows_with(labelled), _rows_with(unlabelled)
-        # The n-grams of a single unlabelled row teach little, and would spell out its secrets.
-        rows = np.where((taught > 0) | (pooled > 1), taught + pooled, 0)
-        total = len(labelled) + len(unlabelled)
+    def learn(cls, texts: Iterable[str]) -> "Ngrams":
+        rows = np.zeros(BUCKETS, dtype=np.int64)
+        total = 0
+        for text in texts:
+            rows[_count(text)[0]] += 1
+            total += 1
         commonest = np.argsort(-rows, kind="stable")[:_MOST_COLUMNS]
         buckets = np.sort(commonest[rows[commonest] > 0]).astype(np.int32)
         return cls(buckets, (1 + np.log((1 + total) / (1 + rows[buckets]))).astype(np.float32))

@@ -63,10 +63,7 @@ def train(
     # Sums are rounded by how they are shared out, so more threads would give another model.
     with threadpool_limits(1):
         known = survey(readings, len(labelled), groups, named)
-        ngrams = Ngrams.learn(
-            [each.text() for each in readings[: len(labelled)] + named],
-            [each.text() for each in readings[len(labelled) :]],
-        )
+        ngrams = Ngrams.learn(reading.text() for reading in everything)
         features = Features.of(everything, ngrams)
         pooled = [name for name, plan in plans.items() if _needs_pool(len(plan.rows), len(rows))]
         pool = Pool.of(features.meaning, features.wording) if pooled else None
