@@ -2,7 +2,8 @@
 
 SmolLM2 runs on llama.cpp and answers prompts whose constraints a check verifies. Every method
 starts from the same first draft. Plain resampling asks the prompt again with no feedback, and
-keeps the first answer that passes. `--wordings` compares feedback texts, on other prompts.
+keeps the first answer that passes. Without the drafts, the model is shown only the prompt and the
+latest feedback. `--wordings` compares feedback texts, on other prompts.
 """
 
 import argparse
@@ -57,14 +58,16 @@ class Model:
         return str(json.loads(path.read_text())[1]["content"]).strip()
 
 
-def reviewed(model: Model, retries: int, wording: str | None, task: Task) -> tuple[str, int]:
+def reviewed(
+    model: Model, retries: int, wording: str | None, task: Task, *, shows_drafts: bool = True
+) -> tuple[str, int]:
     """The answer that is delivered, and how many more answers that took."""
 
     def agent(messages: list[Any]) -> str:
         for at in range(2, len(messages), 2) if wording else ():
             finding = json.dumps(task.finding(messages[at - 1]["content"]))
             messages[at]["content"] = str(wording).format(finding=finding, prompt=task.prompt)
-        return model.answer(messages)
+        return model.answer(messages if shows_drafts else messages[:1] + messages[1:][-1:])
 
     def check(turn: Turn) -> str | None:
         return task.finding(turn.reply)
@@ -120,6 +123,7 @@ def main() -> None:
         measure("resampling, up to the same cap", to_the_cap, all_tasks)
         for name, wording in WORDINGS.items() if options.wordings else [("reviewer", None)]:
             measure(name, partial(reviewed, model, retries, wording), all_tasks)
+        measure("reviewer, without the drafts", partial(own, shows_drafts=False), all_tasks)
         as_many = partial(resampled, model, lambda task: own(task)[1])
         measure("resampling, at most as often as the reviewer did", as_many, all_tasks)
 
