@@ -337,6 +337,7 @@ def test_a_server_that_queues_is_kept_busy_and_no_request_times_out(
     clock, turns, dice = SimulatedClock(), asyncio.Semaphore(workers), random.Random(0)
     result, waits_ms = FakeJudge({"q": 0.9}).ask("a", QUESTIONS), []
     monkeypatch.setattr(time, "monotonic", lambda: clock.now)
+    monkeypatch.setattr(time, "perf_counter", lambda: clock.now)
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(clock)) as runner:
         assert len(runner.run(ask_all())) == 150
     assert max(waits_ms) < timeout_ms

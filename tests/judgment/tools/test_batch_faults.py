@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -95,7 +96,10 @@ def test_outages_that_come_and_go_fail_no_row_for_good(server, outage, up, down)
     assert (batch().exit_code, failed_rows(), len(output())) == (0, [], 100)
 
 
-def test_a_probe_tells_a_last_bad_row_from_an_outage(server):
+def test_a_probe_tells_a_last_bad_row_from_an_outage(server, monkeypatch):
+    # This clock is coarse on Windows, so a failure and the probe after it can share a tick.
+    monotonic = time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() // 0.25 * 0.25)
     batch()
     write_rows(["a", "b", "c", "firewall 1"])
     server.handler = lambda exchange: exchange.reply(*FAULTS["maintenance"])

@@ -26,7 +26,7 @@ class Breaker:
         self.down: JudgmentError | None = None
         """Why requests are refused, once the last attempt at a probe has failed."""
         self.healthy_at = -inf
-        """When the latest request that was answered had been sent."""
+        """When the latest answered request was sent. `monotonic` is too coarse on Windows."""
         self._closed_at = -inf
         self._failures = self._probes_passed = self._rejected = 0
         """Since the last answer. A rejected reply is one that was paid for."""

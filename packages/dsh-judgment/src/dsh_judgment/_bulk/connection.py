@@ -122,7 +122,7 @@ class Connection:
         bill, retries = Bill(), dict[object, Backoff]()
         while True:
             yield from self._take_slot(bill)
-            row.failed_on, sent_at, slots = None, time.monotonic(), self.pace.slots
+            row.failed_on, sent_at, slots = None, time.perf_counter(), self.pace.slots
             try:
                 outcome = yield from self._request(put)
                 with self._sender.lock:
@@ -163,7 +163,7 @@ class Connection:
             while True:
                 turn.clear()
                 with sender.lock:
-                    now = time.monotonic()
+                    now = time.perf_counter()
                     if sender.stopped or self.breaker.refuses(now):
                         raise _not_sent(self.breaker.down, bill)
                     if self._queue[0] is not turn or self._in_flight >= self.pace.slots:
@@ -204,7 +204,7 @@ class Connection:
         return outcome
 
     def _learn_from(self, outcome: RowOutcome, sent_at: float, growth: float) -> None:
-        now = time.monotonic()
+        now = time.perf_counter()
         if not _reached_the_server(outcome):
             self.pace.refund(now)
         elif not isinstance(outcome, JudgmentError):
@@ -221,7 +221,7 @@ class Connection:
 
     def _count_failure(self, row: RowWork, put: Put, error: JudgmentError, sent_at: float) -> None:
         if _reached_the_server(error) and error.code not in self._sender.expected:
-            row.failed_on, row.failed_at = self, time.monotonic()
+            row.failed_on, row.failed_at = self, time.perf_counter()
             with self._sender.lock:
                 self._last_failed = put
                 self.breaker.failed(error, sent_at)
@@ -231,13 +231,13 @@ class Connection:
         failed, state = self._last_failed, f"{PROBE_STATE} {os.urandom(4).hex()}"
         tags = {**(failed.ask.attribution or {}), "via": "probe"}
         probe = Put(replace(failed.ask, state=state, attribution=tags), failed.judge)
-        self.breaker.state, sent_at = "half-open", time.monotonic()
+        self.breaker.state, sent_at = "half-open", time.perf_counter()
         outcome = yield from self._request(probe)
         if not self._sender.stored:  # There, it would make a free failure look like a paid one.
             bill.add(outcome)
         with self._sender.lock:
             if isinstance(outcome, JudgmentError) and outcome.code not in self._sender.expected:
-                now, pause_s = time.monotonic(), self._pause_after(outcome, self._probe_retries)
+                now, pause_s = time.perf_counter(), self._pause_after(outcome, self._probe_retries)
                 if outcome.code == "timeout" and pause_s is not None:
                     # A slow server may still be working through the requests that timed out.
                     pause_s += 2 * (now - sent_at)
@@ -260,10 +260,10 @@ class Connection:
         return pause_s if is_passing(error) and backoff.allows(pause_s) else None
 
     def _pause(self, pause_s: float, *, lets_others_start: bool) -> Flow[None]:
-        sender, until = self._sender, time.monotonic() + pause_s
+        sender, until = self._sender, time.perf_counter() + pause_s
         with sender.lock:
             sender.pausing += lets_others_start
-        while not sender.stopped and (left_s := until - time.monotonic()) > 0:
+        while not sender.stopped and (left_s := until - time.perf_counter()) > 0:
             yield from Pause(min(left_s, POLL_S))
         with sender.lock:
             sender.pausing -= lets_others_start

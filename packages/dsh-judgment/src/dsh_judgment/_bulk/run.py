@@ -140,7 +140,7 @@ class Run(Generic[Item]):
 
     def _release(self, row: RowWork, error: JudgmentError, connection: Connection) -> bool:
         """Finish a held row, probe for it, or leave it unfinished. False if it must still wait."""
-        is_recent = time.monotonic() < self._held[-1][0].failed_at + _SLOW_SOURCE_S
+        is_recent = time.perf_counter() < self._held[-1][0].failed_at + _SLOW_SOURCE_S
         if connection.breaker.healthy_at > row.failed_at:
             self._finished[row.index] = error
         elif self._working > 0 or (is_recent and self.has_room()):
