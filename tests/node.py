@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -12,11 +13,22 @@ import pytest
 from tests.relay import install
 
 HOST = Path(__file__).with_name("host.mjs").as_uri()
+# A signal takes effect some time after it is sent, and until then a thread may still answer.
+FREEZE = """
+import sys, time, psutil
+process = psutil.Process(int(sys.argv[1]))
+process.suspend()
+while process.status() != psutil.STATUS_STOPPED:
+    time.sleep(0.01)
+"""
 PROGRAM = """
+import {{ execFileSync }} from 'node:child_process'
 import {{ readFileSync }} from 'node:fs'
 import {{ load, sleep, until }} from {host}
 const given = {given}
-const signalPython = (name) => process.kill(Number(readFileSync({pid}, 'utf8')), name)
+const pythonPid = () => readFileSync({pid}, 'utf8')
+const signalPython = (name) => process.kill(Number(pythonPid()), name)
+const freezePython = () => execFileSync({python}, ['-c', {freeze}, pythonPid()])
 const ctx = await load({entry}, given.row)
 console.log(JSON.stringify((await (async () => {{ {body} }})()) ?? null))
 ctx.dispose()
@@ -48,7 +60,8 @@ class Installed:
     def run(self, body, **given):
         """Node must end by itself, with no rejection left unhandled and nothing else on stdout."""
         names = {"host": HOST, "entry": str(self.entry), "pid": str(self._pid)}
-        names = {name: json.dumps(value) for name, value in (names | {"given": given}).items()}
+        names |= {"given": given, "python": sys.executable, "freeze": FREEZE}
+        names = {name: json.dumps(value) for name, value in names.items()}
         program = PROGRAM.format(body=body, **names)
         node = ["node", "--input-type=module"]
         done = subprocess.run(node, input=program, capture_output=True, text=True, timeout=120)

@@ -240,7 +240,7 @@ def test_the_javascript_and_its_types_agree_with_the_contract(plugin):
 
 def test_a_frozen_python_blocks_the_harness_once_and_is_replaced(home):
     frozen = """
-    signalPython('SIGSTOP')
+    freezePython()
     const { message } = ctx.judgment.status().failure
     await until(() => ctx.judgment.status().failure.code !== 'unavailable')
     return message

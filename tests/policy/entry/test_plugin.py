@@ -203,7 +203,7 @@ def test_a_frozen_python_is_given_up_and_replaced(plugin):
     frozen = """
     let hasEnded
     console.error = (said) => (hasEnded ||= said.includes('Python ended'))
-    signalPython('SIGSTOP')
+    freezePython()
     const realTimeout = setTimeout
     globalThis.setTimeout = (call, ms) => realTimeout(call, ms === 10_000 ? 100 : ms)
     const first = await stream()
@@ -218,7 +218,7 @@ def test_a_frozen_python_is_given_up_and_replaced(plugin):
 
 def test_a_frozen_python_ends_with_the_harness(plugin):
     """Node cannot end before its child has."""
-    assert plugin.run("signalPython('SIGSTOP'); return 'frozen'") == "frozen"
+    assert plugin.run("freezePython(); return 'frozen'") == "frozen"
 
 
 def test_a_python_that_hangs_as_it_starts_neither_holds_up_the_harness_nor_outlives_it(
