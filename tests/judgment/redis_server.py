@@ -1,23 +1,33 @@
 """A real Redis server on loopback, with a password."""
 
 import os
+import secrets
 import shutil
 import socket
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 
 PASSWORD = "opensesame42"
+# Systems give port 0 a higher number than these, so no other test's server takes one meanwhile.
+PORTS = range(20_000, 30_000)
+
+
+def free_port():
+    for _ in range(100):
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", secrets.choice(PORTS)))
+            return probe.getsockname()[1]
+    raise RuntimeError("found no free port for redis-server")
 
 
 class RedisProcess:
     def __init__(self, folder):
         import redis
 
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
         self._folder = folder
